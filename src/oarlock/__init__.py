@@ -1,0 +1,1 @@
+"""Run distributed training jobs on a laptop or on Kubernetes."""
