@@ -1,0 +1,1 @@
+"""Real Kubernetes and real training frameworks on one machine, for tests and benchmarks."""
