@@ -1,0 +1,273 @@
+"""The Kubernetes verbs, over plain dictionaries. Every failure is a `KubeError`."""
+
+import builtins
+import random
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from typing import Self
+
+from oarlock.kube.credentials import Credentials
+from oarlock.kube.errors import Conflict, Gone, NotFound, Unreachable, api_error
+from oarlock.kube.resources import ACCESS_REVIEWS, PODS, Json, Resource, discovery_path
+from oarlock.kube.throttle import Throttle
+from oarlock.kube.transport import Transport
+
+__all__ = ["Api", "Json"]
+
+# A dead connection looks like a quiet one, so this is also how long one can go unnoticed.
+WATCH_SECONDS = (45, 60)
+WATCH_GRACE_SECONDS = 5.0
+
+_FIELD_MANAGER = "oarlock"
+_LIST_RESTARTS = 3
+
+
+class Api:
+    """A pool of connections to one API server, open inside `async with`.
+
+    `labels` and `fields` are selectors as kubectl takes them. `before_write` is called just
+    before each try of a request that changes something, and stops it by raising.
+    """
+
+    def __init__(
+        self,
+        credentials: Credentials,
+        *,
+        max_in_flight: int = 64,
+        qps: float | None = None,
+        burst: int = 30,
+        retries: int = 10,
+    ) -> None:
+        self.credentials = credentials
+        self.before_write: Callable[[], None] | None = None
+        self._throttle = Throttle(max_in_flight, qps, burst)
+        self._retries = retries
+
+    async def __aenter__(self) -> Self:
+        self._transport = Transport(self.credentials, self._throttle, self._retries)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._transport.close()
+
+    async def get(self, resource: Resource, namespace: str | None, name: str) -> Json:
+        return await self._transport.request("GET", resource.path(namespace, name))
+
+    async def pages(
+        self,
+        resource: Resource,
+        namespace: str | None = None,
+        *,
+        labels: str | None = None,
+        fields: str | None = None,
+        limit: int = 500,
+    ) -> AsyncGenerator[Json, None]:
+        """The pages of one consistent list. Raises `Gone` if it expires before the last."""
+        query = {"labelSelector": labels, "fieldSelector": fields, "limit": limit}
+        while True:
+            page = await self._transport.request("GET", resource.path(namespace), query)
+            page["items"] = page.get("items") or []
+            for item in page["items"]:  # Lists of built-in types leave these out.
+                item["apiVersion"], item["kind"] = resource.api_version, resource.kind
+            query["continue"] = page["metadata"].get("continue")
+            yield page
+            if not query["continue"]:
+                return
+
+    async def list(
+        self,
+        resource: Resource,
+        namespace: str | None = None,
+        *,
+        labels: str | None = None,
+        fields: str | None = None,
+    ) -> builtins.list[Json]:
+        restarts = _LIST_RESTARTS
+        while True:
+            try:
+                pages = self.pages(resource, namespace, labels=labels, fields=fields)
+                return [item async for page in pages for item in page["items"]]
+            except Gone:
+                if not restarts:
+                    raise
+                restarts -= 1
+
+    async def create(
+        self, resource: Resource, namespace: str | None, body: Json, *, dry_run: bool = False
+    ) -> Json:
+        path = resource.path(namespace)
+        if dry_run:
+            return await self._transport.request("POST", path, {"dryRun": "All"}, body)
+        return await self._transport.request("POST", path, body=body, fence=self._fence)
+
+    async def replace(
+        self,
+        resource: Resource,
+        namespace: str | None,
+        name: str,
+        body: Json,
+        *,
+        subresource: str | None = None,
+    ) -> Json:
+        path = resource.path(namespace, name, subresource)
+        return await self._transport.request("PUT", path, body=body, fence=self._fence)
+
+    async def patch(
+        self,
+        resource: Resource,
+        namespace: str | None,
+        name: str,
+        body: Json | builtins.list[Json],
+        *,
+        subresource: str | None = None,
+    ) -> Json:
+        """A dictionary is a merge patch, and a list is a JSON patch."""
+        style = "merge" if isinstance(body, dict) else "json"
+        return await self._transport.request(
+            "PATCH",
+            resource.path(namespace, name, subresource),
+            body=body,
+            content_type=f"application/{style}-patch+json",
+            fence=self._fence,
+        )
+
+    async def apply(self, resource: Resource, namespace: str | None, name: str, body: Json) -> Json:
+        """Server-side apply. It takes over the fields in `body` from any other manager."""
+        return await self._transport.request(
+            "PATCH",
+            resource.path(namespace, name),
+            {"fieldManager": _FIELD_MANAGER, "force": True},
+            body,
+            content_type="application/apply-patch+yaml",
+            fence=self._fence,
+        )
+
+    async def delete(
+        self,
+        resource: Resource,
+        namespace: str | None,
+        name: str,
+        *,
+        uid: str,
+        grace: int | None = None,
+        propagation: str = "Background",
+    ) -> Json | None:
+        """Delete the object with this UID, and never a successor of the same name.
+
+        Returns None if it was already gone. Otherwise the reply is the object or a Status.
+        """
+        options: Json = {"preconditions": {"uid": uid}, "propagationPolicy": propagation}
+        if grace is not None:
+            options["gracePeriodSeconds"] = grace
+        path = resource.path(namespace, name)
+        try:
+            return await self._transport.request("DELETE", path, body=options, fence=self._fence)
+        except NotFound:
+            return None
+        except Conflict as conflict:
+            if "UID" not in conflict.message:
+                raise
+            return None
+
+    async def serves(self, resource: Resource) -> bool:
+        served = await self._discover(resource.api_version)
+        return any(entry["name"] == resource.plural for entry in served)
+
+    async def resource_for(self, api_version: str, kind: str) -> Resource | None:
+        group, _, version = api_version.rpartition("/")
+        for entry in await self._discover(api_version):
+            if entry["kind"] == kind and "/" not in entry["name"]:
+                return Resource(group, version, entry["name"], kind, entry["namespaced"])
+        return None
+
+    async def may(
+        self,
+        verb: str,
+        resource: Resource,
+        namespace: str | None,
+        *,
+        subresource: str | None = None,
+    ) -> bool:
+        """Whether we hold this right in `namespace`, or with None in all of them."""
+        attributes = {
+            "verb": verb,
+            "group": resource.group,
+            "resource": resource.plural,
+            "subresource": subresource,
+            "namespace": namespace if resource.namespaced else None,
+        }
+        review = await self._transport.request(
+            "POST", ACCESS_REVIEWS.path(), body={"spec": {"resourceAttributes": attributes}}
+        )
+        return bool(review["status"]["allowed"])
+
+    def logs(
+        self,
+        namespace: str,
+        pod: str,
+        container: str | None,
+        *,
+        follow: bool = False,
+        tail: int | None = None,
+        previous: bool = False,
+        timestamps: bool = False,
+    ) -> AsyncGenerator[bytes, None]:
+        """A container's log lines, each with its newline if it has one."""
+        query = {
+            "container": container,
+            "follow": follow,
+            "tailLines": tail,
+            "previous": previous,
+            "timestamps": timestamps,
+        }
+        return self._transport.lines(PODS.path(namespace, pod, "log"), query, seconds=None)
+
+    async def watch(
+        self,
+        resource: Resource,
+        namespace: str | None,
+        version: str,
+        *,
+        labels: str | None = None,
+        fields: str | None = None,
+    ) -> AsyncGenerator[tuple[str, Json], None]:
+        """ADDED, MODIFIED, DELETED and BOOKMARK events after `version`, from one connection.
+
+        It ends within about a minute: watch again from the last version seen. An ERROR event is
+        raised, so an expired version is `Gone` whichever way the server reports it.
+        """
+        seconds = random.randint(*WATCH_SECONDS)
+        query = {
+            "watch": True,
+            "resourceVersion": version,
+            "allowWatchBookmarks": True,
+            "timeoutSeconds": seconds,
+            "labelSelector": labels,
+            "fieldSelector": fields,
+        }
+        lines = self._transport.lines(
+            resource.path(namespace), query, seconds + WATCH_GRACE_SECONDS
+        )
+        async with aclosing(lines):
+            async for line in lines:
+                if not line.endswith(b"\n"):
+                    raise Unreachable(f"{self.credentials.server} cut a watch off in mid-event")
+                event = self._transport.decode(line)
+                obj = event["object"]
+                if event["type"] == "ERROR":
+                    raise api_error(
+                        obj.get("code", 500), obj.get("reason", ""), obj.get("message", "")
+                    )
+                yield event["type"], obj
+
+    async def _discover(self, api_version: str) -> builtins.list[Json]:
+        # Never cached, since a CRD can be installed or removed at any time.
+        try:
+            listing = await self._transport.request("GET", discovery_path(api_version))
+        except NotFound:
+            return []
+        return listing.get("resources") or []
+
+    def _fence(self) -> None:
+        if self.before_write:
+            self.before_write()

@@ -1,0 +1,194 @@
+"""How to reach the API server and prove who we are, kept fresh as tokens rotate."""
+
+import asyncio
+import base64
+import ipaddress
+import math
+import ssl
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+from oarlock.kube.errors import CredentialsError
+from oarlock.kube.kubeconfig import Profile, find_profile, read_profile
+from oarlock.kube.plugins import auth_provider_token, run_exec_plugin
+from oarlock.kube.resources import Json
+
+REREAD_SECONDS = 60.0
+
+
+@dataclass(frozen=True, repr=False)
+class _Pem:
+    authority: bytes
+    certificate: bytes
+    key: bytes
+    insecure: bool
+
+
+@dataclass(frozen=True, repr=False)
+class Identity:
+    """What a request presents, until the Unix time `expires`."""
+
+    headers: tuple[tuple[str, str], ...]
+    tls: ssl.SSLContext
+    pem: _Pem
+    expires: float
+
+
+class Credentials:
+    """Made by `load_credentials`. Several `Api` objects may share one."""
+
+    def __init__(self, profile: Profile) -> None:
+        self.server = profile.server
+        self.namespace = profile.namespace
+        self.tls_server_name: str | None = profile.cluster.get("tls-server-name") or None
+        self.proxy = _proxy(profile)
+        self._profile = profile
+        self._identity = _identify(profile, previous=None)
+        self._reloading = asyncio.Lock()
+
+    async def identity(self) -> Identity:
+        identity = self._identity
+        if time.time() < identity.expires:
+            return identity
+        try:
+            await self.reload(identity)
+        except CredentialsError:
+            if self._profile.user.get("exec"):
+                raise
+            # A file may be caught mid-rotation. What it held is good until the server says not.
+            self._identity = replace(self._identity, expires=time.time() + REREAD_SECONDS)
+        return self._identity
+
+    async def reload(self, stale: Identity) -> None:
+        """Replace `stale`, once however many requests find it wanting."""
+        async with self._reloading:
+            if self._identity is stale:
+                self._identity = await asyncio.to_thread(self._read_again)
+
+    def _read_again(self) -> Identity:
+        profile = self._profile
+        if profile.files:
+            profile = read_profile(profile.files, profile.context)
+        if profile.server != self.server:
+            raise CredentialsError(
+                f"{profile.origin} now names {profile.server}, not {self.server}; start again"
+            )
+        return _identify(profile, self._identity)
+
+
+async def load_credentials(
+    kubeconfig: str | None = None, context: str | None = None
+) -> Credentials:
+    """Use `kubeconfig`, else $KUBECONFIG, else ~/.kube/config, else the pod's service account."""
+    return await asyncio.to_thread(lambda: Credentials(find_profile(kubeconfig, context)))
+
+
+def _identify(profile: Profile, previous: Identity | None) -> Identity:
+    user = profile.user
+    pem = _Pem(
+        authority=_file_or_data(profile, profile.cluster, "certificate-authority"),
+        certificate=_file_or_data(profile, user, "client-certificate"),
+        key=_file_or_data(profile, user, "client-key"),
+        insecure=profile.cluster.get("insecure-skip-tls-verify") is True,
+    )
+    expires = time.time() + REREAD_SECONDS
+    token = _file(profile, user, "tokenFile").decode("latin-1") or user.get("token")
+    if not token and user.get("auth-provider"):
+        token = auth_provider_token(profile)
+    elif not token and not pem.certificate and user.get("exec"):
+        issued = run_exec_plugin(profile)
+        token, expires = issued.token, issued.expires or math.inf
+        pem = replace(pem, certificate=issued.certificate, key=issued.key)
+    # Connections are pooled by TLS context, so an unchanged one keeps them open.
+    tls = previous.tls if previous and previous.pem == pem else _tls_context(profile, pem)
+    return Identity(_headers(profile, str(token or "").strip()), tls, pem, expires)
+
+
+def _headers(profile: Profile, token: str) -> tuple[tuple[str, str], ...]:
+    user = profile.user
+    headers = []
+    if token:
+        headers.append(("Authorization", f"Bearer {token}"))
+    elif user.get("username"):
+        login = f"{user['username']}:{user.get('password', '')}".encode()
+        headers.append(("Authorization", f"Basic {base64.b64encode(login).decode()}"))
+    if user.get("as"):
+        headers.append(("Impersonate-User", str(user["as"])))
+        headers += [("Impersonate-Group", str(group)) for group in user.get("as-groups") or ()]
+    for name, value in headers:
+        if not value.isprintable():
+            raise CredentialsError(f"{profile.origin}: the {name} value must be one line of text")
+    return tuple(headers)
+
+
+def _file_or_data(profile: Profile, entry: Json, field: str) -> bytes:
+    try:
+        return base64.b64decode(entry.get(f"{field}-data") or "") or _file(profile, entry, field)
+    except (TypeError, ValueError) as error:
+        raise CredentialsError(f"{profile.origin}: {field}-data is not base64") from error
+
+
+def _file(profile: Profile, entry: Json, field: str) -> bytes:
+    try:
+        return Path(entry[field]).read_bytes() if entry.get(field) else b""
+    except OSError as error:
+        raise CredentialsError(
+            f"{profile.origin}: cannot read {field} {entry[field]}: {error.strerror}"
+        ) from error
+
+
+def _tls_context(profile: Profile, pem: _Pem) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # Like Go, trust an intermediate CA.
+    if pem.insecure:
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+    elif pem.authority:
+        try:
+            context.load_verify_locations(cadata=pem.authority.decode("ascii", "ignore"))
+        except (ssl.SSLError, ValueError) as error:
+            raise CredentialsError(
+                f"{profile.origin}: certificate-authority is not a PEM certificate"
+            ) from error
+    elif profile.server.startswith("https:"):
+        context.load_default_certs()
+    if pem.certificate or pem.key:
+        try:
+            # The ssl module loads keys from files only. This one is private and short-lived.
+            with tempfile.NamedTemporaryFile(buffering=0) as file:
+                file.write(pem.certificate + b"\n" + pem.key)
+                context.load_cert_chain(file.name, password="")
+        except OSError as error:
+            raise CredentialsError(
+                f"{profile.origin}: cannot load client-certificate and client-key, "
+                f"which must be a matching PEM pair: {error}"
+            ) from error
+    return context
+
+
+def _proxy(profile: Profile) -> str | None:
+    url, proxies = urlsplit(profile.server), getproxies()
+    proxy: str | None = profile.cluster.get("proxy-url")
+    if not proxy and not _is_direct(url.hostname or "", proxies.get("no", "")):
+        proxy = proxies.get(url.scheme)
+    if not proxy:
+        return None
+    if "://" not in proxy:
+        return f"http://{proxy}"
+    if not proxy.startswith(("http://", "https://")):
+        raise CredentialsError(f"{profile.origin}: only http and https proxies are supported")
+    return proxy
+
+
+def _is_direct(host: str, no_proxy: str) -> bool:
+    """Go's reading of NO_PROXY, which adds loopback and address ranges to Python's."""
+    for network in ("127.0.0.0/8", "::1", *no_proxy.split(",")):
+        with suppress(ValueError):
+            if ipaddress.ip_address(host) in ipaddress.ip_network(network.strip(), strict=False):
+                return True
+    return host == "localhost" or bool(proxy_bypass(host))

@@ -1,0 +1,164 @@
+"""Leader election on a Lease, compatible with client-go's.
+
+No clocks are compared. A standby waits until the record has stood still for the lease's duration
+on its own monotonic clock; the leader stops sooner, `renew_deadline` after it sent its last
+successful renewal.
+"""
+
+import asyncio
+import math
+import time
+from datetime import UTC, datetime
+from typing import NoReturn
+
+import structlog
+
+from oarlock.kube.api import Api
+from oarlock.kube.errors import AlreadyExists, Conflict, Forbidden, Invalid, KubeError, NotFound
+from oarlock.kube.resources import LEASES, Json
+
+
+class LeaseLost(KubeError):
+    """Another process may be leading. Stop writing and exit."""
+
+
+class Lease:
+    """Give it an `Api` of its own, so that a renewal never queues behind other requests."""
+
+    def __init__(
+        self,
+        api: Api,
+        namespace: str,
+        name: str,
+        identity: str,
+        *,
+        duration: float = 15,
+        renew_deadline: float = 10,
+        retry: float = 2,
+    ) -> None:
+        self._api = api
+        self._namespace = namespace
+        self._name = name
+        self._identity = identity
+        self._duration = duration
+        self._renew_deadline = renew_deadline
+        self._retry = retry
+        self._log = structlog.get_logger(lease=f"{namespace}/{name}")
+        self._stored: Json | None = None
+        self._record: Json = {}  # The last spec seen. It outlives a deletion, as its holder may.
+        self._record_expires = -math.inf
+        self._leading_until = -math.inf
+
+    async def acquire(self) -> None:
+        """Wait to become the leader. A missing right or namespace is raised at once."""
+        while True:
+            try:
+                async with asyncio.timeout(self._renew_deadline):
+                    await self._read()
+                    if not self._rival() or time.monotonic() >= self._record_expires:
+                        await self._claim()
+                        return
+            except (AlreadyExists, Conflict):
+                pass  # Another candidate was quicker.
+            except (KubeError, TimeoutError) as error:
+                # Once the lease has been seen, a refusal is more likely a server starting up.
+                if isinstance(error, Forbidden | Invalid | NotFound) and not self._record:
+                    raise
+                self._log.warning("cannot acquire the lease", error=str(error) or "timed out")
+            remaining = self._record_expires - time.monotonic()
+            await asyncio.sleep(remaining if 0 < remaining < self._retry else self._retry)
+
+    async def keep(self) -> NoReturn:
+        """Renew until cancelled, or raise `LeaseLost`."""
+        pause = self._retry
+        while True:
+            self.check()
+            try:
+                async with asyncio.timeout(self._leading_until - time.monotonic()):
+                    await asyncio.sleep(pause)
+                    await self._renew()
+                pause = self._retry
+            except TimeoutError:
+                self._leading_until = -math.inf
+            except KubeError as error:
+                self._log.warning("cannot renew the lease", error=str(error))
+                pause = self._retry / 4
+
+    def check(self) -> None:
+        """Raise `LeaseLost` unless we can be sure that we still lead."""
+        if time.monotonic() >= self._leading_until:
+            rival = self._rival()
+            cause = f"{rival} holds it" if rival else "it was not renewed in time"
+            raise LeaseLost(f"lost the lease {self._namespace}/{self._name}: {cause}")
+
+    async def release(self) -> None:
+        """Let a standby take over now. Stop `keep` and all writers first.
+
+        A failure is only logged, since the lease then expires by itself.
+        """
+        self._leading_until = -math.inf
+        if self._record.get("holderIdentity") != self._identity:
+            return
+        try:
+            async with asyncio.timeout(self._retry):
+                try:
+                    await self._vacate()
+                except Conflict:  # A cancelled renewal can still have been stored.
+                    await self._read()
+                    await self._vacate()
+        except (KubeError, TimeoutError) as error:
+            self._log.warning("cannot release the lease", error=str(error) or "timed out")
+
+    async def _renew(self) -> None:
+        try:
+            await self._claim()
+        except (AlreadyExists, Conflict, NotFound):
+            await self._read()
+            if self._rival():
+                self._leading_until = -math.inf
+            else:
+                await self._claim()
+
+    async def _claim(self) -> None:
+        sent = time.monotonic()
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        record = self._record | {
+            "holderIdentity": self._identity,
+            "leaseDurationSeconds": math.ceil(self._duration),
+            "renewTime": now,
+        }
+        if self._record.get("holderIdentity") != self._identity:
+            transitions = self._record.get("leaseTransitions", 0) + 1 if self._record else 0
+            record |= {"acquireTime": now, "leaseTransitions": transitions}
+        await self._write(record)
+        self._leading_until = sent + self._renew_deadline
+
+    async def _vacate(self) -> None:
+        if self._stored and not self._rival():
+            await self._write(self._record | {"holderIdentity": "", "leaseDurationSeconds": 1})
+
+    async def _read(self) -> None:
+        try:
+            self._observe(await self._api.get(LEASES, self._namespace, self._name))
+        except NotFound:
+            self._stored = None
+
+    async def _write(self, record: Json) -> None:
+        """Compare and swap: this fails if the lease has changed since we last saw it."""
+        if self._stored:
+            lease = self._stored | {"spec": record}
+            self._observe(await self._api.replace(LEASES, self._namespace, self._name, lease))
+        else:
+            lease = {"metadata": {"name": self._name}, "spec": record}
+            self._observe(await self._api.create(LEASES, self._namespace, lease))
+
+    def _observe(self, lease: Json) -> None:
+        self._stored = lease
+        if (record := lease.get("spec", {})) != self._record:
+            self._record = record
+            duration = record.get("leaseDurationSeconds", self._duration)
+            self._record_expires = time.monotonic() + duration
+
+    def _rival(self) -> str:
+        holder: str = self._record.get("holderIdentity", "")
+        return "" if holder == self._identity else holder

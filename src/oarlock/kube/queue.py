@@ -1,0 +1,91 @@
+"""A queue of keys that need attention, for several workers."""
+
+import asyncio
+from collections.abc import Hashable
+from typing import Generic, TypeVar
+
+K = TypeVar("K", bound=Hashable)
+
+FIRST_RETRY_SECONDS = 0.1
+LONGEST_RETRY_SECONDS = 30.0
+
+
+class WorkQueue(Generic[K]):
+    """Adds of one key coalesce, and no two workers have the same key.
+
+    A worker calls `done` for each key that it gets. A key added in between is handed out again.
+    """
+
+    def __init__(self) -> None:
+        self._wanted: set[K] = set()
+        self._running: set[K] = set()
+        self._line: asyncio.Queue[K] = asyncio.Queue()
+        self._in_line: set[K] = set()
+        self._timers: dict[K, tuple[float, asyncio.TimerHandle]] = {}
+        self._holds: dict[K, tuple[float, asyncio.TimerHandle]] = {}
+        self._retry_delays: dict[K, float] = {}
+
+    def __len__(self) -> int:
+        """How many keys were added and have not been handed out since."""
+        return len(self._wanted)
+
+    def add(self, key: K) -> None:
+        self._wanted.add(key)
+        self._offer(key)
+
+    def add_after(self, key: K, seconds: float) -> None:
+        """Add `key` later. A key has one timer, and the earliest wins."""
+        loop = asyncio.get_running_loop()
+        due = loop.time() + seconds
+        if key in self._timers:
+            if self._timers[key][0] <= due:
+                return
+            self._timers[key][1].cancel()
+        self._timers[key] = due, loop.call_at(due, self._end_timer, key)
+
+    def retry(self, key: K) -> None:
+        """Add `key` after a delay that doubles with each call, until `forget`."""
+        delay = self._retry_delays.get(key, FIRST_RETRY_SECONDS)
+        self._retry_delays[key] = min(delay * 2, LONGEST_RETRY_SECONDS)
+        self.add_after(key, delay)
+
+    def forget(self, key: K) -> None:
+        self._retry_delays.pop(key, None)
+
+    def hold(self, key: K, seconds: float) -> None:
+        """Do not hand `key` out for `seconds`. This does not add it, and the longest hold wins."""
+        loop = asyncio.get_running_loop()
+        due = loop.time() + seconds
+        if key in self._holds:
+            if self._holds[key][0] >= due:
+                return
+            self._holds[key][1].cancel()
+        self._holds[key] = due, loop.call_at(due, self._end_hold, key)
+
+    async def get(self) -> K:
+        while True:
+            key = await self._line.get()
+            self._in_line.remove(key)
+            if key not in self._holds:  # One held while in line rejoins it when the hold ends.
+                self._wanted.remove(key)
+                self._running.add(key)
+                return key
+
+    def done(self, key: K) -> None:
+        self._running.discard(key)
+        self._offer(key)
+
+    def _offer(self, key: K) -> None:
+        if key in self._in_line or key in self._running or key in self._holds:
+            return
+        if key in self._wanted:
+            self._in_line.add(key)
+            self._line.put_nowait(key)
+
+    def _end_timer(self, key: K) -> None:
+        del self._timers[key]
+        self.add(key)
+
+    def _end_hold(self, key: K) -> None:
+        del self._holds[key]
+        self._offer(key)

@@ -1,0 +1,201 @@
+"""HTTP to the API server: credentials, retries and errors. No aiohttp exception gets past here."""
+
+import asyncio
+import random
+from collections.abc import AsyncGenerator, Callable, Mapping
+from urllib.parse import urlencode
+
+import aiohttp
+import orjson
+from yarl import URL
+
+from oarlock._version import __version__
+from oarlock.kube.credentials import Credentials
+from oarlock.kube.errors import ApiError, Invalid, Unauthorized, Unreachable, api_error
+from oarlock.kube.resources import Json
+from oarlock.kube.throttle import Throttle
+
+Query = Mapping[str, str | int | bool | None]
+
+_CONNECT_SECONDS = 10
+# The server gives up on a request after 60 s, and its answer says more than our timeout could.
+_REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=70, connect=_CONNECT_SECONDS)
+_LONGEST_RETRY_AFTER = 60
+_NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+
+
+class Transport:
+    def __init__(self, credentials: Credentials, throttle: Throttle, retries: int) -> None:
+        self._credentials = credentials
+        self._throttle = throttle
+        self._retries = retries
+        self._server = str(URL(credentials.server)).rstrip("/")
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={
+                "User-Agent": f"oarlock/{__version__}",
+                "Accept": "application/json, */*",
+                "Accept-Encoding": "identity",
+            },
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        query: Query | None = None,
+        body: object = None,
+        *,
+        content_type: str = "application/json",
+        fence: Callable[[], None] | None = None,
+    ) -> Json:
+        """Send one request. `fence` is called before each try, after all waiting."""
+        async with self._throttle:
+            try:
+                response = await self._open(
+                    method,
+                    self._url(path, query),
+                    _REQUEST_TIMEOUT,
+                    _encode(body),
+                    content_type,
+                    fence,
+                )
+                content = await response.read()
+            except _NETWORK_ERRORS as error:
+                raise self._unreachable(error) from error
+            self._throttle.grow()
+        return self.decode(content)
+
+    async def lines(
+        self, path: str, query: Query, seconds: float | None
+    ) -> AsyncGenerator[bytes, None]:
+        """Stream a reply for at most `seconds`. Each line but the last keeps its newline."""
+        timeout = aiohttp.ClientTimeout(total=seconds, connect=_CONNECT_SECONDS)
+        try:
+            async with await self._open("GET", self._url(path, query), timeout) as response:
+                # aiohttp's own line reader refuses long lines, and an object can take megabytes.
+                partial = bytearray()
+                async for chunk in response.content.iter_any():
+                    start = 0
+                    while end := chunk.find(b"\n", start) + 1:
+                        yield bytes(partial) + chunk[start:end]
+                        partial.clear()
+                        start = end
+                    partial += chunk[start:]
+                if partial:
+                    yield bytes(partial)
+        except _NETWORK_ERRORS as error:
+            raise self._unreachable(error) from error
+
+    def decode(self, content: bytes) -> Json:
+        if (reply := _json_object(content)) is None:
+            raise Unreachable(
+                f"{self._server} did not answer as a Kubernetes API server: {content[:80]!r}"
+            )
+        return reply
+
+    async def _open(
+        self,
+        method: str,
+        url: URL,
+        timeout: aiohttp.ClientTimeout,
+        content: bytes | None = None,
+        content_type: str = "application/json",
+        fence: Callable[[], None] | None = None,
+    ) -> aiohttp.ClientResponse:
+        """Try until the server accepts, and return its reply unread."""
+        credentials = self._credentials
+        retries, reloaded = self._retries, False
+        while True:
+            await self._throttle.pace()
+            identity = await credentials.identity()
+            if fence:
+                fence()
+            response = await self._session.request(
+                method,
+                url,
+                data=content,
+                headers=(*identity.headers, ("Content-Type", content_type)),
+                ssl=identity.tls,
+                server_hostname=credentials.tls_server_name,
+                proxy=credentials.proxy,
+                timeout=timeout,
+                allow_redirects=False,
+            )
+            if response.status < 300:
+                return response
+            refusal = self._refusal(response, await response.read())
+            if isinstance(refusal, Unauthorized) and not reloaded:
+                reloaded = True
+                await credentials.reload(identity)
+                continue
+            pause = _retry_after(response)
+            if pause is not None and response.status == 429:
+                self._throttle.shrink(pause)
+            if pause is None or not retries:
+                raise refusal
+            retries -= 1
+            # The request keeps its slot meanwhile, so that the queue behind it waits too.
+            await asyncio.sleep(pause * random.uniform(1, 1.25))
+
+    def _url(self, path: str, query: Query | None) -> URL:
+        if query:
+            given = {name: value for name, value in query.items() if value not in (None, "")}
+            path += "?" + urlencode(given)
+        return URL(self._server + path, encoded=True)
+
+    def _refusal(self, response: aiohttp.ClientResponse, content: bytes) -> ApiError:
+        status = _json_object(content) or {}
+        reason = status.get("reason") or response.reason or ""
+        if response.status == 401:
+            message = (
+                f"{self._server} refused our credentials; log in again or check the kubeconfig"
+            )
+        elif not (message := status.get("message", "")):
+            text = content[:200].decode(errors="replace")
+            message = f"{self._server} answered {response.status} {reason}: {text}".rstrip(": ")
+        return api_error(response.status, str(reason), str(message))
+
+    def _unreachable(self, error: Exception) -> Unreachable:
+        if isinstance(error, TimeoutError):
+            cause = "timed out"
+        elif isinstance(error, aiohttp.ClientConnectorCertificateError):
+            cause = f"{error.certificate_error}; check the kubeconfig's certificate-authority"
+        elif isinstance(error, aiohttp.ClientConnectorError):
+            cause = str(error.os_error) or "the connection was closed"
+        elif isinstance(error, aiohttp.ClientResponseError):
+            cause = error.message  # Its str() holds the URL, which for a proxy may hold a password.
+        else:
+            cause = str(error) or type(error).__name__
+        return Unreachable(f"cannot reach the Kubernetes API server at {self._server}: {cause}")
+
+
+def _encode(body: object) -> bytes | None:
+    try:
+        return None if body is None else orjson.dumps(body)
+    except TypeError as error:
+        raise Invalid(400, "BadRequest", f"the object cannot be sent as JSON: {error}") from error
+
+
+def _json_object(content: bytes) -> Json | None:
+    try:
+        value = orjson.loads(content)
+    except orjson.JSONDecodeError:
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def _retry_after(response: aiohttp.ClientResponse) -> float | None:
+    """Seconds to wait, or None if trying again is not safe or not useful.
+
+    A 5xx without the header may have stored the write, or be a broken webhook that someone
+    should hear about now.
+    """
+    header = response.headers.get("Retry-After", "")
+    if header.isdecimal() and (response.status == 429 or response.status >= 500):
+        return min(int(header), _LONGEST_RETRY_AFTER)
+    return 1 if response.status == 429 else None
