@@ -1,0 +1,10 @@
+"""What one input may cost. Kubernetes stores no object above 1.5 MiB, so real use is far below."""
+
+MIB = 1024 * 1024
+
+MAX_FILE_BYTES = 32 * MIB
+MAX_DEPTH = 100
+
+# Aliases may add this much to a file. A copied value counts as its text plus VALUE_BYTES.
+MAX_ALIAS_BYTES = 16 * MIB
+VALUE_BYTES = 32
