@@ -1,4 +1,4 @@
-"""A background program that logs to a file and never outlives the process that started it."""
+"""A background program that logs to a file and, unless detached, ends with its parent."""
 
 import subprocess
 import time
@@ -12,13 +12,15 @@ _parent_thread = ThreadPoolExecutor(1, "testbed")
 
 
 class Daemon:
-    def __init__(self, argv: Sequence[str], log: Path, **options: Any) -> None:
+    def __init__(
+        self, argv: Sequence[str], log: Path, *, detached: bool = False, **options: Any
+    ) -> None:
         self._log = log
         log.parent.mkdir(exist_ok=True)
         with log.open("ab") as output:
             self.process = _parent_thread.submit(
                 subprocess.Popen,
-                ["setpriv", "--pdeathsig", "KILL", *argv],
+                argv if detached else ["setpriv", "--pdeathsig", "KILL", *argv],
                 stdout=output,
                 stderr=output,
                 start_new_session=True,

@@ -1,0 +1,71 @@
+"""Each training framework in a prefix of its own, as their dependencies do not agree."""
+
+import subprocess
+import sys
+import tarfile
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from testbed.cache import conda_prefix, installed
+
+
+def environment(name: str) -> Path:
+    """Return the framework's prefix, whose `bin` belongs first on PATH; install it if missing."""
+    return ENVIRONMENTS[name](name)
+
+
+def _uv(*args: str | Path) -> None:
+    subprocess.run([sys.executable, "-m", "uv", "--quiet", "--system-certs", *args], check=True)
+
+
+def _make_venv(prefix: Path) -> None:
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", prefix], check=True)
+
+
+def _from_pypi(name: str, pins: tuple[str, ...]) -> Path:
+    def install(prefix: Path) -> None:
+        _make_venv(prefix)
+        # Pods see the prefix read-only, and would compile every module at every start.
+        _uv("pip", "install", "--compile-bytecode", "--python", prefix / "bin/python", *pins)
+
+    return installed(name, pins, install)
+
+
+def _open_mpi(name: str, version: str) -> Path:
+    return conda_prefix(name, "python 3.11.*", f"openmpi =={version}", "mpi4py ==4.1.2")
+
+
+def _byteps_launcher(name: str, pin: str) -> Path:
+    """Only `bpslaunch`, out of the source release: the training core needs CUDA and NCCL."""
+
+    def install(prefix: Path) -> None:
+        _make_venv(prefix)
+        with tempfile.TemporaryDirectory() as downloads:
+            pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps"]
+            subprocess.run([*pip, "--dest", downloads, pin], check=True)
+            with tarfile.open(next(Path(downloads).iterdir())) as release:
+                member = next(m for m in release if m.name.endswith("/launcher/launch.py"))
+                script = release.extractfile(member)
+                assert script
+                launcher = prefix / "bin/bpslaunch"
+                launcher.write_bytes(f"#!{prefix}/bin/python\n".encode() + script.read())
+                launcher.chmod(0o755)
+
+    return installed(name, [pin], install)
+
+
+ENVIRONMENTS: dict[str, Callable[[str], Path]] = {
+    # PyTorch is installed beside the package itself, by the Makefile.
+    "pytorch": lambda _: Path(sys.prefix),
+    "tensorflow": partial(_from_pypi, pins=("tensorflow-cpu==2.22.0",)),
+    "jax": partial(_from_pypi, pins=("jax==0.10.2",)),
+    "xgboost": partial(_from_pypi, pins=("xgboost-cpu==3.2.0",)),
+    "paddle": partial(_from_pypi, pins=("paddlepaddle==3.3.1", "setuptools==84.2.1")),
+    # MXNet imports `numpy.bool`, which NumPy 1.24 removed.
+    "mxnet": partial(_from_pypi, pins=("mxnet==1.9.1", "numpy==1.23.5")),
+    "openmpi4": partial(_open_mpi, version="4.1.6"),
+    "openmpi5": partial(_open_mpi, version="5.0.11"),
+    "byteps": partial(_byteps_launcher, pin="byteps==0.2.5.post15"),
+}
