@@ -1,0 +1,49 @@
+PYTHON ?= python3
+PIP := .venv/bin/python -m pip install --quiet --constraint constraints.txt
+IN_VENV := PATH="$$PWD/.venv/bin:$$PATH"
+
+.PHONY: demo test test-kubelet test-frameworks lint bench docs
+
+# Train the example on three ranks, as processes.
+demo: .venv/package.stamp .venv/torch.stamp
+	$(IN_VENV) oarlock run examples/pytorch.yaml
+
+# Needs no root: real processes, and a real API server on loopback.
+test: .venv/dev.stamp .venv/torch.stamp
+	$(IN_VENV) pytest $(ARGS)
+
+# Needs root: a one-node cluster with a real kubelet.
+test-kubelet: .venv/dev.stamp .venv/torch.stamp
+	$(IN_VENV) pytest -m 'kubelet and not frameworks' $(ARGS)
+
+# Installs every framework, several GB in all. The tests on a kubelet need root.
+test-frameworks: .venv/dev.stamp .venv/torch.stamp
+	$(IN_VENV) python -m testbed environments
+	$(IN_VENV) pytest -m frameworks $(ARGS)
+
+lint: .venv/dev.stamp
+	$(IN_VENV) ruff check
+	$(IN_VENV) ruff format --check
+	$(IN_VENV) mypy
+	$(IN_VENV) lint-imports
+
+bench: .venv/dev.stamp .venv/torch.stamp
+	$(IN_VENV) python -m bench $(ARGS)
+
+docs: .venv/dev.stamp
+	$(IN_VENV) python -m docs.generate
+
+.venv/pyvenv.cfg:
+	$(PYTHON) -m venv .venv
+
+.venv/package.stamp: pyproject.toml constraints.txt | .venv/pyvenv.cfg
+	$(PIP) --editable .
+	@touch $@
+
+.venv/dev.stamp: pyproject.toml constraints.txt | .venv/pyvenv.cfg
+	$(PIP) --editable '.[dev]'
+	@touch $@ .venv/package.stamp
+
+.venv/torch.stamp: constraints.txt | .venv/pyvenv.cfg
+	$(PIP) torch==2.13.0 numpy
+	@touch $@
