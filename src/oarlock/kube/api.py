@@ -10,7 +10,7 @@ from oarlock.kube.credentials import Credentials
 from oarlock.kube.errors import Conflict, Gone, NotFound, Unreachable, api_error
 from oarlock.kube.resources import ACCESS_REVIEWS, PODS, Json, Resource, discovery_path
 from oarlock.kube.throttle import Throttle
-from oarlock.kube.transport import Transport
+from oarlock.kube.transport import Query, Transport
 
 __all__ = ["Api", "Json"]
 
@@ -237,7 +237,7 @@ class Api:
         raised, so an expired version is `Gone` whichever way the server reports it.
         """
         seconds = random.randint(*WATCH_SECONDS)
-        query = {
+        query: Query = {
             "watch": True,
             "resourceVersion": version,
             "allowWatchBookmarks": True,

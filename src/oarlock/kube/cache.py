@@ -146,7 +146,7 @@ class Cache(Generic[T]):
     def _swap(
         self, listed: dict[_Key, _Entry[T]], position: str, before: dict[_Key, _Entry[T]]
     ) -> None:
-        # A list is as new as anything known `before` it began, even if a restore reset the versions.
+        # A list is as new as all we knew `before` it began, even if a restore reset the versions.
         for key, held in self._entries.items():
             if held is not before.get(key) and _is_newer(held.version, _number(position)):
                 listed[key] = held

@@ -107,7 +107,7 @@ def _section(file: Path, document: Json, section: str) -> dict[str, Json]:
         }
     except (AttributeError, KeyError, TypeError) as error:
         raise CredentialsError(
-            f"{file}: {section}s must be a list of entries, each with a name and a {section} mapping"
+            f"{file}: {section}s must be a list, each entry with a name and a {section} mapping"
         ) from error
 
 

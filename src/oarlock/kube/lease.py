@@ -72,16 +72,16 @@ class Lease:
         """Renew until cancelled, or raise `LeaseLost`."""
         pause = self._retry
         while True:
+            await asyncio.sleep(min(pause, self._leading_until - time.monotonic()))
             self.check()
+            # One dead connection must leave time to try another.
+            patience = min(self._renew_deadline / 2, self._leading_until - time.monotonic())
             try:
-                async with asyncio.timeout(self._leading_until - time.monotonic()):
-                    await asyncio.sleep(pause)
+                async with asyncio.timeout(patience):
                     await self._renew()
                 pause = self._retry
-            except TimeoutError:
-                self._leading_until = -math.inf
-            except KubeError as error:
-                self._log.warning("cannot renew the lease", error=str(error))
+            except (KubeError, TimeoutError) as error:
+                self._log.warning("cannot renew the lease", error=str(error) or "timed out")
                 pause = self._retry / 4
 
     def check(self) -> None:
