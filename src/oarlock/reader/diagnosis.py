@@ -4,7 +4,7 @@ import re
 
 import yaml
 
-from oarlock.reader.tree import TreeBuilder, Unreadable
+from oarlock.reader.tree import TOO_DEEP, TreeBuilder, Unreadable
 
 _TEMPLATE = "holds an unrendered {{ }} template: render the file first, or put the value in quotes"
 _TAB = "a tab is used for indentation, which YAML forbids: use spaces"
@@ -42,6 +42,8 @@ def explain(error: yaml.YAMLError | Unreadable, text: str) -> Unreadable:
     line = error.problem_mark.line + 1
     start = error.context_mark.line + 1 if error.context_mark else line
     words = f"{error.problem} {error.context or ''}".strip()
+    if "nesting depth" in words:  # libyaml looks ahead, and may meet its own limit first
+        return Unreadable(line, TOO_DEEP)
     remedy = next((fix for sign, fix in _REMEDIES.items() if sign in words), _INDENT)
     # What is left open is noticed only later, so its start is the line to look at.
     left_open = re.search("flow (sequence|mapping)|simple key|end of stream|indicator while", words)
@@ -58,7 +60,7 @@ def check_pasted_text(scalar: str, line: int, builder: TreeBuilder) -> None:
     if scalar.endswith("\xa0"):
         builder.report(line, "ends in a non-breaking space (U+00A0): remove it", warning=True)
     elif scalar[0] in _CURLY_QUOTES and scalar[-1] in _CURLY_QUOTES:
-        builder.report(line, _CURLY)
+        builder.report(line, _CURLY, warning=True)
 
 
 def _known_cause(text: str, suspects: list[int]) -> Unreadable | None:

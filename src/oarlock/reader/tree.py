@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from oarlock.model.problem import FieldPath, Problem
-from oarlock.reader.limits import MAX_ALIAS_BYTES, MAX_DEPTH, MIB, VALUE_BYTES
+from oarlock.reader.limits import MAX_ALIAS_BYTES, MAX_DEPTH, MAX_VALUES, MIB, VALUE_BYTES
 
 Scalar = str | int | float | bool | None
 
-_TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep, which is the limit: flatten it"
+TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep, which is the limit: flatten it"
 
 
 class Unreadable(Exception):
@@ -64,11 +64,12 @@ class TreeBuilder:
         self.problems: list[tuple[int, Problem]] = []
         self._open: list[_Open] = []
         self._anchors: dict[str, Node] = {}
+        self._values = 0
         self._aliased_bytes = 0
 
     def open(self, empty: list[Node] | dict[str, Node], line: int, anchor: str | None) -> None:
         if len(self._open) >= MAX_DEPTH:
-            raise Unreadable(line, _TOO_DEEP)
+            raise Unreadable(line, TOO_DEEP)
         self._open.append(_Open(Node(empty, line, depth=1), anchor))
 
     def close(self) -> None:
@@ -90,7 +91,7 @@ class TreeBuilder:
                 "or put the value in quotes",
             )
         if len(self._open) + target.depth > MAX_DEPTH:
-            raise Unreadable(line, _TOO_DEEP)
+            raise Unreadable(line, TOO_DEEP)
         self._aliased_bytes += target.size
         if self._aliased_bytes > MAX_ALIAS_BYTES:
             raise Unreadable(
@@ -114,6 +115,10 @@ class TreeBuilder:
         return tuple(steps)
 
     def _add(self, node: Node, anchor: str | None) -> None:
+        self._values += 1
+        if self._values > MAX_VALUES:
+            message = f"holds more than {MAX_VALUES:,} values, which is the limit: split it"
+            raise Unreadable(node.line, message)
         if not self._open:
             self.roots.append(node)
             self._anchors.clear()

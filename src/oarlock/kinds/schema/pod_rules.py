@@ -37,7 +37,7 @@ def check_pod(pod: Part, path: FieldPath, provided_volumes: Collection[str]) -> 
     yield from _check_names(volumes, "volume")
     yield from _check_volume_files(pod, path)
     for at, volume in volumes:
-        if len(sources := [key for key in volume if key != "name"]) > 1:
+        if len(sources := [key for key in _set_keys(volume) if key != "name"]) > 1:
             yield Problem(at, f"has more than one source: keep only {either(sources)}")
     declared = [*provided_volumes, *(each["name"] for _, each in volumes if each.get("name"))]
     for at, container in inits + containers:
@@ -122,7 +122,7 @@ def _check_env(container: Part, path: FieldPath) -> Iterator[Problem]:
         source = variable.get("valueFrom")
         if source is not None and variable.get("value"):
             yield Problem(at, "has both value and valueFrom: keep one")
-        elif source is not None and len(source) != 1:
+        elif source is not None and (not source or len(_set_keys(source)) > 1):
             message = "needs exactly one source, such as fieldRef, configMapKeyRef or secretKeyRef"
             yield Problem((*at, "valueFrom"), message)
     for at, name in _repeats(env, "name"):
@@ -188,6 +188,10 @@ def _check_shared_memory(container: Part, path: FieldPath) -> Iterator[Problem]:
             "mount an emptyDir with medium: Memory at /dev/shm"
         )
         yield Problem((*path, "resources"), message, warning=True)
+
+
+def _set_keys(part: Part) -> list[str]:
+    return [key for key, value in part.items() if value is not None]
 
 
 def _items(parent: Part, key: str, path: FieldPath) -> Located:

@@ -5,7 +5,7 @@ import shlex
 from typing import Any
 
 from oarlock.kinds.schema import advice
-from oarlock.kinds.schema.pod_shapes import MapOf, Shape, Special
+from oarlock.kinds.schema.pod_shapes import TEMPLATE, MapOf, Shape, Special
 from oarlock.model.problem import FieldPath, Problem
 
 _JSON_TYPES: dict[object, advice.JsonType] = {
@@ -21,7 +21,7 @@ _NEWER = "is not a field that Kubernetes 1.34 knows: it is kept, in case your cl
 
 
 class TypeCheck:
-    """`check` returns a copy that is safe to read: known fields, with None for each bad value."""
+    """`check` returns a copy that is safe to read: None stands for each bad or unknown value."""
 
     def __init__(self) -> None:
         self.problems: list[Problem] = []
@@ -54,6 +54,7 @@ class TypeCheck:
             if key in shape.fields:
                 checked[key] = self.check(each, shape.fields[key], (*path, key))
             else:
+                checked[key] = None
                 explained.add(self._unknown(str(key), shape, path))
         self._trail.pop()
         self.problems += [
@@ -67,9 +68,15 @@ class TypeCheck:
 
     def _unknown(self, key: str, shape: Shape, path: FieldPath) -> str | None:
         """Reports the key, and returns the field that it stands in for."""
+        if shape is TEMPLATE and key in ("apiVersion", "kind"):
+            message = "has no effect in a template: remove it"
+            self.problems.append(Problem((*path, key), message, warning=True))
+            return None
         meant = advice.suggest(_OTHER_NAMES.get(key.lower(), key), shape.fields)
         place = advice.misplaced(key, self._trail, _nested_shapes)
-        if key == "replicas" and len(self._trail) <= 2:
+        if longer := [name for name in shape.required if key and name.endswith(key.title())]:
+            meant, place = longer[0], None  # name for secretName, port for containerPort
+        elif key == "replicas" and len(self._trail) <= 2:
             place = "move it up, beside template"
         elif ("/" in key or key in ("cpu", "memory", "gpu")) and "limits" in shape.fields:
             place = "move it under limits or requests"
