@@ -73,7 +73,7 @@ data:
     STEPS = int(os.environ.get("STEPS", 200))
     SAVE_EVERY = int(os.environ.get("SAVE_EVERY", 20))
     # The model is tiny; a pause leaves time to watch it, and to kill a rank.
-    STEP_SECONDS = float(os.environ.get("STEP_SECONDS", 0.03))
+    STEP_SECONDS = float(os.environ.get("STEP_SECONDS", 0.02))
 
     rank, world = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
     print(f"rank {rank} of {world}, pid {os.getpid()}")
