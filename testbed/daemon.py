@@ -15,17 +15,17 @@ class Daemon:
     def __init__(
         self, argv: Sequence[str], log: Path, *, detached: bool = False, **options: Any
     ) -> None:
-        self._log = log
+        def start() -> subprocess.Popen[bytes]:
+            command = argv if detached else ["setpriv", "--pdeathsig", "KILL", *argv]
+            options.setdefault("stdin", subprocess.DEVNULL)
+            with log.open("ab") as output:
+                return subprocess.Popen(
+                    command, stdout=output, stderr=output, start_new_session=True, **options
+                )
+
         log.parent.mkdir(exist_ok=True)
-        with log.open("ab") as output:
-            self.process = _parent_thread.submit(
-                subprocess.Popen,
-                argv if detached else ["setpriv", "--pdeathsig", "KILL", *argv],
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-                **{"stdin": subprocess.DEVNULL} | options,
-            ).result()
+        self._log = log
+        self.process = _parent_thread.submit(start).result()
 
     def wait_until(self, ready: Callable[[], bool], timeout: float = 180) -> None:
         deadline = time.monotonic() + timeout

@@ -57,6 +57,8 @@ def _byteps_launcher(name: str, pin: str) -> Path:
 
 
 ENVIRONMENTS: dict[str, Callable[[str], Path]] = {
+    # A bare interpreter, small enough to copy into a self-contained image.
+    "python": lambda name: conda_prefix(name, "python 3.11.*"),
     # PyTorch is installed beside the package itself, by the Makefile.
     "pytorch": lambda _: Path(sys.prefix),
     "tensorflow": partial(_from_pypi, pins=("tensorflow-cpu==2.22.0",)),

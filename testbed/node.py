@@ -119,7 +119,10 @@ class Node(Cluster):
     def load_self_contained_image(
         self, name: str, *folders: Path, entrypoint: Sequence[str] = ()
     ) -> None:
-        """Load an image of busybox and copies of `folders`, each one's `bin` on PATH."""
+        """Load an image of busybox and copies of `folders`, each one's `bin` on PATH.
+
+        For a Python program, give a venv made by `environment("python")`, then that prefix.
+        """
         self._load(name, images.self_contained(folders), entrypoint)
 
     def _load_usual_images(self) -> None:
