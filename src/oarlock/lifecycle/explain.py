@@ -1,0 +1,119 @@
+"""What a live job is doing or waiting for, in a sentence or two.
+
+The words hold no elapsed times, or every pass would have something new to store.
+"""
+
+from collections import defaultdict
+
+from oarlock.lifecycle.evidence import describe_exit
+from oarlock.lifecycle.facts import Facts
+from oarlock.lifecycle.teardown import overdue
+from oarlock.model.cause import Cause
+from oarlock.model.observation import Obstacle, Pod, Stage
+from oarlock.model.replica import Replica, name_some
+from oarlock.model.state import Phase
+from oarlock.model.text import counted, format_time
+
+MOST_OBSTACLES = 3
+
+_RANK = {cause: rank for rank, cause in enumerate(Cause)}
+
+
+def explain_waiting(facts: Facts) -> tuple[Cause, str]:
+    cause, words = _obstacles(facts)
+    setbacks = facts.state.setbacks
+    in_place = any(pod.container_restarts for pod in facts.current.values())
+    if facts.state.phase is Phase.RESTARTING and facts.state.restarts and not in_place:
+        # An ordinary start is not the news; what made it necessary is.
+        ordinary = cause in (Cause.STARTING, Cause.WAITING_FOR_PEER)
+        return setbacks[-1].cause if ordinary else cause, f"{setbacks[-1].message} {words}"
+    return cause, words
+
+
+def explain_running(facts: Facts) -> tuple[Cause, str]:
+    total = len(facts.job.replicas)
+    if stuck := explain_stuck(facts):
+        return Cause.STUCK_TERMINATING, stuck
+    if facts.failed and facts.state.setbacks:
+        setback = facts.state.setbacks[-1]
+        others = f"No policy answers that, so {len(facts.running)} of {total} replicas run on"
+        return setback.cause, f"{setback.message} {others}; they may be waiting for it."
+    if facts.finish_by is not None and facts.finish_by != float("inf"):
+        words = f"The work is done. Waiting up to {facts.job.finish_grace:g} s for"
+        return Cause.FINISHING, f"{words} {name_some(facts.unfinished)} to finish."
+    if len(facts.started) < total:
+        cause, words = _obstacles(facts)
+        return cause, f"{len(facts.started)} of {total} replicas have started. {words}"
+    running = len(facts.running)
+    if running < total:
+        return Cause.TRAINING, f"Running: {running} of {total} replicas; the rest have succeeded."
+    return Cause.TRAINING, f"All {total} replicas are running." if total > 1 else "It is running."
+
+
+def explain_stuck(facts: Facts) -> str | None:
+    stuck = sorted(overdue(facts), key=lambda pod: pod.replica)
+    if not stuck:
+        return None
+    first, others = stuck[0], len(stuck) - 1
+    where = f" on {first.node}" if first.node else ""
+    more = f", like {counted(others, 'other pod')}" if others else ""
+    return f"Pod {first.name} is stuck terminating{where}{more}."
+
+
+def _obstacles(facts: Facts) -> tuple[Cause, str]:
+    if stuck := explain_stuck(facts):
+        return Cause.STUCK_TERMINATING, stuck
+    groups: dict[Obstacle, list[Replica]] = defaultdict(list)
+    for replica in facts.job.replicas:
+        if replica not in facts.started:
+            groups[_obstacle_of(facts, replica)].append(replica)
+    if not groups:
+        return Cause.STARTING, "It has no replicas."
+    ranked = sorted(groups, key=lambda each: (_RANK[each.cause], groups[each][0]))
+    sentences = (
+        f"Waiting for {name_some(groups[each])}: {each.detail.rstrip('.')}."
+        for each in ranked[:MOST_OBSTACLES]
+    )
+    return ranked[0].cause, " ".join(sentences)
+
+
+def _obstacle_of(facts: Facts, replica: Replica) -> Obstacle:
+    pod = facts.current.get(replica)
+    if pod is None:
+        return _why_absent(facts, replica.role)
+    if pod.node is None and facts.seen.obstacle:
+        return facts.seen.obstacle
+    return _why_pending(facts, pod)
+
+
+def _why_pending(facts: Facts, pod: Pod) -> Obstacle:
+    if pod.exit and pod.stage is not Stage.SUCCEEDED:
+        cause, how = describe_exit(pod.exit)
+        if pod.stage is Stage.FAILED:
+            return Obstacle(Cause.STARTING, f"it {how}")
+        cause = Cause.CRASH_LOOP if cause is Cause.CRASHED else cause
+        return Obstacle(cause, f"it {how}, and its container is being restarted")
+    if pod.obstacle:
+        return pod.obstacle
+    gate = facts.job.roles[pod.replica.role].gate
+    if pod.held and gate and pod.replica.role not in facts.open_gates:
+        peers = name_some(gate.peers)
+        wait = f"{peers} has started" if gate.until_started else "every peer has an address"
+        return Obstacle(Cause.WAITING_FOR_PEER, f"held until {wait}")
+    return Obstacle(Cause.STARTING, "starting")
+
+
+def _why_absent(facts: Facts, role_name: str) -> Obstacle:
+    role, not_before = facts.job.roles[role_name], facts.state.not_before
+    if refusal := facts.seen.refusals.get(role_name):
+        return refusal
+    if not_before is not None and not facts.due(not_before):
+        return Obstacle(Cause.STARTING, f"backing off until {format_time(not_before)}")
+    if facts.stale:
+        return Obstacle(Cause.STARTING, "the last attempt is being stopped")
+    if role.after and not facts.may_create(role):
+        needed = frozenset[Replica]().union(*(each.members for each in role.after.quorums))
+        return Obstacle(
+            Cause.WAITING_FOR_PEER, f"not created until {name_some(needed)} has started"
+        )
+    return facts.seen.obstacle or Obstacle(Cause.STARTING, "being created")

@@ -1,0 +1,270 @@
+"""The lifecycle: one ordered list of rules, of which the first that applies decides.
+
+Rules ask about current facts, never about events, because watches lose events. A rule either
+makes a transition or acts on the stored state, never both: what it destroys is always accounted
+for. docs/lifecycle.md is generated from this list.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from oarlock.lifecycle import explain, teardown, transitions
+from oarlock.lifecycle.blame import Incident, answer_at, find_incidents
+from oarlock.lifecycle.facts import Facts
+from oarlock.model.cause import Cause
+from oarlock.model.job import LOSSES, Job, Reaction, Response, Trigger
+from oarlock.model.observation import Observation, Stage
+from oarlock.model.plan import Action, Create, DeleteJob, LookAgain, Plan, Release
+from oarlock.model.state import Phase, State
+
+CREATED, RUNNING, RESTARTING, SUSPENDED, SUCCEEDED, FAILED = Phase
+STARTING = (CREATED, RESTARTING)
+LIVE = (CREATED, RUNNING, RESTARTING)
+OPEN = (*LIVE, SUSPENDED)
+FINAL = (SUCCEEDED, FAILED)
+
+_RESTARTS = (Response.RESTART_GROUP, Response.RESTART_ROLE, Response.RESTART_REPLICA)
+_STOPS = {Response.FAIL: None, Response.ABORT: Cause.ABORTED, Response.TERMINATE: Cause.TERMINATED}
+
+
+class Situation(Facts):
+    """The facts, and the questions that the rules ask of them."""
+
+    @cached_property
+    def incidents(self) -> list[Incident]:
+        return find_incidents(self)
+
+    @cached_property
+    def _due(self) -> list[Incident]:
+        return [each for each in self.incidents if self.due(answer_at(each, self))]
+
+    @property
+    def blamed(self) -> Incident:
+        return self._due[0]
+
+    def calls_for(self, *responses: Response) -> bool:
+        return bool(self._due) and self.blamed.reaction.response in responses
+
+    @property
+    def in_doubt(self) -> bool:
+        return not self.seen.live and (self.lagging or bool(self._due))
+
+    @property
+    def done(self) -> bool:
+        unanswered = any(each.trigger in LOSSES for each in self.incidents)
+        return not unanswered and (self.due(self.finish_by) or self.calls_for(Response.COMPLETE))
+
+    @property
+    def spoiled(self) -> bool:
+        return any(self.job.roles[replica.role].vital for replica in self.failed)
+
+    @property
+    def exhausted(self) -> bool:
+        return bool(self.failed) and not self.unfinished and self.goal_reached_at is None
+
+    @property
+    def outgrown(self) -> bool:
+        sizes = self.state.sizes
+        return bool(sizes) and sizes != self.job.sizes and not self.job.resizable
+
+    @property
+    def rejection(self) -> str:
+        refusals = self.seen.refusals.values()
+        return next((each.detail for each in refusals if each.cause is Cause.INVALID), "")
+
+    @property
+    def expires_at(self) -> float | None:
+        if self.job.ttl is None or self.state.ended_at is None or self.state.cause is Cause.ABORTED:
+            return None
+        return self.state.ended_at + self.job.ttl
+
+    @property
+    def quorate(self) -> bool:
+        return all(quorum.met_by(self.started) for quorum in self.job.runs_when)
+
+    def over_limit(self, more: int = 0) -> bool:
+        limit = self.job.retry_limit
+        return limit is not None and self.retries_spent + more > limit.allowed
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    name: str
+    phases: tuple[Phase, ...]
+    # None: the phase stays.
+    target: Phase | None
+    when: str
+    then: str
+    applies: Callable[[Situation], object]
+    state: Callable[[Situation], State] = lambda s: s.state
+    actions: Callable[[Situation], Iterable[Action]] = lambda s: ()
+
+
+def _succeed(s: Situation) -> State:
+    if not s.calls_for(Response.COMPLETE):
+        return transitions.succeed(s)
+    why = f"Every {s.blamed.replica.role} replica has succeeded"
+    return transitions.succeed(s, f"{why}, and {s.blamed.reaction.source}.")
+
+
+def _stop(s: Situation) -> State:
+    source = s.blamed.reaction.source
+    why = f"It is not restarted: {source}." if source else ""
+    return transitions.fail_over(s, s.blamed, why, _STOPS[s.blamed.reaction.response])
+
+
+def _give_up(s: Situation, incident: Incident) -> State:
+    why = f"No retries are left: {s.job.retry_limit and s.job.retry_limit.source}."
+    return transitions.fail_over(s, incident, why, Cause.RETRIES_USED)
+
+
+def _give_up_on_crash_loop(s: Situation) -> State:
+    pod = max(s.current.values(), key=lambda pod: pod.container_restarts)
+    reaction = Reaction(pod.replica.role, frozenset({Trigger.CRASH_LOOP}), Response.FAIL)
+    return _give_up(s, Incident(pod.replica, Trigger.CRASH_LOOP, reaction, s.now, pod))
+
+
+def _overrun(s: Situation) -> State:
+    words = f"The job ran past its deadline: activeDeadlineSeconds is {s.job.deadline:g}."
+    if s.state.phase is not RUNNING and not s.job.invalid:
+        words += f" {explain.explain_waiting(s)[1]}"
+    return transitions.end(s, FAILED, Cause.DEADLINE, words)
+
+
+def _stay_suspended(s: Situation) -> State:
+    stuck = explain.explain_stuck(s)
+    words = f"{s.job.suspended} {stuck}" if stuck else str(s.job.suspended)
+    return replace(
+        s.state, cause=Cause.STUCK_TERMINATING if stuck else Cause.SUSPENDED, message=words
+    )
+
+
+def _hold(s: Situation) -> State:
+    words = f"The pods are left alone until the job is mended. {s.job.invalid}"
+    return replace(s.state, cause=Cause.INVALID, message=words)
+
+
+def _running(s: Situation) -> State:
+    cause, words = explain.explain_running(s)
+    return replace(transitions.noted(s), phase=RUNNING, cause=cause, message=words)
+
+
+def _waiting(s: Situation) -> State:
+    cause, words = explain.explain_waiting(s)
+    return replace(transitions.noted(s), cause=cause, message=words)
+
+
+def _converge(s: Situation) -> Iterator[Action]:
+    yield from teardown.remove(s, s.stale)
+    for replica, pod in s.current.items():
+        if pod.held and pod.stage is Stage.PENDING and replica.role in s.open_gates:
+            yield Release(pod)
+    group_is_leaving = any(pod.attempt < s.state.attempt for pod in s.stale)
+    if group_is_leaving or not s.seen.admitted or not s.due(s.state.not_before or s.now):
+        return
+    taken = s.launched.union(pod.replica for pod in s.stale)
+    for role in filter(s.may_create, s.job.roles.values()):
+        for replica in role.members:
+            if replica not in taken:
+                yield Create(replica, s.state.attempt_of(replica), role.name in s.open_gates)
+
+
+# fmt: off
+RULES = (
+    Rule("expire", FINAL, None,
+         "The time to live has passed", "Delete the job",
+         lambda s: s.due(s.expires_at), actions=lambda s: [DeleteJob()]),
+    Rule("clean up", FINAL, None,
+         "Always", "Stop or delete pods, as the clean-up policy says",
+         lambda s: True, actions=teardown.clean_up),
+    Rule("refuse", OPEN, FAILED,
+         "The manifest is invalid and no pod is alive", "Name every problem",
+         lambda s: s.job.invalid and not any(pod.alive for pod in s.seen.pods),
+         lambda s: transitions.end(s, FAILED, Cause.INVALID, str(s.job.invalid))),
+    Rule("look again", OPEN, None,
+         "A cache shows a loss, or a pod newer than the status", "Read the job and its pods live",
+         lambda s: s.in_doubt, actions=lambda s: [LookAgain()]),
+    Rule("succeed", LIVE, SUCCEEDED,
+         "The goal is reached, and the other trainers have ended or had their finish grace",
+         "Store the result",
+         lambda s: s.done and not s.spoiled, _succeed),
+    Rule("suspend", LIVE, SUSPENDED,
+         "The job is suspended", "End the attempt, at no cost",
+         lambda s: s.job.suspended, transitions.suspend),
+    Rule("stay suspended", (SUSPENDED,), None,
+         "The job is suspended", "Delete every pod",
+         lambda s: s.job.suspended, _stay_suspended, lambda s: teardown.remove(s, s.seen.pods)),
+    Rule("resume", (SUSPENDED,), CREATED,
+         "Always", "Start the deadline again",
+         lambda s: True, transitions.resume),
+    Rule("overrun", LIVE, FAILED,
+         "The deadline has passed", "Say what it was waiting for",
+         lambda s: s.due(s.deadline_at), _overrun),
+    Rule("hold", LIVE, None,
+         "An edit made the manifest invalid", "Name every problem, and leave the pods alone",
+         lambda s: s.job.invalid, _hold),
+    Rule("reject", LIVE, FAILED,
+         "The API server found a pod invalid", "Quote the server",
+         lambda s: s.rejection, lambda s: transitions.end(s, FAILED, Cause.INVALID, s.rejection)),
+    Rule("resize", LIVE, RESTARTING,
+         "A job of fixed size was given other replica counts", "Start a new attempt, at no cost",
+         lambda s: s.outgrown, transitions.resize),
+    Rule("fail", LIVE, FAILED,
+         "The blamed replica's policy ends the job", "Keep the evidence",
+         lambda s: s.calls_for(*_STOPS), _stop),
+    Rule("give up", LIVE, FAILED,
+         "A failure calls for a restart, and no retry is left", "Keep the evidence",
+         lambda s: s.calls_for(*_RESTARTS) and not s.blamed.is_disruption and s.over_limit(more=1),
+         lambda s: _give_up(s, s.blamed)),
+    Rule("restart", LIVE, RESTARTING,
+         "The blamed replica's policy restarts it, its role or the group",
+         "Keep the evidence and start a new attempt; a disruption costs no retry",
+         lambda s: s.calls_for(*_RESTARTS), lambda s: transitions.restart(s, s.blamed)),
+    Rule("tolerate", LIVE, None,
+         "The blamed replica's policy lets the job go on", "Keep the evidence and leave the pod",
+         lambda s: s.calls_for(Response.TOLERATE, Response.COMPLETE) and s.blamed.trigger in LOSSES,
+         lambda s: transitions.tolerate(s, s.blamed)),
+    Rule("stop a crash loop", LIVE, FAILED,
+         "The kubelet's restarts have used up the retries", "Keep the evidence",
+         lambda s: s.retries_spent > s.state.retries and s.over_limit(), _give_up_on_crash_loop),
+    Rule("fall short", LIVE, FAILED,
+         "The job is over, but tolerated failures rule out success", "Name the first of them",
+         lambda s: s.done or s.exhausted, transitions.fall_short),
+    Rule("run", LIVE, RUNNING,
+         "Every required replica has started", "Create, release and delete pods as needed",
+         lambda s: s.quorate, _running, _converge),
+    Rule("stumble", (RUNNING,), RESTARTING,
+         "A required replica is down, and no rule above answers it", "Say which",
+         lambda s: not s.incidents, lambda s: replace(_waiting(s), phase=RESTARTING)),
+    Rule("wait", LIVE, None,
+         "Always", "Create, release and delete pods as needed, and say what is awaited",
+         lambda s: True, _waiting, _converge),
+)
+# fmt: on
+
+
+def decide(job: Job, state: State, seen: Observation, now: float) -> Plan:
+    situation = Situation(job, state, seen, now)
+    rule = next(each for each in RULES if state.phase in each.phases and each.applies(situation))
+    following = rule.state(situation)
+    after = (
+        situation if following.only_progress_since(state) else Situation(job, following, seen, now)
+    )
+    timers = (each for each in _timers(after) if each is not None and now < each < float("inf"))
+    return Plan(
+        rule=rule.name,
+        state=following,
+        tally=after.tally,
+        actions=tuple(rule.actions(situation)),
+        wake_at=min(timers, default=None),
+    )
+
+
+def _timers(s: Situation) -> Iterator[float | None]:
+    yield from teardown.timers(s)
+    if s.state.phase.final:
+        yield s.expires_at
+    elif s.state.phase is not SUSPENDED:
+        yield from (s.deadline_at, s.finish_by, s.state.not_before)
+        yield from (answer_at(each, s) for each in s.incidents)

@@ -1,0 +1,77 @@
+"""Which pods must go, and how gently."""
+
+from collections.abc import Iterable, Iterator
+
+from oarlock.lifecycle.facts import Facts
+from oarlock.model.cause import Cause
+from oarlock.model.job import Cleanup
+from oarlock.model.observation import Pod, Stage
+from oarlock.model.plan import Action, Delete, Stop
+from oarlock.model.state import Phase
+
+# After a crash the survivors are blocked in a collective and have nothing to save.
+CRASH_GRACE = 2
+# How long past its grace period a pod may linger before the job names it.
+STUCK_AFTER = 10.0
+
+_CRASHES = (Cause.CRASHED, Cause.OUT_OF_MEMORY, Cause.INIT_FAILED, Cause.CRASH_LOOP)
+
+
+def remove(facts: Facts, pods: Iterable[Pod]) -> Iterator[Action]:
+    for pod in pods:
+        if pod.gone_by is None:
+            yield Delete(pod, _grace(facts, pod))
+        elif facts.due(_force_at(facts, pod)):
+            yield Delete(pod, 0)
+
+
+def clean_up(facts: Facts) -> Iterator[Action]:
+    pods = facts.seen.pods
+    match facts.job.cleanup:
+        case Cleanup.ALL:
+            yield from remove(facts, pods)
+        case Cleanup.RUNNING:
+            yield from remove(facts, (pod for pod in pods if pod.alive and not _is_evidence(pod)))
+            yield from _stop(pod for pod in pods if _is_evidence(pod))
+        case Cleanup.STOP:
+            yield from remove(facts, (pod for pod in pods if not _can_be_stopped(pod)))
+            yield from _stop(filter(_can_be_stopped, pods))
+
+
+def overdue(facts: Facts) -> list[Pod]:
+    pods = facts.seen.pods
+    return [pod for pod in pods if pod.gone_by and facts.due(pod.gone_by + STUCK_AFTER)]
+
+
+def timers(facts: Facts) -> Iterator[float | None]:
+    for pod in facts.seen.pods:
+        if pod.gone_by is not None:
+            yield pod.gone_by + STUCK_AFTER
+            yield _force_at(facts, pod)
+
+
+def _stop(pods: Iterable[Pod]) -> Iterator[Action]:
+    return (Stop(pod) for pod in pods if pod.alive and not pod.stopped and pod.gone_by is None)
+
+
+def _is_evidence(pod: Pod) -> bool:
+    """It has its result, although a sidecar may keep it alive."""
+    return pod.stage in (Stage.SUCCEEDED, Stage.FAILED) and pod.gone_by is None
+
+
+def _can_be_stopped(pod: Pod) -> bool:
+    """A pod that no node has taken has no kubelet to stop it, and no log to keep."""
+    return pod.gone_by is None and (pod.node is not None or pod.stage is not Stage.PENDING)
+
+
+def _force_at(facts: Facts, pod: Pod) -> float | None:
+    wait = facts.job.force_delete_after
+    return None if wait is None or pod.gone_by is None or pod.forced else pod.gone_by + wait
+
+
+def _grace(facts: Facts, pod: Pod) -> int | None:
+    state, role = facts.state, facts.job.roles.get(pod.replica.role)
+    crashed = state.setbacks and state.setbacks[-1].cause in _CRASHES
+    restarting = state.phase is Phase.RESTARTING and pod.attempt < state.attempt_of(pod.replica)
+    written = role is None or "terminationGracePeriodSeconds" in role.template["spec"]
+    return CRASH_GRACE if crashed and restarting and not written else None

@@ -1,0 +1,179 @@
+"""The changes of state that end an attempt or a job."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from oarlock.lifecycle.blame import Incident
+from oarlock.lifecycle.evidence import remembering, setback_of
+from oarlock.lifecycle.facts import Facts
+from oarlock.model.cause import Cause
+from oarlock.model.job import LOSSES, Response, Trigger
+from oarlock.model.replica import Replica, name_some
+from oarlock.model.state import Phase, Setback, State
+from oarlock.model.text import counted
+
+# An attempt that lives this long resets the back-off.
+YOUNG = 120.0
+LONGEST_BACKOFF = 300.0
+
+
+def noted(facts: Facts) -> State:
+    """The state with all that the pods have shown since it was stored."""
+    state = facts.state
+    return replace(
+        state,
+        started_at=state.started_at or facts.now,
+        launched_at=state.launched_at or (facts.now if facts.launched else None),
+        sizes=facts.job.sizes if facts.launched else {},
+        launched=facts.launched,
+        succeeded=facts.succeeded,
+        failed=facts.failed,
+        goal_reached_at=facts.goal_reached_at,
+    )
+
+
+def end(facts: Facts, phase: Phase, cause: Cause, message: str) -> State:
+    return replace(noted(facts), phase=phase, cause=cause, message=message, ended_at=facts.now)
+
+
+def succeed(facts: Facts, why: str = "") -> State:
+    if not why:
+        why = f"{name_some(facts.succeeded)} succeeded."
+        if facts.unfinished:
+            why += f" It did not wait any longer for {name_some(facts.unfinished)}."
+    return end(facts, Phase.SUCCEEDED, Cause.COMPLETED, why)
+
+
+def fall_short(facts: Facts) -> State:
+    """End a job whose tolerated failures leave it no way to succeed."""
+    blamed = [each for each in facts.state.setbacks if each.replica in facts.failed]
+    total = f"{len(facts.succeeded)} of {len(facts.job.replicas)} replicas succeeded."
+    if not blamed:
+        return end(facts, Phase.FAILED, Cause.POLICY, f"Only {total}")
+    return end(facts, Phase.FAILED, blamed[0].cause, f"{blamed[0].message} {total}")
+
+
+def fail_over(facts: Facts, incident: Incident, why: str, cause: Cause | None = None) -> State:
+    blamed = tolerate(facts, incident)
+    setback = blamed.setbacks[-1]
+    return replace(
+        blamed,
+        phase=Phase.FAILED,
+        cause=cause or setback.cause,
+        message=f"{setback.message} {why}".strip(),
+        ended_at=facts.now,
+    )
+
+
+def tolerate(facts: Facts, incident: Incident) -> State:
+    state = noted(facts)
+    lost = incident.trigger in LOSSES or incident.trigger is Trigger.CRASH_LOOP
+    return replace(
+        state,
+        failed=state.failed | {incident.replica} if lost else state.failed,
+        setbacks=remembering(state.setbacks, setback_of(incident, facts)),
+    )
+
+
+def restart(facts: Facts, incident: Incident) -> State:
+    setback = setback_of(incident, facts)
+    response = incident.reaction.response
+    if response is Response.RESTART_GROUP or incident.replica == facts.job.anchor:
+        state, what = _next_attempt(facts), "the whole group"
+    elif response is Response.RESTART_ROLE:
+        members = facts.job.roles[incident.replica.role].members
+        state, what = _replacing(facts, members), f"every {incident.replica.role} replica"
+    else:
+        state, what = _replacing(facts, [incident.replica]), str(incident.replica)
+    retries = state.retries + (not incident.is_disruption)
+    streak, not_before = _back_off(facts.state, setback)
+    limit = facts.job.retry_limit
+    cost = f"retry {retries}" + (f" of {limit.allowed}" if limit else "")
+    cost = "costs no retry" if incident.is_disruption else cost
+    return replace(
+        _restarting(state, setback, f"Restarting {what} ({cost})."),
+        retries=retries,
+        streak=streak,
+        not_before=not_before,
+    )
+
+
+def resize(facts: Facts) -> State:
+    words = f"The job was resized to {counted(len(facts.job.replicas), 'replica')}."
+    setback = _interruption(facts, Cause.RESIZED, words)
+    return _restarting(_next_attempt(facts), setback, "Restarting the whole group.")
+
+
+def suspend(facts: Facts) -> State:
+    state, words = facts.state, facts.job.suspended or ""
+    # Pods may exist that were never recorded; a new attempt disowns those too.
+    if facts.launched or facts.seen.pods or state.started_at is not None:
+        setbacks = remembering(state.setbacks, _interruption(facts, Cause.SUSPENDED, words))
+        state = replace(_next_attempt(facts), started_at=state.started_at, setbacks=setbacks)
+    return replace(state, phase=Phase.SUSPENDED, cause=Cause.SUSPENDED, message=words)
+
+
+def resume(facts: Facts) -> State:
+    return replace(
+        facts.state,
+        phase=Phase.CREATED,
+        cause=Cause.STARTING,
+        message="The job was resumed.",
+        started_at=facts.now,
+        streak=0,
+        not_before=None,
+    )
+
+
+def _interruption(facts: Facts, cause: Cause, words: str) -> Setback:
+    return Setback(facts.state.attempt, cause, words, facts.now, facts.state.launched_at)
+
+
+def _restarting(state: State, setback: Setback, words: str) -> State:
+    return replace(
+        state,
+        phase=Phase.RESTARTING,
+        cause=setback.cause,
+        message=f"{setback.message} {words}",
+        restarts=state.restarts + 1,
+        setbacks=remembering(state.setbacks, setback),
+    )
+
+
+def _next_attempt(facts: Facts) -> State:
+    state = facts.state
+    used = [state.attempt, *state.replaced.values(), *(pod.attempt for pod in facts.seen.pods)]
+    return State(
+        started_at=state.started_at or facts.now,
+        attempt=max(used) + 1,
+        restarts=state.restarts,
+        retries=state.retries,
+        streak=state.streak,
+        setbacks=state.setbacks,
+    )
+
+
+def _replacing(facts: Facts, replicas: Collection[Replica]) -> State:
+    state = noted(facts)
+    used = {
+        each: pod.attempt if (pod := facts.current.get(each)) else state.attempt_of(each)
+        for each in replicas
+    }
+    return replace(
+        state,
+        replaced={**state.replaced, **{each: attempt + 1 for each, attempt in used.items()}},
+        launched=state.launched.difference(replicas),
+        succeeded=state.succeeded.difference(replicas),
+        failed=state.failed.difference(replicas),
+    )
+
+
+def _back_off(state: State, setback: Setback) -> tuple[int, float | None]:
+    """The new streak, and when pods may be created again."""
+    began_at = setback.began_at or setback.at
+    if state.streak == 0 or setback.at - began_at >= YOUNG:
+        return 1, None
+    if state.setbacks and setback.attempt <= state.setbacks[-1].attempt:
+        # Replicas that fell together are one round of bad luck, not a streak.
+        return state.streak, state.not_before
+    return state.streak + 1, setback.at + min(2.0 ** min(state.streak - 1, 16), LONGEST_BACKOFF)

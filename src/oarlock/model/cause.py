@@ -1,0 +1,41 @@
+"""Why a job is where it is. The values are stored in job status, so they never change."""
+
+from enum import StrEnum
+
+
+class Cause(StrEnum):
+    # Obstacles, the most telling first: a job that has several reports the first.
+    INVALID = "Invalid"
+    STUCK_TERMINATING = "StuckTerminating"
+    QUOTA = "Quota"
+    REFUSED = "Refused"
+    MISSING_OBJECT = "MissingObject"
+    IMAGE_PULL = "ImagePull"
+    GANG = "GangNotAdmitted"
+    UNSCHEDULABLE = "Unschedulable"
+    CRASH_LOOP = "CrashLoop"
+    INIT_RUNNING = "InitContainerRunning"
+    STARTING = "Starting"
+    WAITING_FOR_PEER = "WaitingForPeer"
+
+    # What ends an attempt.
+    CRASHED = "Crashed"
+    INIT_FAILED = "InitContainerFailed"
+    OUT_OF_MEMORY = "OutOfMemory"
+    EVICTED = "Evicted"
+    DELETED = "Deleted"
+    RESIZED = "Resized"
+    SUSPENDED = "Suspended"
+    POLICY = "Policy"
+
+    # What ends a job.
+    DEADLINE = "DeadlineExceeded"
+    RETRIES_USED = "RetriesUsedUp"
+    ABORTED = "Aborted"
+    TERMINATED = "Terminated"
+    INTERRUPTED = "Interrupted"
+
+    # All is well.
+    TRAINING = "Training"
+    FINISHING = "Finishing"
+    COMPLETED = "Completed"

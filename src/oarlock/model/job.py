@@ -1,0 +1,177 @@
+"""What a job asks for, in terms that hold for every kind and both runtimes."""
+
+from collections.abc import Collection, Mapping, Set
+from dataclasses import dataclass, field
+from enum import Enum, StrEnum, auto
+from functools import cached_property
+from typing import Any
+
+from oarlock.model.replica import Replica, replicas_of
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Quorum:
+    """At least `count` of `members`."""
+
+    members: frozenset[Replica]
+    count: int
+
+    @classmethod
+    def all_of(cls, members: Collection[Replica]) -> "Quorum":
+        return cls(frozenset(members), len(members))
+
+    def met_by(self, replicas: Set[Replica]) -> bool:
+        return len(self.members & replicas) >= self.count
+
+
+@dataclass(frozen=True, slots=True)
+class Gate:
+    """The peers that a role's pods wait for before their own containers start."""
+
+    peers: tuple[Replica, ...]
+    # Peers that all wait for each other can only wait for addresses.
+    until_started: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Dependency:
+    """A role's pods are not created before `count` of these quorums have started."""
+
+    quorums: tuple[Quorum, ...]
+    count: int
+
+
+@dataclass(frozen=True, slots=True)
+class Role:
+    name: str
+    replicas: int
+    template: Json
+    # The containers whose exit is the replica's result. The others are sidecars.
+    deciding: tuple[str, ...]
+    # The pod's own restartPolicy. Anything but Never leaves crashes to the kubelet.
+    pod_restart: str = "Never"
+    # A server never ends by itself, so nobody waits for it to.
+    serves: bool = False
+    # A job cannot succeed while a replica of a vital role lies failed.
+    vital: bool = False
+    gate: Gate | None = None
+    after: Dependency | None = None
+
+    @property
+    def members(self) -> tuple[Replica, ...]:
+        return replicas_of(self.name, self.replicas)
+
+
+class Trigger(Enum):
+    FAILED = auto()
+    EVICTED = auto()
+    DELETED = auto()
+    PENDING = auto()
+    CRASH_LOOP = auto()
+    ROLE_COMPLETED = auto()
+
+
+LOSSES = frozenset({Trigger.FAILED, Trigger.EVICTED, Trigger.DELETED})
+
+
+class Response(Enum):
+    RESTART_GROUP = auto()
+    RESTART_ROLE = auto()
+    RESTART_REPLICA = auto()
+    TOLERATE = auto()
+    FAIL = auto()
+    ABORT = auto()
+    TERMINATE = auto()
+    COMPLETE = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Reaction:
+    """When one of `triggers` befalls a replica of `role`, give `response` after `delay`."""
+
+    role: str
+    triggers: frozenset[Trigger]
+    response: Response
+    # The manifest's own words for this reaction, quoted when it ends the job.
+    source: str = ""
+    exit_codes: Collection[int] | None = None
+    # CRASH_LOOP: how many container restarts, summed over the role.
+    restarts: int = 0
+    delay: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class RetryLimit:
+    allowed: int
+    source: str
+    counts_container_restarts: bool = True
+
+
+class Cleanup(StrEnum):
+    """What happens to a job's pods after its end."""
+
+    STOP = "Stop"
+    NONE = "None"
+    RUNNING = "Running"
+    ALL = "All"
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    namespace: str
+    uid: str = ""
+    roles: Mapping[str, Role] = field(default_factory=dict)
+    leader: Replica | None = None
+    # The replica that holds the group together: losing it restarts everyone.
+    anchor: Replica | None = None
+    runs_when: tuple[Quorum, ...] = ()
+    succeeds_when: tuple[Quorum, ...] = ()
+    # The first that matches an incident wins.
+    reactions: tuple[Reaction, ...] = ()
+    # A pattern in the last output of a replica that only died because a peer did.
+    victim_signs: str | None = None
+    # Whether replicas can be added and removed without a new attempt.
+    resizable: bool = False
+    finish_grace: float = 0.0
+    retry_limit: RetryLimit | None = None
+    deadline: float | None = None
+    ttl: float | None = None
+    cleanup: Cleanup = Cleanup.STOP
+    force_delete_after: float | None = None
+    # Why the job is held back, when it is.
+    suspended: str | None = None
+    # Why the manifest cannot run. Such a job has no roles.
+    invalid: str | None = None
+
+    @cached_property
+    def replicas(self) -> tuple[Replica, ...]:
+        return tuple(replica for role in self.roles.values() for replica in role.members)
+
+    @cached_property
+    def sizes(self) -> Mapping[str, int]:
+        return {name: role.replicas for name, role in self.roles.items()}
+
+    def has(self, replica: Replica) -> bool:
+        return replica.index < self.sizes.get(replica.role, 0)
+
+    def gate_of(self, replica: Replica) -> Gate | None:
+        gate = self.roles[replica.role].gate
+        return None if gate and gate.until_started and replica in gate.peers else gate
+
+    def replaces_alone(self, replica: Replica) -> bool:
+        """Whether this replica can get a new address while its peers keep running."""
+        if replica == self.anchor:
+            return False
+        undecided = set(LOSSES)
+        for reaction in self.reactions:
+            if reaction.role != replica.role:
+                continue
+            reachable = reaction.triggers - (LOSSES - undecided)
+            if reachable and reaction.response in {Response.RESTART_REPLICA, Response.RESTART_ROLE}:
+                return True
+            if reaction.exit_codes is None:
+                undecided -= reaction.triggers
+        return False

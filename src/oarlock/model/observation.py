@@ -1,0 +1,78 @@
+"""What a runtime sees of a job. Times are seconds since the epoch."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from oarlock.model.cause import Cause
+from oarlock.model.replica import Replica
+
+
+class Stage(Enum):
+    """Where a replica's deciding containers are, whatever its sidecars do."""
+
+    PENDING = auto()
+    RUNNING = auto()
+    SUCCEEDED = auto()
+    FAILED = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Obstacle:
+    """`detail` names no single replica, so that all who share it make one line."""
+
+    cause: Cause
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class Exit:
+    """How a replica ended. A pod that its node turned away has no code."""
+
+    code: int | None
+    at: float | None = None
+    reason: str = ""
+    log: str = ""
+    init_container: str | None = None
+    memory_limit: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    name: str
+    uid: str
+    replica: Replica
+    attempt: int = 0
+    stage: Stage = Stage.PENDING
+    created_at: float = 0.0
+    node: str | None = None
+    address: str | None = None
+    # Some container may still run, or start.
+    alive: bool = True
+    # Waits at its gate for a Release.
+    held: bool = False
+    # A Stop has reached it.
+    stopped: bool = False
+    # Set once it is being deleted: when its grace period ends.
+    gone_by: float | None = None
+    # Its deletion has no grace period left to cut.
+    forced: bool = False
+    # Why the cluster, and not the program, ended it.
+    disruption: str | None = None
+    # The end of its current run, or of its last while the kubelet holds it in back-off.
+    exit: Exit | None = None
+    container_restarts: int = 0
+    obstacle: Obstacle | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    pods: Sequence[Pod] = ()
+    # Read from the source just now, not from a cache that may lag.
+    live: bool = False
+    # While false, no pod is created.
+    admitted: bool = True
+    # What holds back the job as a whole.
+    obstacle: Obstacle | None = None
+    # Why the last pod of a role could not be created.
+    refusals: Mapping[str, Obstacle] = field(default_factory=dict)

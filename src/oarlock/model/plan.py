@@ -1,0 +1,65 @@
+"""What the lifecycle asks of a runtime."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from oarlock.model.observation import Pod
+from oarlock.model.replica import Replica
+from oarlock.model.state import State, Tally
+
+
+@dataclass(frozen=True, slots=True)
+class Create:
+    replica: Replica
+    attempt: int
+    # Its gate is open already, so no Release will follow.
+    released: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Release:
+    """Let a pod through its gate."""
+
+    pod: Pod
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    """End a pod's containers, but keep the pod and its logs."""
+
+    pod: Pod
+
+
+@dataclass(frozen=True, slots=True)
+class Delete:
+    pod: Pod
+    # Seconds between SIGTERM and SIGKILL; None is the pod's own, 0 is a force deletion.
+    grace: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class DeleteJob:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class LookAgain:
+    """Decide again on a live observation."""
+
+
+Action = Create | Release | Stop | Delete | DeleteJob | LookAgain
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """The actions follow from the state that was given, never from the new one.
+
+    So nothing is destroyed before its reason is stored, and a runtime may act and store in
+    either order. After a change of state it decides again.
+    """
+
+    rule: str
+    state: State
+    tally: Mapping[str, Tally]
+    actions: tuple[Action, ...] = ()
+    wake_at: float | None = None

@@ -1,0 +1,46 @@
+"""A replica's identity, and short spellings of many."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import NamedTuple
+
+
+class Replica(NamedTuple):
+    role: str
+    index: int  # type: ignore[assignment]  # shadows tuple.index, which nobody needs here
+
+    def __str__(self) -> str:
+        return f"{self.role}-{self.index}"
+
+    @classmethod
+    def parse(cls, text: str) -> "Replica":
+        role, _, index = text.rpartition("-")
+        return cls(role, int(index))
+
+
+def replicas_of(role: str, count: int) -> tuple[Replica, ...]:
+    return tuple(Replica(role, index) for index in range(count))
+
+
+def spans(replicas: Iterable[Replica]) -> list[str]:
+    """Fold neighbours together: `["master-0", "worker-0..999"]`."""
+    ordered = enumerate(sorted(replicas))
+    folded = []
+    for _, group in groupby(ordered, lambda item: (item[1].role, item[1].index - item[0])):
+        first, *rest = (replica for _, replica in group)
+        folded.append(f"{first}..{rest[-1].index}" if rest else str(first))
+    return folded
+
+
+def from_spans(folded: Iterable[str]) -> Iterator[Replica]:
+    for span in folded:
+        start, _, end = span.partition("..")
+        role, first = Replica.parse(start)
+        yield from (Replica(role, index) for index in range(first, int(end or first) + 1))
+
+
+def name_some(replicas: Iterable[Replica], most: int = 4) -> str:
+    """Name any number of replicas in a few words."""
+    folded = spans(replicas)
+    rest = sum(1 for _ in from_spans(folded[most:]))
+    return ", ".join(folded[:most]) + (f" and {rest} more" if rest else "")

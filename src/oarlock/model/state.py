@@ -1,0 +1,90 @@
+"""What is stored about a job. The lifecycle needs no other memory."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+
+from oarlock.model.cause import Cause
+from oarlock.model.replica import Replica
+
+
+class Phase(StrEnum):
+    CREATED = "Created"
+    RUNNING = "Running"
+    RESTARTING = "Restarting"
+    SUSPENDED = "Suspended"
+    SUCCEEDED = "Succeeded"
+    FAILED = "Failed"
+
+    @property
+    def final(self) -> bool:
+        return self in (Phase.SUCCEEDED, Phase.FAILED)
+
+
+@dataclass(frozen=True, slots=True)
+class Setback:
+    """The one thing that ended an attempt, with the evidence that outlives its pod."""
+
+    attempt: int
+    cause: Cause
+    message: str
+    at: float
+    began_at: float | None = None
+    replica: Replica | None = None
+    node: str | None = None
+    exit_code: int | None = None
+    reason: str = ""
+    log: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    phase: Phase = Phase.CREATED
+    cause: Cause = Cause.STARTING
+    message: str = ""
+    started_at: float | None = None
+    ended_at: float | None = None
+
+    attempt: int = 0
+    # The attempts of replicas that were replaced alone since the group last started.
+    replaced: Mapping[Replica, int] = field(default_factory=dict)
+    # Every restart, and those of them that count against the retry limit.
+    restarts: int = 0
+    retries: int = 0
+    # Restarts since an attempt last lived long; sets the back-off.
+    streak: int = 0
+    not_before: float | None = None
+    # The latest few, oldest first.
+    setbacks: tuple[Setback, ...] = ()
+
+    # About the current attempt. Pods can vanish, so what they proved is kept here.
+    launched_at: float | None = None
+    sizes: Mapping[str, int] = field(default_factory=dict)
+    launched: frozenset[Replica] = frozenset()
+    succeeded: frozenset[Replica] = frozenset()
+    failed: frozenset[Replica] = frozenset()
+    goal_reached_at: float | None = None
+
+    def attempt_of(self, replica: Replica) -> int:
+        return self.replaced.get(replica, self.attempt)
+
+    def only_progress_since(self, earlier: "State") -> bool:
+        """Whether storing this can wait, because the pods would tell it again."""
+        return earlier == replace(
+            self,
+            cause=earlier.cause,
+            message=earlier.message,
+            succeeded=earlier.succeeded,
+            goal_reached_at=earlier.goal_reached_at,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    """One role's replicas. `terminating` are pods on their way out that still hold resources."""
+
+    pending: int = 0
+    running: int = 0
+    terminating: int = 0
+    succeeded: int = 0
+    failed: int = 0
