@@ -6,6 +6,9 @@ from oarlock.kinds.schema.fields import Fields
 
 Schema = dict[str, Any]
 
+# A default that the API server does write into objects.
+CRD_DEFAULT = "x-default"
+
 _PRESERVE = "x-kubernetes-preserve-unknown-fields"
 
 
@@ -19,6 +22,8 @@ def _convert(source: Schema, definitions: dict[str, Schema]) -> Schema:
     schema = _flatten(source, definitions)
     schema.pop("title", None)
     schema.pop("default", None)
+    if CRD_DEFAULT in schema:
+        schema["default"] = schema.pop(CRD_DEFAULT)
     schema.pop("propertyNames", None)
     if "const" in schema:
         schema["enum"] = [schema.pop("const")]

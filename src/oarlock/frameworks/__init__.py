@@ -1,0 +1,1 @@
+"""What each training framework needs: who leads, who waits, and what each replica is told."""

@@ -1,0 +1,95 @@
+"""MPI: a launcher starts the ranks inside idle workers, through a stand-in for ssh."""
+
+import shlex
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from oarlock.frameworks.framework import Folder, Framework, RemoteShell, Team
+from oarlock.model.addresses import Addresses, Env
+from oarlock.model.job import Gate
+from oarlock.model.replica import Replica
+
+LAUNCHER = Replica("launcher", 0)
+FOLDER = "/etc/mpi"
+KUBECTL = "/opt/kube/kubectl"
+
+_TRANSPORT = {
+    # Open MPI 4
+    "OMPI_MCA_plm_rsh_agent": f"{FOLDER}/kubexec.sh",
+    "OMPI_MCA_orte_default_hostfile": f"{FOLDER}/hostfile",
+    # Open MPI 5 ignores those.
+    "PRTE_MCA_plm_ssh_agent": f"{FOLDER}/kubexec.sh",
+    "PRTE_MCA_prte_default_hostfile": f"{FOLDER}/hostfile",
+    # Only the launcher may exec, so it starts every daemon itself.
+    "OMPI_MCA_plm_rsh_no_tree_spawn": "1",
+    "PRTE_MCA_plm_ssh_no_tree_spawn": "1",
+    # Intel MPI
+    "I_MPI_HYDRA_BOOTSTRAP": "rsh",
+    "I_MPI_HYDRA_BOOTSTRAP_EXEC": f"{FOLDER}/kubexec.sh",
+}
+# One machine may have no other interface, and fewer cores than slots.
+_ON_LOOPBACK = {
+    "OMPI_MCA_btl_tcp_if_include": "127.0.0.0/8",
+    "OMPI_MCA_hwloc_base_binding_policy": "none",
+    "PRTE_MCA_hwloc_default_binding_policy": "none",
+}
+_WITHOUT_GPUS = {"NVIDIA_VISIBLE_DEVICES": "", "NVIDIA_DRIVER_CAPABILITIES": ""}
+
+
+@dataclass(frozen=True)
+class Mpi(Framework):
+    slots: int = 1
+    # A launcher with GPUs runs ranks too.
+    launcher_trains: bool = False
+    worker_container: str | None = None
+
+    def team(self) -> Team:
+        workers = self.members("worker")
+        return Team(
+            LAUNCHER,
+            goal=[LAUNCHER],
+            servers=("worker",),
+            gates={"launcher": Gate(workers)} if workers else {},
+            named=(),
+            # Elastic Horovod follows discover_hosts.sh, and a fixed mpirun ignores newcomers.
+            resizable=True,
+            remote_shell=RemoteShell("launcher", "worker"),
+        )
+
+    def env(self, replica: Replica, addresses: Addresses) -> Env:
+        if replica != LAUNCHER:
+            return {}
+        if addresses.loopback:
+            return _TRANSPORT | _ON_LOOPBACK
+        return _TRANSPORT if self.launcher_trains else _TRANSPORT | _WITHOUT_GPUS
+
+    def idle_command(self, role: str) -> list[str] | None:
+        return ["sleep", "365d"] if role == "worker" else None
+
+    def folder(self, addresses: Addresses, running: Collection[Replica]) -> Folder:
+        workers = self.members("worker")
+        live = sorted((each for each in workers if each in running), key=addresses.host)
+        hostfile = (f"{host} slots={n}\n" for host, n in self._slots(workers, addresses).items())
+        discovered = (
+            f"echo {shlex.quote(f'{host}:{n}')}\n"
+            for host, n in self._slots(live, addresses).items()
+        )
+        container = ["--container", self.worker_container] if self.worker_container else []
+        files = {
+            "hostfile": "".join(hostfile),
+            "discover_hosts.sh": "#!/bin/sh\n" + "".join(discovered),
+            "kubexec.sh": (
+                "#!/bin/sh\npod=$1\nshift\n"
+                f'exec {shlex.join([KUBECTL, "exec", *container])} "$pod" -- /bin/sh -c "$*"\n'
+            ),
+        }
+        return Folder("mpi-job-config", FOLDER, files)
+
+    def _slots(self, workers: Iterable[Replica], addresses: Addresses) -> Counter[str]:
+        """Replicas that share a host pool their slots, and mpirun then forks the ranks itself."""
+        trains = self.launcher_trains or "worker" not in self.sizes
+        slots: Counter[str] = Counter()
+        for replica in (*([LAUNCHER] if trains else []), *workers):
+            slots[addresses.host(replica)] += self.slots
+        return slots

@@ -1,0 +1,132 @@
+"""What each API answers: a Kind reads manifests and status, a Workload describes one job."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+from oarlock.kinds.cluster.site import Gang, Site
+from oarlock.kinds.schema.fields import Fields
+from oarlock.kinds.settings import Settings
+from oarlock.model.addresses import Addresses
+from oarlock.model.job import Job, Json
+from oarlock.model.plan import Plan
+from oarlock.model.problem import Problem
+from oarlock.model.replica import Replica
+from oarlock.model.state import State
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Kind(ABC):
+    group: ClassVar[str]
+    version: ClassVar[str]
+    # The label that holds the job's name, on its pods and on all else that it owns.
+    job_label: ClassVar[str]
+    # Another controller may serve it, so the operator does only when asked.
+    opt_in: ClassVar[bool] = False
+
+    # As a manifest writes it, and as people say it.
+    name: str
+    title: str
+    # The `framework` label of its metrics.
+    framework: str
+    spec: type[Fields]
+    # The kinds of object that its jobs may own, besides pods and PodGroups.
+    owns: tuple[str, ...] = ("Service",)
+    short_names: tuple[str, ...] = ()
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}"
+
+    @property
+    def plural(self) -> str:
+        return f"{self.name.lower()}s"
+
+    @abstractmethod
+    def load(self, manifest: Json, defaults: Settings | None = None) -> "Workload":
+        """Raises InvalidJob, with every problem."""
+
+    @abstractmethod
+    def salvage(self, manifest: Json, why: str) -> Job:
+        """What still holds of a stored job that cannot be loaded, such as its time to live."""
+
+    def manager(self, manifest: Json) -> str | None:
+        """The other controller that this job is left to, if any."""
+        return None
+
+    @abstractmethod
+    def suspension(self, suspend: bool) -> Json:
+        """The merge patch that suspends or resumes a job."""
+
+    @abstractmethod
+    def replica_of(self, pod: Json) -> Replica | None: ...
+
+    @abstractmethod
+    def deciding_containers(self, pod_spec: Json) -> tuple[str, ...]: ...
+
+    @abstractmethod
+    def inherit_state(self, manifest: Json) -> State | None:
+        """The state in a status that upstream's controller wrote."""
+
+    @abstractmethod
+    def status(self, manifest: Json, job: Job, plan: Plan, now: float) -> Json:
+        """The status that follows the manifest's. It is equal to that when nothing changed."""
+
+    @abstractmethod
+    def event_reason(self, word: str) -> str: ...
+
+    @abstractmethod
+    def crd_version(self) -> Json:
+        """The `subresources` and `additionalPrinterColumns` of its CRD, and its `status` schema."""
+
+    def outlives(self, object_kind: str, state: State) -> bool:
+        """Whether an owned object of that kind stays while the job is suspended or over."""
+        return object_kind != "PodGroup"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workload(ABC):
+    kind: Kind
+    job: Job
+    settings: Settings
+    warnings: tuple[Problem, ...]
+
+    def pod_name(self, replica: Replica) -> str:
+        return f"{self.job.name}-{replica}"
+
+    @abstractmethod
+    def pod(self, replica: Replica, attempt: int, addresses: Addresses) -> Json:
+        """The pod as both runtimes need it. It shares nothing that may be changed later."""
+
+    @abstractmethod
+    def config_maps(self, addresses: Addresses, running: Collection[Replica]) -> Iterator[Json]:
+        """The ConfigMaps that its pods mount."""
+
+    @property
+    def local_caveats(self) -> tuple[str, ...]:
+        """What cannot be honoured without a cluster, beyond fields of the pod."""
+        return ()
+
+    @property
+    def claims(self) -> Mapping[str, Json | None]:
+        """The claims that must exist before its pods, with the spec of those that it makes."""
+        return {}
+
+    @abstractmethod
+    def addresses(self, site: Site) -> Addresses: ...
+
+    @abstractmethod
+    def cluster_objects(self, site: Site) -> Iterator[Json]:
+        """Services and the like. Owners and the job label are added later."""
+
+    @abstractmethod
+    def fit_to_cluster(self, pod: Json, replica: Replica, site: Site) -> None:
+        """Add what only a cluster needs, its gate included."""
+
+    @abstractmethod
+    def gang(self, site: Site) -> Gang | None: ...
+
+    def remark(self, site: Site) -> str | None:
+        """What the user should know about how this cluster runs the job."""
+        return None

@@ -1,0 +1,1 @@
+"""The kubeflow.org/v1 kinds."""

@@ -1,0 +1,117 @@
+"""PyTorchJob's own fields, and how they become a static or an elastic PyTorch."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from oarlock.frameworks.framework import Framework
+from oarlock.frameworks.pytorch import ElasticPyTorch, PyTorch
+from oarlock.kinds.kubeflow.spec import JobSpec, Positive, ReplicaSpec, Scaling
+from oarlock.kinds.pods import gpus
+from oarlock.kinds.schema.fields import Fields, Int32
+from oarlock.model.job import Json
+from oarlock.model.problem import Problem
+from oarlock.model.quantity import parse_quantity
+
+
+class RdzvOption(Fields):
+    key: str
+    value: str = ""
+
+
+class ElasticPolicy(Scaling):
+    rdzv_backend: Literal["c10d", "etcd", "etcd-v2"] = "c10d"
+    rdzv_host: str | None = None
+    rdzv_port: Annotated[Int32, Field(ge=1, le=65535)] | None = None
+    rdzv_id: str | None = None
+    rdzv_conf: list[RdzvOption] = Field(default_factory=list)
+    standalone: bool = False
+    n_proc_per_node: Positive | None = None
+
+    def bounds(self, default: int) -> tuple[int, int]:
+        fewest = self.min_replicas or self.max_replicas or default
+        return fewest, self.max_replicas or fewest
+
+
+class PyTorchSpec(JobSpec):
+    replica_specs: dict[str, ReplicaSpec] = Field(alias="pytorchReplicaSpecs")
+    nproc_per_node: str | None = None
+    elastic_policy: ElasticPolicy | None = None
+
+    roles = needs_one_of = ("Master", "Worker")
+    single = ("Master",)
+
+    def framework(
+        self, name: str, sizes: Mapping[str, int], templates: Mapping[str, Json]
+    ) -> Framework:
+        elastic, written = self.elastic_policy, self.nproc_per_node or ""
+        asked = written or str((elastic and elastic.n_proc_per_node) or "auto")
+        processes = {role: _processes(asked, template) for role, template in templates.items()}
+        counted = int(written) if written.isdecimal() else 1
+        if elastic is None:
+            return PyTorch(sizes, processes, counted)
+        fewest, most = elastic.bounds(sum(sizes.values()))
+        worker = templates["worker"]["spec"]
+        return ElasticPyTorch(
+            sizes,
+            processes,
+            counted,
+            fewest=fewest,
+            most=most,
+            backend=elastic.rdzv_backend,
+            external_host=None if elastic.rdzv_host == f"{name}-worker-0" else elastic.rdzv_host,
+            port=elastic.rdzv_port,
+            run_id=elastic.rdzv_id,
+            options={each.key: each.value for each in elastic.rdzv_conf},
+            max_restarts=elastic.max_restarts,
+            standalone=elastic.standalone,
+            renamed_hosts=bool(worker.get("hostNetwork") or worker.get("hostname")),
+        )
+
+    def check(self, sizes: Mapping[str, int]) -> Iterator[Problem]:
+        processes, elastic = self.nproc_per_node, self.elastic_policy
+        if processes is not None and not re.fullmatch(
+            r"auto|cpu|gpu|xpu|[1-9][0-9]{0,5}", processes
+        ):
+            words = 'must be "auto", "cpu", "gpu" or a number from 1, in quotes'
+            yield Problem(("spec", "nprocPerNode"), words)
+        if elastic is None:
+            return
+        path = ("spec", "elasticPolicy")
+        if "worker" not in sizes:
+            yield Problem(path, "needs a Worker with at least one replica")
+        fewest, most = elastic.bounds(sum(sizes.values()))
+        if fewest > most:
+            yield Problem((*path, "minReplicas"), f"is above maxReplicas: make it {most} or less")
+        if elastic.n_proc_per_node:
+            words = "is deprecated: write spec.nprocPerNode alone"
+            yield Problem((*path, "nProcPerNode"), words, warning=processes is None)
+        if sum(sizes.values()) < fewest:
+            words = "is above the number of replicas, so training waits until the job is scaled up"
+            yield Problem((*path, "minReplicas"), words, warning=True)
+
+    def most_workers(self) -> int:
+        return self.elastic_policy.bounds(0)[1] if self.elastic_policy else 0
+
+    def autoscaling(self, sizes: Mapping[str, int]) -> Json | None:
+        if not (self.elastic_policy and self.elastic_policy.metrics):
+            return None
+        fewest, most = self.elastic_policy.bounds(sizes["worker"])
+        return {"minReplicas": fewest, "maxReplicas": most, "metrics": self.elastic_policy.metrics}
+
+
+def _processes(asked: str, template: Json) -> str:
+    """torchrun counts the host's cores, not the pod's, so a CPU pod is given a number."""
+    container = next(each for each in template["spec"]["containers"] if each["name"] == "pytorch")
+    if asked not in ("auto", "cpu") or (asked == "auto" and _may_see_accelerators(container)):
+        return asked
+    resources = container.get("resources", {})
+    cores = resources.get("limits", {}).get("cpu") or resources.get("requests", {}).get("cpu", 1)
+    return str(max(1, math.floor(parse_quantity(cores))))
+
+
+def _may_see_accelerators(container: Json) -> bool:
+    return bool(gpus(container) or container.get("resources", {}).get("claims"))

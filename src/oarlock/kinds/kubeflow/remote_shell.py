@@ -1,0 +1,65 @@
+"""How a launcher reaches its workers: `kubectl exec`, with the right to exec in those alone."""
+
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from oarlock.frameworks.framework import RemoteShell
+from oarlock.frameworks.mpi import KUBECTL
+from oarlock.kinds.cluster.gate import helper_container
+from oarlock.kinds.cluster.site import Site
+from oarlock.kinds.kind import Workload
+from oarlock.kinds.pods import mount, new_object
+from oarlock.model.job import Job, Json
+
+_RBAC = "rbac.authorization.k8s.io"
+
+
+def rights(workload: Workload, shell: RemoteShell) -> Iterator[Json]:
+    job = workload.job
+    name, account = f"{job.name}-{shell.caller}", _account(job, shell)
+    rules = [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get", "list", "watch"]}]
+    # With no names, the rule would allow exec into every pod of the namespace.
+    if shell.target in job.roles:
+        names = [workload.pod_name(each) for each in job.roles[shell.target].members]
+        # kubectl asks for `get` when it upgrades to a WebSocket, and `create` otherwise.
+        verbs = ["create", "get"]
+        rules.append(
+            {"apiGroups": [""], "resources": ["pods/exec"], "verbs": verbs, "resourceNames": names}
+        )
+    binding = {
+        "roleRef": {"apiGroup": _RBAC, "kind": "Role", "name": name},
+        "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": job.namespace}],
+    }
+    for each in (
+        new_object("v1", "ServiceAccount", account),
+        new_object(f"{_RBAC}/v1", "Role", name, rules=rules),
+        new_object(f"{_RBAC}/v1", "RoleBinding", name, **binding),
+    ):
+        each["metadata"]["labels"] = {"app": job.name}
+        yield each
+
+
+def equip(spec: Json, caller: Json, job: Job, shell: RemoteShell, site: Site) -> None:
+    spec["serviceAccountName"] = _account(job, shell)
+    script = f'cp "$$(command -v kubectl)" {KUBECTL}'
+    delivery = helper_container(spec, caller, "kubectl-delivery", site.kubectl_image, script)
+    folder = str(PurePosixPath(KUBECTL).parent)
+    mount(spec, {"name": "mpi-job-kubectl", "emptyDir": {}}, [delivery, caller], folder)
+    spec.setdefault("initContainers", []).append(delivery)
+
+
+def stand_in_for_targets(caller: Json, job: Job, shell: RemoteShell) -> None:
+    """On one machine the caller starts the commands itself, so it needs the targets' env."""
+    if shell.target not in job.roles:
+        return
+    target = job.roles[shell.target].template["spec"]["containers"][0]
+    taken = {entry["name"] for entry in caller["env"]}
+    caller["env"] += [dict(each) for each in target.get("env", ()) if each["name"] not in taken]
+    if "envFrom" in target:
+        caller["envFrom"] = [*target["envFrom"], *caller.get("envFrom", ())]
+
+
+def _account(job: Job, shell: RemoteShell) -> str:
+    spec = job.roles[shell.caller].template["spec"]
+    written = spec.get("serviceAccountName") or spec.get("serviceAccount")
+    return str(written or f"{job.name}-{shell.caller}")

@@ -1,0 +1,104 @@
+"""The fields that all kubeflow.org/v1 kinds share. They validate manifests, and become CRDs."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import ConfigDict, Field
+
+from oarlock.frameworks.framework import Framework
+from oarlock.kinds.schema.fields import Fields, Int32, Quantity
+from oarlock.kinds.schema.openapi import CRD_DEFAULT
+from oarlock.model.job import Json
+from oarlock.model.problem import Problem
+
+OUR_MANAGER = "kubeflow.org/training-operator"
+
+Count = Annotated[Int32, Field(ge=0)]
+Positive = Annotated[Int32, Field(ge=1)]
+CleanPodPolicy = Literal["None", "Running", "All"]
+RestartPolicy = Literal["Always", "OnFailure", "Never", "ExitCode"]
+
+
+def _immutable(field: str, rule: str) -> ConfigDict:
+    validation: Json = {"rule": rule.format(field), "message": f"{field} cannot be changed"}
+    return ConfigDict(json_schema_extra={"x-kubernetes-validations": [validation]})
+
+
+class ReplicaSpec(Fields):
+    replicas: Count | None = None
+    restart_policy: RestartPolicy | None = None
+    template: dict[str, Any] | None = None
+
+
+class SchedulingPolicy(Fields):
+    model_config = _immutable(
+        "queue", "!has(oldSelf.{0}) || !has(self.{0}) || self.{0} == oldSelf.{0}"
+    )
+
+    min_available: Count | None = None
+    queue: Annotated[str, Field(max_length=253)] | None = None
+    min_resources: dict[str, Quantity] | None = None
+    priority_class: str | None = None
+    schedule_timeout_seconds: Count | None = None
+
+
+class RunPolicy(Fields):
+    model_config = _immutable(
+        "managedBy",
+        "has(self.{0}) ? has(oldSelf.{0}) && self.{0} == oldSelf.{0} : !has(oldSelf.{0})",
+    )
+
+    clean_pod_policy: CleanPodPolicy | None = None
+    ttl_seconds_after_finished: Count | None = None
+    active_deadline_seconds: Annotated[int, Field(ge=0, lt=2**63)] | None = None
+    backoff_limit: Count | None = None
+    suspend: bool = False
+    managed_by: Literal["kubeflow.org/training-operator", "kueue.x-k8s.io/multikueue"] | None = None
+    scheduling_policy: SchedulingPolicy | None = None
+
+
+class Scaling(Fields):
+    min_replicas: Positive | None = None
+    max_replicas: Positive | None = None
+    max_restarts: Count | None = None
+    metrics: list[dict[str, Any]] = Field(default_factory=list)
+
+
+class JobSpec(Fields):
+    """Each kind names its own `replica_specs`, and knows its framework."""
+
+    # The SDK cannot load a job without runPolicy, so the CRD fills it in.
+    run_policy: RunPolicy = Field(default_factory=RunPolicy, json_schema_extra={CRD_DEFAULT: {}})
+    replica_specs: dict[str, ReplicaSpec]
+
+    # The roles, in the spelling and the order of status.
+    roles: ClassVar[tuple[str, ...]]
+    # Those that may have one replica at most, and those of which a job needs one.
+    single: ClassVar[tuple[str, ...]] = ()
+    needs_one_of: ClassVar[tuple[str, ...]]
+
+    @abstractmethod
+    def framework(
+        self, name: str, sizes: Mapping[str, int], templates: Mapping[str, Json]
+    ) -> Framework:
+        """Both mappings are keyed by lower-case role, and hold only roles that have replicas."""
+
+    def check(self, sizes: Mapping[str, int]) -> Iterator[Problem]:
+        """The problems that only this kind can have."""
+        return iter(())
+
+    def default_replicas(self, role: str) -> int:
+        return 1
+
+    def most_workers(self) -> int:
+        """How far an autoscaler may take the job."""
+        return 0
+
+    def autoscaling(self, sizes: Mapping[str, int]) -> Json | None:
+        """The bounds and metrics of its HorizontalPodAutoscaler."""
+        return None
+
+    @property
+    def clean_policy(self) -> CleanPodPolicy | None:
+        return self.run_policy.clean_pod_policy

@@ -1,0 +1,128 @@
+"""The lifecycle's state in upstream's status shape, and back."""
+
+from typing import TYPE_CHECKING
+
+from oarlock.kinds import record
+from oarlock.kinds.kubeflow.labels import role_labels
+from oarlock.model.cause import Cause
+from oarlock.model.job import Job, Json
+from oarlock.model.plan import Plan
+from oarlock.model.state import Phase, State, Tally
+from oarlock.model.text import format_time, parse_time
+
+if TYPE_CHECKING:
+    from oarlock.kinds.kubeflow.kind import KubeflowKind
+
+
+def project(kind: "KubeflowKind", before: Json, job: Job, plan: Plan, now: float) -> Json:
+    state = plan.state
+    ended = inherit_state(before)
+    if ended and ended.phase.final:
+        return before
+    status: Json = {
+        "conditions": _conditions(kind.name, job.name, before.get("conditions") or [], state, now),
+        "replicaStatuses": {},
+        record.KEY: record.encode(state),
+    }
+    for name in kind.spec.roles:
+        role = name.lower()
+        if role in plan.tally:
+            counts = _counts(plan.tally[role], job.sizes.get(role, 0), state.phase)
+            if kind.scales:
+                labels = role_labels(kind.name, job.name, role)
+                counts["selector"] = ",".join(f"{key}={value}" for key, value in labels.items())
+            status["replicaStatuses"][name] = counts
+    for key, moment in (("startTime", state.started_at), ("completionTime", state.ended_at)):
+        if moment is not None:
+            status[key] = format_time(moment)
+    return status
+
+
+def inherit_state(status: Json) -> State | None:
+    conditions = status.get("conditions")
+    if not conditions:
+        return None
+    started_at = parse_time(status.get("startTime"))
+    true = {each["type"]: each for each in conditions if each["status"] == "True"}
+    if final := next((name for name in true if name in (Phase.SUCCEEDED, Phase.FAILED)), None):
+        return State(
+            Phase(final),
+            Cause.COMPLETED if final == Phase.SUCCEEDED else Cause.CRASHED,
+            true[final].get("message", ""),
+            started_at,
+            parse_time(status.get("completionTime") or true[final].get("lastTransitionTime")),
+        )
+    message = conditions[-1].get("message", "")
+    if Phase.SUSPENDED in true:
+        return State(Phase.SUSPENDED, Cause.SUSPENDED, message, started_at)
+    # Upstream's Running means that one pod runs. The pods will show whether all do.
+    return State(message=message, started_at=started_at)
+
+
+def _counts(tally: Tally, size: int, phase: Phase) -> Json:
+    counts = {"active": tally.running, "succeeded": tally.succeeded, "failed": tally.failed}
+    if phase is Phase.SUSPENDED:
+        # Kueue gives the job's quota away as soon as this is zero.
+        counts["active"] += tally.pending + tally.terminating
+    elif phase.final:
+        counts["active"] = 0
+    if phase is Phase.SUCCEEDED:
+        # Workflows wait for this count to reach the number of replicas.
+        counts["succeeded"] = size - tally.failed
+    return {key: count for key, count in counts.items() if count}
+
+
+def _conditions(kind: str, name: str, before: list[Json], state: State, now: float) -> list[Json]:
+    """One entry per type, of which the last is the job's phase: kubectl shows that one."""
+    old = {each["type"]: each for each in before}
+    phase, stamp = state.phase, format_time(now)
+
+    def entry(type_: str, true: bool, reason: str, message: str) -> Json:
+        wanted = {
+            "type": str(type_),
+            "status": str(true),
+            "reason": kind + reason,
+            "message": message,
+        }
+        last = old.get(type_, {})
+        if wanted.items() <= last.items():
+            return last
+        since = last.get("lastTransitionTime") if last.get("status") == str(true) else None
+        return wanted | {"lastUpdateTime": stamp, "lastTransitionTime": since or stamp}
+
+    entries = [entry(Phase.CREATED, True, "Created", f"{kind} {name} is created.")]
+    if Phase.SUSPENDED in old:
+        entries.append(entry(Phase.SUSPENDED, False, "Resumed", f"{kind} {name} is resumed."))
+    if Phase.RUNNING in old and phase is not Phase.RESTARTING:
+        reason = "Running" if phase.final else "Suspended" if Phase.SUSPENDED in old else "Created"
+        entries.append(entry(Phase.RUNNING, False, reason, f"{kind} {name} is not running."))
+    others = [each for each in entries if each["type"] != phase]
+    foreign = [each for each in before if each["type"] not in tuple(Phase)]
+    return [*foreign, *others, entry(phase, True, phase, state.message)]
+
+
+def schema() -> Json:
+    text, time = {"type": "string"}, {"type": "string", "format": "date-time"}
+    count = {"type": "integer", "format": "int32"}
+    condition = {
+        "type": "object",
+        "required": ["type", "status"],
+        "properties": dict.fromkeys(("type", "status", "reason", "message"), text)
+        | dict.fromkeys(("lastUpdateTime", "lastTransitionTime"), time),
+    }
+    role = {
+        "type": "object",
+        "properties": {
+            **dict.fromkeys(("active", "succeeded", "failed"), count),
+            "selector": text,
+            "labelSelector": {"type": "object", "x-kubernetes-preserve-unknown-fields": True},
+        },
+    }
+    return {
+        "type": "object",
+        "properties": {
+            "conditions": {"type": "array", "items": condition},
+            "replicaStatuses": {"type": "object", "additionalProperties": role},
+            **dict.fromkeys(("startTime", "completionTime", "lastReconcileTime"), time),
+        },
+    }

@@ -1,0 +1,78 @@
+"""The part of a manifest that every kind shares, and the limits on names and sizes."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import Field
+
+from oarlock.kinds.schema.fields import Fields
+from oarlock.model.problem import FieldPath, Problem
+
+MOST_REPLICAS = 50_000
+LONGEST_NAME = 63
+
+DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
+_SUBDOMAIN = re.compile(rf"{DNS_LABEL.pattern}(\.{DNS_LABEL.pattern})*")
+_SERVICE_NAME = re.compile(r"[a-z]([-a-z0-9]*[a-z0-9])?")
+
+
+class Metadata(Fields):
+    name: str = ""
+    generate_name: str = ""
+    namespace: str = ""
+    labels: dict[str, str] = Field(default_factory=dict)
+    annotations: dict[str, str] = Field(default_factory=dict)
+    finalizers: list[str] = Field(default_factory=list)
+    owner_references: list[Any] = Field(default_factory=list)
+    # Written by the API server, and present in what `kubectl get` prints.
+    uid: str = ""
+    resource_version: Any = None
+    generation: Any = None
+    creation_timestamp: Any = None
+    deletion_timestamp: Any = None
+    deletion_grace_period_seconds: Any = None
+    managed_fields: Any = None
+    self_link: Any = None
+
+    @property
+    def likely_name(self) -> str:
+        """The name, or one as long as that which the API server will generate."""
+        return self.name or (self.generate_name and f"{self.generate_name}xxxxx")
+
+
+class Envelope(Fields):
+    api_version: str
+    kind: str
+    metadata: Metadata = Field(default_factory=Metadata)
+    spec: Any = None
+    status: Any = None
+
+
+def check_name(metadata: Metadata, longest_suffix: str, *, in_dns: bool) -> Iterator[Problem]:
+    """`longest_suffix` is what the job's longest derived name adds to it."""
+    name, namespace = metadata.likely_name, metadata.namespace
+    path = ("metadata", "generateName" if name and not metadata.name else "name")
+    if namespace and not (len(namespace) <= LONGEST_NAME and DNS_LABEL.fullmatch(namespace)):
+        yield Problem(("metadata", "namespace"), "may hold only lower-case letters, digits and -")
+    if not name:
+        yield Problem(path, "is required: give the job a name, or a generateName")
+        return
+    if not (_SERVICE_NAME if in_dns else _SUBDOMAIN).fullmatch(name):
+        start = "a letter, since it becomes a host name" if in_dns else "a letter or digit"
+        yield Problem(
+            path, f"may hold only lower-case letters, digits and -; start it with {start}"
+        )
+    room = LONGEST_NAME - len(longest_suffix)
+    if len(name) > room:
+        what = f'"...{longest_suffix}"' if longest_suffix else "it"
+        yield Problem(
+            path,
+            f"has {len(name)} characters, so {what} would pass the limit of {LONGEST_NAME}"
+            f" characters: shorten it to {room} or fewer",
+        )
+
+
+def check_size(total: int, path: FieldPath) -> Iterator[Problem]:
+    if total > MOST_REPLICAS:
+        yield Problem(path, f"has {total} replicas: a job may have at most {MOST_REPLICAS}")

@@ -1,0 +1,35 @@
+"""Every kind that Oarlock runs."""
+
+from oarlock.kinds import record
+from oarlock.kinds.kind import Kind
+from oarlock.kinds.kubeflow.table import KUBEFLOW_KINDS
+from oarlock.kinds.volcano.kind import VOLCANO_JOB
+from oarlock.model.job import Json
+from oarlock.model.state import State
+
+KINDS: tuple[Kind, ...] = (*KUBEFLOW_KINDS, VOLCANO_JOB)
+
+
+def kind_of(manifest: Json) -> Kind | None:
+    """Also takes an owner reference."""
+    wanted = manifest.get("apiVersion"), manifest.get("kind")
+    return next((kind for kind in KINDS if (kind.api_version, kind.name) == wanted), None)
+
+
+def kind_named(word: str) -> Kind | None:
+    """By any name that kubectl would take, or by its title."""
+    for kind in KINDS:
+        names = (kind.name.lower(), kind.plural, *kind.short_names)
+        if word.lower() in (
+            *names,
+            *(f"{name}.{kind.group}" for name in names),
+            kind.title.lower(),
+        ):
+            return kind
+    return None
+
+
+def state_of(kind: Kind, manifest: Json) -> State | None:
+    """None until some controller has written a status. Raises UnreadableRecord."""
+    stored = (manifest.get("status") or {}).get(record.KEY)
+    return record.decode(stored) if stored else kind.inherit_state(manifest)

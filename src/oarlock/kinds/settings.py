@@ -1,0 +1,75 @@
+"""Our own settings. They are annotations, so that a manifest stays valid for upstream."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from oarlock.kinds.schema.fields import suggest
+from oarlock.model.problem import Problem
+from oarlock.model.text import parse_duration
+
+PREFIX = "oarlock/"
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """Each is named after its annotation. The operator's flags change these defaults."""
+
+    restart_scope: str = "auto"
+    finish_grace: float = 120.0
+    peer_services: bool = False
+    force_delete_after: float | None = None
+    wait_image: str = "alpine:3.10"
+    suspend: bool = False
+
+
+def _one_of(*choices: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text not in choices:
+            raise ValueError("must be " + " or ".join(f'"{choice}"' for choice in choices))
+        return text
+
+    return parse
+
+
+def _switch(text: str) -> bool:
+    return _one_of("true", "false")(text) == "true"
+
+
+def _image(text: str) -> str:
+    if len(text.split()) != 1:
+        raise ValueError("must name an image that has sh, such as busybox")
+    return text
+
+
+PARSERS: Mapping[str, Callable[[str], Any]] = {
+    "restart-scope": _one_of("auto", "group", "replica"),
+    "finish-grace": parse_duration,
+    "peer-services": _switch,
+    "force-delete-after": lambda text: None if text == "never" else parse_duration(text),
+    "wait-image": _image,
+    "suspend": _switch,
+}
+
+
+def read_settings(
+    annotations: Mapping[str, str], defaults: Settings, unused: Mapping[str, str]
+) -> tuple[Settings, list[Problem]]:
+    """`unused` holds the settings that mean nothing to this kind, and what to do instead."""
+    changes, problems = {}, []
+    for key, text in annotations.items():
+        if not key.startswith(PREFIX):
+            continue
+        name, path = key.removeprefix(PREFIX), ("metadata", "annotations", key)
+        if name in unused:
+            problems.append(Problem(path, f"does not apply to this kind: {unused[name]}"))
+        elif name not in PARSERS:
+            nearest = suggest(name, PARSERS)
+            hint = f"did you mean {PREFIX}{nearest}?" if nearest else f"known: {', '.join(PARSERS)}"
+            problems.append(Problem(path, f"unknown setting: {hint}"))
+        else:
+            try:
+                changes[name.replace("-", "_")] = PARSERS[name](text)
+            except ValueError as error:
+                problems.append(Problem(path, str(error)))
+    return replace(defaults, **changes), problems

@@ -1,0 +1,1 @@
+"""The batch.volcano.sh/v1alpha1 Job."""

@@ -1,0 +1,78 @@
+"""The Volcano Job kind."""
+
+from dataclasses import dataclass
+
+from oarlock.kinds.kind import Kind, Workload
+from oarlock.kinds.settings import PREFIX, Settings
+from oarlock.kinds.volcano import status
+from oarlock.kinds.volcano.load import load_job, salvage_job
+from oarlock.kinds.volcano.plugins import JOB_NAME
+from oarlock.kinds.volcano.spec import VolcanoSpec
+from oarlock.kinds.volcano.workload import TASK_NAME
+from oarlock.model.job import Job, Json
+from oarlock.model.plan import Plan
+from oarlock.model.replica import Replica
+from oarlock.model.state import State
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class VolcanoKind(Kind):
+    group = "batch.volcano.sh"
+    version = "v1alpha1"
+    job_label = JOB_NAME
+    opt_in = True
+
+    def load(self, manifest: Json, defaults: Settings | None = None) -> Workload:
+        return load_job(self, manifest, defaults or Settings())
+
+    def salvage(self, manifest: Json, why: str) -> Job:
+        return salvage_job(manifest, why)
+
+    def suspension(self, suspend: bool) -> Json:
+        return {"metadata": {"annotations": {f"{PREFIX}suspend": "true" if suspend else None}}}
+
+    def replica_of(self, pod: Json) -> Replica | None:
+        # Older Volcano releases have no index label, but the name always ends in it.
+        metadata = pod["metadata"]
+        task = (metadata.get("annotations") or {}).get(TASK_NAME)
+        index = metadata["name"].rpartition("-")[2]
+        return Replica(task, int(index)) if task and index.isdecimal() else None
+
+    def deciding_containers(self, pod_spec: Json) -> tuple[str, ...]:
+        return tuple(container["name"] for container in pod_spec["containers"])
+
+    def inherit_state(self, manifest: Json) -> State | None:
+        return status.inherit_state(manifest)
+
+    def status(self, manifest: Json, job: Job, plan: Plan, now: float) -> Json:
+        return status.project(manifest, job, plan, now)
+
+    def event_reason(self, word: str) -> str:
+        return f"Job{word}"
+
+    def outlives(self, object_kind: str, state: State) -> bool:
+        return object_kind == "PersistentVolumeClaim"
+
+    def crd_version(self) -> Json:
+        columns = [
+            {"name": "STATUS", "type": "string", "jsonPath": ".status.state.phase"},
+            {"name": "minAvailable", "type": "integer", "jsonPath": ".status.minAvailable"},
+            {"name": "RUNNINGS", "type": "integer", "jsonPath": ".status.running"},
+            {"name": "AGE", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
+            {"name": "QUEUE", "type": "string", "jsonPath": ".spec.queue", "priority": 1},
+        ]
+        return {
+            "subresources": {"status": {}},
+            "additionalPrinterColumns": columns,
+            "status": status.schema(),
+        }
+
+
+VOLCANO_JOB = VolcanoKind(
+    name="Job",
+    title="VolcanoJob",
+    framework="volcano",
+    spec=VolcanoSpec,
+    owns=("Service", "ConfigMap", "Secret", "NetworkPolicy", "PersistentVolumeClaim"),
+    short_names=("vcjob", "vj"),
+)

@@ -1,0 +1,99 @@
+"""Volcano's `policies`, as the lifecycle's reactions."""
+
+from collections.abc import Iterator, Sequence
+
+from oarlock.kinds.schema.fields import suggest
+from oarlock.kinds.volcano.spec import Policy, Task
+from oarlock.model.job import LOSSES, Reaction, Response, Trigger
+from oarlock.model.problem import FieldPath, Problem
+from oarlock.model.text import parse_duration
+
+_FAILED = frozenset({Trigger.FAILED, Trigger.EVICTED})
+_EVENTS: dict[str, frozenset[Trigger]] = {
+    "PodFailed": _FAILED,
+    # Volcano means a deletion. An eviction by the kubelet leaves a failed pod.
+    "PodEvicted": frozenset({Trigger.DELETED}),
+    "PodPending": frozenset({Trigger.PENDING}),
+    "TaskCompleted": frozenset({Trigger.ROLE_COMPLETED}),
+    "TaskFailed": frozenset({Trigger.CRASH_LOOP}),
+    "*": LOSSES | {Trigger.ROLE_COMPLETED, Trigger.CRASH_LOOP},
+    # Volcano accepts it, and never raises it.
+    "JobUpdated": frozenset(),
+}
+_ACTIONS = {
+    "RestartJob": Response.RESTART_GROUP,
+    "RestartTask": Response.RESTART_ROLE,
+    "RestartPod": Response.RESTART_REPLICA,
+    "AbortJob": Response.ABORT,
+    "TerminateJob": Response.TERMINATE,
+    "CompleteJob": Response.COMPLETE,
+}
+
+
+def reactions(role: str, task: Task, job_policies: Sequence[Policy]) -> Iterator[Reaction]:
+    """The task's policies, then the job's, then what Volcano does when none matches."""
+    answered: frozenset[Trigger] = frozenset()
+    for policy in (*task.policies, *job_policies):
+        events = _events(policy)
+        triggers = frozenset[Trigger]().union(*(_EVENTS[event] for event in events))
+        if task.max_retry < 0:
+            triggers -= {Trigger.CRASH_LOOP}
+        if not policy.timeout:
+            triggers -= {Trigger.PENDING}
+        code = policy.exit_code
+        on = f"exit code {code}" if code else " or ".join(events)
+        yield Reaction(
+            role,
+            frozenset({Trigger.FAILED}) if code else triggers - answered,
+            _ACTIONS[policy.action],
+            source=f"the policy for {on} is {policy.action}",
+            exit_codes=(code,) if code else None,
+            restarts=task.max_retry or 3,
+            delay=parse_duration(policy.timeout or "0"),
+        )
+        answered |= triggers
+    yield Reaction(role, frozenset({Trigger.DELETED}), Response.RESTART_REPLICA)
+    yield Reaction(role, _FAILED, Response.TOLERATE)
+
+
+def check_policies(policies: Sequence[Policy], path: FieldPath) -> Iterator[Problem]:
+    seen: list[object] = []
+    for index, policy in enumerate(policies):
+        here, events = (*path, index), _events(policy)
+        yield from _check_word(policy.action, list(_ACTIONS), (*here, "action"))
+        for event in events:
+            key = "event" if event == policy.event else "events"
+            yield from _check_word(event, list(_EVENTS), (*here, key))
+        if bool(events) == (policy.exit_code is not None):
+            yield Problem(here, "needs either an event or an exitCode: write exactly one of them")
+        if policy.exit_code == 0:
+            yield Problem((*here, "exitCode"), "cannot be 0: use the event TaskCompleted")
+        for match in (*events, *filter(None, [policy.exit_code])):
+            if match in seen:
+                yield Problem(here, f"is the second policy for {match}: keep one")
+            seen.append(match)
+        yield from _check_timeout(policy, (*here, "timeout"))
+    if "*" in seen and any(isinstance(each, str) and each != "*" for each in seen):
+        yield Problem(path, 'has "*" beside other events: keep one or the other')
+
+
+def _check_timeout(policy: Policy, path: FieldPath) -> Iterator[Problem]:
+    if policy.timeout is None:
+        return
+    try:
+        parse_duration(policy.timeout)
+    except ValueError as error:
+        yield Problem(path, str(error))
+    if {"PodEvicted", "*"}.intersection(_events(policy)):
+        yield Problem(path, "is not served for PodEvicted or *: remove it")
+
+
+def _check_word(word: str, served: list[str], path: FieldPath) -> Iterator[Problem]:
+    if word not in served:
+        nearest = suggest(word, served)
+        hint = f"did you mean {nearest}?" if nearest else f"use one of {', '.join(served)}"
+        yield Problem(path, f'"{word}" is not served: {hint}')
+
+
+def _events(policy: Policy) -> list[str]:
+    return list(dict.fromkeys(filter(None, [policy.event, *policy.events])))

@@ -1,0 +1,71 @@
+"""The fields of a Volcano Job. They validate manifests, and become its CRD."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from oarlock.kinds.schema.fields import Fields, Int32
+
+Count = Annotated[Int32, Field(ge=0)]
+
+
+class Policy(Fields):
+    action: str = ""
+    event: str | None = None
+    events: list[str] = Field(default_factory=list)
+    exit_code: Int32 | None = None
+    timeout: str | None = None
+
+
+class DependsOn(Fields):
+    name: list[str] = Field(default_factory=list)
+    iteration: Literal["any", "all"] = "all"
+
+
+class Task(Fields):
+    name: str = ""
+    replicas: Count = 0
+    min_available: Count | None = None
+    template: dict[str, Any] | None = None
+    policies: list[Policy] = Field(default_factory=list)
+    max_retry: Annotated[Int32, Field(ge=-1)] = 3
+    depends_on: DependsOn | None = None
+    topology_policy: Literal["none", "best-effort", "restricted", "single-numa-node"] | None = None
+    # In the schema so that it is refused by name, not pruned in silence.
+    partition_policy: dict[str, Any] | None = None
+
+    @property
+    def minimum(self) -> int:
+        """Scaling a task down leaves a stored minAvailable behind."""
+        written = self.min_available
+        return self.replicas if written is None else min(written, self.replicas)
+
+
+class Volume(Fields):
+    mount_path: str
+    volume_claim_name: str | None = None
+    volume_claim: dict[str, Any] | None = None
+
+
+class VolcanoSpec(Fields):
+    tasks: list[Task] = Field(default_factory=list)
+    scheduler_name: str = "volcano"
+    queue: str = "default"
+    min_available: Count = 0
+    min_success: Annotated[Int32, Field(ge=1)] | None = None
+    max_retry: Count = 3
+    ttl_seconds_after_finished: Count | None = None
+    priority_class_name: str | None = None
+    running_estimate: str | None = None
+    plugins: dict[str, list[str] | None] = Field(default_factory=dict)
+    policies: list[Policy] = Field(default_factory=list)
+    volumes: list[Volume] = Field(default_factory=list)
+    network_topology: dict[str, Any] | None = None
+
+    @property
+    def named_tasks(self) -> dict[str, Task]:
+        return {task.name or f"default{index}": task for index, task in enumerate(self.tasks)}
+
+    @property
+    def minimum(self) -> int:
+        return self.min_available or sum(task.minimum for task in self.tasks)

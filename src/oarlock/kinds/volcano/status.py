@@ -1,0 +1,138 @@
+"""The lifecycle's state in Volcano's status shape, and back."""
+
+from collections import Counter
+from dataclasses import asdict
+
+from oarlock.kinds import record
+from oarlock.kinds.schema.fields import load
+from oarlock.kinds.volcano.flags import read_plugins
+from oarlock.kinds.volcano.spec import VolcanoSpec
+from oarlock.kinds.volcano.workload import claim_name
+from oarlock.model.cause import Cause
+from oarlock.model.job import Job, Json
+from oarlock.model.plan import Plan
+from oarlock.model.state import Phase, State
+from oarlock.model.text import format_time, parse_time
+
+KEPT_PHASES = 20
+
+_ENDINGS = {
+    "Completed": (Phase.SUCCEEDED, Cause.COMPLETED),
+    "Failed": (Phase.FAILED, Cause.CRASHED),
+    "Aborted": (Phase.FAILED, Cause.ABORTED),
+    "Terminated": (Phase.FAILED, Cause.TERMINATED),
+}
+# What each is called while pods remain.
+_UNDER_WAY = {"Completed": "Completing", "Aborted": "Aborting", "Terminated": "Terminating"}
+_POD_PHASES = ("pending", "running", "succeeded", "failed")
+
+
+def project(manifest: Json, job: Job, plan: Plan, now: float) -> Json:
+    before, state = manifest.get("status") or {}, plan.state
+    last = before.get("state") or {}
+    if _is_settled(before):
+        return before
+    spec = load(VolcanoSpec, manifest.get("spec") or {}, ())[0] or VolcanoSpec()
+    counts = sum((Counter(asdict(each)) for each in plan.tally.values()), Counter[str]())
+    phase = _phase(state, counts)
+    history = list(before.get("conditions") or ())
+    if phase != last.get("phase") or not history:
+        history.append({"status": phase, "lastTransitionTime": format_time(now)})
+    since = history[-1].get("lastTransitionTime") or format_time(now)
+    per_task = {
+        task: {name.title(): count for name in _POD_PHASES if (count := getattr(tally, name))}
+        for task, tally in plan.tally.items()
+    }
+    optional = {
+        **counts,
+        "taskStatusCount": {task: {"phase": each} for task, each in per_task.items() if each},
+        "minAvailable": spec.minimum,
+        # Volcano also counts the restart that it then refuses.
+        "retryCount": state.retries + (state.cause is Cause.RETRIES_USED and spec.max_retry > 0),
+        "version": state.attempt,
+        "controlledResources": _controlled(spec, job, state),
+        "runningDuration": state.ended_at and f"{state.ended_at - (state.started_at or 0):.0f}s",
+    }
+    return {
+        "state": {
+            "phase": phase,
+            "reason": state.cause.value,
+            "message": state.message,
+            "lastTransitionTime": since,
+        },
+        "conditions": history[-KEPT_PHASES:],
+        **{key: value for key, value in optional.items() if value},
+        record.KEY: record.encode(state),
+    }
+
+
+def inherit_state(manifest: Json) -> State | None:
+    status = manifest.get("status") or {}
+    last = status.get("state") or {}
+    if not last.get("phase"):
+        return None
+    settled = {under_way: ending for ending, under_way in _UNDER_WAY.items()}
+    name = settled.get(last["phase"], last["phase"])
+    phase, cause = _ENDINGS.get(name, (Phase.CREATED, Cause.STARTING))
+    return State(
+        phase,
+        cause,
+        last.get("message") or f"The job is {name}.",
+        started_at=parse_time(manifest["metadata"].get("creationTimestamp")),
+        ended_at=parse_time(last.get("lastTransitionTime")) if phase.final else None,
+        restarts=status.get("retryCount", 0),
+        retries=status.get("retryCount", 0),
+    )
+
+
+def _is_settled(status: Json) -> bool:
+    """The job is over and its pods have stopped, so its counts must outlive them."""
+    if (status.get("state") or {}).get("phase") not in _ENDINGS:
+        return False
+    ours = status.get(record.KEY)
+    remaining = any(map(status.get, ("pending", "running", "terminating")))
+    return ours is None or (Phase(ours["phase"]).final and not remaining)
+
+
+def _phase(state: State, counts: Counter[str]) -> str:
+    if state.phase in (Phase.CREATED, Phase.RESTARTING):
+        # Volcano is Restarting only while it tears down, and Pending again after that.
+        tearing_down = counts["terminating"] or not state.launched
+        return "Restarting" if state.phase is Phase.RESTARTING and tearing_down else "Pending"
+    if state.phase is Phase.RUNNING:
+        return "Running"
+    ending = "Completed" if state.phase is Phase.SUCCEEDED else "Failed"
+    if state.phase is Phase.SUSPENDED or state.cause is Cause.ABORTED:
+        ending = "Aborted"
+    elif state.cause is Cause.TERMINATED:
+        ending = "Terminated"
+    remaining = counts["pending"] + counts["running"] + counts["terminating"]
+    return _UNDER_WAY.get(ending, ending) if remaining else ending
+
+
+def _controlled(spec: VolcanoSpec, job: Job, state: State) -> dict[str, str]:
+    torn_down = state.phase.final or state.phase is Phase.SUSPENDED
+    plugins = () if torn_down else read_plugins(spec.plugins, [])
+    claims = [claim_name(job.name, job.uid, volume) for volume in spec.volumes if not job.invalid]
+    return {f"plugin-{name}": name for name in plugins} | {f"volume-pvc-{c}": c for c in claims}
+
+
+def schema() -> Json:
+    text, time = {"type": "string"}, {"type": "string", "format": "date-time"}
+    count = {"type": "integer", "format": "int32"}
+
+    def fields(**properties: Json) -> Json:
+        return {"type": "object", "properties": properties}
+
+    def mapping(values: Json) -> Json:
+        return {"type": "object", "additionalProperties": values}
+
+    counts = (*_POD_PHASES, "unknown", "terminating", "minAvailable", "retryCount", "version")
+    return fields(
+        state=fields(phase=text, reason=text, message=text, lastTransitionTime=time),
+        conditions={"type": "array", "items": fields(status=text, lastTransitionTime=time)},
+        taskStatusCount=mapping(fields(phase=mapping(count))),
+        controlledResources=mapping(text),
+        runningDuration=text,
+        **dict.fromkeys(counts, count),
+    )
