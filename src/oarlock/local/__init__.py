@@ -1,0 +1,1 @@
+"""A small kubelet: runs a job's pods as processes on this machine."""

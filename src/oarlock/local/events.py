@@ -1,0 +1,39 @@
+"""What a local run tells its listener, on the thread that runs it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from oarlock.model.observation import Pod
+from oarlock.model.replica import Replica
+from oarlock.model.state import State
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    """One line from a container, without its end. It may hold terminal escapes."""
+
+    replica: Replica
+    # None for the sole deciding container.
+    container: str | None
+    attempt: int
+    text: str
+    # It ended in a bare carriage return: a frame of a progress bar.
+    partial: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    text: str
+    warning: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """The job or one of its pods has changed."""
+
+    state: State
+    pods: Sequence[Pod]
+
+
+Event = Output | Notice | Progress
+Listener = Callable[[Event], None]

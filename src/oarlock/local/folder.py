@@ -1,0 +1,144 @@
+"""What a run leaves on disk. This is a stored format: change it only with a new version.
+
+run.json                                   the format's version, and who runs the job
+job.json                                   the job, with its status
+logs/<replica>/<attempt>/<container>.log   output, byte for byte
+volumes/                                   what stands for the pods' volumes
+"""
+
+import itertools
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import orjson
+import psutil
+
+from oarlock.model.job import Json
+from oarlock.model.replica import Replica
+
+VERSION = 1
+RUNS = Path(".oarlock/runs")
+
+
+class NotARunFolder(Exception):
+    """Its message names the path and the remedy."""
+
+
+class LogFile(NamedTuple):
+    replica: Replica
+    attempt: int
+    container: str
+    path: Path
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @classmethod
+    def open(cls, path: Path | str) -> Self:
+        """Raises NotARunFolder."""
+        folder = cls(Path(path))
+        if folder._header()["version"] > VERSION:
+            raise NotARunFolder(f"{path} was written by a later release: upgrade Oarlock")
+        folder.job()
+        return folder
+
+    @classmethod
+    def latest(cls, job_name: str | None = None) -> Self | None:
+        """The run that began last in the current directory."""
+        found = []
+        for path in RUNS.glob("*"):
+            try:
+                folder = cls.open(path)
+            except NotARunFolder:
+                continue
+            if job_name in (None, folder.job()["metadata"]["name"]):
+                found.append(folder)
+        return max(found, key=lambda folder: folder._header()["beganAt"], default=None)
+
+    @classmethod
+    def create(cls, job: Json, path: Path | None = None) -> Self:
+        """Claim `path`, or a new folder under RUNS, for this process. Raises OSError."""
+        folder = cls((path or _new_path(job["metadata"]["name"])).absolute())
+        folder.path.mkdir(parents=True, exist_ok=True)
+        header = {
+            "version": VERSION,
+            "beganAt": time.time(),
+            "pid": os.getpid(),
+            "pidStartedAt": psutil.Process().create_time(),
+        }
+        # Exclusive, so that of two runs that were given one folder only one gets it.
+        with (folder.path / "run.json").open("xb") as file:
+            file.write(orjson.dumps(header, option=orjson.OPT_INDENT_2))
+        folder.store(job)
+        return folder
+
+    @property
+    def volumes(self) -> Path:
+        return self.path / "volumes"
+
+    @property
+    def active(self) -> bool:
+        """Whether the process that made it still lives."""
+        header = self._header()
+        try:
+            process = psutil.Process(header["pid"])
+            # Start times are counted from the boot, which moves when the clock is adjusted.
+            same = abs(process.create_time() - header["pidStartedAt"]) < 2
+            return bool(same) and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.Error:
+            return False
+
+    def job(self) -> Json:
+        return self._read("job.json", "apiVersion", "kind", "metadata")
+
+    def store(self, job: Json) -> None:
+        draft = self.path / "job.json.new"
+        draft.write_bytes(orjson.dumps(job, option=orjson.OPT_INDENT_2))
+        draft.replace(self.path / "job.json")
+
+    def log_path(self, replica: Replica, attempt: int, container: str) -> Path:
+        return self.path / "logs" / str(replica) / str(attempt) / f"{container}.log"
+
+    def logs(self) -> list[LogFile]:
+        found = []
+        for path in self.path.glob("logs/*-*/*/*.log"):
+            replica, attempt = path.parts[-3:-1]
+            if attempt.isdecimal() and replica.rpartition("-")[2].isdecimal():
+                found.append(LogFile(Replica.parse(replica), int(attempt), path.stem, path))
+        return sorted(found)
+
+    def _header(self) -> Json:
+        return self._read("run.json", "version", "beganAt", "pid", "pidStartedAt")
+
+    def _read(self, name: str, *keys: str) -> Json:
+        try:
+            content = orjson.loads((self.path / name).read_bytes())
+            if isinstance(content, dict) and content.keys() >= set(keys):
+                return content
+            fault = "is damaged"
+        except OSError as error:
+            fault = f"cannot be read ({error.strerror})"
+        except ValueError:
+            fault = "is damaged"
+        raise NotARunFolder(
+            f"{self.path} is not a run folder, since its {name} {fault}: "
+            f"give one that `oarlock run` made, by default under {RUNS}"
+        )
+
+
+def _new_path(job_name: str) -> Path:
+    RUNS.mkdir(parents=True, exist_ok=True)
+    stem = f"{job_name}-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}"
+    for number in itertools.count(1):
+        path = RUNS / (stem if number == 1 else f"{stem}-{number}")
+        try:
+            path.mkdir()
+        except FileExistsError:
+            continue
+        break
+    return path
