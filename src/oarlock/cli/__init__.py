@@ -1,0 +1,20 @@
+"""The `oarlock` command: arguments and output only.
+
+Each command imports what it needs when it runs, so that `--help` and a local run start quickly
+and the operator never loads a terminal library.
+"""
+
+import sys
+from collections.abc import Sequence
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words[:1] == ["operator"]:
+        from oarlock.operator.main import main as operate
+
+        return operate(words[1:])
+
+    from oarlock.cli.app import invoke
+
+    return invoke(words)

@@ -1,0 +1,89 @@
+"""The list of commands, and how every one of them ends."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from oarlock._version import __version__
+from oarlock.cli import exits, manifest_commands
+from oarlock.cli.streams import abandon, complain
+from oarlock.client.errors import Error, ManifestError
+
+_TAKE_A_COMMAND = ("run", "submit", "render")
+
+app = typer.Typer(
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"oarlock {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _oarlock(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
+    ] = False,
+) -> None:
+    """Run distributed training jobs on this machine or on Kubernetes, from one manifest.
+
+    \b
+      oarlock run --nodes 3 -- python train.py
+      oarlock run job.yaml
+      oarlock submit job.yaml --follow
+      oarlock why JOB
+    """
+
+
+for _command in (
+    manifest_commands.run,
+    manifest_commands.validate,
+    manifest_commands.render,
+    manifest_commands.manifests,
+):
+    app.command()(_command)
+
+
+@app.command()
+def operator() -> None:
+    """Run the controller that serves jobs on a cluster."""
+    # Listed here for --help. `main` hands it its arguments before this module is imported.
+
+
+def invoke(words: list[str]) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    # The parser would mix what follows `--` with the files.
+    command = None
+    if "--" in words and words[0] in _TAKE_A_COMMAND:
+        cut = words.index("--")
+        words, command = words[:cut], words[cut + 1 :]
+    try:
+        try:
+            app(words, prog_name="oarlock", obj=command)
+        finally:
+            sys.stdout.flush()
+    except SystemExit as leaving:
+        return int(leaving.code or exits.OK)
+    except ManifestError as refusal:
+        print(refusal, file=sys.stderr)
+        return exits.REFUSED
+    except Error as error:
+        complain(str(error))
+        return exits.FAILED
+    except BrokenPipeError:
+        abandon(sys.stdout)
+        return exits.PIPE_CLOSED
+    except KeyboardInterrupt:
+        return exits.INTERRUPTED
+    return exits.OK

@@ -1,0 +1,74 @@
+"""Where a command's jobs come from: manifests, or the words after `--`."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import typer
+
+from oarlock.cli.streams import complain
+from oarlock.client.command import command_job
+from oarlock.client.errors import ManifestError
+from oarlock.client.loading import Bundle, load
+
+_COMMAND_FLAGS = ("nodes", "name", "image", "nproc_per_node", "gpus", "env")
+_LAUNCHERS = ("torchrun", "torch.distributed.", ".sh")
+
+
+def load_jobs(context: typer.Context, *, local: bool = False, unique: bool = False) -> Bundle:
+    """With `unique`, a command's job that was given no name gets a generated one."""
+    given, command = context.params, context.obj
+    files = [*(given["files"] or ()), *(given["filename"] or ())]
+    if command is None:
+        # A local run takes --max-restarts with a manifest too.
+        for flag in (*_COMMAND_FLAGS, *(() if local else ("max_restarts",))):
+            if given.get(flag) not in (None, (), []):
+                words = f"--{flag.replace('_', '-')} goes with a command, which comes after --"
+                context.fail(f"{words}, as in: --nodes 2 -- python train.py")
+        if not files:
+            context.fail("give a manifest, or a command, as in: --nodes 2 -- python train.py")
+        return load(files, given.get("namespace"))
+    if files:
+        context.fail(f"give a manifest or a command, not both: {files[0]} comes before --")
+    if not command:
+        context.fail("no command follows --")
+    if not local and not given["image"]:
+        context.fail("a command needs an image to run in on a cluster: add --image IMAGE")
+    manifest = _manifest(command, given)
+    if unique and not given["name"]:
+        manifest["metadata"] = {"generateName": f"{manifest['metadata']['name']}-"}
+    try:
+        return load(manifest, given.get("namespace"))
+    except ManifestError as refusal:
+        raise ManifestError(map(_in_flags, refusal.problems)) from None
+
+
+def pairs(values: Iterable[str] | None, flag: str, form: str) -> dict[str, str]:
+    found = {}
+    for each in values or ():
+        key, equals, value = each.partition("=")
+        if not key or not equals:
+            raise typer.BadParameter(f"write {form}, not {each!r}", param_hint=flag)
+        found[key] = value
+    return found
+
+
+def _manifest(command: list[str], given: dict[str, Any]) -> dict[str, Any]:
+    processes = given["nproc_per_node"]
+    if (processes or 1) > 1 and not any(each in " ".join(command) for each in _LAUNCHERS):
+        complain("warning: only torchrun reads --nproc-per-node: start the command with torchrun")
+    return command_job(
+        command,
+        nodes=given["nodes"] or 1,
+        name=given["name"],
+        image=given.get("image"),
+        nproc_per_node=processes,
+        gpus=given["gpus"] or 0,
+        env=pairs(given["env"], "--env", "NAME=VALUE"),
+        max_restarts=given["max_restarts"] or 0,
+    )
+
+
+def _in_flags(problem: str) -> str:
+    """Whoever wrote no manifest knows its fields as flags."""
+    problem = problem.replace("<manifest>", "oarlock", 1)
+    return problem.replace("metadata.name:", "--name:").replace("metadata.namespace:", "-n:")

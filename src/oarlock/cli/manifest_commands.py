@@ -1,0 +1,163 @@
+"""The commands that need no cluster."""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Option
+
+from oarlock.cli import parameters as p
+from oarlock.cli.streams import complain, warn
+
+if TYPE_CHECKING:
+    from oarlock.reader import Document
+
+
+def run(
+    context: typer.Context,
+    files: p.Files = None,
+    filename: p.FileFlags = None,
+    nodes: p.Nodes = None,
+    name: p.Name = None,
+    nproc_per_node: p.NprocPerNode = None,
+    gpus: p.Gpus = None,
+    env: p.Env = None,
+    max_restarts: p.MaxRestarts = None,
+    mapping: Annotated[
+        list[str] | None,
+        Option(
+            "--map",
+            metavar="CONTAINER_PATH=HOST_PATH",
+            help="Use a path of this machine for one in the image or a volume. Repeatable.",
+        ),
+    ] = None,
+    run_dir: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Keep logs, volumes and status here.")
+    ] = None,
+    output: Annotated[
+        p.JsonFormat | None,
+        Option("--output", "-o", help="Print the final job object, and all else on stderr."),
+    ] = None,
+) -> None:
+    """Run jobs on this machine, as processes.
+
+    \b
+      oarlock run job.yaml
+      oarlock run --nodes 3 -- python train.py
+
+    Exits 0 if every job succeeded, 1 if not, 2 if nothing was started, 130 if interrupted.
+    """
+    from oarlock.cli.job_source import load_jobs, pairs
+    from oarlock.cli.running import run_here
+    from oarlock.local.options import Options
+
+    paths = pairs(mapping, "--map", "CONTAINER_PATH=HOST_PATH")
+    path_map = {inside: Path(here).expanduser().absolute() for inside, here in paths.items()}
+    options = Options(folder=run_dir, path_map=path_map, max_restarts=max_restarts)
+    raise typer.Exit(run_here(load_jobs(context, local=True), options, as_json=bool(output)))
+
+
+def validate(context: typer.Context, files: p.Files = None, filename: p.FileFlags = None) -> None:
+    """Check manifests, and name every problem.
+
+    Each problem comes with its file, line and field. Exits 0 if there are only warnings, else 2.
+    """
+    from oarlock.client.loading import load, title
+
+    sources = [*(files or ()), *(filename or ())]
+    if not sources:
+        context.fail("give a manifest: a file, a folder, or - for standard input")
+    bundle = load(sources)
+    warn(bundle.warnings)
+    _mention(bundle.companions, "checked")
+    for job in bundle.jobs:
+        print(f"{title(job.document.body)} is valid")
+
+
+def render(
+    context: typer.Context,
+    files: p.Files = None,
+    filename: p.FileFlags = None,
+    namespace: p.Namespace = None,
+    gang_scheduler_name: p.GangScheduler = "",
+    nodes: p.Nodes = None,
+    image: p.Image = None,
+    name: p.Name = None,
+    nproc_per_node: p.NprocPerNode = None,
+    gpus: p.Gpus = None,
+    env: p.Env = None,
+    max_restarts: p.MaxRestarts = None,
+) -> None:
+    """Print the objects that the operator would create.
+
+    \b
+      oarlock render job.yaml
+      oarlock render --nodes 3 --image IMAGE -- python train.py
+    """
+    from oarlock.cli.job_source import load_jobs
+    from oarlock.kinds.cluster.blueprint import Blueprint
+    from oarlock.kinds.cluster.site import Site
+    from oarlock.operator.install import to_yaml
+
+    bundle, site = load_jobs(context), Site(gang_scheduler=gang_scheduler_name)
+    warn(bundle.warnings)
+    _mention(bundle.companions, "rendered")
+    blueprints = (Blueprint(job.workload, site) for job in bundle.jobs)
+    sys.stdout.write(to_yaml([each for plan in blueprints for each in plan.everything()]))
+
+
+def manifests(
+    context: typer.Context,
+    crds: Annotated[bool, Option("--crds", help="Print the CRDs alone.")] = False,
+    image: Annotated[
+        str | None, Option("--image", metavar="IMAGE", help="The operator's image.")
+    ] = None,
+    namespace: Annotated[
+        str, Option("--namespace", "-n", metavar="NAME", help="Where the operator runs.")
+    ] = "kubeflow",
+    one_namespace: Annotated[
+        bool, Option("--one-namespace", help="Serve, and have rights in, only that namespace.")
+    ] = False,
+    enable_scheme: Annotated[
+        list[str] | None,
+        Option(metavar="KIND", help="Serve this kind, not every Kubeflow kind. Repeatable."),
+    ] = None,
+    volcano_jobs: Annotated[
+        bool,
+        Option("--volcano-jobs", help="Serve Volcano Jobs too. This replaces Volcano's own CRD."),
+    ] = False,
+    gang_scheduler_name: p.GangScheduler = "",
+) -> None:
+    """Print what installs Oarlock on a cluster.
+
+    \b
+      oarlock manifests --image IMAGE | kubectl apply -f -
+      oarlock manifests --crds | kubectl apply -f -
+    """
+    from oarlock.kinds.registry import KINDS, kind_named
+    from oarlock.operator import install
+
+    if not crds and not image:
+        context.fail("give the operator's --image IMAGE, or --crds for the CRDs alone")
+    for word in enable_scheme or ():
+        if kind_named(word) is None:
+            known = ", ".join(kind.title for kind in KINDS)
+            raise typer.BadParameter(f"{word!r} is none of {known}", param_hint="--enable-scheme")
+    named = {kind_named(word) for word in enable_scheme or ()}
+    objects = install.manifests(
+        image=None if crds else image,
+        namespace=namespace,
+        one_namespace=one_namespace,
+        kinds=[k for k in KINDS if k in named or (volcano_jobs if k.opt_in else not named)],
+        gang_scheduler=gang_scheduler_name,
+    )
+    sys.stdout.write(install.to_yaml(objects))
+
+
+def _mention(companions: Iterable["Document"], verb: str) -> None:
+    from oarlock.client.loading import title
+
+    if titles := ", ".join(title(each.body) for each in companions):
+        complain(f"not jobs, so not {verb}: {titles}")

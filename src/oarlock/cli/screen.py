@@ -1,0 +1,117 @@
+"""What a job prints and how it fares, as it happens."""
+
+import sys
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import TextIO
+
+from oarlock.cli.paint import Line, Painter, label_colour
+from oarlock.cli.streams import abandon, is_terminal
+from oarlock.local.events import Notice, Output, Progress
+from oarlock.model.cause import Cause
+from oarlock.model.state import Phase, State
+
+# A progress bar redraws many times a second. A log needs only a sign of life.
+FRAME_SECONDS = 10.0
+
+_ORDINARY = (Cause.STARTING, Cause.WAITING_FOR_PEER, Cause.TRAINING)
+
+
+class Screen:
+    """One line after another, open inside `async with`. Oarlock's own words go to stderr."""
+
+    def __init__(self, stream: TextIO) -> None:
+        # Called once nobody reads the output any more.
+        self.on_closed: Callable[[], object] = lambda: None
+        self._stream = stream
+        self._painter = Painter(stream)
+        self._sizes: dict[str, Mapping[str, int]] = {}
+        self._states: dict[str, State] = {}
+        self._prefixes: dict[str, str] = {}
+        self._last_frames: dict[str, float] = {}
+        self._label_width = 0
+
+    async def __aenter__(self) -> None:
+        pass
+
+    async def __aexit__(self, *_: object) -> None:
+        pass
+
+    def expect(self, job: str, sizes: Mapping[str, int]) -> None:
+        """Announce a job before its first event."""
+        self._sizes[job] = sizes
+        self._label_width = max(
+            (
+                len(self._label(name, f"{role}-{count - 1}"))
+                for name, roles in self._sizes.items()
+                for role, count in roles.items()
+            ),
+            default=0,
+        )
+
+    def hear(self, job: str, event: Output | Notice | Progress) -> None:
+        match event:
+            case Output():
+                self._output(job, event)
+            case Notice():
+                self._notice(job, event.text, event.warning)
+            case Progress():
+                self._progress(job, event)
+
+    def conclude(self, lines: Iterable[Line]) -> None:
+        self._write(self._stream, self._painter.page([Line(""), *lines]))
+
+    def _output(self, job: str, event: Output) -> None:
+        label = self._label(job, str(event.replica), event.container)
+        if event.partial:
+            now = time.monotonic()
+            if now - self._last_frames.setdefault(label, now) < FRAME_SECONDS:
+                return
+            self._last_frames[label] = now
+        if label not in self._prefixes:
+            prefix = f"{label:{self._label_width}} | "
+            self._prefixes[label] = self._painter.paint(prefix, label_colour(label))
+        self._show(self._stream, f"{self._prefixes[label]}{self._painter.paint(event.text)}\n")
+
+    def _progress(self, job: str, event: Progress) -> None:
+        before, state = self._states.get(job), event.state
+        self._states[job] = state
+        if state.phase.final:
+            return
+        for setback in state.setbacks if before else ():
+            if before and setback not in before.setbacks and state.setbacks[-1] is setback:
+                follows = " Restarting." if state.phase is Phase.RESTARTING else ""
+                self._notice(job, setback.message + follows, warning=False)
+                return
+        if state.cause not in _ORDINARY and (before is None or before.cause is not state.cause):
+            self._notice(job, state.message, warning=False)
+
+    def _notice(self, job: str, text: str, warning: bool) -> None:
+        about = f"{job}: " if len(self._sizes) > 1 else ""
+        line = Line(
+            f"oarlock: {about}{'warning: ' * warning}{text}", "yellow" if warning else "dim"
+        )
+        self._show(sys.stderr, Painter(sys.stderr).page([line]))
+
+    def _label(self, job: str, replica: str, container: str | None = None) -> str:
+        return "/".join(filter(None, (job if len(self._sizes) > 1 else None, replica, container)))
+
+    def _show(self, stream: TextIO, text: str) -> None:
+        self._write(stream, text)
+
+    def _write(self, stream: TextIO, text: str) -> None:
+        try:
+            stream.write(text)
+            stream.flush()
+        except OSError:
+            abandon(stream)
+            self.on_closed()
+
+
+def open_screen(stream: TextIO) -> Screen:
+    """With a live table if `stream` is a terminal."""
+    if not is_terminal(stream):
+        return Screen(stream)
+    from oarlock.cli.live import LiveScreen
+
+    return LiveScreen(stream)

@@ -1,0 +1,40 @@
+"""Writing to standard output and standard error."""
+
+import json
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any, TextIO
+
+from oarlock.model.text import printable
+
+
+def complain(text: str) -> None:
+    print(f"oarlock: {printable(text)}", file=sys.stderr)
+
+
+def warn(findings: Iterable[object]) -> None:
+    for finding in findings:
+        print(finding, file=sys.stderr)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2, default=lambda moment: moment.isoformat()), flush=True)
+
+
+def one_or_list(objects: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    return objects[0] if len(objects) == 1 else as_list(objects)
+
+
+def as_list(objects: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    return {"apiVersion": "v1", "kind": "List", "items": list(objects)}
+
+
+def is_terminal(stream: TextIO) -> bool:
+    return stream.isatty() and os.environ.get("TERM") not in ("dumb", "unknown")
+
+
+def abandon(stream: TextIO) -> None:
+    """Nobody reads it any more. Later writes, the one at exit included, must not fail."""
+    with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+        os.dup2(nowhere.fileno(), stream.fileno())

@@ -1,0 +1,161 @@
+"""From files and dictionaries to jobs that are known to be valid. Every command loads here."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from oarlock import reader
+from oarlock.client.errors import ManifestError
+from oarlock.client.misnamed import type_problems
+from oarlock.kinds.kind import Workload
+from oarlock.kinds.registry import KINDS, kind_of
+from oarlock.model.job import Json
+from oarlock.model.problem import InvalidJob, Problem
+from oarlock.model.text import one_line
+from oarlock.reader import Document, Finding, Reading
+
+# A file, a folder of them, or a manifest itself.
+Source = str | os.PathLike[str] | Mapping[str, Any]
+
+_SERVER_WRITTEN = {
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "managedFields",
+    "selfLink",
+}
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+@dataclass(frozen=True, slots=True)
+class LoadedJob:
+    document: Document
+    workload: Workload
+
+
+@dataclass(frozen=True, slots=True)
+class Bundle:
+    jobs: list[LoadedJob]
+    # The objects that are not jobs, in the order given.
+    companions: list[Document]
+    warnings: list[Finding]
+
+    def only_job(self) -> LoadedJob:
+        if len(self.jobs) > 1:
+            names = ", ".join(title(each.document.body) for each in self.jobs)
+            raise ManifestError([f"the source holds several jobs ({names}): give one at a time"])
+        return self.jobs[0]
+
+
+def load(sources: Source | Sequence[Source], namespace: str | None = None) -> Bundle:
+    """Raises ManifestError, with every problem of every source."""
+    reading = read(sources)
+    findings, jobs, companions = reading.findings, [], []
+    seen: dict[tuple[str, str, str], Document] = {}
+    for document in reading.documents:
+        document = replace(document, body=_as_written(document.body))
+        problems = _place(document.body, namespace)
+        if kind := kind_of(document.body):
+            try:
+                workload = kind.load(document.body)
+            except InvalidJob as refusal:
+                problems += refusal.problems
+            else:
+                jobs.append(LoadedJob(document, workload))
+                problems += [*workload.warnings, *_repeated(document, workload, seen)]
+        else:
+            problems += type_problems(document.body) or _unnamed(document.body)
+            companions.append(document)
+        findings += sorted(map(document.locate, problems), key=lambda each: each.line or 0)
+    if not all(each.problem.warning for each in findings):
+        raise ManifestError(findings)
+    if not jobs:
+        raise ManifestError([*findings, _no_job(companions)])
+    return Bundle(jobs, companions, findings)
+
+
+def read(sources: Source | Sequence[Source]) -> Reading:
+    whole = Reading()
+    for source in [sources] if isinstance(sources, str | os.PathLike | Mapping) else sources:
+        part = _parse(source) if isinstance(source, Mapping) else reader.read([os.fspath(source)])
+        whole.documents += part.documents
+        whole.findings += part.findings
+    return whole
+
+
+def title(manifest: Json) -> str:
+    """Such as `ConfigMap ddp-script`, safe to print."""
+    metadata = manifest["metadata"]
+    return one_line(f"{manifest['kind']} {metadata.get('name') or metadata['generateName']}")
+
+
+def _parse(manifest: Mapping[str, Any]) -> Reading:
+    """A dictionary gets the checks that a file does, less the line numbers."""
+    origin = "<manifest>"
+    try:
+        reading = reader.parse(json.dumps(dict(manifest), allow_nan=False).encode(), origin)
+    except (TypeError, ValueError) as error:
+        problem = Problem((), f"{error}: use only dictionaries, lists, strings and numbers")
+        return Reading(findings=[Finding(origin, None, problem)])
+    return Reading(
+        [Document.of(each.body, origin) for each in reading.documents],
+        [replace(each, line=None) for each in reading.findings],
+    )
+
+
+def _as_written(manifest: Json) -> Json:
+    """Without what a server added to it, so that `kubectl get -o yaml` output can be used again."""
+    body = {key: value for key, value in manifest.items() if key != "status"}
+    if isinstance(metadata := body.get("metadata"), dict):
+        body["metadata"] = {k: v for k, v in metadata.items() if k not in _SERVER_WRITTEN}
+        if isinstance(annotations := metadata.get("annotations"), dict):
+            kept = {key: value for key, value in annotations.items() if key != _LAST_APPLIED}
+            body["metadata"]["annotations"] = kept
+    return body
+
+
+def _place(manifest: Json, namespace: str | None) -> list[Problem]:
+    metadata = manifest.get("metadata")
+    if not namespace or not isinstance(metadata, dict):
+        return []
+    if metadata.get("namespace") not in (None, "", namespace):
+        words = f'is "{metadata["namespace"]}", but "{namespace}" was asked for: drop one of them'
+        return [Problem(("metadata", "namespace"), words)]
+    metadata["namespace"] = namespace
+    return []
+
+
+def _unnamed(manifest: Json) -> list[Problem]:
+    metadata = manifest.get("metadata")
+    fields = metadata if isinstance(metadata, dict) else {}
+    if not (fields.get("name") or fields.get("generateName")):
+        return [Problem(("metadata", "name"), "is required: give the object a name")]
+    return [
+        Problem(("metadata", key), "must be a string: put it in quotes")
+        for key in ("name", "generateName", "namespace")
+        if not isinstance(fields.get(key), str | None)
+    ]
+
+
+def _repeated(
+    document: Document, workload: Workload, seen: dict[tuple[str, str, str], Document]
+) -> list[Problem]:
+    if not document.body["metadata"].get("name"):
+        return []
+    job = workload.job
+    first = seen.setdefault((workload.kind.name, job.namespace, job.name), document)
+    words = f"is also the name of a {workload.kind.title} in {first.origin}: rename one of them"
+    return [] if first is document else [Problem(("metadata", "name"), words)]
+
+
+def _no_job(companions: list[Document]) -> Finding:
+    origins = ", ".join(dict.fromkeys(each.origin for each in companions)) or "the source"
+    found = ", ".join(dict.fromkeys(f"{c.body['apiVersion']} {c.body['kind']}" for c in companions))
+    kinds = ", ".join(kind.title for kind in KINDS)
+    words = f"holds no training job{found and f', only {found}'}: Oarlock runs {kinds}"
+    return Finding(origins, None, Problem((), words))

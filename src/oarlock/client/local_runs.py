@@ -1,0 +1,83 @@
+"""The jobs of one source, run together on this machine."""
+
+import asyncio
+import random
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from oarlock.client.errors import ManifestError
+from oarlock.client.loading import Bundle, LoadedJob, title
+from oarlock.local.events import Notice, Output, Progress
+from oarlock.local.options import Options
+from oarlock.local.run import LocalRun
+from oarlock.model.job import Json
+from oarlock.model.problem import InvalidJob, Problem
+from oarlock.reader import Finding
+
+# Told the job's label, which is its name unless two jobs share one.
+Listener = Callable[[str, Output | Notice | Progress], None]
+
+_USED_LOCALLY = ("ConfigMap", "Secret", "PersistentVolumeClaim")
+# The API server's own, which spells no words.
+_SUFFIX_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
+
+
+class LocalRuns:
+    """Raises ManifestError, and starts nothing, unless every job can run here."""
+
+    def __init__(self, bundle: Bundle, options: Options, listener: Listener) -> None:
+        self.jobs = dict(_labelled([_named(job) for job in bundle.jobs]))
+        self._runs: dict[str, LocalRun] = {}
+        used = [each.body for each in bundle.companions if each.body["kind"] in _USED_LOCALLY]
+        self.warnings = [*bundle.warnings, *_skipped(bundle)]
+        findings: list[Finding] = []
+        for label, job in self.jobs.items():
+            own = options
+            if options.folder and len(self.jobs) > 1:
+                own = replace(options, folder=options.folder / label)
+            try:
+                self._runs[label] = LocalRun(
+                    job.workload, job.document.body, used, own, partial(listener, label)
+                )
+            except InvalidJob as refusal:
+                findings += map(job.document.locate, refusal.problems)
+        if findings:
+            raise ManifestError([*self.warnings, *findings])
+
+    async def execute(self) -> dict[str, Json]:
+        """Each job's final object, by label."""
+        finals = await asyncio.gather(*(run.execute() for run in self._runs.values()))
+        return dict(zip(self._runs, finals, strict=True))
+
+    def folder(self, label: str) -> Path:
+        return self._runs[label].folder.path
+
+    def interrupt(self) -> None:
+        """From any thread: gracefully the first time, and at once the second."""
+        for run in self._runs.values():
+            run.interrupt()
+
+
+def _named(job: LoadedJob) -> LoadedJob:
+    """Do for `generateName` what the API server would."""
+    body = job.document.body
+    if body["metadata"].get("name"):
+        return job
+    name = body["metadata"]["generateName"] + "".join(random.choices(_SUFFIX_ALPHABET, k=5))
+    body = body | {"metadata": body["metadata"] | {"name": name}}
+    return LoadedJob(replace(job.document, body=body), job.workload.kind.load(body))
+
+
+def _labelled(jobs: list[LoadedJob]) -> Iterator[tuple[str, LoadedJob]]:
+    names = [each.workload.job.name for each in jobs]
+    for position, (name, job) in enumerate(zip(names, jobs, strict=True), start=1):
+        yield name if names.count(name) == 1 else f"{name}_{position}", job
+
+
+def _skipped(bundle: Bundle) -> Iterator[Finding]:
+    for each in bundle.companions:
+        if each.body["kind"] not in _USED_LOCALLY:
+            words = f"{title(each.body)} is skipped: it means nothing without a cluster"
+            yield each.locate(Problem((), words, warning=True))

@@ -1,0 +1,107 @@
+"""Where a job stands, whichever kind it is and whichever controller wrote its status."""
+
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Any
+
+from oarlock.client.errors import Error
+from oarlock.kinds import record
+from oarlock.kinds.kind import Kind
+from oarlock.kinds.registry import kind_of, state_of
+from oarlock.model.cause import Cause
+from oarlock.model.job import Json
+from oarlock.model.problem import InvalidJob
+from oarlock.model.state import Phase, State
+from oarlock.model.text import parse_time, printable
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    """A job at one moment.
+
+    `phase` is Created, Running, Restarting, Suspended, Succeeded or Failed. `cause` says why in
+    a word, and `message` in a sentence. `manifest` is the whole object, status included.
+    """
+
+    kind: str
+    name: str
+    namespace: str
+    phase: str
+    cause: str
+    message: str
+    replicas: int
+    running: int
+    restarts: int
+    created_at: datetime | None
+    started_at: datetime | None
+    ended_at: datetime | None
+    manifest: dict[str, Any] = field(repr=False)
+
+    @property
+    def finished(self) -> bool:
+        return Phase(self.phase).final
+
+    @property
+    def succeeded(self) -> bool:
+        return self.phase == Phase.SUCCEEDED
+
+
+def status_of(job: Json) -> Status:
+    kind, state, metadata = job_kind(job), job_state(job), job["metadata"]
+    return Status(
+        kind=kind.title,
+        name=metadata["name"],
+        namespace=metadata.get("namespace") or "default",
+        phase=state.phase.value,
+        cause=state.cause.value,
+        message=printable(state.message),
+        replicas=sum(state.sizes.values()) or _size(kind, job),
+        running=0 if state.phase.final else _running(job.get("status") or {}),
+        restarts=state.restarts,
+        created_at=moment(parse_time(metadata.get("creationTimestamp"))),
+        started_at=moment(state.started_at),
+        ended_at=moment(state.ended_at),
+        manifest=job,
+    )
+
+
+def job_kind(job: Json) -> Kind:
+    if kind := kind_of(job):
+        return kind
+    raise Error(f"{job.get('apiVersion')} {job.get('kind')} is not a job that Oarlock runs")
+
+
+def job_state(job: Json) -> State:
+    """What the status says, for people: there is always an answer, and upstream is believed."""
+    try:
+        state = state_of(job_kind(job), job)
+    except record.UnreadableRecord as error:
+        return State(cause=Cause.INVALID, message=f"{error}.")
+    if state is None:
+        return State(message="No operator has seen the job yet.")
+    status = job["status"]
+    if status.get(record.KEY) or state.phase is not Phase.CREATED:
+        return state
+    true = {each.get("type") for each in status.get("conditions") or () if each["status"] == "True"}
+    claimed = {*true, (status.get("state") or {}).get("phase")}
+    if Phase.RESTARTING in claimed:
+        return replace(state, phase=Phase.RESTARTING)
+    if Phase.RUNNING in claimed:
+        return replace(state, phase=Phase.RUNNING, cause=Cause.TRAINING)
+    return state
+
+
+def moment(seconds: float | None) -> datetime | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
+
+
+def _size(kind: Kind, job: Json) -> int:
+    try:
+        return sum(kind.load(job).job.sizes.values())
+    except InvalidJob:
+        return 0
+
+
+def _running(status: Json) -> int:
+    roles = (status.get("replicaStatuses") or {}).values()
+    return int(status.get("running") or sum(each.get("active", 0) for each in roles))
