@@ -1,0 +1,1 @@
+"""Oarlock, another operator and the floor under both, measured side by side."""

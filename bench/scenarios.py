@@ -1,0 +1,57 @@
+"""Every scenario by name, in the order of a run."""
+
+from collections.abc import Awaitable, Callable, Collection
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from bench import commands, load, training
+from bench.run import Run
+
+
+def _nowhere(_: Run) -> AbstractAsyncContextManager[None]:
+    return nullcontext()
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """Neighbours share their `site`. `needs` names the scenario that its targets refer to."""
+
+    name: str
+    measure: Callable[[Run, Any], Awaitable[None]]
+    site: Callable[[Run], AbstractAsyncContextManager[Any]] = _nowhere
+    needs: str | None = None
+
+
+SCENARIOS = (
+    Scenario("help", commands.help_text),
+    Scenario("run", commands.local_run),
+    Scenario("start", training.start, training.site),
+    Scenario("recovery", training.recovery, training.site),
+    Scenario("hung", training.hung_recovery, training.site, needs="recovery"),
+    Scenario("tensorflow", training.start_tensorflow, training.site),
+    Scenario("xgboost", training.start_xgboost, training.site),
+    Scenario("burst", load.burst),
+    Scenario("wide", load.wide),
+    Scenario("wide-x10", load.large_wide, needs="wide"),
+    Scenario("burst-x10", load.large_burst, load.crowded, needs="burst"),
+    Scenario("idle", load.idle, load.crowded),
+)
+
+
+def select(names: Collection[str]) -> list[Scenario]:
+    wanted = {*names, *(each.needs for each in SCENARIOS if each.name in names)}
+    return [each for each in SCENARIOS if each.name in wanted or not names]
+
+
+async def measure(run: Run, scenarios: list[Scenario], save: Callable[[], None]) -> None:
+    for site, group in groupby(scenarios, lambda each: each.site):
+        neighbours = list(group)
+        with run.attempt(f"the cluster for {', '.join(each.name for each in neighbours)}"):
+            async with site(run) as place:
+                for scenario in neighbours:
+                    run.say(scenario.name)
+                    with run.attempt(scenario.name):
+                        await scenario.measure(run, place)
+                    save()
