@@ -1,0 +1,1 @@
+"""The runtime that observes and acts on Kubernetes."""

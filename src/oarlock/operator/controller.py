@@ -1,0 +1,89 @@
+"""The loop around the reconcilers: a keyed queue, its workers, and what an error leads to."""
+
+import asyncio
+import time
+from dataclasses import replace
+from typing import NoReturn
+
+import orjson
+import structlog
+
+from oarlock.kinds.record import UnreadableRecord
+from oarlock.kinds.settings import Settings
+from oarlock.kube.api import Api
+from oarlock.kube.errors import Conflict, KubeError, NotFound
+from oarlock.kube.lease import LeaseLost
+from oarlock.kube.queue import WorkQueue
+from oarlock.operator import metrics
+from oarlock.operator.gangs import Capacity
+from oarlock.operator.preflight import CannotOperate, Scope
+from oarlock.operator.reconciler import Cluster, Reconciler, edition
+from oarlock.operator.watches import JobKey, Watches
+
+# A pass costs time in proportion to a job's pods, and so does the number of its events. A rest
+# in proportion to the cost keeps the total linear, and lets a burst of events become one pass.
+REST_PER_EFFORT = 20
+SHORTEST_REST, LONGEST_REST = 0.02, 2.0
+
+log = structlog.get_logger()
+
+
+class Controller:
+    def __init__(self, api: Api, scope: Scope, defaults: Settings) -> None:
+        self._queue: WorkQueue[JobKey] = WorkQueue()
+        self.watches = Watches(api, scope, self._queue.add)
+        site = replace(scope.site, priorities=self.watches.priorities)
+        self._cluster = Cluster(api, self.watches, Capacity(api), site, defaults)
+        self._reconcilers: dict[JobKey, Reconciler] = {}
+        metrics.QUEUE_DEPTH.set_function(lambda: len(self._queue))
+
+    async def work(self) -> NoReturn:
+        while True:
+            key = await self._queue.get()
+            try:
+                with structlog.contextvars.bound_contextvars(job=str(key)):
+                    await self._try(key)
+            finally:
+                self._queue.done(key)
+            await asyncio.sleep(0)  # A long line of idle jobs must not starve the lease.
+
+    async def _try(self, key: JobKey) -> None:
+        began = time.perf_counter()
+        try:
+            await self._reconcile(key)
+        except (LeaseLost, CannotOperate):
+            raise
+        except (Conflict, NotFound) as error:
+            log.debug("the cache was behind", error=str(error))
+            self._queue.retry(key)
+        except UnreadableRecord as error:
+            log.error(f"leaving the job alone: {error}")
+        except Exception as error:
+            metrics.RECONCILE_ERRORS.inc()
+            is_bug = not isinstance(error, KubeError)
+            log.error("the pass failed, and will be retried", error=str(error), exc_info=is_bug)
+            self._queue.retry(key)
+        else:
+            self._queue.forget(key)
+        metrics.RECONCILE_TIME.observe(time.perf_counter() - began)
+
+    async def _reconcile(self, key: JobKey) -> None:
+        stored = self.watches.jobs[key.kind].get(key.namespace, key.name)
+        manifest = orjson.loads(stored.text) if stored else None
+        if (
+            not manifest
+            or "deletionTimestamp" in manifest["metadata"]
+            or key.kind.manager(manifest)
+        ):
+            self._reconcilers.pop(key, None)
+            return
+        reconciler = self._reconcilers.get(key)
+        if reconciler is None or reconciler.edition != edition(manifest):
+            reconciler = self._reconcilers[key] = Reconciler(self._cluster, key, manifest)
+        wake_at = await reconciler.run(manifest)
+        if wake_at is not None:
+            self._queue.add_after(key, max(wake_at - time.time(), 0))
+        if reconciler.finished:
+            del self._reconcilers[key]
+        rest = min(max(reconciler.effort * REST_PER_EFFORT, SHORTEST_REST), LONGEST_REST)
+        self._queue.hold(key, rest)

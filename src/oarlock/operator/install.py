@@ -1,0 +1,192 @@
+"""What `oarlock manifests` prints. deploy/ holds the same as a kustomize base."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import PurePosixPath
+
+import yaml
+
+from oarlock.kinds.crd import crd
+from oarlock.kinds.kind import Kind
+from oarlock.kinds.pods import new_object
+from oarlock.kinds.registry import KINDS
+from oarlock.kube.resources import CRDS
+from oarlock.model.job import Json
+from oarlock.operator.rights import LEASE_RIGHT, READ, Right, job_resource, rights
+
+NAME = "oarlock"
+# Upstream's, so that the two never lead at once.
+LEASE_NAME = "1ca428e5.training-operator.kubeflow.org"
+INIT_TEMPLATE_FILE = "/etc/config/initContainer.yaml"
+
+_RBAC = "rbac.authorization.k8s.io"
+_LABELS = {"app.kubernetes.io/name": NAME}
+_USUAL_KINDS = tuple(kind for kind in KINDS if not kind.opt_in)
+_TEMPLATE_EXAMPLE = """\
+# To replace the container in which PyTorchJob workers wait, rename this key to
+# initContainer.yaml and restart the operator.
+- name: init-pytorch
+  image: {{.InitContainerImage}}
+  command:
+    - sh
+    - -c
+    - for try in $(seq {{.MaxTries}}); do nslookup {{.MasterAddr}} && exit; sleep 2; done; exit 1
+"""
+
+
+def manifests(
+    *,
+    image: str | None,
+    namespace: str = "kubeflow",
+    one_namespace: bool = False,
+    kinds: Sequence[Kind] | None = None,
+    gang_scheduler: str = "",
+) -> list[Json]:
+    """Without an image, the CRDs alone."""
+    kinds = kinds or _USUAL_KINDS
+    crds = [crd(kind) for kind in kinds]
+    if image is None:
+        return crds
+    arguments = ["--leader-elect"]
+    if {kind for kind in kinds if not kind.opt_in} != set(_USUAL_KINDS):
+        arguments += [f"--enable-scheme={kind.title.lower()}" for kind in kinds]
+    elif any(kind.opt_in for kind in kinds):
+        arguments.append("--volcano-jobs")
+    if one_namespace:
+        arguments.append(f"--namespace={namespace}")
+    if gang_scheduler:
+        arguments.append(f"--gang-scheduler-name={gang_scheduler}")
+    example = {f"{PurePosixPath(INIT_TEMPLATE_FILE).name}.example": _TEMPLATE_EXAMPLE}
+    ports = [{"name": "monitoring-port", "port": 8080, "targetPort": "metrics"}]
+    objects = [
+        new_object("v1", "ServiceAccount", NAME),
+        *_operator_roles(kinds, gang_scheduler, namespace, one_namespace),
+        *(() if one_namespace else _user_roles(kinds)),
+        new_object("v1", "ConfigMap", f"{NAME}-config", data=example),
+        new_object("v1", "Service", NAME, spec={"selector": _LABELS, "ports": ports}),
+        _deployment(image, arguments),
+    ]
+    for each in objects:
+        each["metadata"]["labels"] = _LABELS | each["metadata"].get("labels", {})
+        if not each["kind"].startswith("Cluster"):
+            each["metadata"]["namespace"] = namespace
+    return [*crds, new_object("v1", "Namespace", namespace), *objects]
+
+
+def to_yaml(objects: Iterable[Json]) -> str:
+    return yaml.dump_all(objects, Dumper=_Dumper, sort_keys=False, width=100, explicit_start=True)
+
+
+def _operator_roles(
+    kinds: Sequence[Kind], gang_scheduler: str, namespace: str, one_namespace: bool
+) -> Iterator[Json]:
+    wanted = [
+        each
+        for each in rights(kinds, gang_scheduler)
+        if each.resource.namespaced or not one_namespace
+    ]
+    rules = _rules(wanted)
+    for rule in rules:
+        if rule["resources"] == [CRDS.plural]:
+            rule["resourceNames"] = [f"{kind.plural}.{kind.group}" for kind in kinds]
+    subjects = [{"kind": "ServiceAccount", "name": NAME, "namespace": namespace}]
+    for scope, name, granted in (
+        ("Role" if one_namespace else "ClusterRole", NAME, rules),
+        ("Role", f"{NAME}-lease", _rules([LEASE_RIGHT])),
+    ):
+        yield new_object(f"{_RBAC}/v1", scope, name, rules=granted)
+        role = {"apiGroup": _RBAC, "kind": scope, "name": name}
+        yield new_object(f"{_RBAC}/v1", f"{scope}Binding", name, roleRef=role, subjects=subjects)
+
+
+def _user_roles(kinds: Sequence[Kind]) -> Iterator[Json]:
+    """Upstream's three, which Kubeflow's profiles and Kubernetes' own roles take in."""
+    resources = [job_resource(kind) for kind in kinds]
+    write = ("create", "update", "patch", "delete", "deletecollection")
+    view = [Right(each, READ, part) for each in resources for part in (None, "status")]
+    edit = [*view, *(Right(each, write) for each in resources)]
+    edit += [Right(each, ("get", "update", "patch"), "scale") for each in resources]
+    for level, granted in (("admin", edit), ("edit", edit), ("view", view)):
+        role = new_object(f"{_RBAC}/v1", "ClusterRole", f"kubeflow-training-{level}")
+        role["metadata"]["labels"] = {
+            f"rbac.authorization.kubeflow.org/aggregate-to-kubeflow-{level}": "true",
+            f"{_RBAC}/aggregate-to-{level}": "true",
+        }
+        yield role | {"rules": _rules(granted)}
+
+
+def _rules(granted: Iterable[Right]) -> list[Json]:
+    names: dict[tuple[str, tuple[str, ...]], list[str]] = {}
+    for each in granted:
+        names.setdefault((each.resource.group, each.verbs), []).append(each.name)
+    return [
+        {"apiGroups": [group], "resources": resources, "verbs": list(verbs)}
+        for (group, verbs), resources in names.items()
+    ]
+
+
+def _deployment(image: str, arguments: list[str]) -> Json:
+    container = {
+        "name": "operator",
+        "image": image,
+        "imagePullPolicy": "IfNotPresent",
+        "command": ["oarlock", "operator"],
+        "args": arguments,
+        "ports": [
+            {"name": "metrics", "containerPort": 8080},
+            {"name": "probes", "containerPort": 8081},
+        ],
+        "startupProbe": _probe("/healthz", periodSeconds=2, failureThreshold=60),
+        "livenessProbe": _probe("/healthz", periodSeconds=20),
+        "readinessProbe": _probe("/readyz", periodSeconds=5),
+        "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"memory": "2Gi"}},
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "capabilities": {"drop": ["ALL"]},
+            "readOnlyRootFilesystem": True,
+        },
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "volumeMounts": [
+            {"name": "config", "mountPath": str(PurePosixPath(INIT_TEMPLATE_FILE).parent)}
+        ],
+    }
+    apart = {
+        "maxSkew": 1,
+        "topologyKey": "kubernetes.io/hostname",
+        "whenUnsatisfiable": "ScheduleAnyway",
+        "labelSelector": {"matchLabels": _LABELS},
+    }
+    pod = {
+        "serviceAccountName": NAME,
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": 65532,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "topologySpreadConstraints": [apart],
+        "containers": [container],
+        "volumes": [{"name": "config", "configMap": {"name": f"{NAME}-config", "optional": True}}],
+    }
+    metadata = {"labels": _LABELS, "annotations": {"sidecar.istio.io/inject": "false"}}
+    template = {"metadata": metadata, "spec": pod}
+    spec = {"replicas": 2, "selector": {"matchLabels": _LABELS}, "template": template}
+    return new_object("apps/v1", "Deployment", NAME, spec=spec)
+
+
+def _probe(path: str, **timing: int) -> Json:
+    return {"httpGet": {"path": path, "port": "probes"}, "timeoutSeconds": 5, **timing}
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+def _represent_text(dumper: _Dumper, text: str) -> yaml.Node:
+    # kubectl reads more bare words as booleans and numbers than PyYAML does.
+    ambiguous = re.fullmatch(r"[yYnN]|[-+]?(0[oxbOXB]\w+|[.\d][.\d_]*([eE][-+]?\d+)?)", text)
+    style = "|" if "\n" in text else "'" if ambiguous else None
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _represent_text)

@@ -1,0 +1,27 @@
+"""Upstream's counters, and ours."""
+
+from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
+
+disable_created_metrics()  # type: ignore[no-untyped-call]
+
+_PER_JOB = ("job_namespace", "framework")
+
+CREATED = Counter("training_operator_jobs_created_total", "Jobs first seen", _PER_JOB)
+DELETED = Counter(
+    "training_operator_jobs_deleted_total", "Jobs whose time to live ran out", _PER_JOB
+)
+SUCCESSFUL = Counter("training_operator_jobs_successful_total", "Jobs that succeeded", _PER_JOB)
+FAILED = Counter("training_operator_jobs_failed_total", "Jobs that failed", _PER_JOB)
+RESTARTED = Counter("training_operator_jobs_restarted_total", "Restarts", _PER_JOB)
+
+RESTARTS = Counter("oarlock_restarts_total", "Restarts, by their cause", (*_PER_JOB, "cause"))
+TIME_TO_RUNNING = Histogram(
+    "oarlock_time_to_running_seconds",
+    "From a job's start or resumption, or from what restarted it, to Running",
+    ("framework", "after"),
+    buckets=(1, 2, 5, 10, 20, 30, 60, 120, 300, 900, 3600, 14400),
+)
+RECONCILE_TIME = Histogram("oarlock_reconcile_seconds", "One pass over one job")
+RECONCILE_ERRORS = Counter("oarlock_reconcile_errors_total", "Passes that will be tried again")
+QUEUE_DEPTH = Gauge("oarlock_queue_depth", "Jobs that wait for a pass")
+LEADER = Gauge("oarlock_leader", "1 while this process acts on jobs")

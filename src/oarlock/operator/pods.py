@@ -1,0 +1,127 @@
+"""Carries out the lifecycle's actions on one job's pods."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import groupby
+
+from oarlock.kinds.cluster.blueprint import Blueprint
+from oarlock.kinds.cluster.gate import GATE_ANNOTATION
+from oarlock.kinds.observe import STOP
+from oarlock.kube.api import Api
+from oarlock.kube.cache import Cache
+from oarlock.kube.errors import AlreadyExists, Forbidden, Invalid, NotFound
+from oarlock.kube.resources import PODS
+from oarlock.model.cause import Cause
+from oarlock.model.job import Json
+from oarlock.model.observation import Obstacle, Pod, Stage
+from oarlock.model.plan import Create, Delete, Release, Stop
+from oarlock.operator.batches import FIRST_BATCH, Refused, for_each
+from oarlock.operator.supports import name_taken
+from oarlock.operator.watches import JobKey, OwnedPod, controller_of
+
+
+class Pods:
+    def __init__(self, api: Api, cache: Cache[OwnedPod | None], key: JobKey, uid: str) -> None:
+        self._api, self._cache, self._key, self._uid = api, cache, key, uid
+
+    def cached(self) -> list[Pod]:
+        return [owned.pod for owned in self._cache.members(self._uid) if owned]
+
+    async def read_live(self) -> None:
+        """Bring the cache up to the present."""
+        key, unseen = self._key, {pod.uid: pod for pod in self.cached()}
+        selector = f"{key.kind.job_label}={key.name}"
+        async for page in self._api.pages(PODS, key.namespace, labels=selector):
+            for pod in page["items"]:
+                unseen.pop(pod["metadata"]["uid"], None)
+                self._cache.remember(pod)
+        for pod in unseen.values():
+            self._cache.forget(key.namespace, pod.name, pod.uid)
+
+    async def recover(self, names: Sequence[str]) -> None:
+        """A pod that lost its job label looks deleted, and runs on. Give the label back."""
+
+        async def look(name: str) -> None:
+            with suppress(NotFound):
+                pod = await self._api.get(PODS, self._key.namespace, name)
+                if controller_of(pod).get("uid") == self._uid:
+                    await self._take_in(pod)
+
+        await for_each(names, look)
+
+    async def create(self, blueprint: Blueprint, actions: Sequence[Create]) -> dict[str, Obstacle]:
+        """Returns the roles that were refused, and why."""
+        refusals: dict[str, Obstacle] = {}
+        released = {each.replica.role for each in actions if each.released}
+        peers = self._peer_lists(blueprint, released)
+
+        async def create(action: Create) -> None:
+            role = action.replica.role
+            if role in refusals:
+                return
+            try:
+                await self._create(blueprint.pod(action.replica, action.attempt, peers.get(role)))
+            except Refused as refused:
+                refusals.setdefault(role, refused.obstacle)
+
+        by_role = [list(each) for _, each in groupby(actions, lambda each: each.replica.role)]
+        await for_each((each for role in by_role for each in role[:FIRST_BATCH]), create)
+        await for_each((each for role in by_role for each in role[FIRST_BATCH:]), create)
+        return refusals
+
+    async def release(self, blueprint: Blueprint, actions: Sequence[Release]) -> None:
+        peers = self._peer_lists(blueprint, {each.pod.replica.role for each in actions})
+
+        async def release(action: Release) -> None:
+            latest = self._cache.get(self._key.namespace, action.pod.name)
+            if latest and latest.pod.stage is Stage.PENDING:
+                annotations = {GATE_ANNOTATION: peers[action.pod.replica.role]}
+                await self._patch(action.pod, {"annotations": annotations})
+
+        await for_each(actions, release)
+
+    async def end(self, action: Stop | Delete) -> None:
+        pod, namespace = action.pod, self._key.namespace
+        if isinstance(action, Stop):
+            await self._patch(pod, {}, spec=STOP)
+        elif reply := await self._api.delete(
+            PODS, namespace, pod.name, uid=pod.uid, grace=action.grace
+        ):
+            self._cache.remember(reply)
+        else:
+            self._cache.forget(namespace, pod.name, pod.uid)
+
+    def _peer_lists(self, blueprint: Blueprint, roles: set[str]) -> dict[str, str]:
+        gated = [role for role in roles if blueprint.job.roles[role].gate]
+        pods = {pod.replica: pod for pod in self.cached()} if gated else {}
+        return {role: blueprint.peers(role, pods) for role in gated}
+
+    async def _create(self, pod: Json) -> None:
+        name, namespace = pod["metadata"]["name"], self._key.namespace
+        try:
+            self._cache.remember(await self._api.create(PODS, namespace, pod))
+        except (Forbidden, Invalid) as error:
+            raise Refused.by_server(error, "pod", name) from None
+        except AlreadyExists:
+            try:
+                other = await self._api.get(PODS, namespace, name)
+            except NotFound:
+                raise Refused(Cause.STARTING, "its last pod is going") from None
+            if controller_of(other).get("uid") != self._uid:
+                raise name_taken("pod", other, self._key) from None
+            await self._take_in(other)
+
+    async def _take_in(self, pod: Json) -> None:
+        metadata, label = pod["metadata"], {self._key.kind.job_label: self._key.name}
+        if not label.items() <= metadata.get("labels", {}).items():
+            patch = {"metadata": {"uid": metadata["uid"], "labels": label}}
+            pod = await self._api.patch(PODS, self._key.namespace, metadata["name"], patch)
+        self._cache.remember(pod)
+
+    async def _patch(self, pod: Pod, metadata: Json, **rest: object) -> None:
+        """The UID keeps the patch off a successor of the same name."""
+        patch = {"metadata": {"uid": pod.uid, **metadata}, **rest}
+        try:
+            self._cache.remember(await self._api.patch(PODS, self._key.namespace, pod.name, patch))
+        except NotFound:
+            self._cache.forget(self._key.namespace, pod.name, pod.uid)

@@ -1,0 +1,71 @@
+"""The least that the operator must be allowed: installed as RBAC, and checked at start."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from oarlock.kinds.cluster.gang import PLUGINS_API, VOLCANO_API
+from oarlock.kinds.kind import Kind
+from oarlock.kube import resources
+from oarlock.kube.resources import Resource
+
+READ = ("get", "list", "watch")
+MANAGE = (*READ, "create", "update", "delete")
+
+
+@dataclass(frozen=True, slots=True)
+class Right:
+    resource: Resource
+    verbs: tuple[str, ...]
+    subresource: str | None = None
+    # Without it the operator works, and explains less.
+    optional: bool = False
+
+    @property
+    def name(self) -> str:
+        return "/".join(filter(None, [self.resource.plural, self.subresource]))
+
+
+LEASE_RIGHT = Right(resources.LEASES, ("get", "create", "update"))
+
+
+def job_resource(kind: Kind) -> Resource:
+    return Resource(kind.group, kind.version, kind.plural, kind.name)
+
+
+def owned_resources(kind: Kind, gang_scheduler: str, has_volcano: bool) -> list[Resource]:
+    """What a kind's jobs may own, besides pods."""
+    owned = [each for each in resources.BUILT_IN.values() if each.kind in kind.owns]
+    scheduler = ("volcano" if has_volcano else "") if kind.opt_in else gang_scheduler
+    return [*owned, pod_groups(scheduler)] if scheduler else owned
+
+
+def pod_groups(scheduler: str) -> Resource:
+    group, _, version = (VOLCANO_API if scheduler.lower() == "volcano" else PLUGINS_API).partition(
+        "/"
+    )
+    return Resource(group, version, "podgroups", "PodGroup")
+
+
+def rights(kinds: Sequence[Kind], gang_scheduler: str, has_volcano: bool = True) -> Iterator[Right]:
+    for resource in map(job_resource, kinds):
+        yield Right(resource, (*READ, "delete"))
+        yield Right(resource, ("update",), "status")
+        # Some clusters ask for this before they accept blockOwnerDeletion.
+        yield Right(resource, ("update",), "finalizers", optional=True)
+    yield Right(resources.PODS, (*READ, "create", "patch", "delete"))
+    yield Right(resources.EVENTS, ("list", "watch", "create"))
+    owned = _distinct(
+        each for kind in kinds for each in owned_resources(kind, gang_scheduler, has_volcano)
+    )
+    yield from (Right(resource, MANAGE) for resource in owned)
+    if resources.ROLES in owned:
+        # Kubernetes lets nobody grant a right that they lack.
+        yield Right(resources.PODS, ("create", "get"), "exec")
+    if any(resource.kind == "PodGroup" for resource in owned):
+        yield Right(resources.NODES, ("list",), optional=True)
+        yield Right(resources.PRIORITY_CLASSES, ("list", "watch"), optional=True)
+    yield Right(resources.CRDS, ("get",), optional=True)
+
+
+def _distinct(items: Iterable[Resource]) -> list[Resource]:
+    return list(dict.fromkeys(items))

@@ -1,0 +1,218 @@
+"""The operator's caches. Each keeps only what is read, and wakes the job that a change concerns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from sys import intern
+from typing import Any, NamedTuple, TypeVar
+
+import orjson
+
+from oarlock.kinds.kind import Kind
+from oarlock.kinds.observe import observe
+from oarlock.kinds.registry import kind_of
+from oarlock.kube.api import Api
+from oarlock.kube.cache import Cache
+from oarlock.kube.resources import EVENTS, PODS, PRIORITY_CLASSES, Resource
+from oarlock.model.job import Json
+from oarlock.model.observation import Pod
+from oarlock.model.text import one_line
+from oarlock.operator.preflight import Scope
+from oarlock.operator.rights import job_resource, owned_resources
+
+# On the objects that we make: a digest of what they should hold.
+DIGEST_ANNOTATION = "oarlock/digest"
+
+T = TypeVar("T")
+
+
+class JobKey(NamedTuple):
+    kind: Kind
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind.title.lower()}/{self.namespace}/{self.name}"
+
+
+class StoredJob(NamedTuple):
+    """As JSON text, which is a fraction of the size of its dictionaries."""
+
+    key: JobKey
+    text: bytes
+
+
+class OwnedPod(NamedTuple):
+    key: JobKey
+    pod: Pod
+
+
+@dataclass(frozen=True, slots=True)
+class Support:
+    """An object other than a pod that a job owns."""
+
+    key: JobKey
+    resource: Resource
+    name: str
+    uid: str
+    digest: str | None
+    leaving: bool
+    # Of a PodGroup: its phase, and what its scheduler says against it.
+    phase: str = ""
+    complaint: str = ""
+
+
+class MountFailure(NamedTuple):
+    namespace: str
+    pod_name: str
+    message: str
+
+
+def controller_of(obj: Json) -> Json:
+    owners = obj["metadata"].get("ownerReferences") or ()
+    return next((owner for owner in owners if owner.get("controller")), {})
+
+
+class Watches:
+    def __init__(self, api: Api, scope: Scope, wake: Callable[[JobKey], None]) -> None:
+        self._api, self._scope, self._wake = api, scope, wake
+        self.all: list[Cache[Any]] = []
+        self.jobs = {kind: self._watch_jobs(kind) for kind in scope.kinds}
+        # Kinds that share a job label share their caches.
+        labels = {kind.job_label for kind in scope.kinds}
+        self._pods = {label: self._watch_owned(PODS, label, _pod) for label in labels}
+        self._supports: dict[tuple[str, Resource], Cache[Support | None]] = {}
+        self._owned = {
+            kind: owned_resources(kind, scope.site.gang_scheduler, scope.site.has_volcano)
+            for kind in scope.kinds
+        }
+        for kind, resources in self._owned.items():
+            for resource in resources:
+                if (kind.job_label, resource) not in self._supports:
+                    self._supports[kind.job_label, resource] = self._watch_supports(kind, resource)
+        # A volume that cannot be mounted shows nowhere in a pod's status.
+        self.mount_failures = self._watch(
+            EVENTS,
+            _mount_failure,
+            self._wake_for_mount,
+            group=lambda event: event["involvedObject"].get("uid"),
+            fields="reason=FailedMount",
+        )
+        self.priorities: dict[str, int] = {}
+        has_gangs = any(resource.kind == "PodGroup" for _, resource in self._supports)
+        if has_gangs and PRIORITY_CLASSES not in scope.denied:
+            self._watch(
+                PRIORITY_CLASSES,
+                lambda each: {each["metadata"]["name"]: each["value"]},
+                self.priorities.update,
+            )
+
+    @property
+    def synced(self) -> bool:
+        return all(cache.synced.is_set() for cache in self.all)
+
+    def pods(self, kind: Kind) -> Cache[OwnedPod | None]:
+        return self._pods[kind.job_label]
+
+    def supports(self, kind: Kind) -> dict[Resource, Cache[Support | None]]:
+        return {each: self._supports[kind.job_label, each] for each in self._owned[kind]}
+
+    def _watch(
+        self,
+        resource: Resource,
+        project: Callable[[Json], T],
+        changed: Callable[[T], None],
+        group: Callable[[Json], str | None] = lambda _: None,
+        **selectors: str,
+    ) -> Cache[T]:
+        def on_change(old: T | None, new: T | None) -> None:
+            for each in (old, new):
+                if each is not None:
+                    changed(each)
+
+        cache = Cache(
+            self._api,
+            resource,
+            namespace=self._scope.namespace,
+            project=project,
+            group=group,
+            on_change=on_change,
+            **selectors,
+        )
+        self.all.append(cache)
+        return cache
+
+    def _watch_jobs(self, kind: Kind) -> Cache[StoredJob]:
+        def project(job: Json) -> StoredJob:
+            metadata = job["metadata"]
+            metadata.pop("managedFields", None)
+            metadata.get("annotations", {}).pop(
+                "kubectl.kubernetes.io/last-applied-configuration", None
+            )
+            key = JobKey(kind, intern(metadata["namespace"]), metadata["name"])
+            # orjson's buffer is larger than its text; a copy is not.
+            return StoredJob(key, bytes(memoryview(orjson.dumps(job))))
+
+        return self._watch(job_resource(kind), project, lambda stored: self._wake(stored.key))
+
+    def _watch_owned(
+        self, resource: Resource, label: str, project: Callable[[JobKey, Json], Any]
+    ) -> Cache[Any]:
+        """An object that has the label but belongs to no job of ours is held as None."""
+
+        def project_ours(obj: Json) -> Any:
+            owner = controller_of(obj)
+            kind = kind_of(owner)
+            if kind is None or kind not in self.jobs:
+                return None
+            namespace = intern(obj["metadata"]["namespace"])
+            return project(JobKey(kind, namespace, intern(owner["name"])), obj)
+
+        return self._watch(
+            resource,
+            project_ours,
+            lambda owned: self._wake(owned.key),
+            group=lambda obj: controller_of(obj).get("uid"),
+            labels=label,
+        )
+
+    def _watch_supports(self, kind: Kind, resource: Resource) -> Cache[Support | None]:
+        return self._watch_owned(
+            resource, kind.job_label, lambda key, obj: _support(key, resource, obj)
+        )
+
+    def _wake_for_mount(self, failure: MountFailure) -> None:
+        for cache in self._pods.values():
+            if owned := cache.get(failure.namespace, failure.pod_name):
+                self._wake(owned.key)
+
+
+def _pod(key: JobKey, pod: Json) -> OwnedPod:
+    return OwnedPod(key, observe(key.kind, pod))
+
+
+def _support(key: JobKey, resource: Resource, obj: Json) -> Support:
+    metadata = obj["metadata"]
+    status = obj.get("status", {}) if resource.kind == "PodGroup" else {}
+    complaints = (
+        each.get("message", "")
+        for each in status.get("conditions") or ()
+        if each.get("type") == "Unschedulable" and each.get("status") == "True"
+    )
+    return Support(
+        key,
+        resource,
+        metadata["name"],
+        metadata["uid"],
+        digest=metadata.get("annotations", {}).get(DIGEST_ANNOTATION),
+        leaving="deletionTimestamp" in metadata,
+        phase=status.get("phase", ""),
+        complaint=one_line(next(complaints, ""), 200),
+    )
+
+
+def _mount_failure(event: Json) -> MountFailure:
+    pod = event["involvedObject"]
+    words = one_line(event.get("message", "")).replace(
+        "MountVolume.SetUp failed for", "cannot mount"
+    )
+    return MountFailure(pod.get("namespace", ""), pod.get("name", ""), words.replace(" : ", ": "))
