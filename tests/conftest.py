@@ -4,6 +4,8 @@ import pytest
 
 from testbed.apiserver import ApiServer
 from testbed.node import Node
+from tests.support.cluster import Tenant
+from tests.support.operator import Operator, install_crds
 
 
 @pytest.fixture(scope="session")
@@ -21,3 +23,32 @@ def node(tmp_path_factory):
     else:
         with Node(tmp_path_factory.mktemp("node")) as started:
             yield started
+
+
+@pytest.fixture(scope="session")
+def _served(tmp_path_factory):
+    with ApiServer(tmp_path_factory.mktemp("served")) as server:
+        install_crds(server)
+        with Operator(server) as operator:
+            yield server, operator
+
+
+@pytest.fixture
+def cluster(_served):
+    """A new namespace on an API server with the operator and no kubelet."""
+    return Tenant(*_served)
+
+
+@pytest.fixture(scope="session")
+def _live(node):
+    install_crds(node)
+    with Operator(node) as operator:
+        yield node, operator
+
+
+@pytest.fixture
+def live(_live):
+    """A new namespace on the one-node cluster, with the operator."""
+    tenant = Tenant(*_live)
+    yield tenant
+    tenant.delete("namespaces", tenant.namespace)

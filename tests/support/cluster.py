@@ -1,0 +1,135 @@
+"""A namespace of one's own on a real API server, and a stand-in for the kubelet that it lacks."""
+
+import subprocess
+import sys
+import time
+import uuid
+
+import requests
+
+from oarlock.kinds.registry import KINDS, kind_of
+from oarlock.kube.resources import BUILT_IN, Resource
+from oarlock.model.text import format_time
+from oarlock.operator.rights import job_resource, pod_groups
+from tests.support.waiting import eventually
+
+_RESOURCES = {
+    **{each.plural: each for each in BUILT_IN.values()},
+    **{kind.plural: job_resource(kind) for kind in KINDS},
+    "podgroups": pod_groups("volcano"),
+    "plugin-podgroups": pod_groups("scheduler-plugins"),
+    "namespaces": Resource("", "v1", "namespaces", "Namespace", namespaced=False),
+    "resourcequotas": Resource("", "v1", "resourcequotas", "ResourceQuota"),
+}
+
+
+class Tenant:
+    """A job is named by its manifest. Everything else is named by plural and name."""
+
+    def __init__(self, server, operator=None):
+        self.server, self.operator = server, operator
+        self.namespace = f"test-{uuid.uuid4().hex[:8]}"
+        self._http = requests.Session()
+        self._http.trust_env = False
+        self._http.verify = str(server.ca_file)
+        self._http.headers["Authorization"] = f"Bearer {server.token}"
+        self.create({"kind": "Namespace", "metadata": {"name": self.namespace}})
+
+    def request(self, method, plural, name=None, part=None, **options):
+        path = _RESOURCES[plural].path(self.namespace, name, part)
+        return self._http.request(method, self.server.url + path, timeout=60, **options)
+
+    def create(self, body):
+        plural = next(name for name, each in _RESOURCES.items() if each.kind == body["kind"])
+        return _checked(self.request("POST", plural, json=body))
+
+    def get(self, plural, name):
+        reply = self.request("GET", plural, name)
+        return None if reply.status_code == 404 else _checked(reply)
+
+    def list(self, plural, labels=None):
+        items = _checked(self.request("GET", plural, params={"labelSelector": labels}))["items"]
+        return {each["metadata"]["name"]: each for each in items}
+
+    def patch(self, plural, name, body, part=None):
+        headers = {"Content-Type": "application/merge-patch+json"}
+        return _checked(self.request("PATCH", plural, name, part, json=body, headers=headers))
+
+    def delete(self, plural, name, grace=None):
+        return _checked(self.request("DELETE", plural, name, params={"gracePeriodSeconds": grace}))
+
+    def kubectl(self, *args, **options):
+        return self.server.kubectl("--namespace", self.namespace, *args, **options)
+
+    def oarlock(self, command, *args, **options):
+        argv = [sys.executable, "-m", "oarlock", command, "-n", self.namespace, *map(str, args)]
+        return subprocess.run(argv, env=self.server.env, capture_output=True, text=True, **options)
+
+    def edit(self, job, patch):
+        return self.patch(kind_of(job).plural, job["metadata"]["name"], patch)
+
+    def status(self, job):
+        return self.get(kind_of(job).plural, job["metadata"]["name"]).get("status", {})
+
+    def wait(self, job, timeout=30, saying="", **expected):
+        """Wait until `status.oarlock` has these values and says that. Returns the whole status."""
+        __tracebackhide__ = True
+
+        def reached():
+            status = self.status(job)
+            ours = status.get("oarlock", {})
+            matches = expected.items() <= ours.items() and saying in ours.get("message", "")
+            if not matches and ours.get("phase") in ("Succeeded", "Failed"):
+                raise RuntimeError(f"the job has ended otherwise: {ours}")
+            assert matches, ours
+            return status
+
+        return eventually(reached, timeout, interval=0.1)
+
+    def pods(self, job, count=None, attempt=None):
+        """The job's pods by name, once there are `count` of them."""
+        labels = f"{kind_of(job).job_label}={job['metadata']['name']}"
+        labels += "" if attempt is None else f",oarlock/attempt={attempt}"
+        if count is not None:
+            eventually(lambda: len(self.list("pods", labels)) == count)
+        return self.list("pods", labels)
+
+    def log(self, pod):
+        return self.request("GET", "pods", pod, "log").text
+
+    def events(self, job):
+        """The reasons of the job's events, oldest first."""
+        events = self.list("events").values()
+        name = job["metadata"]["name"]
+        return [each["reason"] for each in events if each["involvedObject"]["name"] == name]
+
+    # The kubelet's part. A pod that is bound to a node stays, terminating, until it is removed.
+
+    def bind(self, pod, node="node-0"):
+        binding = {"metadata": {"name": pod}, "target": {"name": node}}
+        _checked(self.request("POST", "pods", pod, "binding", json=binding))
+
+    def start(self, *pods, address="10.0.0.7"):
+        for pod in pods:
+            running = {"running": {"startedAt": format_time(time.time())}}
+            self._report(pod, "Running", running, podIP=address, podIPs=[{"ip": address}])
+
+    def finish(self, *pods, code=0, log="", reason="Error"):
+        ended = {"exitCode": code, "finishedAt": format_time(time.time()), "message": log}
+        ended["reason"] = reason if code else "Completed"
+        for pod in pods:
+            self._report(pod, "Failed" if code else "Succeeded", {"terminated": ended})
+
+    def _report(self, pod, phase, state, **more):
+        spec = eventually(lambda: self.get("pods", pod))["spec"]
+        containers = [
+            {"name": each["name"], "image": each["image"], "state": state}
+            for each in spec["containers"]
+        ]
+        status = {"phase": phase, "containerStatuses": containers, **more}
+        self.patch("pods", pod, {"status": status}, "status")
+
+
+def _checked(reply):
+    assert reply.ok, reply.text
+    return reply.json()

@@ -1,0 +1,71 @@
+"""The real operator, as a process."""
+
+import json
+import socket
+import sys
+import uuid
+
+import requests
+
+from oarlock.kinds.registry import KINDS
+from oarlock.operator.install import manifests, to_yaml
+from testbed.daemon import Daemon
+from tests.support.waiting import eventually
+
+
+def install_crds(server):
+    crds = to_yaml(manifests(image=None, kinds=KINDS))
+    server.kubectl("apply", "-f", "-", input=crds)
+    eventually(
+        lambda: server.kubectl("get", "pytorchjobs,mpijobs,vcjob", check=False).returncode == 0
+    )
+
+
+class Operator:
+    """Serves every kind unless `flags` say otherwise. As a context, it waits until it is ready."""
+
+    def __init__(self, server, *flags, kubeconfig=None):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.address = f"127.0.0.1:{free.getsockname()[1]}"
+        self.log = server.folder / "log" / f"operator-{uuid.uuid4().hex[:8]}.log"
+        binds = [f"--{each}-bind-address={self.address}" for each in ("metrics", "health-probe")]
+        command = [sys.executable, "-m", "oarlock", "operator", "--volcano-jobs", *binds, *flags]
+        env = server.env | {"KUBECONFIG": str(kubeconfig or server.kubeconfig)}
+        self._daemon = Daemon(command, self.log, env=env)
+        self.process = self._daemon.process
+
+    def __enter__(self):
+        self._daemon.wait_until(lambda: self.get("/readyz") == "ok")
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        bugs = [line for line in self.lines() if "exception" in line]
+        assert not bugs, bugs[0]["exception"]
+
+    def kill(self):
+        self._daemon.kill()
+
+    def get(self, path):
+        try:
+            return requests.get(f"http://{self.address}{path}", timeout=10).text
+        except requests.ConnectionError:
+            return None
+
+    def metric(self, name, **labels):
+        """The sum of the samples that have these labels."""
+        marks = [f'{key}="{value}"' for key, value in labels.items()]
+        samples = (line.rpartition(" ") for line in self.get("/metrics").splitlines())
+        return sum(
+            float(value)
+            for series, _, value in samples
+            if series.partition("{")[0] == name and all(mark in series for mark in marks)
+        )
+
+    def lines(self):
+        return [json.loads(line) for line in self.log.read_text().splitlines()]
+
+    def last_words(self):
+        """Wait for it to fail, and return its last log line."""
+        assert self.process.wait(60) == 1
+        return self.lines()[-1]["event"]
