@@ -11,7 +11,7 @@ from oarlock.kinds.settings import Settings
 from oarlock.model.addresses import Addresses
 from oarlock.model.job import Job, Json
 from oarlock.model.plan import Plan
-from oarlock.model.problem import Problem
+from oarlock.model.problem import FieldPath, Problem
 from oarlock.model.replica import Replica
 from oarlock.model.state import State
 
@@ -94,6 +94,10 @@ class Workload(ABC):
 
     def pod_name(self, replica: Replica) -> str:
         return f"{self.job.name}-{replica}"
+
+    @abstractmethod
+    def template_path(self, role: str) -> FieldPath:
+        """Where the manifest wrote this role's pod template."""
 
     @abstractmethod
     def pod(self, replica: Replica, attempt: int, addresses: Addresses) -> Json:

@@ -16,6 +16,7 @@ from oarlock.kinds.metadata import Metadata
 from oarlock.kinds.pods import add_env, mount, new_object, new_pod
 from oarlock.model.addresses import Addresses
 from oarlock.model.job import Json
+from oarlock.model.problem import FieldPath
 from oarlock.model.replica import Replica
 
 if TYPE_CHECKING:
@@ -34,6 +35,10 @@ class KubeflowWorkload(Workload):
         if replica.role == self.kind.unindexed:
             return f"{self.job.name}-{replica.role}"
         return super().pod_name(replica)
+
+    def template_path(self, role: str) -> FieldPath:
+        key = next(key for key in self.spec.replica_specs if key.lower() == role)
+        return "spec", self.kind.replica_field, key, "template"
 
     def pod(self, replica: Replica, attempt: int, addresses: Addresses) -> Json:
         role, labels = self.job.roles[replica.role], self._labels(replica)

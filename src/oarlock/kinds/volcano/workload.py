@@ -16,6 +16,7 @@ from oarlock.kinds.volcano.plugins import Context
 from oarlock.kinds.volcano.spec import VolcanoSpec, Volume
 from oarlock.model.addresses import Addresses
 from oarlock.model.job import Json
+from oarlock.model.problem import FieldPath
 from oarlock.model.replica import Replica
 
 TASK_NAME = "volcano.sh/task-spec"
@@ -45,6 +46,9 @@ class VolcanoWorkload(Workload):
     metadata: Metadata
     spec: VolcanoSpec
     plugins: Mapping[str, Flags]
+
+    def template_path(self, role: str) -> FieldPath:
+        return "spec", "tasks", list(self.spec.named_tasks).index(role), "template"
 
     def pod(self, replica: Replica, attempt: int, addresses: Addresses) -> Json:
         job, task = self.job, self.spec.named_tasks[replica.role]
