@@ -1,0 +1,119 @@
+"""A container as a kubelet keeps it: started, restarted with back-off, and reported on."""
+
+import asyncio
+import contextlib
+import signal
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from oarlock.local.events import Notice, Output
+from oarlock.local.launch import Launch
+from oarlock.local.node import Node
+from oarlock.local.process import Process
+from oarlock.local.sources import Unresolved
+from oarlock.local.transcript import Transcript
+from oarlock.model.job import Json
+from oarlock.model.replica import Replica
+from oarlock.model.text import format_time
+
+START_ERROR = 128
+LONGEST_BACKOFF = 300.0
+# A container that lives this long resets its back-off.
+HEALTHY_AFTER = 600.0
+
+
+@dataclass(eq=False)
+class Container:
+    launch: Launch
+    replica: Replica
+    attempt: int
+    restart_policy: str
+    # Its replica's name says enough about its output.
+    sole: bool
+    node: Node
+    changed: Callable[[], None]
+
+    status: Json = field(init=False)
+    # Its first start has been tried, or never will be.
+    tried: asyncio.Event = field(init=False, default_factory=asyncio.Event)
+    _stopping: asyncio.Event = field(init=False, default_factory=asyncio.Event)
+    _process: Process | None = field(init=False, default=None)
+
+    def __post_init__(self) -> None:
+        self.name: str = self.launch.container["name"]
+        waiting = {"waiting": {"reason": "PodInitializing"}}
+        self.status = {"name": self.name, "restartCount": 0, "state": waiting}
+
+    @property
+    def succeeded(self) -> bool:
+        return bool(self.status["state"].get("terminated", {}).get("exitCode") == 0)
+
+    async def run(self) -> None:
+        """Returns when it has ended for good, and all its processes are gone."""
+        delay = 0.0
+        while not self._stopping.is_set():
+            began = time.monotonic()
+            await self._run_once()
+            if not self._restarts():
+                break
+            if time.monotonic() - began >= HEALTHY_AFTER:
+                delay = 0.0
+            self.status["lastState"] = self.status["state"]
+            self._enter("waiting", reason="CrashLoopBackOff")
+            # Even the first restart leaves the lifecycle a moment to forbid it.
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._stopping.wait(), delay or 0.05)
+            delay = min(delay * 2 or 1, LONGEST_BACKOFF)
+        self.tried.set()
+
+    def stop(self, *, kill: bool = False) -> None:
+        if self._process and (kill or not self._stopping.is_set()):
+            self._process.signal(signal.SIGKILL if kill else signal.SIGTERM)
+        self._stopping.set()
+
+    def _restarts(self) -> bool:
+        wanted = {"Always": True, "OnFailure": not self.succeeded}.get(self.restart_policy, False)
+        return wanted and not self._stopping.is_set()
+
+    async def _run_once(self) -> None:
+        node, launch = self.node, self.launch
+        self.status["restartCount"] += self.tried.is_set()
+        self.tried.set()
+        log = node.folder.log_path(self.replica, self.attempt, self.name)
+        transcript = Transcript(log, self._print, node.cannot_write)
+        try:
+            launch.prepare()
+            share = node.machine.share(self.replica, launch.container, launch.declared)
+            self._process = Process(launch, share, node.reaper, transcript)
+        except (OSError, ValueError, Unresolved) as error:
+            self._end(START_ERROR, time.time(), "StartError", _in_words(error))
+            return
+        self._enter("running", startedAt=format_time(time.time(), precise=True))
+        code, at = await self._process.ending()
+        self._end(code, at, *(("Error", transcript.tail) if code else ("Completed", "")))
+        if survivors := await self._process.kill_the_rest():
+            pids = ", ".join(map(str, survivors))
+            node.tell(
+                Notice(f"{self.replica} left processes that SIGKILL did not end: {pids}", True)
+            )
+
+    def _end(self, code: int, at: float, reason: str, message: str) -> None:
+        finished = format_time(at, precise=True)
+        self._enter(
+            "terminated", exitCode=code, finishedAt=finished, reason=reason, message=message
+        )
+
+    def _enter(self, state: str, **details: object) -> None:
+        self.status["state"] = {state: details}
+        self.changed()
+
+    def _print(self, text: str, partial: bool) -> None:
+        name = None if self.sole else self.name
+        self.node.tell(Output(self.replica, name, self.attempt, text, partial))
+
+
+def _in_words(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error)

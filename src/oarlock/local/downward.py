@@ -1,0 +1,67 @@
+"""The downward API: what a pod may ask about itself."""
+
+import json
+import math
+import re
+import shutil
+from decimal import Decimal
+
+import psutil
+
+from oarlock.kinds.pods import container_requests, every_container
+from oarlock.local.addresses import HOST
+from oarlock.local.machine import cores
+from oarlock.local.sources import Unresolved
+from oarlock.model.job import Json
+from oarlock.model.quantity import parse_quantity
+
+NODE = "localhost"
+
+_ONE_MARK = re.compile(r"metadata\.(labels|annotations)\['(.+)'\]")
+
+
+def field_value(pod: Json, reference: Json) -> str:
+    metadata, path = pod["metadata"], reference.get("fieldPath", "")
+    if match := _ONE_MARK.fullmatch(path):
+        return str(metadata[match[1]].get(match[2], ""))
+    match path.split("."):
+        case ["metadata", "name" | "namespace" | "uid" as key]:
+            return str(metadata.get(key, ""))
+        case ["metadata", "labels" | "annotations" as key]:
+            marks = sorted(metadata[key].items())
+            return "\n".join(f"{name}={json.dumps(value)}" for name, value in marks)
+        case ["spec", "nodeName"]:
+            return NODE
+        case ["spec", "serviceAccountName"]:
+            return str(pod["spec"].get("serviceAccountName", "default"))
+        case ["status", "podIP" | "podIPs" | "hostIP" | "hostIPs"]:
+            return HOST
+    raise Unresolved(f'a pod cannot ask for "{path}": use a field such as metadata.name')
+
+
+def resource_value(pod: Json, reference: Json, asker: str = "") -> str:
+    name = reference.get("containerName") or asker
+    container = next((each for each in every_container(pod["spec"]) if each["name"] == name), None)
+    if container is None:
+        raise Unresolved(f'the pod has no container "{name}": correct containerName')
+    bound, _, resource = reference.get("resource", "").partition(".")
+    if bound not in ("limits", "requests"):
+        raise Unresolved(f'a pod cannot ask for "{bound}": use a resource such as limits.cpu')
+    limit = container.get("resources", {}).get("limits", {}).get(resource)
+    if bound == "requests":
+        amount = container_requests(container).get(resource, Decimal(0))
+    else:
+        amount = parse_quantity(limit or _capacity(resource))
+    return str(math.ceil(amount / (parse_quantity(reference.get("divisor", 1)) or 1)))
+
+
+def _capacity(resource: str) -> int:
+    """With no limit, a container is told what its node has."""
+    match resource:
+        case "cpu":
+            return cores()
+        case "memory":
+            return int(psutil.virtual_memory().total)
+        case "ephemeral-storage":
+            return shutil.disk_usage(".").total
+    return 0

@@ -1,0 +1,77 @@
+"""From a container to the command line, variables and directory of its process."""
+
+import os
+import shutil
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from oarlock.local.environment import declared_env, expand
+from oarlock.local.paths import PathMap
+from oarlock.local.volumes import Volumes
+from oarlock.model.job import Json
+
+
+@dataclass(frozen=True)
+class Launch:
+    """Only `prepare` changes anything. Every member may raise Unresolved."""
+
+    container: Json
+    volumes: Volumes
+
+    @cached_property
+    def declared(self) -> Mapping[str, str]:
+        """The manifest's variables. `$(VAR)` sees no others, as it sees none of an image."""
+        return declared_env(self.container, self.volumes.pod, self.volumes.sources)
+
+    @cached_property
+    def paths(self) -> PathMap:
+        return self.volumes.paths(self.container, self._expand)
+
+    @cached_property
+    def words(self) -> list[str]:
+        """The command line as a cluster would run it."""
+        written = (*self.container.get("command", ()), *self.container.get("args", ()))
+        return [self._expand(word) for word in written]
+
+    @cached_property
+    def argv(self) -> list[str]:
+        return [self.paths.rewrite(word) for word in self.words]
+
+    @cached_property
+    def cwd(self) -> Path:
+        return Path(self.paths.rewrite(self.container.get("workingDir", ""))).absolute()
+
+    @cached_property
+    def env(self) -> Mapping[str, str]:
+        pod = self.volumes.pod
+        env = {
+            # A pipe would hold back the output that a terminal shows at once.
+            "PYTHONUNBUFFERED": "1",
+            **os.environ,
+            "HOSTNAME": pod["spec"].get("hostname") or pod["metadata"]["name"],
+            "PWD": str(self.cwd),
+            **{name: self.paths.rewrite(value) for name, value in self.declared.items()},
+        }
+        # Oarlock may have been called by its path, from an environment that is not activated.
+        search = [*os.get_exec_path(env), str(Path(sys.executable).parent)]
+        return env | {"PATH": os.pathsep.join(dict.fromkeys(search))}
+
+    def program(self) -> str | None:
+        """The file to execute, if there is one."""
+        name = self.argv[0]
+        if "/" in name:
+            return shutil.which(self.cwd / name)
+        search = (str(self.cwd / folder) for folder in os.get_exec_path(self.env))
+        return shutil.which(name, path=os.pathsep.join(search))
+
+    def prepare(self) -> None:
+        self.volumes.prepare(self.container, self._expand)
+        # A container runtime makes a missing workingDir. We do so only inside the run.
+        if self.cwd.is_relative_to(self.volumes.root):
+            self.cwd.mkdir(parents=True, exist_ok=True)
+
+    def _expand(self, text: str) -> str:
+        return expand(text, self.declared)

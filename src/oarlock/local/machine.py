@@ -1,0 +1,104 @@
+"""This machine's cores and GPUs, shared out among a job's replicas."""
+
+import itertools
+import math
+import os
+import subprocess
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+import psutil
+
+from oarlock.kinds.pods import gpus, pod_requests
+from oarlock.model.job import Job, Json
+from oarlock.model.quantity import format_quantity, parse_quantity
+from oarlock.model.replica import Replica
+from oarlock.model.text import counted
+
+VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
+THREADS = "OMP_NUM_THREADS"
+
+
+def cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+class Machine:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+
+    def share(self, replica: Replica, container: Json, env: Mapping[str, str]) -> dict[str, str]:
+        """The variables that confine a container whose manifest gives it `env`."""
+        share = {}
+        if THREADS not in env and THREADS not in os.environ:
+            share[THREADS] = str(self._threads(container, env))
+        if gpus(container) and self._devices:
+            # An init container runs alone, so it borrows from those that follow it.
+            own = self._grants.get((replica, container["name"])) or self._all_of(replica)
+            if VISIBLE_GPUS in env:
+                # In a pod, these numbers count the GPUs that it was given.
+                numbered = {str(number): device for number, device in enumerate(own)}
+                own = [numbered[each] for each in env[VISIBLE_GPUS].split(",") if each in numbered]
+            share[VISIBLE_GPUS] = ",".join(own)
+        return share
+
+    def shortfalls(self) -> Iterator[str]:
+        asked: Counter[str] = Counter()
+        for role in self._job.roles.values():
+            requests = pod_requests(role.template["spec"])
+            asked.update({name: amount * role.replicas for name, amount in requests.items()})
+        if asked["cpu"] > cores():
+            wanted = format_quantity(parse_quantity(asked["cpu"]))
+            yield f"The job asks for {wanted} cores and this machine has {cores()}: it may be slow."
+        if asked["memory"] > (memory := psutil.virtual_memory().total):
+            yield (
+                f"The job asks for {asked['memory'] / 2**30:.1f} GiB of memory and this machine"
+                f" has {memory / 2**30:.1f} GiB: it may run out."
+            )
+        count = sum(count for _, _, count in self._claimants())
+        if count and count > len(self._devices):
+            outcome = "replicas share them" if self._devices else "it runs without"
+            found = len(self._devices) or "none"
+            yield f"The job asks for {counted(count, 'GPU')} and {found} can be used: {outcome}."
+
+    def _threads(self, container: Json, env: Mapping[str, str]) -> int:
+        share = cores() // len(self._job.replicas)
+        if limit := container.get("resources", {}).get("limits", {}).get("cpu"):
+            share = min(share, math.ceil(parse_quantity(limit)))
+        processes = env.get("PET_NPROC_PER_NODE", "")
+        return max(share // ((processes.isdecimal() and int(processes)) or 1), 1)
+
+    def _claimants(self) -> Iterator[tuple[Replica, str, int]]:
+        for role in self._job.roles.values():
+            for container in role.template["spec"]["containers"]:
+                if count := gpus(container):
+                    yield from ((replica, container["name"], count) for replica in role.members)
+
+    def _all_of(self, replica: Replica) -> list[str]:
+        grants = (each for (owner, _), each in self._grants.items() if owner == replica)
+        return list(dict.fromkeys(itertools.chain(*grants))) or self._devices
+
+    @cached_property
+    def _grants(self) -> dict[tuple[Replica, str], list[str]]:
+        turns = itertools.cycle(self._devices)
+        return {
+            (replica, name): list(itertools.islice(turns, min(count, len(self._devices))))
+            for replica, name, count in self._claimants()
+        }
+
+    @cached_property
+    def _devices(self) -> list[str]:
+        if (visible := os.environ.get(VISIBLE_GPUS)) is not None:
+            listed = (each.strip() for each in visible.split(","))
+            # CUDA stops at the first entry that is no device, such as -1.
+            return list(itertools.takewhile(lambda each: each[:1].isalnum(), listed))
+        query = ["nvidia-smi", "--query-gpu=index", "--format=csv,noheader"]
+        try:
+            return subprocess.check_output(
+                query, text=True, stderr=subprocess.DEVNULL, timeout=20
+            ).split()
+        except (OSError, subprocess.SubprocessError):
+            return []

@@ -1,0 +1,185 @@
+"""What keeps a job from running here at all, found before anything starts."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from oarlock.kinds.kind import Workload
+from oarlock.kinds.pods import every_container
+from oarlock.local.addresses import Rehearsal
+from oarlock.local.environment import imported, looked_up
+from oarlock.local.folder import RUNS
+from oarlock.local.launch import Launch
+from oarlock.local.options import Options
+from oarlock.local.projection import PROJECTED, beneath, files_of, type_of
+from oarlock.local.sources import Sources, Unresolved
+from oarlock.local.volumes import Volumes
+from oarlock.model.job import Json, Role
+from oarlock.model.problem import FieldPath, Problem
+
+# Where a draft's volumes would be. Nothing is ever there.
+_NOWHERE = Path(os.devnull, "volumes")
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A role's first pod, built but not run, beside the template that the manifest wrote."""
+
+    role: Role
+    path: FieldPath
+    volumes: Volumes
+
+    @property
+    def written(self) -> Json:
+        return dict(self.role.template["spec"])
+
+    def containers(self) -> Iterator[tuple[FieldPath, Json, Launch]]:
+        """Each one's path, the container as it was written, and how it would start."""
+        built = {each["name"]: each for each in every_container(self.volumes.pod["spec"])}
+        for field in ("initContainers", "containers"):
+            for index, each in enumerate(self.written.get(field, ())):
+                yield (*self.path, field, index), each, Launch(built[each["name"]], self.volumes)
+
+    def mounted(self) -> Iterator[tuple[FieldPath, Json]]:
+        """The volumes that the run must provide."""
+        containers = every_container(self.written)
+        used = {mount["name"] for each in containers for mount in self.volumes.mounts(each)}
+        for index, volume in enumerate(self.written.get("volumes", ())):
+            if volume["name"] in used:
+                yield (*self.path, "volumes", index, type_of(volume)), volume
+
+
+def drafts_of(workload: Workload, sources: Sources, path_map: Mapping[str, Path]) -> list[Draft]:
+    sources.update(workload.config_maps(Rehearsal(), running=()))
+    return [
+        Draft(
+            role,
+            (*workload.template_path(name), "spec"),
+            Volumes(
+                workload.pod(role.members[0], 0, Rehearsal()), _NOWHERE, Path(), sources, path_map
+            ),
+        )
+        for name, role in workload.job.roles.items()
+    ]
+
+
+def check_options(options: Options) -> Iterator[Problem]:
+    for inside, outside in options.path_map.items():
+        if not inside.startswith("/") or not inside.strip("/"):
+            words = "the path in the container must be absolute, and not / itself"
+            yield Problem((), f"--map {inside}={outside}: {words}")
+        elif not os.access(Path(outside).expanduser(), os.F_OK):
+            yield Problem((), f"--map {inside}={outside}: {outside} does not exist: create it")
+    folder = Path(options.folder or RUNS)
+    try:
+        nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
+        if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+            yield unusable_folder(folder, f"{nearest} is not a folder that you can write to")
+        elif options.folder and nearest == folder and any(folder.iterdir()):
+            yield unusable_folder(folder, "it is not empty")
+    except OSError as error:
+        yield unusable_folder(folder, error.strerror)
+
+
+def unusable_folder(folder: Path, why: str | None) -> Problem:
+    return Problem((), f"{folder} cannot be the run's folder ({why}): give a new or empty one")
+
+
+def check_draft(draft: Draft) -> list[Problem]:
+    problems: list[Problem] = []
+    pod, sources = draft.volumes.pod, draft.volumes.sources
+
+    @contextmanager
+    def resolving(*path: str | int) -> Iterator[None]:
+        try:
+            yield
+        except Unresolved as fault:
+            problems.append(Problem(path, str(fault)))
+
+    for path, volume in draft.mounted():
+        with resolving(*path):
+            _check_volume(draft.volumes, volume)
+    # An init container, or a task that this one depends on, may install what is missing now.
+    preceded = draft.role.after is not None
+    for path, written, launch in draft.containers():
+        for index, entry in enumerate(written.get("envFrom", ())):
+            with resolving(*path, "envFrom", index):
+                imported(entry, sources)
+        for index, entry in enumerate(written.get("env", ())):
+            with resolving(*path, "env", index, "valueFrom"):
+                looked_up(entry.get("valueFrom", {}), written, pod, sources)
+        for index, mount in enumerate(written.get("volumeMounts", ())):
+            with resolving(*path, "volumeMounts", index):
+                beneath(mount.get("subPath") or mount.get("subPathExpr", ""))
+        if not launch.container.get("command"):
+            words = "is required here, where the image's entrypoint is unknown: write it out"
+            problems.append(Problem((*path, "command"), words))
+        elif not preceded:
+            problems += _check_start(path, _without_references(launch))
+        preceded = preceded or "initContainers" in path[-2:]
+    return problems
+
+
+def _without_references(launch: Launch) -> Launch:
+    """A missing ConfigMap is reported elsewhere, and must not hide a missing command."""
+    try:
+        _ = launch.declared
+    except Unresolved:
+        plain = [each for each in launch.container["env"] if "valueFrom" not in each]
+        return Launch({**launch.container, "env": plain, "envFrom": []}, launch.volumes)
+    return launch
+
+
+def _check_volume(volumes: Volumes, volume: Json) -> None:
+    folder, kind = volumes.folder(volume), type_of(volume)
+    if kind in PROJECTED:
+        files_of(volume, volumes.pod, volumes.sources)
+    wanted = volume[kind].get("type", "") if kind == "hostPath" else ""
+    if wanted and not wanted.endswith("OrCreate") and not os.access(folder, os.F_OK):
+        raise Unresolved(f"{folder} is not on this machine: use --map MOUNT_PATH=HOST_PATH")
+
+
+def _check_start(path: FieldPath, launch: Launch) -> Iterator[Problem]:
+    with suppress(Unresolved):
+        folder, name = launch.container.get("workingDir"), launch.words[0]
+        in_volume = launch.cwd.is_relative_to(_NOWHERE)
+        if not in_volume and not os.access(launch.cwd / ".", os.X_OK):
+            words = f"{folder} is not on this machine: say where it is, with --map {folder}=PATH"
+            yield Problem((*path, "workingDir"), words)
+            if "/" in name and not name.startswith("/"):
+                return
+        if "$(" not in name and (fault := _why_not_executable(launch)):
+            yield Problem((*path, "command", 0), f'"{name}" {fault}')
+
+
+def _why_not_executable(launch: Launch) -> str | None:
+    name = launch.argv[0]
+    if launch.program():
+        return None
+    if "/" not in name:
+        if str(_NOWHERE) in launch.env["PATH"]:
+            return None
+        if " " in name:
+            return "is taken as one program's name: make each word an item of the list"
+        return "is not on PATH: install it, or activate the environment that has it"
+    file = launch.cwd / name
+    if file.is_relative_to(_NOWHERE):
+        return _why_not_in_volume(launch.volumes, file)
+    if os.access(file, os.F_OK):
+        return "is not executable: run chmod +x on it, or put its interpreter before it"
+    return "is not on this machine: say where it is, with --map CONTAINER_PATH=HOST_PATH"
+
+
+def _why_not_in_volume(volumes: Volumes, file: Path) -> str | None:
+    """Only files that we project are known. Another container may write to any other volume."""
+    for volume in volumes.by_name.values():
+        if type_of(volume) in PROJECTED and file.is_relative_to(volumes.folder(volume)):
+            name = PurePosixPath(file.relative_to(volumes.folder(volume)))
+            found = files_of(volume, volumes.pod, volumes.sources).get(name)
+            if found is None:
+                return f"is not among the files of volume {volume['name']}: correct its name"
+            if not found.mode & 0o100:
+                return f"is not executable: give volume {volume['name']} defaultMode: 0755"
+    return None

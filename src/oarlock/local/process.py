@@ -1,0 +1,102 @@
+"""One run of a container: a main process in a session of its own, and all that it starts."""
+
+import asyncio
+import contextlib
+import errno
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from oarlock.local.launch import Launch
+from oarlock.local.reaper import Reaper, sweep
+from oarlock.local.transcript import Transcript
+
+_CHUNK = 65_536
+# More than a pipe can hold. A descendant that goes on writing must not keep us reading.
+_CHUNKS_IN_A_PIPE = 17
+
+
+class Ending(NamedTuple):
+    code: int
+    at: float
+
+
+class Process:
+    """It is waited for on a thread, since asyncio's own way needs signals or every pipe closed."""
+
+    def __init__(
+        self, launch: Launch, share: Mapping[str, str], reaper: Reaper, transcript: Transcript
+    ) -> None:
+        """Raises OSError or ValueError if it cannot start."""
+        program = launch.program()
+        if program is None:
+            raise FileNotFoundError(errno.ENOENT, "no such executable", launch.argv[0])
+        self._reaper, self._transcript, self._tag = reaper, transcript, os.urandom(4).hex()
+        self._popen = subprocess.Popen(
+            launch.argv,
+            executable=program,
+            env={**launch.env, **share, reaper.mark: self._tag},
+            cwd=launch.cwd,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            bufsize=0,
+            start_new_session=True,
+        )
+        reaper.watch(self._popen.pid)
+        assert self._popen.stdout
+        self._pipe = self._popen.stdout
+        self._loop = asyncio.get_running_loop()
+        self._exited = asyncio.Event()
+        self._exited_at = 0.0
+        os.set_blocking(self._pipe.fileno(), False)
+        self._loop.add_reader(self._pipe.fileno(), self._read)
+        threading.Thread(target=self._await_exit, daemon=True).start()
+
+    def signal(self, number: signal.Signals) -> None:
+        """As in a container, only the main process gets it."""
+        with contextlib.suppress(PermissionError):
+            self._popen.send_signal(number)
+
+    async def ending(self) -> Ending:
+        """Wait for the main process, and for all that it printed."""
+        try:
+            await self._exited.wait()
+            for _ in range(_CHUNKS_IN_A_PIPE):
+                if not self._read():
+                    break
+            self._transcript.close()
+        finally:
+            self._loop.remove_reader(self._pipe.fileno())
+            self._pipe.close()
+        code = self._popen.returncode
+        return Ending(code if code >= 0 else 128 - code, self._exited_at)
+
+    async def kill_the_rest(self) -> list[int]:
+        """Returns the processes that would not die."""
+        session = self._popen.pid
+        survivors = await asyncio.to_thread(sweep, self._reaper.mark, self._tag, [session])
+        self._reaper.forget(session)
+        return survivors
+
+    def _read(self) -> bool:
+        try:
+            data = os.read(self._pipe.fileno(), _CHUNK)
+        except BlockingIOError:
+            return False
+        if data:
+            self._transcript.feed(data)
+        else:
+            self._loop.remove_reader(self._pipe.fileno())
+        return bool(data)
+
+    def _await_exit(self) -> None:
+        self._popen.wait()
+        # Blame goes by this time, so it must not wait for a busy loop.
+        self._exited_at = time.time()
+        with contextlib.suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(self._exited.set)

@@ -1,0 +1,64 @@
+"""What one run of a container prints: kept in its log, and passed on line by line."""
+
+import codecs
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+# What a kubelet puts in a termination message.
+TAIL_BYTES = 2048
+# Output that never ends its line is passed on in pieces.
+LONGEST_LINE = 65_536
+
+_LINE_END = re.compile(r"(\r*\n|\r)")
+
+
+class Transcript:
+    def __init__(
+        self, log: Path, on_line: Callable[[str, bool], None], on_fault: Callable[[OSError], None]
+    ) -> None:
+        """`on_line` is also told whether the line ended in a bare carriage return."""
+        self._log, self._on_line, self._on_fault = log, on_line, on_fault
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._tail = b""
+        self._unfinished = ""
+        # The last frame, until more is printed over it. A newline makes it a line after all.
+        self._frame = ""
+        self._keep(b"")
+
+    @property
+    def tail(self) -> str:
+        return self._tail.decode(errors="ignore")
+
+    def feed(self, data: bytes) -> None:
+        self._keep(data)
+        self._tail = (self._tail + data)[-TAIL_BYTES:]
+        *parts, self._unfinished = _LINE_END.split(self._unfinished + self._decoder.decode(data))
+        for text, end in zip(parts[::2], parts[1::2], strict=True):
+            if end != "\r":
+                self._finish(text)
+            elif text:
+                self._frame = text
+                self._on_line(text, True)
+        if len(self._unfinished) >= LONGEST_LINE:
+            text, self._unfinished = self._unfinished, ""
+            self._finish(text)
+
+    def close(self) -> None:
+        rest = self._unfinished + self._decoder.decode(b"", final=True)
+        if rest or self._frame:
+            self._finish(rest)
+
+    def _finish(self, text: str) -> None:
+        line, self._frame = text or self._frame, ""
+        self._on_line(line, False)
+
+    def _keep(self, data: bytes) -> None:
+        """Training is worth more than its log, so a full disk does not end it."""
+        try:
+            if not data:
+                self._log.parent.mkdir(parents=True, exist_ok=True)
+            with self._log.open("ab") as file:
+                file.write(data)
+        except OSError as error:
+            self._on_fault(error)
