@@ -131,12 +131,20 @@ class Api:
             fence=self._fence,
         )
 
-    async def apply(self, resource: Resource, namespace: str | None, name: str, body: Json) -> Json:
+    async def apply(
+        self,
+        resource: Resource,
+        namespace: str | None,
+        name: str,
+        body: Json,
+        *,
+        dry_run: bool = False,
+    ) -> Json:
         """Server-side apply. It takes over the fields in `body` from any other manager."""
         return await self._transport.request(
             "PATCH",
             resource.path(namespace, name),
-            {"fieldManager": _FIELD_MANAGER, "force": True},
+            {"fieldManager": _FIELD_MANAGER, "force": True, "dryRun": "All" if dry_run else None},
             body,
             content_type="application/apply-patch+yaml",
             fence=self._fence,
@@ -209,6 +217,7 @@ class Api:
         *,
         follow: bool = False,
         tail: int | None = None,
+        since: str | None = None,
         previous: bool = False,
         timestamps: bool = False,
     ) -> AsyncGenerator[bytes, None]:
@@ -217,6 +226,7 @@ class Api:
             "container": container,
             "follow": follow,
             "tailLines": tail,
+            "sinceTime": since,
             "previous": previous,
             "timestamps": timestamps,
         }
