@@ -1,1 +1,58 @@
-"""Run distributed training jobs on a laptop or on Kubernetes."""
+"""Run distributed training jobs on a laptop or on Kubernetes, from one manifest.
+
+import oarlock
+
+run = oarlock.run("job.yaml")        # here, as processes
+job = oarlock.submit("job.yaml")     # on the cluster that kubectl would use
+if not job.wait().succeeded:
+    print(job.why())
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from oarlock._version import __version__
+
+if TYPE_CHECKING:
+    from oarlock.client.command import command_job
+    from oarlock.client.diagnosis import Attempt, Diagnosis, Evidence
+    from oarlock.client.errors import ClusterError, Error, JobNotFound, ManifestError, WaitError
+    from oarlock.client.job import Job, get, submit
+    from oarlock.client.logs import LogLine
+    from oarlock.client.run import Run, run
+    from oarlock.client.status import Status
+
+__all__ = [
+    "Attempt",
+    "ClusterError",
+    "Diagnosis",
+    "Error",
+    "Evidence",
+    "Job",
+    "JobNotFound",
+    "LogLine",
+    "ManifestError",
+    "Run",
+    "Status",
+    "WaitError",
+    "__version__",
+    "command_job",
+    "get",
+    "run",
+    "submit",
+]
+
+# Imported on first use, the lightest first: every command and the operator import this package.
+_MODULES = ("errors", "command", "logs", "status", "diagnosis", "run", "job")
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name in __all__:
+            modules = (import_module(f"oarlock.client.{each}") for each in _MODULES)
+            return next(getattr(module, name) for module in modules if hasattr(module, name))
+        raise AttributeError(f"module 'oarlock' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from oarlock._version import __version__
-from oarlock.cli import exits, manifest_commands
+from oarlock.cli import cluster_commands, exits, manifest_commands
 from oarlock.cli.streams import abandon, complain
 from oarlock.client.errors import Error, ManifestError
 
@@ -48,6 +48,14 @@ for _command in (
     manifest_commands.run,
     manifest_commands.validate,
     manifest_commands.render,
+    cluster_commands.submit,
+    cluster_commands.get,
+    cluster_commands.logs,
+    cluster_commands.why,
+    cluster_commands.wait,
+    cluster_commands.suspend,
+    cluster_commands.resume,
+    cluster_commands.delete,
     manifest_commands.manifests,
 ):
     app.command()(_command)

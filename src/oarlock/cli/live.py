@@ -13,9 +13,9 @@ from rich.segment import Segment, Segments
 from rich.table import Table
 from rich.text import Text
 
-from oarlock.cli.paint import PHASE_COLOURS, duration
 from oarlock.cli.screen import Screen
 from oarlock.cli.streams import abandon, is_terminal
+from oarlock.client.report import PHASE_COLOURS, duration
 from oarlock.local.events import Output, Progress
 from oarlock.model.observation import Pod, Stage
 from oarlock.model.replica import Replica, name_some, replicas_of

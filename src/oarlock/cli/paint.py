@@ -1,33 +1,19 @@
-"""Colour, wrapping and short spellings. All text passes `printable` on its way through."""
+"""Colour and wrapping. All text passes `printable` on its way through."""
 
 import os
 import shutil
 import textwrap
 import zlib
 from collections.abc import Iterable
-from typing import NamedTuple, TextIO
+from typing import TextIO
 
 from oarlock.cli.streams import is_terminal
+from oarlock.client.report import Line
 from oarlock.model.text import printable
-
-PHASE_COLOURS = {
-    "Running": "green",
-    "Succeeded": "green",
-    "Restarting": "yellow",
-    "Suspended": "yellow",
-    "Failed": "red",
-}
 
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33}
 _CODES |= {"blue": 34, "magenta": 35, "cyan": 36}
 _LABEL_COLOURS = ("cyan", "magenta", "blue", "green", "yellow")
-
-
-class Line(NamedTuple):
-    text: str
-    style: str = ""
-    # Prose is wrapped to fit a terminal. Logs and paths stay whole, to be copied.
-    prose: bool = True
 
 
 class Painter:
@@ -63,19 +49,3 @@ def label_colour(label: str) -> str:
     role, _, index = label.rpartition("-")
     step = int(index) if index.isdecimal() else zlib.crc32(index.encode())
     return _LABEL_COLOURS[(zlib.crc32(role.encode()) + step) % len(_LABEL_COLOURS)]
-
-
-def duration(seconds: float) -> str:
-    """As kubectl spells an age: two units at most."""
-    seconds = max(0, round(seconds))
-    for size, unit, part, small in (
-        (86400, "d", 3600, "h"),
-        (3600, "h", 60, "m"),
-        (60, "m", 1, "s"),
-    ):
-        whole, rest = divmod(seconds, size)
-        if whole:
-            return f"{whole}{unit}" + (
-                f"{rest // part}{small}" if whole < 10 and rest >= part else ""
-            )
-    return f"{seconds}s"

@@ -21,6 +21,12 @@ FileFlags = Annotated[
 Namespace = Annotated[
     str | None, Option("--namespace", "-n", metavar="NAME", help="The namespace.")
 ]
+KubeContext = Annotated[
+    str | None, Option("--context", metavar="NAME", help="The kubeconfig context.")
+]
+Kubeconfig = Annotated[
+    str | None, Option("--kubeconfig", metavar="FILE", help="In place of $KUBECONFIG.")
+]
 GangScheduler = Annotated[
     str,
     Option(

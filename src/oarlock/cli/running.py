@@ -3,11 +3,13 @@
 import asyncio
 import signal
 import sys
+from functools import partial
 
 from oarlock.cli import exits
 from oarlock.cli.screen import open_screen
 from oarlock.cli.streams import one_or_list, print_json, warn
 from oarlock.cli.summary import summary
+from oarlock.client.folders import short_path
 from oarlock.client.loading import Bundle
 from oarlock.client.local_runs import LocalRuns
 from oarlock.client.status import job_state
@@ -37,7 +39,7 @@ def run_here(bundle: Bundle, options: Options, *, as_json: bool) -> int:
         for each in _STOP_SIGNALS:
             # Under nohup, a hang-up is meant to be ignored. A closing terminal sends two.
             if each is not signal.SIGHUP or signal.getsignal(each) != signal.SIG_IGN:
-                loop.add_signal_handler(each, lambda s=each: stop(insist=s is not signal.SIGHUP))  # type: ignore[misc]
+                loop.add_signal_handler(each, partial(stop, insist=each is not signal.SIGHUP))
         screen.on_closed = lambda: stop(insist=False)
         async with screen:
             return await runs.execute()
@@ -45,7 +47,9 @@ def run_here(bundle: Bundle, options: Options, *, as_json: bool) -> int:
     finals = asyncio.run(execute())
     screen.on_closed = lambda: None
     for label, final in finals.items():
-        screen.conclude(summary(label, job_state(final), f"Run folder: {runs.folder(label)}"))
+        screen.conclude(
+            summary(label, job_state(final), f"Run folder: {short_path(runs.folder(label))}")
+        )
     if as_json:
         print_json(one_or_list(list(finals.values())))
     if all(job_state(final).phase is Phase.SUCCEEDED for final in finals.values()):

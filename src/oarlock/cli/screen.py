@@ -5,8 +5,10 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import TextIO
 
-from oarlock.cli.paint import Line, Painter, label_colour
+from oarlock.cli import exits
+from oarlock.cli.paint import Painter, label_colour
 from oarlock.cli.streams import abandon, is_terminal
+from oarlock.client.report import Line
 from oarlock.local.events import Notice, Output, Progress
 from oarlock.model.cause import Cause
 from oarlock.model.state import Phase, State
@@ -22,7 +24,7 @@ class Screen:
 
     def __init__(self, stream: TextIO) -> None:
         # Called once nobody reads the output any more.
-        self.on_closed: Callable[[], object] = lambda: None
+        self.on_closed: Callable[[], object] = lambda: sys.exit(exits.PIPE_CLOSED)
         self._stream = stream
         self._painter = Painter(stream)
         self._sizes: dict[str, Mapping[str, int]] = {}
@@ -78,12 +80,10 @@ class Screen:
         self._states[job] = state
         if state.phase.final:
             return
-        for setback in state.setbacks if before else ():
-            if before and setback not in before.setbacks and state.setbacks[-1] is setback:
-                follows = " Restarting." if state.phase is Phase.RESTARTING else ""
-                self._notice(job, setback.message + follows, warning=False)
-                return
-        if state.cause not in _ORDINARY and (before is None or before.cause is not state.cause):
+        if before and state.setbacks and state.setbacks[-1:] != before.setbacks[-1:]:
+            follows = " Restarting." if state.phase is Phase.RESTARTING else ""
+            self._notice(job, state.setbacks[-1].message + follows, warning=False)
+        elif state.cause not in _ORDINARY and (before is None or before.cause is not state.cause):
             self._notice(job, state.message, warning=False)
 
     def _notice(self, job: str, text: str, warning: bool) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from oarlock.cli.paint import PHASE_COLOURS, Line, duration
+from oarlock.client.report import PHASE_COLOURS, Line, duration
 from oarlock.model.cause import Cause
 from oarlock.model.state import Phase, State
 from oarlock.model.text import counted

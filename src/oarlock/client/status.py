@@ -1,5 +1,6 @@
 """Where a job stands, whichever kind it is and whichever controller wrote its status."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -55,7 +56,7 @@ def status_of(job: Json) -> Status:
         phase=state.phase.value,
         cause=state.cause.value,
         message=printable(state.message),
-        replicas=sum(state.sizes.values()) or _size(kind, job),
+        replicas=sum((state.sizes or job_sizes(job)).values()),
         running=0 if state.phase.final else _running(job.get("status") or {}),
         restarts=state.restarts,
         created_at=moment(parse_time(metadata.get("creationTimestamp"))),
@@ -95,11 +96,11 @@ def moment(seconds: float | None) -> datetime | None:
     return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
 
 
-def _size(kind: Kind, job: Json) -> int:
+def job_sizes(job: Json) -> Mapping[str, int]:
     try:
-        return sum(kind.load(job).job.sizes.values())
+        return job_kind(job).load(job).job.sizes
     except InvalidJob:
-        return 0
+        return {}
 
 
 def _running(status: Json) -> int:

@@ -1,0 +1,207 @@
+"""The commands for jobs on a cluster. `logs` and `why` take a local run's folder too."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from oarlock.cli import parameters as p
+from oarlock.model.text import parse_duration
+
+_AWAITABLE = ("Running", "Suspended", "Succeeded", "Failed")
+
+
+class ListFormat(StrEnum):
+    WIDE = "wide"
+    JSON = "json"
+    YAML = "yaml"
+
+
+Jobs = Annotated[list[str] | None, Argument(metavar="JOB...", help="NAME or KIND/NAME.")]
+JobOrRun = Annotated[
+    str | None,
+    Argument(
+        metavar="[JOB]",
+        help="NAME, KIND/NAME or a local run's folder. By default, the last run made here.",
+    ),
+]
+
+
+def submit(
+    invocation: typer.Context,
+    files: p.Files = None,
+    filename: p.FileFlags = None,
+    wait: Annotated[bool, Option("--wait", help="Stay until the jobs have ended.")] = False,
+    follow: Annotated[bool, Option("--follow", help="Stay, and show their logs.")] = False,
+    nodes: p.Nodes = None,
+    image: p.Image = None,
+    name: p.Name = None,
+    nproc_per_node: p.NprocPerNode = None,
+    gpus: p.Gpus = None,
+    env: p.Env = None,
+    max_restarts: p.MaxRestarts = None,
+    namespace: p.Namespace = None,
+    context: p.KubeContext = None,
+    kubeconfig: p.Kubeconfig = None,
+) -> None:
+    """Create jobs on a cluster.
+
+    \b
+      oarlock submit job.yaml --follow
+      oarlock submit --nodes 3 --image IMAGE -- python train.py
+
+    Other objects in the files are applied first. With --wait or --follow, exits 1 if a job
+    fails; Ctrl-C leaves the jobs running.
+    """
+    from oarlock.cli.job_source import load_jobs
+    from oarlock.cli.submitting import submit_jobs
+    from oarlock.cli.target import Target
+
+    bundle, target = load_jobs(invocation, unique=True), Target(namespace, context, kubeconfig)
+    raise typer.Exit(submit_jobs(target, bundle, wait=wait or follow, follow=follow))
+
+
+def get(
+    jobs: Annotated[
+        list[str] | None, Argument(metavar="[JOB]...", help="NAME, KIND/NAME or a KIND.")
+    ] = None,
+    filename: p.FileFlags = None,
+    everywhere: Annotated[
+        bool, Option("--all-namespaces", "-A", help="List the jobs of every namespace.")
+    ] = False,
+    watch: Annotated[bool, Option("--watch", "-w", help="Go on to print each change.")] = False,
+    output: Annotated[
+        ListFormat | None, Option("--output", "-o", help="wide adds each job's message.")
+    ] = None,
+    namespace: p.Namespace = None,
+    context: p.KubeContext = None,
+    kubeconfig: p.Kubeconfig = None,
+) -> None:
+    """List jobs of every kind in one table."""
+    from oarlock.cli.listing import Listing
+    from oarlock.cli.target import Target
+
+    listing = Listing(jobs or [], filename or [], everywhere=everywhere, output=output)
+    Target(namespace, context, kubeconfig).use(listing.watch if watch else listing.show)
+
+
+def logs(
+    job: JobOrRun = None,
+    follow: Annotated[
+        bool, Option("--follow", "-f", help="Go on, across restarts, until the job has ended.")
+    ] = False,
+    role: Annotated[
+        list[str] | None, Option("--role", metavar="ROLE", help="Such as worker. Repeatable.")
+    ] = None,
+    replica: Annotated[
+        list[str] | None,
+        Option("--replica", metavar="REPLICA", help="Such as worker-1, or an index. Repeatable."),
+    ] = None,
+    container: Annotated[
+        str | None, Option("--container", "-c", metavar="NAME", help="Only this container.")
+    ] = None,
+    tail: Annotated[
+        int | None, Option(min=0, metavar="N", help="Only the last N lines of each log.")
+    ] = None,
+    namespace: p.Namespace = None,
+    context: p.KubeContext = None,
+    kubeconfig: p.Kubeconfig = None,
+) -> None:
+    """Print the logs of all replicas, merged and labelled."""
+    from oarlock.cli.inspecting import show_logs
+    from oarlock.cli.target import Target
+    from oarlock.client.logs import Selection
+
+    selection = Selection(role or (), replica or (), container, tail)
+    show_logs(Target(namespace, context, kubeconfig), job, selection, follow)
+
+
+def why(
+    job: JobOrRun = None,
+    filename: p.FileFlags = None,
+    output: Annotated[p.JsonFormat | None, Option("--output", "-o", help="For programs.")] = None,
+    namespace: p.Namespace = None,
+    context: p.KubeContext = None,
+    kubeconfig: p.Kubeconfig = None,
+) -> None:
+    """Say why a job is stuck or has failed, and what to do."""
+    from oarlock.cli.inspecting import show_why
+    from oarlock.cli.target import Target
+
+    show_why(Target(namespace, context, kubeconfig), job, filename or [], as_json=bool(output))
+
+
+def wait(
+    jobs: Jobs = None,
+    filename: p.FileFlags = None,
+    phase: Annotated[
+        str, Option("--for", metavar="PHASE", help=f"One of {', '.join(_AWAITABLE)}.")
+    ] = "Succeeded",
+    timeout: Annotated[
+        str | None, Option(metavar="DURATION", help="Such as 90s or 2h. By default, none.")
+    ] = None,
+    namespace: p.Namespace = None,
+    context: p.KubeContext = None,
+    kubeconfig: p.Kubeconfig = None,
+) -> None:
+    """Wait until jobs succeed, or reach another phase.
+
+    Exits 1 as soon as a job ends otherwise, or when the time is up.
+    """
+    from oarlock.cli.steering import await_jobs
+    from oarlock.cli.target import Target
+
+    wanted = phase.removeprefix("condition=").title()
+    if wanted not in _AWAITABLE:
+        raise typer.BadParameter(f"write one of {', '.join(_AWAITABLE)}", param_hint="--for")
+    try:
+        seconds = parse_duration(timeout + "s" * timeout[-1].isdigit()) if timeout else None
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--timeout") from None
+    await_jobs(Target(namespace, context, kubeconfig), jobs or [], filename or [], wanted, seconds)
+
+
+def suspend(
+    jobs: Jobs = None,
+    filename: p.FileFlags = None,
+    namespace: p.Namespace = None,
+    context: p.KubeContext = None,
+    kubeconfig: p.Kubeconfig = None,
+) -> None:
+    """Stop jobs and free their resources, until resumed."""
+    from oarlock.cli.steering import set_suspended
+    from oarlock.cli.target import Target
+
+    set_suspended(Target(namespace, context, kubeconfig), jobs or [], filename or [], True)
+
+
+def resume(
+    jobs: Jobs = None,
+    filename: p.FileFlags = None,
+    namespace: p.Namespace = None,
+    context: p.KubeContext = None,
+    kubeconfig: p.Kubeconfig = None,
+) -> None:
+    """Start suspended jobs again."""
+    from oarlock.cli.steering import set_suspended
+    from oarlock.cli.target import Target
+
+    set_suspended(Target(namespace, context, kubeconfig), jobs or [], filename or [], False)
+
+
+def delete(
+    jobs: Jobs = None,
+    filename: p.FileFlags = None,
+    namespace: p.Namespace = None,
+    context: p.KubeContext = None,
+    kubeconfig: p.Kubeconfig = None,
+) -> None:
+    """Delete jobs and their pods.
+
+    Other objects in a file stay, since a claim may hold your checkpoints.
+    """
+    from oarlock.cli.steering import delete_jobs
+    from oarlock.cli.target import Target
+
+    delete_jobs(Target(namespace, context, kubeconfig), jobs or [], filename or [])

@@ -1,0 +1,53 @@
+"""The private event loop behind the synchronous API. A notebook's own loop is left alone."""
+
+import asyncio
+import functools
+import os
+import threading
+from collections.abc import AsyncGenerator, Coroutine, Iterator
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def start(work: Coroutine[Any, Any, T]) -> Future[T]:
+    return asyncio.run_coroutine_threadsafe(work, _loop(os.getpid()))
+
+
+def finish(work: Coroutine[Any, Any, T]) -> T:
+    """A KeyboardInterrupt cancels the work."""
+    future = start(work)
+    try:
+        return future.result()
+    finally:
+        future.cancel()
+
+
+def iterate(stream: AsyncGenerator[T, None]) -> Iterator[T]:
+    turn = asyncio.Lock()
+
+    async def step() -> list[T]:
+        async with turn:
+            async for item in stream:
+                return [item]
+            return []
+
+    async def close() -> None:
+        async with turn:  # A cancelled step may still be unwinding.
+            await stream.aclose()
+
+    try:
+        while items := finish(step()):
+            yield items[0]
+    finally:
+        # Not waited for: this may be the garbage collector, on any thread or at exit.
+        start(close())
+
+
+@functools.cache
+def _loop(process: int) -> asyncio.AbstractEventLoop:
+    """One for each process, since a thread does not survive a fork."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name=f"oarlock-{process}", daemon=True).start()
+    return loop

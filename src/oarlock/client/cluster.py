@@ -1,0 +1,203 @@
+"""Jobs on a cluster: finding, listing, suspending and deleting them."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Awaitable, Iterable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import NamedTuple, TypeVar
+
+from oarlock.client.errors import ClusterError, Error, JobNotFound
+from oarlock.client.status import job_kind, job_state
+from oarlock.kinds.kind import Kind
+from oarlock.kinds.registry import KINDS, kind_named
+from oarlock.kube.api import Api
+from oarlock.kube.credentials import Credentials, load_credentials
+from oarlock.kube.errors import Forbidden, KubeError, NotFound, Unreachable
+from oarlock.kube.resources import PODS, Resource
+from oarlock.model.job import Json
+
+T = TypeVar("T")
+
+
+class Reference(NamedTuple):
+    """A job as a user names it. What is left out is looked for, or taken from the context."""
+
+    name: str
+    kind: Kind | None = None
+    namespace: str | None = None
+
+    @classmethod
+    def parse(cls, word: str) -> "Reference":
+        """From NAME or KIND/NAME."""
+        prefix, slash, name = word.rpartition("/")
+        kind = kind_named(prefix)
+        if not name or (slash and kind is None):
+            kinds = ", ".join(each.title.lower() for each in KINDS)
+            raise JobNotFound(f'"{word}" is not NAME or KIND/NAME; the kinds are {kinds}')
+        return cls(name, kind)
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    """Where the cluster is, who we are, and the namespace for what names none."""
+
+    credentials: Credentials
+    namespace: str
+
+    @classmethod
+    async def load(
+        cls, namespace: str | None, context: str | None, kubeconfig: str | os.PathLike[str] | None
+    ) -> "Access":
+        try:
+            credentials = await load_credentials(
+                os.fspath(kubeconfig) if kubeconfig else None, context
+            )
+        except KubeError as error:
+            raise ClusterError(str(error)) from error
+        return cls(credentials, namespace or credentials.namespace or "default")
+
+    @asynccontextmanager
+    async def connect(self) -> AsyncIterator["Cluster"]:
+        """Whatever goes wrong with the cluster inside it comes out as a ClusterError."""
+        try:
+            async with Api(self.credentials, retries=3) as api:
+                yield Cluster(api, self.namespace)
+        except Unreachable as error:
+            advice = "Check that the cluster is up, and that the context is the one you mean."
+            raise ClusterError(f"{error}\n{advice}") from error
+        except Forbidden as error:
+            by_rbac = " cannot " in error.message
+            advice = "\nAsk the cluster's administrator for that right, or use another namespace."
+            raise ClusterError(f"denied: {error}{advice * by_rbac}") from error
+        except KubeError as error:
+            raise ClusterError(str(error)) from error
+
+
+@dataclass(frozen=True, slots=True)
+class Cluster:
+    api: Api
+    namespace: str
+
+    async def kinds(self, wanted: Sequence[Kind] = KINDS) -> list[Kind]:
+        """Those of `wanted` that have a CRD. It is an error if none has."""
+        served = await every(self.api.serves(resource_of(kind)) for kind in wanted)
+        if not any(served):
+            what = f"{wanted[0].title} CRD" if len(wanted) == 1 else "CRDs for training jobs"
+            flag = " --volcano-jobs" if all(kind.opt_in for kind in wanted) else ""
+            raise ClusterError(
+                f"the cluster at {self.api.credentials.server} has no {what}\n"
+                f"Install Oarlock: oarlock manifests --image IMAGE{flag} | kubectl apply -f -"
+            )
+        return [kind for kind, there in zip(wanted, served, strict=True) if there]
+
+    async def by_kind(
+        self, namespace: str | None, wanted: Sequence[Kind] = KINDS, name: str | None = None
+    ) -> dict[Kind, list[Json]]:
+        """The jobs of each kind that we may read, since a role often covers only one or two."""
+
+        async def read(kind: Kind) -> list[Json] | Forbidden:
+            try:
+                if name is None:
+                    return await self.api.list(resource_of(kind), namespace)
+                return [await self.api.get(resource_of(kind), namespace, name)]
+            except NotFound:
+                return []
+            except Forbidden as denial:
+                return denial
+
+        kinds = await self.kinds(wanted)
+        replies = await every(map(read, kinds))
+        found = {k: jobs for k, jobs in zip(kinds, replies, strict=True) if isinstance(jobs, list)}
+        if not found and isinstance(replies[0], Forbidden):
+            raise replies[0]
+        return found
+
+    async def find(self, reference: Reference) -> Json:
+        name, namespace = reference.name, reference.namespace or self.namespace
+        wanted = [reference.kind] if reference.kind else KINDS
+        readable = await self.by_kind(namespace, wanted, name)
+        match [job for jobs in readable.values() for job in jobs]:
+            case [job]:
+                return job
+            case []:
+                what = reference.kind.title if reference.kind else "job"
+                hint = await self._hint(name, namespace)
+                raise JobNotFound(f'no {what} "{name}" in namespace {namespace}: {hint}')
+            case several:
+                choices = " or ".join(map(address, several))
+                raise JobNotFound(f'{len(several)} jobs are named "{name}": write {choices}')
+
+    async def refresh(self, job: Json) -> Json:
+        """The same job as it is now, and never a successor of the same name."""
+        try:
+            now = await self.api.get(*locate(job))
+        except NotFound:
+            raise deleted(job) from None
+        if now["metadata"]["uid"] != job["metadata"]["uid"]:
+            raise deleted(job)
+        return now
+
+    async def pods(self, job: Json) -> list[Json]:
+        pods = await self.api.list(PODS, job["metadata"]["namespace"], labels=pod_labels(job))
+        return [pod for pod in pods if owns(job, pod)]
+
+    async def set_suspended(self, job: Json, suspend: bool) -> None:
+        if (phase := job_state(job).phase).final:
+            verb = "suspended" if suspend else "resumed"
+            raise Error(f"{address(job)} has {phase.lower()}, so it cannot be {verb}")
+        await self.api.patch(*locate(job), job_kind(job).suspension(suspend))
+
+    async def delete(self, job: Json) -> None:
+        await self.api.delete(*locate(job), uid=job["metadata"]["uid"])
+
+    async def _hint(self, name: str, namespace: str) -> str:
+        try:
+            jobs = [job for each in (await self.by_kind(namespace)).values() for job in each]
+        except Forbidden:
+            jobs = []
+        by_name = {job["metadata"]["name"]: job for job in jobs}
+        if name in by_name:
+            return f"did you mean {address(by_name[name])}?"
+        near = get_close_matches(name, by_name, n=1) or [n for n in by_name if n.startswith(name)]
+        return f"did you mean {near[0]}?" if near else "`oarlock get -A` lists every job"
+
+
+def resource_of(kind: Kind) -> Resource:
+    return Resource(kind.group, kind.version, kind.plural, kind.name)
+
+
+def locate(job: Json) -> tuple[Resource, str, str]:
+    return resource_of(job_kind(job)), job["metadata"]["namespace"], job["metadata"]["name"]
+
+
+def address(job: Json) -> str:
+    """KIND/NAME, as both this command and kubectl take it."""
+    kind = job_kind(job)
+    return f"{(*kind.short_names, kind.name.lower())[0]}/{job['metadata']['name']}"
+
+
+def pod_labels(job: Json) -> str:
+    return f"{job_kind(job).job_label}={job['metadata']['name']}"
+
+
+def owns(job: Json, pod: Json) -> bool:
+    """Jobs of different kinds can share a name, and so a label."""
+    owners = pod["metadata"].get("ownerReferences") or ()
+    return any(owner["uid"] == job["metadata"]["uid"] for owner in owners)
+
+
+def deleted(job: Json) -> JobNotFound:
+    return JobNotFound(f"{address(job)} has been deleted")
+
+
+async def every(calls: Iterable[Awaitable[T]]) -> list[T]:
+    """Like `gather`, but after the first error nothing is left running."""
+    tasks = [asyncio.ensure_future(call) for call in calls]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,0 +1,124 @@
+"""A job on a cluster as it happens, told in the same events as a local run."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing
+
+from oarlock.client.cluster import Cluster, owns, pod_labels
+from oarlock.client.logs import Selection
+from oarlock.client.pod_logs import PodLog, kept_logs, logs_of
+from oarlock.client.status import job_kind, job_sizes, job_state
+from oarlock.client.watching import Change, Merger, changes, versions
+from oarlock.kinds.observe import observe
+from oarlock.kube.resources import PODS
+from oarlock.local.events import Event, Notice, Output, Progress
+from oarlock.model.job import Json
+from oarlock.model.observation import Pod
+from oarlock.model.replica import Replica
+
+# Each followed container takes a connection, here and on the API server.
+MOST_FOLLOWED = 100
+# How long a container that outlives its job is still listened to.
+_LINGER_SECONDS = 2.0
+_UNSERVED_SECONDS = 10.0
+
+
+class Follower:
+    """With no `selection`, logs are left out. `job` is the latest version seen."""
+
+    def __init__(self, cluster: Cluster, job: Json, selection: Selection | None) -> None:
+        self.job = job
+        self._cluster, self._selection, self._kind = cluster, selection, job_kind(job)
+        self._state = job_state(job)
+        self._merger = Merger[Json | Change | Output | Notice]()
+        self._pods: dict[str, Pod] = {}
+        self._left_out: set[Replica] = set()
+        # By the container's run: the last that was seen of it, and the task that reads it.
+        self._logs: dict[str, PodLog] = {}
+        self._readers: dict[str, asyncio.Task[None]] = {}
+        self._read: set[tuple[Replica, int]] = set()
+
+    async def events(self) -> AsyncGenerator[Event, None]:
+        """Until the job has ended and its logs are read. Raises JobNotFound if it is deleted."""
+        cluster, merger = self._cluster, self._merger
+        if self._selection:
+            self._left_out = set(self._selection.among(job_sizes(self.job))[MOST_FOLLOWED:])
+        if self._left_out:
+            yield Notice(f"Following {MOST_FOLLOWED} replicas only: choose by role or replica.")
+        async with aclosing(merger):
+            self._take(Change(PODS, await cluster.pods(self.job), []), backlog=True)
+            for kept in self._kept():
+                yield kept
+            namespace = self.job["metadata"]["namespace"]
+            watches = [
+                merger.add(versions(cluster, self.job)),
+                merger.add(changes(cluster.api, PODS, namespace, labels=pod_labels(self.job))),
+                merger.add(self._unserved()),
+            ]
+            async for item in merger:
+                if isinstance(item, Output | Notice):
+                    yield item
+                    continue
+                if isinstance(item, Change):
+                    self._take(item)
+                else:
+                    self.job, self._state = item, job_state(item)
+                if self._state.phase.final and watches:
+                    while watches:
+                        watches.pop().cancel()
+                    await self._wind_up()
+                for kept in self._kept():
+                    yield kept
+                yield Progress(self._state, tuple(self._pods.values()))
+            for kept in self._kept():
+                yield kept
+
+    def _take(self, change: Change, *, backlog: bool = False) -> None:
+        for pod in change.gone:
+            self._pods.pop(pod["metadata"]["uid"], None)
+        for pod in change.present:
+            if not owns(self.job, pod):
+                continue
+            self._pods[pod["metadata"]["uid"]] = seen = observe(self._kind, pod)
+            if self._selection is None or seen.replica in self._left_out:
+                continue
+            for log in logs_of(self._kind, pod, self._selection):
+                self._logs[log.run] = log
+                if log.run not in self._readers:
+                    self._read.add((seen.replica, seen.attempt))
+                    tail = self._selection.tail if backlog else None
+                    self._readers[log.run] = self._merger.add(self._lines(log, tail))
+
+    async def _lines(self, log: PodLog, tail: int | None) -> AsyncGenerator[Output | Notice, None]:
+        heard = False
+        async with aclosing(log.follow(self._cluster.api, tail)) as stream:
+            async for event in stream:
+                heard = heard or isinstance(event, Output)
+                yield event
+        if not heard and log.label is None and tail is None:
+            self._read.discard((log.pod.replica, log.pod.attempt))
+
+    def _kept(self) -> Iterator[Output | Notice]:
+        """A pod that fails at once can be replaced before its log is opened."""
+        if self._selection is None:
+            return
+        # The job's watch can be ahead of the pods'.
+        coming = {
+            (pod.replica, pod.attempt) for pod in self._pods.values() if pod.alive and not pod.exit
+        }
+        for event in list(kept_logs(self._state, self._selection, self._read | coming)):
+            if isinstance(event, Output):
+                self._read.add((event.replica, event.attempt))
+            yield event
+
+    async def _wind_up(self) -> None:
+        self._take(Change(PODS, await self._cluster.pods(self.job), []))
+        for run, log in self._logs.items():
+            if log.running:
+                asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._readers[run].cancel)
+
+    async def _unserved(self) -> AsyncGenerator[Notice, None]:
+        await asyncio.sleep(_UNSERVED_SECONDS)
+        if not self.job.get("status"):
+            name = self.job["metadata"]["name"]
+            yield Notice(f"no operator has seen the job yet: try `oarlock why {name}`", True)

@@ -1,0 +1,152 @@
+"""The API for jobs on a cluster."""
+
+import os
+import warnings
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
+from contextlib import aclosing
+from typing import Literal, TypeVar
+
+from oarlock.client import background
+from oarlock.client.cluster import Access, Cluster, Reference, address
+from oarlock.client.diagnosis import Diagnosis
+from oarlock.client.following import Follower
+from oarlock.client.inquiry import inquire
+from oarlock.client.loading import Source, load
+from oarlock.client.logs import LogLine, Selection, log_line
+from oarlock.client.pod_logs import read_logs
+from oarlock.client.status import Status, job_kind, status_of
+from oarlock.client.submission import submit_bundle
+from oarlock.client.watching import wait_for
+from oarlock.local.events import Output
+from oarlock.model.job import Json
+from oarlock.model.state import Phase
+
+T = TypeVar("T")
+
+
+class Job:
+    """A job on a cluster, as `submit` and `get` return it.
+
+    It stays tied to that cluster and that job. Its methods raise JobNotFound once the job is
+    deleted, even if another has taken its name, and ClusterError if the cluster fails them.
+    """
+
+    def __init__(self, _access: Access, _job: Json) -> None:
+        self._access, self._job = _access, _job
+        self.kind: str = job_kind(_job).title
+        self.name: str = _job["metadata"]["name"]
+        self.namespace: str = _job["metadata"]["namespace"]
+
+    def __repr__(self) -> str:
+        return f"<Job {address(self._job)} in {self.namespace}>"
+
+    def status(self) -> Status:
+        return self._ask(_status)
+
+    def wait(
+        self,
+        phase: Literal["Running", "Suspended", "Succeeded", "Failed"] | None = None,
+        *,
+        timeout: float | None = None,
+    ) -> Status:
+        """Return when the job has ended, well or not, or when it is in `phase`.
+
+        Raises WaitError after `timeout` seconds, or if the job ends without reaching `phase`.
+        """
+        wanted = Phase(phase) if phase else None
+        return status_of(self._ask(lambda cluster, job: wait_for(cluster, job, wanted, timeout)))
+
+    def logs(
+        self,
+        *,
+        follow: bool = False,
+        role: str | None = None,
+        replica: str | None = None,
+        tail: int | None = None,
+    ) -> Iterator[LogLine]:
+        """The output of all replicas, or of one `role` or one `replica`, such as "worker-1".
+
+        With `follow` it goes on, across restarts, until the job has ended.
+        """
+        return background.iterate(self._lines(Selection.of(role, replica, tail), follow))
+
+    def why(self) -> Diagnosis:
+        return self._ask(inquire)
+
+    def suspend(self) -> None:
+        """Stop the replicas and free their resources, until `resume`. It costs no retry."""
+        self._ask(lambda cluster, job: cluster.set_suspended(job, True))
+
+    def resume(self) -> None:
+        self._ask(lambda cluster, job: cluster.set_suspended(job, False))
+
+    def delete(self) -> None:
+        """Delete the job and its pods. Claims and ConfigMaps submitted with it stay."""
+        self._ask(Cluster.delete)
+
+    def _ask(self, question: Callable[[Cluster, Json], Awaitable[T]]) -> T:
+        async def ask() -> T:
+            async with self._access.connect() as cluster:
+                return await question(cluster, await cluster.refresh(self._job))
+
+        return background.finish(ask())
+
+    async def _lines(self, selection: Selection, follow: bool) -> AsyncGenerator[LogLine, None]:
+        async with self._access.connect() as cluster:
+            job = await cluster.refresh(self._job)
+            events = (
+                Follower(cluster, job, selection).events()
+                if follow
+                else read_logs(cluster, job, selection)
+            )
+            async with aclosing(events):
+                async for event in events:
+                    if isinstance(event, Output):
+                        yield log_line(event)
+
+
+def submit(
+    source: Source | Sequence[Source],
+    *,
+    namespace: str | None = None,
+    context: str | None = None,
+    kubeconfig: str | os.PathLike[str] | None = None,
+) -> Job:
+    """Create the one job in `source` on a cluster, after applying the objects that come with it.
+
+    `source` is a file, a folder, a manifest as a dictionary, or a list of those. The other
+    arguments default as kubectl's do. Raises ManifestError, and stores nothing, if any is invalid.
+    """
+    bundle = load(source, namespace)
+    bundle.only_job()
+    for warning in bundle.warnings:
+        warnings.warn(str(warning), stacklevel=2)
+
+    async def store() -> Job:
+        access = await Access.load(namespace, context, kubeconfig)
+        async with access.connect() as cluster:
+            stored = [each async for each in submit_bundle(cluster, bundle)]
+        return Job(access, stored[-1])
+
+    return background.finish(store())
+
+
+def get(
+    name: str,
+    *,
+    namespace: str | None = None,
+    context: str | None = None,
+    kubeconfig: str | os.PathLike[str] | None = None,
+) -> Job:
+    """The job called NAME or KIND/NAME. Raises JobNotFound unless there is exactly one."""
+
+    async def find() -> Job:
+        access = await Access.load(namespace, context, kubeconfig)
+        async with access.connect() as cluster:
+            return Job(access, await cluster.find(Reference.parse(name)))
+
+    return background.finish(find())
+
+
+async def _status(_: Cluster, job: Json) -> Status:
+    return status_of(job)

@@ -1,0 +1,87 @@
+"""The API for running a job on this machine."""
+
+import os
+import queue
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from oarlock.client import background
+from oarlock.client.diagnosis import Diagnosis
+from oarlock.client.folders import diagnose_folder, folder_logs, open_folder
+from oarlock.client.loading import Source, load
+from oarlock.client.local_runs import LocalRuns
+from oarlock.client.logs import LogLine, Selection, log_line
+from oarlock.client.status import Status, status_of
+from oarlock.local.events import Event, Notice, Output
+from oarlock.local.options import Options
+from oarlock.model.text import printable
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """A local run, read from its folder. `Run(folder)` opens an earlier one."""
+
+    folder: Path
+
+    def status(self) -> Status:
+        return status_of(open_folder(self.folder).job())
+
+    def logs(
+        self, *, role: str | None = None, replica: str | None = None, tail: int | None = None
+    ) -> Iterator[LogLine]:
+        """The output of every attempt, or of one `role` or one `replica`, such as "worker-1"."""
+        selection = Selection.of(role, replica, tail)
+        events = folder_logs(open_folder(self.folder), selection)
+        return (log_line(each) for each in events if isinstance(each, Output))
+
+    def why(self) -> Diagnosis:
+        return diagnose_folder(open_folder(self.folder))
+
+
+def run(
+    source: Source | Sequence[Source],
+    *,
+    path_map: Mapping[str, str | os.PathLike[str]] | None = None,
+    max_restarts: int | None = None,
+    run_dir: str | os.PathLike[str] | None = None,
+    on_log: Callable[[LogLine], object] | None = print,
+) -> Run:
+    """Run the one job in `source` as processes, and return when it has ended, well or not.
+
+    `source` is a file, a folder, a manifest as a dictionary, or a list of those. `path_map` gives
+    paths of this machine for paths in the container. `on_log` is called with each line of output,
+    on the calling thread; with None the run is silent. A KeyboardInterrupt stops the replicas,
+    and is raised again once they have ended.
+
+    Raises ManifestError, and starts nothing, if the job cannot run.
+    """
+    bundle = load(source)
+    bundle.only_job()
+    paths = {
+        inside: Path(here).expanduser().absolute() for inside, here in (path_map or {}).items()
+    }
+    options = Options(Path(run_dir) if run_dir else None, paths, max_restarts)
+    events = queue.SimpleQueue[Event | None]()
+    runs = LocalRuns(bundle, options, lambda _, event: events.put(event))
+    for warning in runs.warnings:
+        warnings.warn(str(warning), stacklevel=2)
+    running = background.start(runs.execute())
+    running.add_done_callback(lambda _: events.put(None))
+    try:
+        while event := events.get():
+            if on_log and isinstance(event, Output) and not event.partial:
+                on_log(log_line(event))
+            elif on_log and isinstance(event, Notice):
+                print(f"oarlock: {printable(event.text)}", file=sys.stderr)
+    finally:
+        while not running.done():
+            runs.interrupt()
+            # A second interrupt comes round again, and kills.
+            with suppress(KeyboardInterrupt):
+                running.exception()
+    (label,) = running.result()
+    return Run(runs.folder(label))

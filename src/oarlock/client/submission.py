@@ -1,0 +1,76 @@
+"""Storing a bundle on a cluster: all of it or, as far as can be known beforehand, none."""
+
+from collections.abc import AsyncGenerator
+from typing import NamedTuple
+
+from oarlock.client.cluster import Cluster, address, resource_of
+from oarlock.client.errors import ClusterError, ManifestError
+from oarlock.client.loading import Bundle, title
+from oarlock.kinds.registry import kind_of
+from oarlock.kube.errors import AlreadyExists, ApiError, Invalid, NotFound
+from oarlock.kube.resources import Resource
+from oarlock.model.job import Json
+from oarlock.model.problem import Problem
+from oarlock.reader import Document
+
+
+class _Item(NamedTuple):
+    document: Document
+    resource: Resource
+    namespace: str
+
+
+async def submit_bundle(cluster: Cluster, bundle: Bundle) -> AsyncGenerator[Json, None]:
+    """Each object as it was stored. The jobs come last, so that they find what they mount."""
+    companions = sorted(bundle.companions, key=lambda each: each.body["kind"] != "Namespace")
+    documents = [*companions, *(job.document for job in bundle.jobs)]
+    items = [await _item(cluster, document) for document in documents]
+    refusals = []
+    for position, item in enumerate(items):
+        try:
+            await _store(cluster, item, dry_run=True)
+        except Invalid as error:
+            refusals.append(item.document.locate(Problem((), f"the cluster refuses it: {error}")))
+        except NotFound:
+            earlier = (title(each.document.body) for each in items[:position])
+            if f"Namespace {item.namespace}" not in earlier:
+                words = f"create it with `kubectl create namespace {item.namespace}`"
+                raise ClusterError(f"there is no namespace {item.namespace}: {words}") from None
+    if refusals:
+        raise ManifestError(refusals)
+    for item in items:
+        yield await _store(cluster, item, dry_run=False)
+
+
+async def _item(cluster: Cluster, document: Document) -> _Item:
+    body = document.body
+    namespace = body["metadata"].get("namespace") or cluster.namespace
+    if kind := kind_of(body):
+        await cluster.kinds([kind])
+        return _Item(document, resource_of(kind), namespace)
+    resource = await cluster.api.resource_for(body["apiVersion"], body["kind"])
+    if resource is None:
+        words = f"the cluster has no {body['kind']} in {body['apiVersion']}"
+        problem = Problem(("kind",), f"{words}: check the spelling, or install its CRD")
+        raise ManifestError([document.locate(problem)])
+    return _Item(document, resource, namespace)
+
+
+async def _store(cluster: Cluster, item: _Item, *, dry_run: bool) -> Json:
+    """A job is only ever created: applied over a finished one, it would never run."""
+    body, api = item.document.body, cluster.api
+    name = body["metadata"].get("name")
+    try:
+        if name and not kind_of(body):
+            return await api.apply(item.resource, item.namespace, name, body, dry_run=dry_run)
+        return await api.create(item.resource, item.namespace, body, dry_run=dry_run)
+    except AlreadyExists:
+        raise ClusterError(
+            f"{address(body)} already exists in namespace {item.namespace}\n"
+            f"Remove it with `oarlock delete {name} -n {item.namespace}`, or use generateName."
+        ) from None
+    except ApiError as error:
+        # An apply reports a field that the schema lacks as the server's own fault.
+        if "typed patch object" in error.message:
+            raise Invalid(400, "BadRequest", error.message.rpartition("): ")[2]) from None
+        raise
