@@ -48,11 +48,18 @@ def equip(spec: Json, caller: Json, job: Job, shell: RemoteShell, site: Site) ->
     spec.setdefault("initContainers", []).append(delivery)
 
 
-def stand_in_for_targets(caller: Json, job: Job, shell: RemoteShell) -> None:
-    """On one machine the caller starts the commands itself, so it needs the targets' env."""
+def stand_in_for_targets(spec: Json, caller: Json, job: Job, shell: RemoteShell) -> None:
+    """On one machine the caller starts the commands itself, with the targets' env and volumes."""
     if shell.target not in job.roles:
         return
-    target = job.roles[shell.target].template["spec"]["containers"][0]
+    target_spec = job.roles[shell.target].template["spec"]
+    target = target_spec["containers"][0]
+    volumes = {each["name"]: each for each in target_spec.get("volumes", ())}
+    for each in target.get("volumeMounts", ()):
+        if volume := volumes.get(each["name"]):
+            renamed = {**volume, "name": f"{shell.target}-{volume['name']}"}
+            part = {key: each[key] for key in ("subPath", "subPathExpr") if key in each}
+            mount(spec, renamed, [caller], each["mountPath"], **part)
     taken = {entry["name"] for entry in caller["env"]}
     caller["env"] += [dict(each) for each in target.get("env", ()) if each["name"] not in taken]
     if "envFrom" in target:

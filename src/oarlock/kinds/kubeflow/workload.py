@@ -58,7 +58,7 @@ class KubeflowWorkload(Workload):
             mount(spec, self._folder_volume(self._folder), [trainer], self._folder.path)
         shell = self.team.remote_shell
         if shell and addresses.loopback and replica.role == shell.caller:
-            remote_shell.stand_in_for_targets(trainer, self.job, shell)
+            remote_shell.stand_in_for_targets(spec, trainer, self.job, shell)
         return pod
 
     def config_maps(self, addresses: Addresses, running: Collection[Replica]) -> Iterator[Json]:
