@@ -2,12 +2,13 @@
 #
 #   oarlock run examples/tensorflow-ps.yaml
 #   kubectl apply -f examples/tensorflow-ps.yaml
-#
-# The worker and the server never exit by themselves; the job ends with the chief.
 apiVersion: kubeflow.org/v1
 kind: TFJob
 metadata:
   name: ps
+  annotations:
+    # Under this strategy a worker only serves the chief and never exits, so do not wait for it.
+    oarlock/finish-grace: 0s
 spec:
   tfReplicaSpecs:
     Chief:
