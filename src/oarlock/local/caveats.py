@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from oarlock.kinds.kind import Workload
 from oarlock.local.launch import Launch
+from oarlock.local.limit import ends_crash_loops
 from oarlock.local.paths import normal
 from oarlock.local.preflight import Draft
 from oarlock.local.projection import PROJECTED, files_of, parts_of, type_of
@@ -54,9 +55,8 @@ def caveats(workload: Workload, drafts: Iterable[Draft]) -> Iterator[str]:
 
 def _of_pod(workload: Workload, draft: Draft) -> Iterator[Finding]:
     yield from _fields(draft.path, draft.written, _POD_FIELDS)
-    limit = workload.job.retry_limit
-    if draft.role.pod_restart == "Always" and limit and not limit.counts_container_restarts:
-        words = "is Always, so containers restart without limit: write Never or OnFailure"
+    if draft.role.pod_restart != "Never" and not ends_crash_loops(workload.job):
+        words = "containers are restarted without limit: bound that with --max-restarts"
         yield (*draft.path, "restartPolicy"), words
     for path, volume in draft.mounted():
         yield from _of_volume(path, volume)
@@ -81,12 +81,13 @@ def _fields(path: FieldPath, written: Json, unserved: dict[str, str]) -> Iterato
 def _of_volume(path: FieldPath, volume: Json) -> Iterator[Finding]:
     kind = type_of(volume)
     if kind not in _SERVED_VOLUMES:
-        yield path, f"a {kind} volume is an empty folder here: give its files with {_MAP}"
+        yield path, f"this {kind} volume is an empty folder here: give its files with {_MAP}"
     elif kind == "projected":
         for other in sorted({type_of(part) for part in parts_of(volume)} - PROJECTED):
             yield path, f"no {other} is projected here"
-    elif kind == "hostPath" and not volume[kind].get("type"):
-        if not os.access(source := volume[kind]["path"], os.F_OK):
+    elif kind == "hostPath":
+        source = volume[kind]["path"]
+        if not volume[kind].get("type") and not os.access(source, os.F_OK):
             yield path, f"{source} is not on this machine: say where it is, with {_MAP}"
 
 

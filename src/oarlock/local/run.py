@@ -16,6 +16,7 @@ from oarlock.local.addresses import Loopback
 from oarlock.local.caveats import caveats
 from oarlock.local.events import Event, Listener, Notice, Progress
 from oarlock.local.folder import RUNS, RunFolder
+from oarlock.local.limit import limited
 from oarlock.local.machine import Machine
 from oarlock.local.node import Node
 from oarlock.local.options import Options
@@ -26,15 +27,13 @@ from oarlock.local.reaper import Reaper
 from oarlock.local.sources import Sources
 from oarlock.local.volumes import SECRETS
 from oarlock.model.cause import Cause
-from oarlock.model.job import Job, Json, RetryLimit
+from oarlock.model.job import Job, Json
 from oarlock.model.observation import Observation, Stage
 from oarlock.model.plan import Action, Create, Delete, Plan, Release, Stop
 from oarlock.model.problem import InvalidJob, Problem
 from oarlock.model.replica import Replica
 from oarlock.model.state import Phase, State
-from oarlock.model.text import counted, format_time
-
-DEFAULT_RESTARTS = 3
+from oarlock.model.text import format_time
 
 
 class LocalRun:
@@ -50,8 +49,9 @@ class LocalRun:
         listener: Listener,
     ) -> None:
         """Raises InvalidJob, with all that keeps the job from running here. Creates nothing."""
-        self._workload, self._options, self._listener = workload, options, listener
-        self._job = _limited(workload.job, options.max_restarts)
+        self._job = limited(workload.job, options.max_restarts)
+        self._workload = replace(workload, job=self._job)
+        self._options, self._listener = options, listener
         metadata = manifest.get("metadata") or {}
         self._object = {**manifest, "metadata": metadata | _identity(self._job), "status": {}}
         self._sources = Sources(companions, metadata.get("namespace"))
@@ -93,7 +93,7 @@ class LocalRun:
         return self._object
 
     def interrupt(self) -> None:
-        """Stop gracefully; the second time, at once. Safe on any thread, and in a signal handler."""
+        """Stop gracefully; the second time, at once. Safe on any thread."""
         self._interrupts += 1
         if self._loop:
             with contextlib.suppress(RuntimeError):  # The loop has closed.
@@ -242,15 +242,3 @@ def _identity(job: Job) -> Json:
     """What an API server would add to the metadata."""
     created = format_time(time.time())
     return {"name": job.name, "namespace": job.namespace, "creationTimestamp": created}
-
-
-def _limited(job: Job, max_restarts: int | None) -> Job:
-    if max_restarts is not None:
-        return replace(
-            job, retry_limit=RetryLimit(max_restarts, f"--max-restarts is {max_restarts}")
-        )
-    source = (
-        f"a local run stops after {counted(DEFAULT_RESTARTS, 'restart')},"
-        " unless backoffLimit or --max-restarts allows more"
-    )
-    return replace(job, retry_limit=job.retry_limit or RetryLimit(DEFAULT_RESTARTS, source))
