@@ -11,6 +11,8 @@ from collections.abc import Sequence
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     if words[:1] == ["operator"]:
+        # structlog imports Rich whenever it can, for tracebacks that the operator never draws.
+        sys.modules.setdefault("rich", None)  # type: ignore[arg-type]
         from oarlock.operator.main import main as operate
 
         return operate(words[1:])

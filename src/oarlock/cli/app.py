@@ -1,6 +1,7 @@
 """The list of commands, and how every one of them ends."""
 
 import io
+import re
 import sys
 from typing import Annotated
 
@@ -8,10 +9,17 @@ import typer
 
 from oarlock._version import __version__
 from oarlock.cli import cluster_commands, exits, manifest_commands
-from oarlock.cli.streams import abandon, complain
+from oarlock.cli.streams import abandon, complain, warn
 from oarlock.client.errors import Error, ManifestError
 
 _TAKE_A_COMMAND = ("run", "submit", "render")
+_FLAGS_BY_FIELD = {
+    r"metadata\.(name|generateName)$": "--name: ",
+    r"metadata\.namespace$": "--namespace: ",
+    r"\.env\[": "--env: ",
+    r"\.image$": "--image: ",
+    r"\.command\[": "",
+}
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -84,7 +92,7 @@ def invoke(words: list[str]) -> int:
     except SystemExit as leaving:
         return int(leaving.code or exits.OK)
     except ManifestError as refusal:
-        print(refusal, file=sys.stderr)
+        warn(dict.fromkeys(map(_in_flags, refusal.problems)) if command else refusal.problems)
         return exits.REFUSED
     except Error as error:
         complain(str(error))
@@ -95,3 +103,12 @@ def invoke(words: list[str]) -> int:
     except KeyboardInterrupt:
         return exits.INTERRUPTED
     return exits.OK
+
+
+def _in_flags(problem: str) -> str:
+    """Whoever wrote no manifest knows its fields as flags."""
+    field, _, message = problem.removeprefix("<manifest>: ").partition(": ")
+    for pattern, flag in _FLAGS_BY_FIELD.items():
+        if re.search(pattern, field):
+            return f"oarlock: {flag}{message}"
+    return problem.replace("<manifest>", "oarlock", 1)

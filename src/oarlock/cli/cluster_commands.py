@@ -18,11 +18,11 @@ class ListFormat(StrEnum):
     YAML = "yaml"
 
 
-Jobs = Annotated[list[str] | None, Argument(metavar="JOB...", help="NAME or KIND/NAME.")]
+Jobs = Annotated[list[str] | None, Argument(metavar="JOB", help="NAME or KIND/NAME.")]
 JobOrRun = Annotated[
     str | None,
     Argument(
-        metavar="[JOB]",
+        metavar="JOB",
         help="NAME, KIND/NAME or a local run's folder. By default, the last run made here.",
     ),
 ]
@@ -64,7 +64,7 @@ def submit(
 
 def get(
     jobs: Annotated[
-        list[str] | None, Argument(metavar="[JOB]...", help="NAME, KIND/NAME or a KIND.")
+        list[str] | None, Argument(metavar="JOB", help="NAME, KIND/NAME or a KIND.")
     ] = None,
     filename: p.FileFlags = None,
     everywhere: Annotated[

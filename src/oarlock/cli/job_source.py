@@ -7,7 +7,6 @@ import typer
 
 from oarlock.cli.streams import complain
 from oarlock.client.command import command_job
-from oarlock.client.errors import ManifestError
 from oarlock.client.loading import Bundle, load
 
 _COMMAND_FLAGS = ("nodes", "name", "image", "nproc_per_node", "gpus", "env")
@@ -36,10 +35,7 @@ def load_jobs(context: typer.Context, *, local: bool = False, unique: bool = Fal
     manifest = _manifest(command, given)
     if unique and not given["name"]:
         manifest["metadata"] = {"generateName": f"{manifest['metadata']['name']}-"}
-    try:
-        return load(manifest, given.get("namespace"))
-    except ManifestError as refusal:
-        raise ManifestError(map(_in_flags, refusal.problems)) from None
+    return load(manifest, given.get("namespace"))
 
 
 def pairs(values: Iterable[str] | None, flag: str, form: str) -> dict[str, str]:
@@ -66,9 +62,3 @@ def _manifest(command: list[str], given: dict[str, Any]) -> dict[str, Any]:
         env=pairs(given["env"], "--env", "NAME=VALUE"),
         max_restarts=given["max_restarts"] or 0,
     )
-
-
-def _in_flags(problem: str) -> str:
-    """Whoever wrote no manifest knows its fields as flags."""
-    problem = problem.replace("<manifest>", "oarlock", 1)
-    return problem.replace("metadata.name:", "--name:").replace("metadata.namespace:", "-n:")

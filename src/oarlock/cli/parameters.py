@@ -12,7 +12,7 @@ class JsonFormat(StrEnum):
 
 Files = Annotated[
     list[str] | None,
-    Argument(metavar="FILE...", help="Manifests: files, folders, or - for standard input."),
+    Argument(metavar="FILE", help="Manifests: files, folders, or - for standard input."),
 ]
 FileFlags = Annotated[
     list[str] | None,

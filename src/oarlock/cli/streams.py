@@ -15,7 +15,7 @@ def complain(text: str) -> None:
 
 def warn(findings: Iterable[object]) -> None:
     for finding in findings:
-        print(finding, file=sys.stderr)
+        print(printable(str(finding)), file=sys.stderr)
 
 
 def print_json(value: object) -> None:

@@ -7,9 +7,7 @@ from pathlib import PurePath
 from typing import Any
 
 from oarlock.client.errors import ManifestError
-
-# A pod must name an image, although a local run uses none.
-NO_IMAGE = "none"
+from oarlock.local.options import NO_IMAGE
 
 
 def command_job(

@@ -9,6 +9,7 @@ from typing import Literal, TypeVar
 from oarlock.client import background
 from oarlock.client.cluster import Access, Cluster, Reference, address
 from oarlock.client.diagnosis import Diagnosis
+from oarlock.client.errors import ManifestError
 from oarlock.client.following import Follower
 from oarlock.client.inquiry import inquire
 from oarlock.client.loading import Source, load
@@ -18,6 +19,7 @@ from oarlock.client.status import Status, job_kind, status_of
 from oarlock.client.submission import submit_bundle
 from oarlock.client.watching import wait_for
 from oarlock.local.events import Output
+from oarlock.local.options import NO_IMAGE
 from oarlock.model.job import Json
 from oarlock.model.state import Phase
 
@@ -118,7 +120,9 @@ def submit(
     arguments default as kubectl's do. Raises ManifestError, and stores nothing, if any is invalid.
     """
     bundle = load(source, namespace)
-    bundle.only_job()
+    for role in bundle.only_job().workload.job.roles.values():
+        if role.template["spec"]["containers"][0].get("image") == NO_IMAGE:
+            raise ManifestError(["a command needs an image on a cluster: give command_job one"])
     for warning in bundle.warnings:
         warnings.warn(str(warning), stacklevel=2)
 

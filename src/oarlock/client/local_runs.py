@@ -48,8 +48,15 @@ class LocalRuns:
 
     async def execute(self) -> dict[str, Json]:
         """Each job's final object, by label."""
-        finals = await asyncio.gather(*(run.execute() for run in self._runs.values()))
-        return dict(zip(self._runs, finals, strict=True))
+        tasks = {label: asyncio.create_task(run.execute()) for label, run in self._runs.items()}
+        _, others = await asyncio.wait(tasks.values(), return_when=asyncio.FIRST_EXCEPTION)
+        if others:
+            self.interrupt()
+            await asyncio.wait(others)
+        try:
+            return {label: task.result() for label, task in tasks.items()}
+        except InvalidJob as refusal:
+            raise ManifestError(refusal.problems) from None
 
     def folder(self, label: str) -> Path:
         return self._runs[label].folder.path

@@ -26,7 +26,7 @@ from oarlock.operator.install import LEASE_NAME
 FIRST_STATUS_SECONDS = 5.0
 # And it follows a change in the pods well within this, even after a change of leader.
 CATCH_UP_SECONDS = 30.0
-_SECOND_LOOK_SECONDS = 2.0
+SECOND_LOOK_SECONDS = 2.0
 
 
 async def await_status(cluster: Cluster, job: Json) -> Json:
@@ -44,11 +44,13 @@ async def absence(cluster: Cluster, job: Json, pods: list[Json] | None) -> str |
     if not job.get("status"):
         return f"it has no status, {duration(_age(job))} after its creation."
     if not job["status"].get(record.KEY):
-        return None  # Upstream's controller wrote it, and keeps other hours and another Lease.
+        if job_kind(job).opt_in:
+            return None  # Its own controller serves it.
+        pods = None  # Upstream shares our Lease, but not our rules.
     if not (await _lapsed_lease(cluster, job) or _disagreement(job, pods)):
         return None
     # A pod may have vanished, or a leader stepped down, only a moment ago.
-    await asyncio.sleep(_SECOND_LOOK_SECONDS)
+    await asyncio.sleep(SECOND_LOOK_SECONDS)
     if (await cluster.refresh(job))["status"] != job["status"]:
         return None
     sign = await _lapsed_lease(cluster, job) or _disagreement(job, pods)

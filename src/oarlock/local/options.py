@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+# The image of a job that was made for this machine alone: a pod must name one.
+NO_IMAGE = "none"
+
 
 @dataclass(frozen=True, slots=True)
 class Options:

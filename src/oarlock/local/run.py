@@ -19,10 +19,16 @@ from oarlock.local.folder import RUNS, RunFolder
 from oarlock.local.limit import limited
 from oarlock.local.machine import Machine
 from oarlock.local.node import Node
-from oarlock.local.options import Options
+from oarlock.local.options import NO_IMAGE, Options
 from oarlock.local.paths import normal
 from oarlock.local.pod import LocalPod
-from oarlock.local.preflight import check_draft, check_options, drafts_of, unusable_folder
+from oarlock.local.preflight import (
+    check_draft,
+    check_options,
+    check_size,
+    drafts_of,
+    unusable_folder,
+)
 from oarlock.local.reaper import Reaper
 from oarlock.local.sources import Sources
 from oarlock.local.volumes import SECRETS
@@ -30,7 +36,7 @@ from oarlock.model.cause import Cause
 from oarlock.model.job import Job, Json
 from oarlock.model.observation import Observation, Stage
 from oarlock.model.plan import Action, Create, Delete, Plan, Release, Stop
-from oarlock.model.problem import InvalidJob, Problem
+from oarlock.model.problem import InvalidJob
 from oarlock.model.replica import Replica
 from oarlock.model.state import Phase, State
 from oarlock.model.text import format_time
@@ -60,9 +66,8 @@ class LocalRun:
             for inside, outside in options.path_map.items()
         }
         self._drafts = drafts_of(workload, self._sources, self._path_map)
-        problems = [*check_options(options), *(p for d in self._drafts for p in check_draft(d))]
-        if not self._job.replicas:
-            problems.append(Problem(("spec",), "has no replicas, so nothing would run: add one"))
+        problems = [*check_options(options), *check_size(self._job)]
+        problems += (problem for draft in self._drafts for problem in check_draft(draft))
         if problems:
             raise InvalidJob(problems)
 
@@ -129,7 +134,9 @@ class LocalRun:
         if self._job.suspended:
             self._tell(Notice("The manifest suspends the job, so nothing is started."))
             return
-        self._tell(Notice("Images are not used: commands run in your own environment."))
+        containers = (each for draft in self._drafts for each in draft.written["containers"])
+        if any(each.get("image") != NO_IMAGE for each in containers):
+            self._tell(Notice("Images are not used: commands run in your own environment."))
         for words in (*node.machine.shortfalls(), *caveats(self._workload, self._drafts)):
             self._tell(Notice(words, warning=True))
 
@@ -219,9 +226,9 @@ class LocalRun:
         return bool(left)
 
     async def _abandon(self, node: Node) -> None:
-        self._decide(node, interrupted=True)
         for pod in self._pods.values():
             pod.kill()
+        self._decide(node, interrupted=True)
         await asyncio.gather(*(pod.task for pod in self._pods.values()), return_exceptions=True)
 
     def _tell(self, event: Event) -> None:
