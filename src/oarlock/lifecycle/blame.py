@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from oarlock.lifecycle.facts import Facts
 from oarlock.model.job import LOSSES, Reaction, Response, Role, Trigger
@@ -36,6 +36,8 @@ class Incident:
 
 def find_incidents(facts: Facts) -> list[Incident]:
     """Everything that the job has a reaction to and has not answered, the likeliest cause first."""
+    if facts.job.invalid:
+        return []
     found = [*_losses(facts)]
     for reaction in facts.job.reactions:
         found.extend(_conditions(facts, reaction))
@@ -67,12 +69,14 @@ def _losses(facts: Facts) -> Iterator[Incident]:
         if trigger is None or (role.serves and facts.goal_reached_at is not None):
             continue
         end = pod.exit if pod else None
-        signs = facts.job.victim_signs
+        signs, reaction = facts.job.victim_signs, _reaction_to(facts, role, trigger, end)
+        # A delay that began anew with every decision would never end.
+        undated = pod.created_at if pod and reaction.delay else facts.now
         yield Incident(
             replica,
             trigger,
-            _reaction_to(facts, role, trigger, end),
-            at=end.at if end and end.at else facts.now,
+            reaction,
+            at=end.at if end and end.at else undated,
             pod=pod,
             victim=bool(trigger is Trigger.FAILED and signs and end and re.search(signs, end.log)),
         )
@@ -94,7 +98,8 @@ def _reaction_to(facts: Facts, role: Role, trigger: Trigger, end: Exit | None) -
         codes = reaction.exit_codes
         covers_code = codes is None or (code is not None and code in codes)
         if reaction.role == role.name and trigger in reaction.triggers and covers_code:
-            return reaction
+            spoils = role.vital and reaction.response is Response.COMPLETE
+            return replace(reaction, response=Response.FAIL) if spoils else reaction
     return Reaction(role.name, LOSSES, Response.FAIL)
 
 

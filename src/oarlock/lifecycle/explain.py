@@ -9,6 +9,7 @@ from oarlock.lifecycle.evidence import describe_exit
 from oarlock.lifecycle.facts import Facts
 from oarlock.lifecycle.teardown import overdue
 from oarlock.model.cause import Cause
+from oarlock.model.job import Role
 from oarlock.model.observation import Obstacle, Pod, Stage
 from oarlock.model.replica import Replica, name_some
 from oarlock.model.state import Phase
@@ -17,13 +18,14 @@ from oarlock.model.text import counted, format_time
 MOST_OBSTACLES = 3
 
 _RANK = {cause: rank for rank, cause in enumerate(Cause)}
+_STARTING = Obstacle(Cause.STARTING, "starting")
 
 
 def explain_waiting(facts: Facts) -> tuple[Cause, str]:
     cause, words = _obstacles(facts)
     setbacks = facts.state.setbacks
     in_place = any(pod.container_restarts for pod in facts.current.values())
-    if facts.state.phase is Phase.RESTARTING and facts.state.restarts and not in_place:
+    if facts.state.phase is Phase.RESTARTING and setbacks and not in_place:
         # An ordinary start is not the news; what made it necessary is.
         ordinary = cause in (Cause.STARTING, Cause.WAITING_FOR_PEER)
         return setbacks[-1].cause if ordinary else cause, f"{setbacks[-1].message} {words}"
@@ -34,8 +36,7 @@ def explain_running(facts: Facts) -> tuple[Cause, str]:
     total = len(facts.job.replicas)
     if stuck := explain_stuck(facts):
         return Cause.STUCK_TERMINATING, stuck
-    if facts.failed and facts.state.setbacks:
-        setback = facts.state.setbacks[-1]
+    if setback := facts.first_failure:
         others = f"No policy answers that, so {len(facts.running)} of {total} replicas run on"
         return setback.cause, f"{setback.message} {others}; they may be waiting for it."
     if facts.finish_by is not None and facts.finish_by != float("inf"):
@@ -64,9 +65,12 @@ def _obstacles(facts: Facts) -> tuple[Cause, str]:
     if stuck := explain_stuck(facts):
         return Cause.STUCK_TERMINATING, stuck
     groups: dict[Obstacle, list[Replica]] = defaultdict(list)
-    for replica in facts.job.replicas:
-        if replica not in facts.started:
-            groups[_obstacle_of(facts, replica)].append(replica)
+    for role in facts.job.roles.values():
+        absent, held = _why_absent(facts, role), _why_held(facts, role)
+        for replica in role.members:
+            if replica not in facts.started:
+                pod = facts.current.get(replica)
+                groups[_why_pending(facts, pod, held) if pod else absent].append(replica)
     if not groups:
         return Cause.STARTING, "It has no replicas."
     ranked = sorted(groups, key=lambda each: (_RANK[each.cause], groups[each][0]))
@@ -77,41 +81,35 @@ def _obstacles(facts: Facts) -> tuple[Cause, str]:
     return ranked[0].cause, " ".join(sentences)
 
 
-def _obstacle_of(facts: Facts, replica: Replica) -> Obstacle:
-    pod = facts.current.get(replica)
-    if pod is None:
-        return _why_absent(facts, replica.role)
+def _why_pending(facts: Facts, pod: Pod, held: Obstacle) -> Obstacle:
     if pod.node is None and facts.seen.obstacle:
         return facts.seen.obstacle
-    return _why_pending(facts, pod)
-
-
-def _why_pending(facts: Facts, pod: Pod) -> Obstacle:
     if pod.exit and pod.stage is not Stage.SUCCEEDED:
         cause, how = describe_exit(pod.exit)
         if pod.stage is Stage.FAILED:
             return Obstacle(Cause.STARTING, f"it {how}")
         cause = Cause.CRASH_LOOP if cause is Cause.CRASHED else cause
         return Obstacle(cause, f"it {how}, and its container is being restarted")
-    if pod.obstacle:
-        return pod.obstacle
-    gate = facts.job.roles[pod.replica.role].gate
-    if pod.held and gate and pod.replica.role not in facts.open_gates:
-        peers = name_some(gate.peers)
-        wait = f"{peers} has started" if gate.until_started else "every peer has an address"
-        return Obstacle(Cause.WAITING_FOR_PEER, f"held until {wait}")
-    return Obstacle(Cause.STARTING, "starting")
+    return pod.obstacle or (held if pod.held else _STARTING)
 
 
-def _why_absent(facts: Facts, role_name: str) -> Obstacle:
-    role, not_before = facts.job.roles[role_name], facts.state.not_before
-    if refusal := facts.seen.refusals.get(role_name):
+def _why_held(facts: Facts, role: Role) -> Obstacle:
+    if role.gate is None or role.name in facts.open_gates:
+        return _STARTING
+    if not role.gate.until_started:
+        return Obstacle(Cause.WAITING_FOR_PEER, "held until every peer has an address")
+    return Obstacle(Cause.WAITING_FOR_PEER, f"held until {name_some(role.gate.peers)} has started")
+
+
+def _why_absent(facts: Facts, role: Role) -> Obstacle:
+    not_before = facts.state.not_before
+    if refusal := facts.seen.refusals.get(role.name):
         return refusal
     if not_before is not None and not facts.due(not_before):
         return Obstacle(Cause.STARTING, f"backing off until {format_time(not_before)}")
     if facts.stale:
         return Obstacle(Cause.STARTING, "the last attempt is being stopped")
-    if role.after and not facts.may_create(role):
+    if role.after and role.name not in facts.creatable:
         needed = frozenset[Replica]().union(*(each.members for each in role.after.quorums))
         return Obstacle(
             Cause.WAITING_FOR_PEER, f"not created until {name_some(needed)} has started"

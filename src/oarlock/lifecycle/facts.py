@@ -1,14 +1,14 @@
 """What follows from an observation, worked out once per decision."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from oarlock.model.job import Gate, Job, Role
+from oarlock.model.job import Dependency, Gate, Job
 from oarlock.model.observation import Observation, Pod, Stage
 from oarlock.model.replica import Replica
-from oarlock.model.state import State, Tally
+from oarlock.model.state import Setback, State, Tally
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Facts:
         return {
             pod.replica: pod
             for pod in self.seen.pods
-            if pod.attempt >= self.state.attempt_of(pod.replica) and self.job.has(pod.replica)
+            if pod.attempt >= self.state.attempt_of(pod.replica) and self._wants(pod.replica)
         }
 
     @cached_property
@@ -49,6 +49,18 @@ class Facts:
     def failed(self) -> frozenset[Replica]:
         """Replicas whose failure was judged, and that are left as they are."""
         return self._wanted(self.state.failed)
+
+    @cached_property
+    def first_failure(self) -> Setback | None:
+        """What befell the first of the `failed`."""
+        attempt_of = self.state.attempt_of
+        kept = (
+            each
+            for each in self.state.setbacks
+            if each.replica and each.replica in self.failed
+            if each.attempt == attempt_of(each.replica)
+        )
+        return next(kept, None)
 
     @cached_property
     def ended(self) -> frozenset[Replica]:
@@ -100,7 +112,8 @@ class Facts:
         limit = self.job.retry_limit
         if limit is None or not limit.counts_container_restarts:
             return self.state.retries
-        return self.state.retries + sum(pod.container_restarts for pod in self.current.values())
+        alive = (pod for pod in self.current.values() if pod.alive)
+        return self.state.retries + sum(pod.container_restarts for pod in alive)
 
     @cached_property
     def open_gates(self) -> frozenset[str]:
@@ -108,20 +121,26 @@ class Facts:
         roles = self.job.roles.values()
         return frozenset(role.name for role in roles if not role.gate or self._is_open(role.gate))
 
-    def may_create(self, role: Role) -> bool:
-        if role.after is None:
-            return True
-        started = self.running | self.succeeded
-        return sum(quorum.met_by(started) for quorum in role.after.quorums) >= role.after.count
+    @cached_property
+    def creatable(self) -> frozenset[str]:
+        """The roles that depend on no other, or on others that have started."""
+        roles = self.job.roles.values()
+        return frozenset(role.name for role in roles if not role.after or self._is_met(role.after))
+
+    @property
+    def may_launch(self) -> bool:
+        """The last attempt has gone, the back-off is over and the gang is admitted."""
+        leaving = any(pod.attempt < self.state.attempt for pod in self.stale)
+        return not leaving and self.seen.admitted and self.due(self.state.not_before or self.now)
 
     def due(self, moment: float | None) -> bool:
         return moment is not None and self.now >= moment
 
     @cached_property
     def tally(self) -> Mapping[str, Tally]:
-        counts: dict[str, Counter[str]] = {name: Counter() for name in self.job.roles}
+        counts: dict[str, Counter[str]] = defaultdict(Counter)
         for pod in self.seen.pods:
-            count = counts.setdefault(pod.replica.role, Counter())
+            count = counts[pod.replica.role]
             if pod.gone_by is not None or self.current.get(pod.replica) is not pod:
                 count["terminating"] += pod.alive
             elif pod.stage in (Stage.PENDING, Stage.RUNNING) and pod.replica not in self.ended:
@@ -129,7 +148,11 @@ class Facts:
         for name, replicas in (("succeeded", self.succeeded), ("failed", self.failed)):
             for replica in replicas:
                 counts[replica.role][name] += 1
-        return {role: Tally(**count) for role, count in counts.items()}
+        return {role: Tally(**counts[role]) for role in (*self.job.roles, *counts)}
+
+    def _is_met(self, dependency: Dependency) -> bool:
+        started = self.running | self.succeeded
+        return sum(quorum.met_by(started) for quorum in dependency.quorums) >= dependency.count
 
     def _is_open(self, gate: Gate) -> bool:
         if gate.until_started:
@@ -152,4 +175,8 @@ class Facts:
     def _wanted(self, replicas: frozenset[Replica]) -> frozenset[Replica]:
         if self.state.sizes == self.job.sizes:
             return replicas
-        return frozenset(filter(self.job.has, replicas))
+        return frozenset(filter(self._wants, replicas))
+
+    def _wants(self, replica: Replica) -> bool:
+        # An invalid manifest says nothing of its replicas, so all that exist are kept.
+        return self.job.invalid is not None or self.job.has(replica)

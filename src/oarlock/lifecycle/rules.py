@@ -16,10 +16,10 @@ from oarlock.model.cause import Cause
 from oarlock.model.job import LOSSES, Job, Reaction, Response, Trigger
 from oarlock.model.observation import Observation, Stage
 from oarlock.model.plan import Action, Create, DeleteJob, LookAgain, Plan, Release
+from oarlock.model.replica import Replica
 from oarlock.model.state import Phase, State
 
 CREATED, RUNNING, RESTARTING, SUSPENDED, SUCCEEDED, FAILED = Phase
-STARTING = (CREATED, RESTARTING)
 LIVE = (CREATED, RUNNING, RESTARTING)
 OPEN = (*LIVE, SUSPENDED)
 FINAL = (SUCCEEDED, FAILED)
@@ -39,6 +39,11 @@ class Situation(Facts):
     def _due(self) -> list[Incident]:
         return [each for each in self.incidents if self.due(answer_at(each, self))]
 
+    @cached_property
+    def lost(self) -> set[Replica]:
+        """The replicas whose loss is unanswered."""
+        return {each.replica for each in self.incidents if each.trigger in LOSSES}
+
     @property
     def blamed(self) -> Incident:
         return self._due[0]
@@ -48,20 +53,44 @@ class Situation(Facts):
 
     @property
     def in_doubt(self) -> bool:
-        return not self.seen.live and (self.lagging or bool(self._due))
+        """Whether the next step would do harm if the observation were an old one."""
+        if self.seen.live:
+            return False
+        if self.state.phase is SUSPENDED:
+            return bool(self.current)
+        gives_up = self.due(self.deadline_at) or (self.due(self.finish_by) and self.unfinished)
+        starts_again = self.state.attempt and not self.launched and self.may_launch
+        return bool(self.lagging or self._due or gives_up or starts_again or self.stumbles)
+
+    @property
+    def stumbles(self) -> bool:
+        return self.state.phase is RUNNING and not self.quorate and not self.incidents
+
+    def answered_by(self, *responses: Response) -> list[Incident]:
+        """The blamed incident, and the like of it that have no delay of their own left to wait."""
+        return [
+            each
+            for each in self.incidents
+            if each.reaction.response in responses
+            and (not each.reaction.delay or self.due(answer_at(each, self)))
+        ]
 
     @property
     def done(self) -> bool:
-        unanswered = any(each.trigger in LOSSES for each in self.incidents)
-        return not unanswered and (self.due(self.finish_by) or self.calls_for(Response.COMPLETE))
+        if self.calls_for(Response.COMPLETE):
+            return self.blamed.trigger in LOSSES or not self.lost
+        return self.due(self.finish_by) and not self.lost
 
     @property
     def spoiled(self) -> bool:
-        return any(self.job.roles[replica.role].vital for replica in self.failed)
+        return any(self.job.roles[replica.role].vital for replica in self.failed | self.lost)
 
     @property
     def exhausted(self) -> bool:
-        return bool(self.failed) and not self.unfinished and self.goal_reached_at is None
+        """Whoever has yet to finish depends on replicas that have failed."""
+        return bool(self.failed) and not any(
+            each in self.launched or each.role in self.creatable for each in self.unfinished
+        )
 
     @property
     def outgrown(self) -> bool:
@@ -81,6 +110,8 @@ class Situation(Facts):
 
     @property
     def quorate(self) -> bool:
+        if self.state.phase is RUNNING and self.goal_reached_at is not None:
+            return True  # Servers may go once the work is done.
         return all(quorum.met_by(self.started) for quorum in self.job.runs_when)
 
     def over_limit(self, more: int = 0) -> bool:
@@ -102,10 +133,8 @@ class Rule:
 
 
 def _succeed(s: Situation) -> State:
-    if not s.calls_for(Response.COMPLETE):
-        return transitions.succeed(s)
-    why = f"Every {s.blamed.replica.role} replica has succeeded"
-    return transitions.succeed(s, f"{why}, and {s.blamed.reaction.source}.")
+    by_policy = s.calls_for(Response.COMPLETE)
+    return transitions.complete(s, s.blamed, s.lost) if by_policy else transitions.succeed(s)
 
 
 def _stop(s: Situation) -> State:
@@ -126,7 +155,7 @@ def _give_up_on_crash_loop(s: Situation) -> State:
 
 
 def _overrun(s: Situation) -> State:
-    words = f"The job ran past its deadline: activeDeadlineSeconds is {s.job.deadline:g}."
+    words = f"The job ran past its deadline: activeDeadlineSeconds is {s.job.deadline:.0f}."
     if s.state.phase is not RUNNING and not s.job.invalid:
         words += f" {explain.explain_waiting(s)[1]}"
     return transitions.end(s, FAILED, Cause.DEADLINE, words)
@@ -156,18 +185,19 @@ def _waiting(s: Situation) -> State:
 
 
 def _converge(s: Situation) -> Iterator[Action]:
-    yield from teardown.remove(s, s.stale)
+    disowned = [pod for pod in s.stale if pod.attempt < s.state.attempt_of(pod.replica)]
+    yield from teardown.remove(s, disowned)
     for replica, pod in s.current.items():
         if pod.held and pod.stage is Stage.PENDING and replica.role in s.open_gates:
             yield Release(pod)
-    group_is_leaving = any(pod.attempt < s.state.attempt for pod in s.stale)
-    if group_is_leaving or not s.seen.admitted or not s.due(s.state.not_before or s.now):
+    if not s.may_launch:
         return
     taken = s.launched.union(pod.replica for pod in s.stale)
-    for role in filter(s.may_create, s.job.roles.values()):
-        for replica in role.members:
-            if replica not in taken:
-                yield Create(replica, s.state.attempt_of(replica), role.name in s.open_gates)
+    as_one = {each.role for each in s.job.reactions if each.response is Response.RESTART_ROLE}
+    ready = s.creatable - (as_one & {pod.replica.role for pod in disowned})
+    for replica in s.job.replicas:
+        if replica.role in ready and replica not in taken:
+            yield Create(replica, s.state.attempt_of(replica), replica.role in s.open_gates)
 
 
 # fmt: off
@@ -183,7 +213,9 @@ RULES = (
          lambda s: s.job.invalid and not any(pod.alive for pod in s.seen.pods),
          lambda s: transitions.end(s, FAILED, Cause.INVALID, str(s.job.invalid))),
     Rule("look again", OPEN, None,
-         "A cache shows a loss, or a pod newer than the status", "Read the job and its pods live",
+         "A cache calls for a step that would do harm if it lagged: to answer a loss, to give up on"
+         " a replica, to start again",
+         "Read the job and its pods live",
          lambda s: s.in_doubt, actions=lambda s: [LookAgain()]),
     Rule("succeed", LIVE, SUCCEEDED,
          "The goal is reached, and the other trainers have ended or had their finish grace",
@@ -220,11 +252,12 @@ RULES = (
     Rule("restart", LIVE, RESTARTING,
          "The blamed replica's policy restarts it, its role or the group",
          "Keep the evidence and start a new attempt; a disruption costs no retry",
-         lambda s: s.calls_for(*_RESTARTS), lambda s: transitions.restart(s, s.blamed)),
+         lambda s: s.calls_for(*_RESTARTS),
+         lambda s: transitions.restart(s, s.blamed, s.answered_by(*_RESTARTS))),
     Rule("tolerate", LIVE, None,
          "The blamed replica's policy lets the job go on", "Keep the evidence and leave the pod",
-         lambda s: s.calls_for(Response.TOLERATE, Response.COMPLETE) and s.blamed.trigger in LOSSES,
-         lambda s: transitions.tolerate(s, s.blamed)),
+         lambda s: s.calls_for(Response.TOLERATE),
+         lambda s: transitions.tolerate(s, s.answered_by(Response.TOLERATE))),
     Rule("stop a crash loop", LIVE, FAILED,
          "The kubelet's restarts have used up the retries", "Keep the evidence",
          lambda s: s.retries_spent > s.state.retries and s.over_limit(), _give_up_on_crash_loop),
@@ -236,7 +269,7 @@ RULES = (
          lambda s: s.quorate, _running, _converge),
     Rule("stumble", (RUNNING,), RESTARTING,
          "A required replica is down, and no rule above answers it", "Say which",
-         lambda s: not s.incidents, lambda s: replace(_waiting(s), phase=RESTARTING)),
+         lambda s: s.stumbles, lambda s: replace(_waiting(s), phase=RESTARTING)),
     Rule("wait", LIVE, None,
          "Always", "Create, release and delete pods as needed, and say what is awaited",
          lambda s: True, _waiting, _converge),

@@ -1,6 +1,6 @@
 """The changes of state that end an attempt or a job."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from oarlock.lifecycle.blame import Incident
@@ -20,8 +20,15 @@ LONGEST_BACKOFF = 300.0
 def noted(facts: Facts) -> State:
     """The state with all that the pods have shown since it was stored."""
     state = facts.state
+    # Disowned before they are deleted, so that scaling up again does not find them lost.
+    surplus = {
+        pod.replica: pod.attempt + 1
+        for pod in facts.stale
+        if pod.attempt >= state.attempt_of(pod.replica) and not facts.job.has(pod.replica)
+    }
     return replace(
         state,
+        replaced={**state.replaced, **surplus},
         started_at=state.started_at or facts.now,
         launched_at=state.launched_at or (facts.now if facts.launched else None),
         sizes=facts.job.sizes if facts.launched else {},
@@ -36,55 +43,56 @@ def end(facts: Facts, phase: Phase, cause: Cause, message: str) -> State:
     return replace(noted(facts), phase=phase, cause=cause, message=message, ended_at=facts.now)
 
 
-def succeed(facts: Facts, why: str = "") -> State:
-    if not why:
-        why = f"{name_some(facts.succeeded)} succeeded."
-        if facts.unfinished:
-            why += f" It did not wait any longer for {name_some(facts.unfinished)}."
+def succeed(facts: Facts) -> State:
+    why = f"{name_some(facts.succeeded)} succeeded."
+    if facts.unfinished:
+        why += f" It did not wait any longer for {name_some(facts.unfinished)}."
     return end(facts, Phase.SUCCEEDED, Cause.COMPLETED, why)
+
+
+def complete(facts: Facts, incident: Incident, lost: set[Replica]) -> State:
+    """Succeed because a reaction says so."""
+    what = setback_of(incident, facts).message
+    why = f"{what} That completes the job: {incident.reaction.source}."
+    state = end(facts, Phase.SUCCEEDED, Cause.COMPLETED, why)
+    return replace(state, failed=state.failed | lost)
 
 
 def fall_short(facts: Facts) -> State:
     """End a job whose tolerated failures leave it no way to succeed."""
-    blamed = [each for each in facts.state.setbacks if each.replica in facts.failed]
+    blamed = facts.first_failure
     total = f"{len(facts.succeeded)} of {len(facts.job.replicas)} replicas succeeded."
     if not blamed:
         return end(facts, Phase.FAILED, Cause.POLICY, f"Only {total}")
-    return end(facts, Phase.FAILED, blamed[0].cause, f"{blamed[0].message} {total}")
+    return end(facts, Phase.FAILED, blamed.cause, f"{blamed.message} {total}")
 
 
 def fail_over(facts: Facts, incident: Incident, why: str, cause: Cause | None = None) -> State:
-    blamed = tolerate(facts, incident)
-    setback = blamed.setbacks[-1]
-    return replace(
-        blamed,
-        phase=Phase.FAILED,
-        cause=cause or setback.cause,
-        message=f"{setback.message} {why}".strip(),
-        ended_at=facts.now,
-    )
-
-
-def tolerate(facts: Facts, incident: Incident) -> State:
-    state = noted(facts)
-    lost = incident.trigger in LOSSES or incident.trigger is Trigger.CRASH_LOOP
+    setback = setback_of(incident, facts)
+    state = end(facts, Phase.FAILED, cause or setback.cause, f"{setback.message} {why}".strip())
     return replace(
         state,
-        failed=state.failed | {incident.replica} if lost else state.failed,
-        setbacks=remembering(state.setbacks, setback_of(incident, facts)),
+        failed=state.failed | _lost([incident]),
+        setbacks=remembering(state.setbacks, setback),
     )
 
 
-def restart(facts: Facts, incident: Incident) -> State:
+def tolerate(facts: Facts, incidents: Sequence[Incident]) -> State:
+    """Only the first failure is kept as evidence, or its victims would crowd it out."""
+    state = noted(facts)
+    if facts.first_failure is None:
+        evidence = remembering(state.setbacks, setback_of(incidents[0], facts))
+        state = replace(state, setbacks=evidence)
+    return replace(state, failed=state.failed | _lost(incidents))
+
+
+def restart(facts: Facts, incident: Incident, fallen: Sequence[Incident]) -> State:
+    """One restart, charged to `incident`, answers for all that have `fallen` with it."""
     setback = setback_of(incident, facts)
-    response = incident.reaction.response
-    if response is Response.RESTART_GROUP or incident.replica == facts.job.anchor:
-        state, what = _next_attempt(facts), "the whole group"
-    elif response is Response.RESTART_ROLE:
-        members = facts.job.roles[incident.replica.role].members
-        state, what = _replacing(facts, members), f"every {incident.replica.role} replica"
+    if replicas := _restart_scope(facts, fallen):
+        state, what = _replacing(facts, replicas), name_some(replicas)
     else:
-        state, what = _replacing(facts, [incident.replica]), str(incident.replica)
+        state, what = _next_attempt(facts), "the whole group"
     retries = state.retries + (not incident.is_disruption)
     streak, not_before = _back_off(facts.state, setback)
     limit = facts.job.retry_limit
@@ -115,7 +123,8 @@ def suspend(facts: Facts) -> State:
 
 def resume(facts: Facts) -> State:
     return replace(
-        facts.state,
+        # The suspension may have missed pods that it then deleted.
+        _next_attempt(facts) if facts.current else facts.state,
         phase=Phase.CREATED,
         cause=Cause.STARTING,
         message="The job was resumed.",
@@ -123,6 +132,23 @@ def resume(facts: Facts) -> State:
         streak=0,
         not_before=None,
     )
+
+
+def _lost(incidents: Sequence[Incident]) -> set[Replica]:
+    fatal = LOSSES | {Trigger.CRASH_LOOP}
+    return {each.replica for each in incidents if each.trigger in fatal}
+
+
+def _restart_scope(facts: Facts, fallen: Sequence[Incident]) -> set[Replica] | None:
+    """None is the whole group."""
+    replicas, roles = set(), set()
+    for each in fallen:
+        if each.reaction.response is Response.RESTART_GROUP or each.replica == facts.job.anchor:
+            return None
+        replicas.add(each.replica)
+        if each.reaction.response is Response.RESTART_ROLE:
+            roles.add(each.replica.role)
+    return replicas.union(*(facts.job.roles[role].members for role in roles))
 
 
 def _interruption(facts: Facts, cause: Cause, words: str) -> Setback:
@@ -173,7 +199,7 @@ def _back_off(state: State, setback: Setback) -> tuple[int, float | None]:
     began_at = setback.began_at or setback.at
     if state.streak == 0 or setback.at - began_at >= YOUNG:
         return 1, None
-    if state.setbacks and setback.attempt <= state.setbacks[-1].attempt:
+    if state.replaced and state.setbacks and setback.attempt <= state.setbacks[-1].attempt:
         # Replicas that fell together are one round of bad luck, not a streak.
         return state.streak, state.not_before
     return state.streak + 1, setback.at + min(2.0 ** min(state.streak - 1, 16), LONGEST_BACKOFF)

@@ -23,6 +23,17 @@ class Problem:
         return f"{self.field}: {self.message}" if self.path else self.message
 
 
+def without_echoes(found: Iterable[Problem], known: Iterable[Problem]) -> list[Problem]:
+    """Leave out what was found only because a field with a `known` fault was taken as unset."""
+    faults = [each for each in known if not each.warning]
+
+    def echoes(path: FieldPath, fault: Problem) -> bool:
+        misspelt = path[:-1] == fault.path[:-1] and fault.message.endswith(f" {path[-1]}?")
+        return misspelt or path == fault.path[:-1] or path[: len(fault.path)] == fault.path
+
+    return [each for each in found if not any(echoes(each.path, fault) for fault in faults)]
+
+
 class InvalidJob(Exception):
     """A manifest cannot run. Carries every problem found, warnings included."""
 

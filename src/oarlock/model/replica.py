@@ -34,9 +34,9 @@ def spans(replicas: Iterable[Replica]) -> list[str]:
 
 def from_spans(folded: Iterable[str]) -> Iterator[Replica]:
     for span in folded:
-        start, _, end = span.partition("..")
-        role, first = Replica.parse(start)
-        yield from (Replica(role, index) for index in range(first, int(end or first) + 1))
+        role, _, indices = span.rpartition("-")
+        first, _, last = indices.partition("..")
+        yield from (Replica(role, index) for index in range(int(first), int(last or first) + 1))
 
 
 def name_some(replicas: Iterable[Replica], most: int = 4) -> str:

@@ -23,7 +23,7 @@ from oarlock.model.job import (
     Role,
     Trigger,
 )
-from oarlock.model.problem import FieldPath, InvalidJob, Problem
+from oarlock.model.problem import FieldPath, InvalidJob, Problem, without_echoes
 
 if TYPE_CHECKING:
     from oarlock.kinds.kubeflow.kind import KubeflowKind
@@ -49,10 +49,11 @@ def load_job(kind: "KubeflowKind", manifest: Json, defaults: Settings) -> Kubefl
     spec, faults = load(kind.spec, manifest.get("spec") or {}, ("spec",))
     problems += found + faults
     if spec is None:
-        raise InvalidJob([*problems, *check_name(metadata, "", in_dns=kind.port is not None)])
+        found = list(check_name(metadata, "", in_dns=kind.port is not None))
+        raise InvalidJob([*problems, *without_echoes(found, problems)])
     written = _read_roles(kind, spec, problems)
     sizes = {role: each.replicas for role, each in written.items()}
-    problems += _check_team(kind, spec, metadata, sizes)
+    problems += without_echoes(_check_team(kind, spec, metadata, sizes), problems)
     if not all(problem.warning for problem in problems):
         raise InvalidJob(problems)
 
@@ -103,13 +104,10 @@ def load_job(kind: "KubeflowKind", manifest: Json, defaults: Settings) -> Kubefl
 
 
 def salvage_job(manifest: Json, why: str) -> Job:
-    metadata = Metadata.model_construct(**{k: manifest["metadata"][k] for k in _IDENTITY})
+    metadata = load(Metadata, manifest["metadata"], ())[0] or Metadata()
     policy = load(RunPolicy, (manifest.get("spec") or {}).get("runPolicy") or {}, ())[0]
     policy = policy or RunPolicy()
     return replace(_governed(metadata, policy, policy.clean_pod_policy), invalid=why)
-
-
-_IDENTITY = ("name", "namespace", "uid")
 
 
 def _governed(metadata: Metadata, policy: RunPolicy, clean: CleanPodPolicy | None) -> Job:

@@ -82,7 +82,8 @@ class PyTorchSpec(JobSpec):
             return
         path = ("spec", "elasticPolicy")
         if "worker" not in sizes:
-            yield Problem(path, "needs a Worker with at least one replica")
+            words = "needs a Worker with at least one replica, since the job is elastic"
+            yield Problem(("spec", "pytorchReplicaSpecs"), words)
         fewest, most = elastic.bounds(sum(sizes.values()))
         if fewest > most:
             yield Problem((*path, "minReplicas"), f"is above maxReplicas: make it {most} or less")

@@ -80,6 +80,8 @@ def inherit_state(manifest: Json) -> State | None:
         last.get("message") or f"The job is {name}.",
         started_at=parse_time(manifest["metadata"].get("creationTimestamp")),
         ended_at=parse_time(last.get("lastTransitionTime")) if phase.final else None,
+        # The pods that are left are being torn down, and must not count as lost.
+        attempt=int(name == "Restarting"),
         restarts=status.get("retryCount", 0),
         retries=status.get("retryCount", 0),
     )

@@ -1,0 +1,41 @@
+from dataclasses import replace
+
+import pytest
+
+from oarlock.lifecycle import blame, rules
+from oarlock.lifecycle.facts import Facts
+from tests.lifecycle.simulator import simulate
+
+SEEDS = range(330)
+# Nothing in the simulated world is invalid.
+UNREACHED = {"refuse", "hold", "reject"}
+
+
+def test_every_promise_holds_whatever_goes_wrong():
+    used = set().union(*(simulate(seed).rules_used for seed in SEEDS))
+    assert used == {rule.name for rule in rules.RULES} - UNREACHED
+
+
+def changed(name, **changes):
+    return tuple(replace(rule, **changes) if rule.name == name else rule for rule in rules.RULES)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "mutant", "complaint"),
+    [
+        (rules, "RULES", changed("look again", phases=()), "is blamed|overlap"),
+        (rules, "RULES", changed("give up", phases=()), "past its limit"),
+        (rules, "RULES", changed("restart", target=None), "undeclared transition"),
+        (rules, "RULES", changed("clean up", actions=lambda s: ()), "outlives its job"),
+        (rules, "_timers", lambda s: (), "is stuck|causes writes"),
+        (rules.Situation, "lost", frozenset(), "unanswered failure"),
+        (Facts, "may_launch", True, "attempts overlap"),
+        (blame, "_suspicion", lambda incident: incident.replica, "a victim is blamed"),
+        (blame.Incident, "is_disruption", False, "a disruption none"),
+    ],
+)
+def test_the_simulator_notices_a_broken_lifecycle(monkeypatch, owner, name, mutant, complaint):
+    monkeypatch.setattr(owner, name, mutant)
+    with pytest.raises(AssertionError, match=complaint):
+        for seed in SEEDS:
+            simulate(seed)
