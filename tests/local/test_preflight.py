@@ -110,6 +110,20 @@ def test_options_that_cannot_work_are_refused(options, fault):
     assert fault in refusal(pytorch_job(role(shell("true"))), **options)[""]
 
 
+def test_a_sub_path_may_not_lead_out_of_its_volume():
+    mount = {"name": "data", "mountPath": "/data", "subPathExpr": "$(PART)"}
+    container = shell("true", env=variables(PART="../other"), volumeMounts=[mount])
+    job = pytorch_job(role(container, volumes=[{"name": "data", "emptyDir": {}}]))
+
+    assert "leads out" in refusal(job)[f"{MASTER}.containers[0].volumeMounts[0]"]
+
+
+def test_more_replicas_than_open_files_are_refused(monkeypatch):
+    monkeypatch.setattr("resource.getrlimit", lambda _: (256, 256))
+
+    assert "ulimit -n" in refusal(pytorch_job(worker=role(shell("true"), replicas=200)))["spec"]
+
+
 async def test_each_field_that_cannot_be_honoured_is_named_once():
     container = shell(
         "true /data",
@@ -150,6 +164,16 @@ async def test_a_mount_path_that_cannot_be_rewritten_is_named(script, volume):
     [warning] = (await Trial(job, SCRIPTS)).warnings
 
     assert warning.startswith(f"{MASTER}.containers[0].volumeMounts[0]: /data is replaced only")
+
+
+async def test_a_claim_that_the_files_do_not_create_is_said_to_be_empty():
+    claim = {"name": "data", "persistentVolumeClaim": {"claimName": "imagenet"}}
+    job = pytorch_job(role(shell("true /data", **MOUNT), volumes=[claim]))
+
+    [warning] = (await Trial(job)).warnings
+
+    assert "claim imagenet starts empty" in warning
+    assert (await Trial(job, source("PersistentVolumeClaim", "imagenet"))).warnings == []
 
 
 async def test_lightgbms_single_port_is_named():

@@ -83,7 +83,7 @@ async def test_a_volcano_job_joins_its_ranks():
 @pytest.mark.timeout(240)
 async def test_an_elastic_job_loses_a_worker_and_goes_on():
     async with example("pytorch-elastic", STEPS="30", STEP_SECONDS="0.1") as trial:
-        await trial.printed("step 5 world=3", "worker-2")
+        await trial.printed("step 10 world=3", "worker-2")
         *_, greeting = await trial.printed("torchrun ", "worker-2")
         os.kill(int(greeting.split()[-1]), signal.SIGKILL)
 

@@ -1,13 +1,12 @@
 """What a manifest asks for that would change the result, and that a local run cannot honour."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator
 
 from oarlock.kinds.kind import Workload
 from oarlock.local.launch import Launch
 from oarlock.local.limit import ends_crash_loops
-from oarlock.local.paths import normal
+from oarlock.local.paths import exists, normal
 from oarlock.local.preflight import Draft
 from oarlock.local.projection import PROJECTED, files_of, parts_of, type_of
 from oarlock.model.job import Json
@@ -60,6 +59,10 @@ def _of_pod(workload: Workload, draft: Draft) -> Iterator[Finding]:
         yield (*draft.path, "restartPolicy"), words
     for path, volume in draft.mounted():
         yield from _of_volume(path, volume)
+        claim = volume.get("persistentVolumeClaim", {}).get("claimName")
+        # One that the files do not create is likely to hold data already.
+        if claim and not draft.volumes.sources.has_claim(claim) and not workload.claims.get(claim):
+            yield path, f"claim {claim} starts empty here: if it holds data, give that with {_MAP}"
     for path, written, launch in draft.containers():
         yield from _fields(path, written, _CONTAINER_FIELDS)
         # A container without a command of its own only idles.
@@ -87,7 +90,7 @@ def _of_volume(path: FieldPath, volume: Json) -> Iterator[Finding]:
             yield path, f"no {other} is projected here"
     elif kind == "hostPath":
         source = volume[kind]["path"]
-        if not volume[kind].get("type") and not os.access(source, os.F_OK):
+        if not volume[kind].get("type") and not exists(source):
             yield path, f"{source} is not on this machine: say where it is, with {_MAP}"
 
 
@@ -133,7 +136,7 @@ def _fixed_addresses(
 def _missing_scripts(path: FieldPath, launch: Launch) -> Iterator[Finding]:
     for word in launch.words[1:]:
         unmapped = _SCRIPT.fullmatch(word) and launch.paths.rewrite(word) == word
-        if unmapped and not os.access(word, os.F_OK):
+        if unmapped and not exists(word):
             yield path, f"{word} is not on this machine: say where it is, with {_MAP}"
 
 

@@ -1,5 +1,6 @@
 """From paths in a container to the paths that stand for them on this machine."""
 
+import os
 import posixpath
 import re
 from collections.abc import Mapping
@@ -12,6 +13,11 @@ _AFTER = r"(?![\w.+@~-])"
 
 def normal(path: str) -> str:
     return posixpath.normpath("/" + path.lstrip("/"))
+
+
+def exists(path: str | Path) -> bool:
+    """Unlike Path.exists, it answers for a path that we may not look at."""
+    return "\0" not in str(path) and os.access(path, os.F_OK)
 
 
 class PathMap:

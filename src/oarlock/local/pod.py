@@ -56,7 +56,7 @@ class LocalPod:
         self.stopping = False
         self._timers: list[asyncio.TimerHandle] = []
         self.task = asyncio.create_task(self._run())
-        self.task.add_done_callback(lambda _: self._changed())
+        self.task.add_done_callback(lambda _: node.wake())
 
     @property
     def seen(self) -> Pod:
@@ -120,6 +120,7 @@ class LocalPod:
             timer.cancel()
         done = all(each.succeeded for each in self._mains) and "reason" not in self._status
         self._status["phase"] = "Succeeded" if done else "Failed"
+        self._changed()
 
     async def _run_mains(self) -> None:
         async with asyncio.TaskGroup() as group:

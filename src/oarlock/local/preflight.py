@@ -1,6 +1,7 @@
 """What keeps a job from running here at all, found before anything starts."""
 
 import os
+import resource
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -9,18 +10,20 @@ from pathlib import Path, PurePosixPath
 from oarlock.kinds.kind import Workload
 from oarlock.kinds.pods import every_container
 from oarlock.local.addresses import Rehearsal
-from oarlock.local.environment import imported, looked_up
+from oarlock.local.environment import expand, imported, looked_up
 from oarlock.local.folder import RUNS
 from oarlock.local.launch import Launch
 from oarlock.local.options import Options
+from oarlock.local.paths import exists
 from oarlock.local.projection import PROJECTED, beneath, files_of, type_of
 from oarlock.local.sources import Sources, Unresolved
 from oarlock.local.volumes import Volumes
-from oarlock.model.job import Json, Role
+from oarlock.model.job import Job, Json, Role
 from oarlock.model.problem import FieldPath, Problem
 
 # Where a draft's volumes would be. Nothing is ever there.
 _NOWHERE = Path(os.devnull, "volumes")
+_OWN_FILES = 50
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,7 @@ def check_options(options: Options) -> Iterator[Problem]:
         if not inside.startswith("/") or not inside.strip("/"):
             words = "the path in the container must be absolute, and not / itself"
             yield Problem((), f"--map {inside}={outside}: {words}")
-        elif not os.access(Path(outside).expanduser(), os.F_OK):
+        elif not exists(Path(outside).expanduser()):
             yield Problem((), f"--map {inside}={outside}: {outside} does not exist: create it")
     folder = Path(options.folder or RUNS)
     try:
@@ -85,6 +88,22 @@ def check_options(options: Options) -> Iterator[Problem]:
 
 def unusable_folder(folder: Path, why: str | None) -> Problem:
     return Problem((), f"{folder} cannot be the run's folder ({why}): give a new or empty one")
+
+
+def check_size(job: Job) -> Iterator[Problem]:
+    if not job.replicas:
+        yield Problem(("spec",), "has no replicas, so nothing would run: add one")
+    # A port for each replica, and a pipe for each of its containers.
+    needed = _OWN_FILES + sum(
+        role.replicas * (1 + len(every_container(role.template["spec"])))
+        for role in job.roles.values()
+    )
+    allowed = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    if allowed != resource.RLIM_INFINITY and needed > allowed:
+        words = (
+            f"its {len(job.replicas)} replicas need {needed} open files, and {allowed} are allowed"
+        )
+        yield Problem(("spec",), f"{words}: run fewer here, or raise `ulimit -n`")
 
 
 def check_draft(draft: Draft) -> list[Problem]:
@@ -110,14 +129,17 @@ def check_draft(draft: Draft) -> list[Problem]:
         for index, entry in enumerate(written.get("env", ())):
             with resolving(*path, "env", index, "valueFrom"):
                 looked_up(entry.get("valueFrom", {}), written, pod, sources)
+        usable = _without_references(launch)
         for index, mount in enumerate(written.get("volumeMounts", ())):
             with resolving(*path, "volumeMounts", index):
-                beneath(mount.get("subPath") or mount.get("subPathExpr", ""))
+                beneath(
+                    mount.get("subPath") or expand(mount.get("subPathExpr", ""), usable.declared)
+                )
         if not launch.container.get("command"):
             words = "is required here, where the image's entrypoint is unknown: write it out"
             problems.append(Problem((*path, "command"), words))
         elif not preceded:
-            problems += _check_start(path, _without_references(launch))
+            problems += _check_start(path, usable)
         preceded = preceded or "initContainers" in path[-2:]
     return problems
 
@@ -137,7 +159,7 @@ def _check_volume(volumes: Volumes, volume: Json) -> None:
     if kind in PROJECTED:
         files_of(volume, volumes.pod, volumes.sources)
     wanted = volume[kind].get("type", "") if kind == "hostPath" else ""
-    if wanted and not wanted.endswith("OrCreate") and not os.access(folder, os.F_OK):
+    if wanted and not wanted.endswith("OrCreate") and not exists(folder):
         raise Unresolved(f"{folder} is not on this machine: use --map MOUNT_PATH=HOST_PATH")
 
 
@@ -145,7 +167,7 @@ def _check_start(path: FieldPath, launch: Launch) -> Iterator[Problem]:
     with suppress(Unresolved):
         folder, name = launch.container.get("workingDir"), launch.words[0]
         in_volume = launch.cwd.is_relative_to(_NOWHERE)
-        if not in_volume and not os.access(launch.cwd / ".", os.X_OK):
+        if not in_volume and not exists(launch.cwd):
             words = f"{folder} is not on this machine: say where it is, with --map {folder}=PATH"
             yield Problem((*path, "workingDir"), words)
             if "/" in name and not name.startswith("/"):
@@ -167,7 +189,7 @@ def _why_not_executable(launch: Launch) -> str | None:
     file = launch.cwd / name
     if file.is_relative_to(_NOWHERE):
         return _why_not_in_volume(launch.volumes, file)
-    if os.access(file, os.F_OK):
+    if exists(file):
         return "is not executable: run chmod +x on it, or put its interpreter before it"
     return "is not on this machine: say where it is, with --map CONTAINER_PATH=HOST_PATH"
 

@@ -1,4 +1,4 @@
-"""The ConfigMaps and Secrets that a run's pods can read."""
+"""The ConfigMaps, Secrets and claims that a run's pods can refer to."""
 
 import base64
 import re
@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from oarlock.model.job import Json
 
 _KEY = re.compile(r"(?!\.$|\.\.)[-._a-zA-Z0-9]+")
+_KINDS = ("ConfigMap", "Secret", "PersistentVolumeClaim")
 _ENCODED = {"ConfigMap": "binaryData", "Secret": "data"}
 _PLAIN = {"ConfigMap": "data", "Secret": "stringData"}
 
@@ -27,11 +28,14 @@ class Sources:
         before = dict(self._documents)
         for document in documents:
             metadata = document.get("metadata")
-            if document.get("kind") in _PLAIN and isinstance(metadata, dict):
+            if document.get("kind") in _KINDS and isinstance(metadata, dict):
                 namespace = metadata.get("namespace")
                 if not (namespace and self._namespace) or namespace == self._namespace:
                     self._documents[document["kind"], str(metadata.get("name"))] = document
         return self._documents != before
+
+    def has_claim(self, name: str) -> bool:
+        return ("PersistentVolumeClaim", name) in self._documents
 
     def entries(self, kind: str, reference: Json) -> dict[str, bytes]:
         name = _name(reference)
