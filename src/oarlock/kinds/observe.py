@@ -29,11 +29,16 @@ def observe(kind: Kind, pod: Json) -> Pod:
     annotations = metadata.get("annotations") or {}
     named = annotations.get(DECIDING_ANNOTATION)
     deciding = named.split(",") if named else kind.deciding_containers(spec)
-    sidecars = {each["name"] for each in spec.get("initContainers", ()) if is_sidecar(each)}
+    ignored = {each["name"] for each in spec.get("initContainers", ()) if is_sidecar(each)}
+    if spec.get("restartPolicy") != "Never":
+        ignored.update(GATE_CONTAINERS)  # One that times out is run again, and so waits on.
     inits = [
-        each for each in status.get("initContainerStatuses", ()) if each["name"] not in sidecars
+        each for each in status.get("initContainerStatuses", ()) if each["name"] not in ignored
     ]
     mains = [each for each in status.get("containerStatuses", ()) if each["name"] in deciding]
+    if not named:
+        # Another controller made it, and would let it run for as long as any of these does.
+        mains = [each for each in mains if "running" in each.get("state", ())] or mains
     stage, end = _progress(spec, status, inits, mains)
 
     gone_by = parse_time(metadata.get("deletionTimestamp"))
@@ -54,10 +59,11 @@ def observe(kind: Kind, pod: Json) -> Pod:
         address=status.get("podIP"),
         alive=alive,
         held=annotations.get(GATE_ANNOTATION) == "",
+        lingers=bool(annotations.get(GATE_ANNOTATION)) and any(map(_is_running_gate, inits)),
         stopped=STOP.items() <= spec.items(),
         gone_by=gone_by,
         forced=gone_by is not None and grace == 0,
-        disruption=_disruption(status) if gone_by or not alive else None,
+        disruption=_disruption(status) if gone_by or not alive or stage is Stage.FAILED else None,
         exit=end,
         # A restart that the kubelet has yet to make is as good as made.
         container_restarts=restarts + (stage is Stage.PENDING and end is not None),
@@ -173,6 +179,10 @@ def _unscheduled(spec: Json, condition: Json) -> Obstacle:
     amounts = [f"{format_quantity(requests[name])} {name}" for name in short if name in requests]
     lack = f"no node has room for {' and '.join(amounts)}" if amounts else "no node fits"
     return Obstacle(Cause.UNSCHEDULABLE, f"unschedulable, {lack} ({message})")
+
+
+def _is_running_gate(init_status: Json) -> bool:
+    return init_status["name"] in GATE_CONTAINERS and "running" in init_status.get("state", {})
 
 
 def _condition(status: Json, name: str) -> Json:

@@ -3,6 +3,8 @@
 This is a stored format: add fields freely, but change none without a new version and a migration.
 """
 
+from operator import index
+
 from oarlock.model.cause import Cause
 from oarlock.model.job import Json
 from oarlock.model.replica import Replica, from_spans, spans
@@ -51,15 +53,15 @@ def decode(record: Json) -> State:
             message=record.get("message", ""),
             started_at=parse_time(record.get("startedAt")),
             ended_at=parse_time(record.get("endedAt")),
-            attempt=record["attempt"],
+            attempt=index(record["attempt"]),
             replaced={
                 replica: int(attempt)
                 for attempt, folded in record.get("replaced", {}).items()
                 for replica in from_spans(folded)
             },
-            restarts=record["restarts"],
-            retries=record["retries"],
-            streak=record.get("streak", 0),
+            restarts=index(record["restarts"]),
+            retries=index(record["retries"]),
+            streak=index(record.get("streak", 0)),
             not_before=parse_time(record.get("notBefore")),
             setbacks=tuple(map(_decode_setback, record.get("setbacks", ()))),
             launched_at=parse_time(record.get("launchedAt")),

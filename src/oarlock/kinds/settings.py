@@ -1,5 +1,6 @@
 """Our own settings. They are annotations, so that a manifest stays valid for upstream."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -37,7 +38,7 @@ def _switch(text: str) -> bool:
 
 
 def _image(text: str) -> str:
-    if len(text.split()) != 1:
+    if not re.fullmatch(r"[A-Za-z0-9\[][\w./:@\[\]-]*", text):
         raise ValueError("must name an image that has sh, such as busybox")
     return text
 

@@ -94,7 +94,7 @@ def _conditions(kind: str, name: str, before: list[Json], state: State, now: flo
     if Phase.SUSPENDED in old:
         entries.append(entry(Phase.SUSPENDED, False, "Resumed", f"{kind} {name} is resumed."))
     if Phase.RUNNING in old and phase is not Phase.RESTARTING:
-        reason = "Running" if phase.final else "Suspended" if Phase.SUSPENDED in old else "Created"
+        reason = "Running" if phase.final else "Suspended"
         entries.append(entry(Phase.RUNNING, False, reason, f"{kind} {name} is not running."))
     others = [each for each in entries if each["type"] != phase]
     foreign = [each for each in before if each["type"] not in tuple(Phase)]

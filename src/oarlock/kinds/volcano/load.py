@@ -17,7 +17,7 @@ from oarlock.kinds.volcano.policies import check_policies, reactions
 from oarlock.kinds.volcano.spec import Task, VolcanoSpec
 from oarlock.kinds.volcano.workload import VolcanoWorkload
 from oarlock.model.job import Cleanup, Dependency, Gate, Job, Json, Quorum, RetryLimit, Role
-from oarlock.model.problem import FieldPath, InvalidJob, Problem
+from oarlock.model.problem import FieldPath, InvalidJob, Problem, without_echoes
 from oarlock.model.replica import Replica, replicas_of
 
 _UNUSED_SETTINGS = {
@@ -36,7 +36,10 @@ def load_job(kind: Kind, manifest: Json, defaults: Settings) -> VolcanoWorkload:
     if spec is None or (faults and not spec.tasks):
         raise InvalidJob(problems)
     plugins = read_plugins(spec.plugins, problems)
-    problems += _check(spec, metadata, plugins)
+    found = list(_check(spec, metadata, plugins))
+    if not any(map(_hides_a_task, faults)):
+        found += _check_across_tasks(spec, plugins)
+    problems += without_echoes(found, problems)
     if not all(problem.warning for problem in problems):
         raise InvalidJob(problems)
 
@@ -142,15 +145,36 @@ def _check(
     yield from check_size(total, ("spec", "tasks"))
     suffixes = [f"-{name}-{max(task.replicas - 1, 0)}" for name, task in tasks.items()]
     yield from check_name(metadata, max(suffixes, key=len, default=""), in_dns="svc" in plugins)
-    for key, count in (("minAvailable", spec.min_available), ("minSuccess", spec.min_success or 0)):
-        if count > total:
-            yield Problem(("spec", key), f"is above the {total} replicas of all tasks: lower it")
     if spec.network_topology is not None:
         yield Problem(("spec", "networkTopology"), "is not served: remove it")
     yield from check_policies(spec.policies, ("spec", "policies"))
     provided = [f"{metadata.likely_name}-{plugin}" for plugin in plugins]
     for index, task in enumerate(spec.tasks):
         yield from _check_task(task, ("spec", "tasks", index), spec, provided)
+    yield from _check_volumes(spec)
+
+
+def _hides_a_task(fault: Problem) -> bool:
+    """Whether a task's name or size may be other than what was read."""
+    words = ("name", "replicas", "name?", "replicas?")
+    in_task = len(fault.path) == 4 and fault.path[1] == "tasks"
+    return in_task and (fault.path[3] in words or fault.message.split()[-1] in words)
+
+
+def _check_across_tasks(spec: VolcanoSpec, plugins: Mapping[str, Flags]) -> Iterator[Problem]:
+    tasks, total = spec.named_tasks, sum(task.replicas for task in spec.tasks)
+    for key, count in (("minAvailable", spec.min_available), ("minSuccess", spec.min_success or 0)):
+        if count > total:
+            yield Problem(("spec", key), f"is above the {total} replicas of all tasks: lower it")
+    for index, task in enumerate(spec.tasks):
+        path = ("spec", "tasks", index)
+        if (task.min_available or 0) > task.replicas:
+            words = f"is above replicas: make it {task.replicas} or less"
+            yield Problem((*path, "minAvailable"), words)
+        for name in task.depends_on.name if task.depends_on else ():
+            if name not in tasks:
+                words = f'names no task "{name}": use one of {", ".join(tasks)}'
+                yield Problem((*path, "dependsOn", "name"), words)
     try:
         graph = {name: task.depends_on.name for name, task in tasks.items() if task.depends_on}
         TopologicalSorter(graph).prepare()
@@ -158,7 +182,6 @@ def _check(
         yield Problem(
             ("spec", "tasks"), f"dependsOn has a cycle, {' > '.join(error.args[1])}: break it"
         )
-    yield from _check_volumes(spec)
     yield from _check_plugins(tasks, plugins)
 
 
@@ -169,10 +192,6 @@ def _check_task(
         yield Problem((*path, "name"), "may hold only lower-case letters, digits and -")
     if task.name and spec.named_tasks[task.name] is not task:
         yield Problem((*path, "name"), f"is used by two tasks: rename one {task.name}")
-    if (task.min_available or 0) > task.replicas:
-        yield Problem(
-            (*path, "minAvailable"), f"is above replicas: make it {task.replicas} or less"
-        )
     if task.partition_policy is not None:
         yield Problem((*path, "partitionPolicy"), "is not served: remove it")
     if "replicas" not in task.model_fields_set:
@@ -181,11 +200,16 @@ def _check_task(
         yield Problem((*path, "template"), "is required: add a pod template")
     else:
         yield from check_template(task.template, (*path, "template"), provided)
+        yield from _check_host_names(task.template.get("spec"), (*path, "template", "spec"))
     yield from check_policies(task.policies, (*path, "policies"))
-    for name in task.depends_on.name if task.depends_on else ():
-        if name not in spec.named_tasks:
-            words = f'names no task "{name}": use one of {", ".join(spec.named_tasks)}'
-            yield Problem((*path, "dependsOn", "name"), words)
+
+
+def _check_host_names(pod_spec: object, path: FieldPath) -> Iterator[Problem]:
+    """They go into host lists and ssh's configuration before any server has seen the pod."""
+    for key in ("hostname", "subdomain"):
+        name = pod_spec.get(key) if isinstance(pod_spec, dict) else None
+        if name and isinstance(name, str) and not DNS_LABEL.fullmatch(name):
+            yield Problem((*path, key), "may hold only lower-case letters, digits and -")
 
 
 def _check_volumes(spec: VolcanoSpec) -> Iterator[Problem]:

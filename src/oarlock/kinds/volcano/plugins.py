@@ -71,11 +71,12 @@ def _ssh(pod: Json, replica: Replica, context: Context) -> None:
 
 
 def _pytorch(pod: Json, replica: Replica, context: Context) -> None:
-    masters, workers = (context.members(context.flags[flag]) for flag in RANK_FLAGS["pytorch"])
-    first_ranks = {context.flags["worker"]: len(masters), context.flags["master"]: 0}
+    master = context.flags["master"]
+    first_ranks = {context.flags["worker"]: context.sizes[master], master: 0}
     first = first_ranks.get(replica.role)
     rank = None if first is None else first + replica.index
-    env = process_group_env(masters[0], rank, len(masters) + len(workers), context.addresses)
+    size = sum(context.sizes.get(task, 0) for task in first_ranks)
+    env = process_group_env(Replica(master, 0), rank, size, context.addresses)
     for container in pod["spec"]["containers"]:
         add_env(container, env)
         _open_port(container, "pytorchjob-port", context.flags["port"])

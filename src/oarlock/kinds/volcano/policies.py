@@ -89,7 +89,9 @@ def _check_timeout(policy: Policy, path: FieldPath) -> Iterator[Problem]:
 
 
 def _check_word(word: str, served: list[str], path: FieldPath) -> Iterator[Problem]:
-    if word not in served:
+    if not word:
+        yield Problem(path, f"is required: use one of {', '.join(served)}")
+    elif word not in served:
         nearest = suggest(word, served)
         hint = f"did you mean {nearest}?" if nearest else f"use one of {', '.join(served)}"
         yield Problem(path, f'"{word}" is not served: {hint}')

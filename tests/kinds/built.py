@@ -1,0 +1,40 @@
+"""What the operator would create for a manifest, in a form that is easy to ask about."""
+
+from oarlock.kinds.cluster.blueprint import Blueprint
+from oarlock.kinds.cluster.site import Site
+from oarlock.kinds.registry import kind_of
+
+
+def load(manifest):
+    return kind_of(manifest).load(manifest)
+
+
+class Built:
+    def __init__(self, manifest, **site):
+        manifest["metadata"].setdefault("uid", "uid")
+        self.blueprint = Blueprint(load(manifest), Site(**site))
+        self.objects = list(self.blueprint.everything())
+
+    def all(self, kind):
+        return {each["metadata"]["name"]: each for each in self.objects if each["kind"] == kind}
+
+    def one(self, kind):
+        (only,) = self.all(kind).values()
+        return only
+
+    def spec(self, pod):
+        return self.all("Pod")[pod]["spec"]
+
+    def env(self, pod, container=0):
+        entries = self.spec(pod)["containers"][container]["env"]
+        env = {each["name"]: each.get("value", each.get("valueFrom")) for each in entries}
+        assert len(env) == len(entries), "a variable is set twice"
+        assert env.pop("OARLOCK_ATTEMPT") == "0"
+        return env
+
+    def init_names(self, pod):
+        return [each["name"] for each in self.spec(pod).get("initContainers", ())]
+
+
+def main_container(role):
+    return role["template"]["spec"]["containers"][0]

@@ -1,0 +1,80 @@
+"""record-v1.json is what clusters hold. It must decode forever, so never edit it."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from oarlock.kinds.record import UnreadableRecord, decode, encode
+from oarlock.model.cause import Cause
+from oarlock.model.replica import Replica, replicas_of
+from oarlock.model.state import Phase, Setback, State
+
+V1 = json.loads(Path(__file__).with_name("record-v1.json").read_text())
+V1_CAUSES = """
+    Invalid StuckTerminating Quota Refused MissingObject ImagePull GangNotAdmitted Unschedulable
+    CrashLoop InitContainerRunning Starting WaitingForPeer Crashed InitContainerFailed OutOfMemory
+    Evicted Deleted Resized Suspended Policy DeadlineExceeded RetriesUsedUp Aborted Terminated
+    Interrupted Training Finishing Completed
+"""
+T = 1_800_000_000
+MASTER, WORKERS = Replica("master", 0), replicas_of("my-worker", 3)
+STATE = State(
+    phase=Phase.FAILED,
+    cause=Cause.RETRIES_USED,
+    message="No retries are left.",
+    started_at=T,
+    ended_at=T + 60.5,
+    attempt=2,
+    replaced=dict.fromkeys(WORKERS[1:], 3),
+    restarts=4,
+    retries=3,
+    streak=2,
+    not_before=T + 21,
+    setbacks=(
+        Setback(0, Cause.SUSPENDED, "Held.", T + 5),
+        Setback(
+            attempt=3,
+            cause=Cause.OUT_OF_MEMORY,
+            message="my-worker-1 ran out of memory.",
+            at=T + 60,
+            began_at=T + 21,
+            replica=WORKERS[1],
+            node="node-1",
+            exit_code=137,
+            reason="OOMKilled",
+            log="step 7",
+        ),
+    ),
+    launched_at=T + 10,
+    sizes={"master": 1, "my-worker": 3},
+    launched=frozenset({MASTER, *WORKERS}),
+    succeeded=frozenset({MASTER}),
+    failed=frozenset({WORKERS[1]}),
+    goal_reached_at=T + 50,
+)
+
+
+def test_version_1_decodes():
+    assert decode(V1) == decode({**V1, "addedLater": 1}) == STATE
+    assert set(V1_CAUSES.split()) <= {cause.value for cause in Cause}
+
+
+@pytest.mark.parametrize("state", [State(), STATE, State(replaced={Replica("a..b-1", 2): 1})])
+def test_a_state_survives_storage(state):
+    assert decode(json.loads(json.dumps(encode(state)))) == state
+
+
+@pytest.mark.parametrize(
+    ("change", "remedy"),
+    [
+        ({"version": 2}, "upgrade Oarlock"),
+        ({"phase": "Dancing"}, "remove it"),
+        ({"launched": ["master"]}, "remove it"),
+        ({"setbacks": [7]}, "remove it"),
+        ({"retries": "3"}, "remove it"),
+    ],
+)
+def test_a_record_that_cannot_be_read_says_what_to_do(change, remedy):
+    with pytest.raises(UnreadableRecord, match=remedy):
+        decode(V1 | change)
