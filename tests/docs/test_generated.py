@@ -1,0 +1,22 @@
+import pytest
+
+from docs.generate import PAGES, regenerated
+from docs.sections import kinds
+from oarlock.kinds.kubeflow.table import KUBEFLOW_KINDS
+
+
+@pytest.mark.parametrize("path", sorted(PAGES.glob("*.md")), ids=lambda path: path.name)
+def test_generated_sections_are_current(path):
+    page = path.read_text()
+    assert page.count("<!-- generated") == page.count("<!-- end generated -->")
+    assert regenerated(page) == page, "run: python -m docs.generate"
+
+
+def test_only_what_lies_between_the_markers_is_rewritten():
+    page = "before\n<!-- generated: kinds.limits -->\n{}<!-- end generated -->\nafter\n"
+    assert regenerated(page.format("stale\n")) == page.format(f"\n{kinds.limits()}\n\n")
+
+
+def test_every_kind_has_a_sample():
+    environment = kinds.environment()
+    assert all(f"### {kind.name}\n" in environment for kind in KUBEFLOW_KINDS)
