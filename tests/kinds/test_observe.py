@@ -185,3 +185,9 @@ def test_waiting_at_the_gate_is_no_obstacle_of_the_pods_own():
     meta = {"annotations": {"oarlock/peers": ""}}
     pod = seen("Pending", inits={"wait-for-peers": UP}, meta=meta)
     assert (pod.held, pod.obstacle) == (True, None)
+
+
+@pytest.mark.parametrize("policy", ["Never", "OnFailure"])
+def test_a_pod_lingers_while_its_opened_gate_still_runs(policy):
+    meta, spec = {"annotations": {"oarlock/peers": "# Peers"}}, {"restartPolicy": policy}
+    assert seen("Pending", inits={"wait-for-peers": UP}, meta=meta, spec=spec).lingers

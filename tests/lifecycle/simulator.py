@@ -201,7 +201,8 @@ class Referee:
             assert pod.fate in ("crashed", "disrupted"), f"a pod that was {pod.fate} is blamed"
             return
         culprit, job = pod.culprit, self.world.workload.job
-        excused = job.roles[culprit.replica.role].serves and state.goal_reached_at
+        work_is_done = self.state.goal_reached_at or state.goal_reached_at
+        excused = work_is_done and job.roles[culprit.replica.role].serves
         answered = culprit in self.blamed or culprit.replica in state.failed
         # A pod that was gone before any status named it has left no trace.
         unknown = culprit.replica not in self.state.launched and culprit.fate == "disrupted"

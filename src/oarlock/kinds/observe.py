@@ -32,9 +32,8 @@ def observe(kind: Kind, pod: Json) -> Pod:
     ignored = {each["name"] for each in spec.get("initContainers", ()) if is_sidecar(each)}
     if spec.get("restartPolicy") != "Never":
         ignored.update(GATE_CONTAINERS)  # One that times out is run again, and so waits on.
-    inits = [
-        each for each in status.get("initContainerStatuses", ()) if each["name"] not in ignored
-    ]
+    every_init = status.get("initContainerStatuses", ())
+    inits = [each for each in every_init if each["name"] not in ignored]
     mains = [each for each in status.get("containerStatuses", ()) if each["name"] in deciding]
     if not named:
         # Another controller made it, and would let it run for as long as any of these does.
@@ -59,7 +58,7 @@ def observe(kind: Kind, pod: Json) -> Pod:
         address=status.get("podIP"),
         alive=alive,
         held=annotations.get(GATE_ANNOTATION) == "",
-        lingers=bool(annotations.get(GATE_ANNOTATION)) and any(map(_is_running_gate, inits)),
+        lingers=bool(annotations.get(GATE_ANNOTATION)) and any(map(_is_running_gate, every_init)),
         stopped=STOP.items() <= spec.items(),
         gone_by=gone_by,
         forced=gone_by is not None and grace == 0,
