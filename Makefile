@@ -30,8 +30,10 @@ lint: .venv/dev.stamp
 bench: .venv/dev.stamp .venv/torch.stamp
 	$(IN_VENV) python -m bench $(ARGS)
 
+# Rewrite what is generated from the code: parts of docs/, and the kustomize base.
 docs: .venv/dev.stamp
 	$(IN_VENV) python -m docs.generate
+	$(IN_VENV) oarlock manifests --image oarlock > deploy/oarlock.yaml
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv

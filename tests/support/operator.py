@@ -69,3 +69,23 @@ class Operator:
         """Wait for it to fail, and return its last log line."""
         assert self.process.wait(60) == 1
         return self.lines()[-1]["event"]
+
+
+def kubeconfig_with(server, folder, user):
+    """A kubeconfig for `server` whose credentials are `user`, such as {"token": ...}."""
+    cluster = {"server": server.url, "certificate-authority": str(server.ca_file)}
+    config = {
+        "current-context": "test",
+        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+        "clusters": [{"name": "test", "cluster": cluster}],
+        "users": [{"name": "test", "user": user}],
+    }
+    (folder / "kubeconfig").write_text(json.dumps(config))
+    return folder / "kubeconfig"
+
+
+def install_rbac(tenant, **options):
+    """Apply what `oarlock manifests` prints, and return a token of the operator's account."""
+    options = {"image": "oarlock:test", "kinds": KINDS, "namespace": tenant.namespace} | options
+    tenant.server.kubectl("apply", "-f", "-", input=to_yaml(manifests(**options)))
+    return tenant.kubectl("create", "token", "oarlock").stdout.strip()

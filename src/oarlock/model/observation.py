@@ -51,6 +51,8 @@ class Pod:
     alive: bool = True
     # Waits at its gate for a Release.
     held: bool = False
+    # Has had its Release, and is still at the gate.
+    lingers: bool = False
     # A Stop has reached it.
     stopped: bool = False
     # Set once it is being deleted: when its grace period ends.

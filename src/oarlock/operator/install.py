@@ -61,14 +61,14 @@ def manifests(
     objects = [
         new_object("v1", "ServiceAccount", NAME),
         *_operator_roles(kinds, gang_scheduler, namespace, one_namespace),
-        *(() if one_namespace else _user_roles(kinds)),
+        *(() if one_namespace else (*_user_roles(kinds), _lease_priority(namespace))),
         new_object("v1", "ConfigMap", f"{NAME}-config", data=example),
         new_object("v1", "Service", NAME, spec={"selector": _LABELS, "ports": ports}),
         _deployment(image, arguments),
     ]
     for each in objects:
         each["metadata"]["labels"] = _LABELS | each["metadata"].get("labels", {})
-        if not each["kind"].startswith("Cluster"):
+        if not each["kind"].startswith(("Cluster", "FlowSchema")):
             each["metadata"]["namespace"] = namespace
     return [*crds, new_object("v1", "Namespace", namespace), *objects]
 
@@ -113,6 +113,19 @@ def _user_roles(kinds: Sequence[Kind]) -> Iterator[Json]:
             f"{_RBAC}/aggregate-to-{level}": "true",
         }
         yield role | {"rules": _rules(granted)}
+
+
+def _lease_priority(namespace: str) -> Json:
+    """Keeps the server from queueing a renewal of the lease behind our own pod creations."""
+    account = {"kind": "ServiceAccount", "serviceAccount": {"name": NAME, "namespace": namespace}}
+    leases = _rules([LEASE_RIGHT])[0] | {"namespaces": [namespace]}
+    spec = {
+        "priorityLevelConfiguration": {"name": "leader-election"},
+        "matchingPrecedence": 200,
+        "distinguisherMethod": {"type": "ByUser"},
+        "rules": [{"subjects": [account], "resourceRules": [leases]}],
+    }
+    return new_object("flowcontrol.apiserver.k8s.io/v1", "FlowSchema", f"{NAME}-lease", spec=spec)
 
 
 def _rules(granted: Iterable[Right]) -> list[Json]:

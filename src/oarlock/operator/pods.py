@@ -1,5 +1,6 @@
 """Carries out the lifecycle's actions on one job's pods."""
 
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import groupby
@@ -15,14 +16,20 @@ from oarlock.model.cause import Cause
 from oarlock.model.job import Json
 from oarlock.model.observation import Obstacle, Pod, Stage
 from oarlock.model.plan import Create, Delete, Release, Stop
+from oarlock.model.text import format_time
 from oarlock.operator.batches import FIRST_BATCH, Refused, for_each
 from oarlock.operator.supports import name_taken
 from oarlock.operator.watches import JobKey, OwnedPod, controller_of
+
+NUDGE_ANNOTATION = "oarlock/nudge"
+FIRST_NUDGE = 2.5
 
 
 class Pods:
     def __init__(self, api: Api, cache: Cache[OwnedPod | None], key: JobKey, uid: str) -> None:
         self._api, self._cache, self._key, self._uid = api, cache, key, uid
+        # For each pod that lingers at an open gate: since when, and when to nudge it next.
+        self._lingering: dict[str, tuple[float, float]] = {}
 
     def cached(self) -> list[Pod]:
         return [owned.pod for owned in self._cache.members(self._uid) if owned]
@@ -79,6 +86,24 @@ class Pods:
                 await self._patch(action.pod, {"annotations": annotations})
 
         await for_each(actions, release)
+
+    async def nudge(self) -> float | None:
+        """Make the kubelet look again at pods that ignore their release. Returns when to repeat.
+
+        A kubelet that is refreshing a pod's volumes can miss an annotation written meanwhile,
+        and would then not notice it for a minute or more.
+        """
+        now, pods = time.time(), [pod for pod in self.cached() if pod.lingers and not pod.gone_by]
+        first = now, now + FIRST_NUDGE
+        self._lingering = {pod.uid: self._lingering.get(pod.uid, first) for pod in pods}
+
+        async def nudge(pod: Pod) -> None:
+            since = self._lingering[pod.uid][0]
+            self._lingering[pod.uid] = since, now + (now - since)
+            await self._patch(pod, {"annotations": {NUDGE_ANNOTATION: format_time(now)}})
+
+        await for_each((pod for pod in pods if self._lingering[pod.uid][1] <= now), nudge)
+        return min((due for _, due in self._lingering.values()), default=None)
 
     async def end(self, action: Stop | Delete) -> None:
         pod, namespace = action.pod, self._key.namespace

@@ -21,7 +21,7 @@ from oarlock.operator import gangs, metrics
 from oarlock.operator.batches import Refused, for_each
 from oarlock.operator.pods import Pods
 from oarlock.operator.preflight import pruning_error
-from oarlock.operator.reports import report
+from oarlock.operator.reports import TROUBLE, report
 from oarlock.operator.rights import job_resource
 from oarlock.operator.supports import Supports
 from oarlock.operator.watches import JobKey, Watches
@@ -97,9 +97,11 @@ class Reconciler:
         timers = (
             plan.wake_at,
             store_at,
+            await self._pods.nudge(),
             self._paused_until if self._refusals or self._blocker else None,
             time.time() if LookAgain() in plan.actions else None,
-            self._gang_waits_since and time.time() + gangs.SURVEY_SECONDS / 4,
+            self._gang_waits_since
+            and time.time() + (gangs.SURVEY_SECONDS / 2 if self._shortfall else GANG_PATIENCE),
         )
         return min(filter(None, timers), default=None)
 
@@ -204,8 +206,7 @@ class Reconciler:
             self._unstored_since = None
             return None
         self._unstored_since = self._unstored_since or now
-        ours = record.KEY in (manifest.get("status") or {})
-        routine = stored and ours and _is_live(stored) and plan.state.only_progress_since(stored)
+        routine = record.KEY in manifest.get("status", ()) and _is_routine(stored, plan.state)
         if routine and now < self._unstored_since + PROGRESS_DELAY:
             return self._unstored_since + PROGRESS_DELAY
         # The version makes the write fail if the job has changed since this plan's reading of it.
@@ -227,6 +228,13 @@ class Reconciler:
         if await self._cluster.api.delete(job_resource(kind), namespace, name, uid=self._job.uid):
             metrics.DELETED.labels(namespace, kind.framework).inc()
         self._cluster.watches.jobs[kind].forget(namespace, name, self._job.uid)
+
+
+def _is_routine(stored: State | None, state: State) -> bool:
+    if stored is None or not _is_live(stored):
+        return False
+    new_trouble = state.cause is not stored.cause and state.cause in TROUBLE
+    return state.only_progress_since(stored) and not new_trouble
 
 
 def _is_live(state: State) -> bool:

@@ -15,7 +15,7 @@ from oarlock.operator import metrics
 from oarlock.operator.watches import JobKey
 
 # What a job can wait on that somebody has to mend.
-_TROUBLE = (
+TROUBLE = (
     Cause.INVALID,
     Cause.STUCK_TERMINATING,
     Cause.QUOTA,
@@ -51,7 +51,7 @@ def _events(key: JobKey, before: State, after: State) -> Iterator[tuple[str, str
     elif before.phase is Phase.SUSPENDED and after.phase is not before.phase:
         yield "Normal", reason("Resumed")
     elif after.cause is not before.cause and (
-        after.cause in _TROUBLE or after.failed > before.failed
+        after.cause in TROUBLE or after.failed > before.failed
     ):
         yield "Warning", after.cause.value
 

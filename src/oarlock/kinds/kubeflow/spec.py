@@ -51,7 +51,7 @@ class RunPolicy(Fields):
 
     clean_pod_policy: CleanPodPolicy | None = None
     ttl_seconds_after_finished: Count | None = None
-    active_deadline_seconds: Annotated[int, Field(ge=0, lt=2**63)] | None = None
+    active_deadline_seconds: Annotated[int, Field(ge=0, le=2**53)] | None = None
     backoff_limit: Count | None = None
     suspend: bool = False
     managed_by: Literal["kubeflow.org/training-operator", "kueue.x-k8s.io/multikueue"] | None = None

@@ -1,0 +1,1910 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: pytorchjobs.kubeflow.org
+spec:
+  group: kubeflow.org
+  scope: Namespaced
+  names:
+    kind: PyTorchJob
+    listKind: PyTorchJobList
+    plural: pytorchjobs
+    singular: pytorchjob
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              runPolicy:
+                properties:
+                  cleanPodPolicy:
+                    enum:
+                    - None
+                    - Running
+                    - All
+                    type: string
+                  ttlSecondsAfterFinished:
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  activeDeadlineSeconds:
+                    maximum: 9007199254740992
+                    minimum: 0
+                    type: integer
+                  backoffLimit:
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  suspend:
+                    type: boolean
+                  managedBy:
+                    enum:
+                    - kubeflow.org/training-operator
+                    - kueue.x-k8s.io/multikueue
+                    type: string
+                  schedulingPolicy:
+                    properties:
+                      minAvailable:
+                        format: int32
+                        maximum: 2147483647
+                        minimum: 0
+                        type: integer
+                      queue:
+                        maxLength: 253
+                        type: string
+                      minResources:
+                        type: object
+                        additionalProperties:
+                          pattern: ^([+-]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                          x-kubernetes-preserve-unknown-fields: true
+                      priorityClass:
+                        type: string
+                      scheduleTimeoutSeconds:
+                        format: int32
+                        maximum: 2147483647
+                        minimum: 0
+                        type: integer
+                    type: object
+                    x-kubernetes-validations:
+                    - message: queue cannot be changed
+                      rule: '!has(oldSelf.queue) || !has(self.queue) || self.queue == oldSelf.queue'
+                type: object
+                x-kubernetes-validations:
+                - message: managedBy cannot be changed
+                  rule: 'has(self.managedBy) ? has(oldSelf.managedBy) && self.managedBy == oldSelf.managedBy
+                    : !has(oldSelf.managedBy)'
+                default: {}
+              pytorchReplicaSpecs:
+                type: object
+                additionalProperties:
+                  properties:
+                    replicas:
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0
+                      type: integer
+                    restartPolicy:
+                      enum:
+                      - Always
+                      - OnFailure
+                      - Never
+                      - ExitCode
+                      type: string
+                    template:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  type: object
+              nprocPerNode:
+                type: string
+              elasticPolicy:
+                properties:
+                  minReplicas:
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                  maxReplicas:
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                  maxRestarts:
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  metrics:
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  rdzvBackend:
+                    enum:
+                    - c10d
+                    - etcd
+                    - etcd-v2
+                    type: string
+                  rdzvHost:
+                    type: string
+                  rdzvPort:
+                    format: int32
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                  rdzvId:
+                    type: string
+                  rdzvConf:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        value:
+                          type: string
+                      required:
+                      - key
+                      type: object
+                    type: array
+                  standalone:
+                    type: boolean
+                  nProcPerNode:
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                type: object
+            required:
+            - pytorchReplicaSpecs
+            type: object
+          status:
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  type: object
+                  required:
+                  - type
+                  - status
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    lastUpdateTime:
+                      type: string
+                      format: date-time
+                    lastTransitionTime:
+                      type: string
+                      format: date-time
+              replicaStatuses:
+                type: object
+                additionalProperties:
+                  type: object
+                  properties:
+                    active:
+                      type: integer
+                      format: int32
+                    succeeded:
+                      type: integer
+                      format: int32
+                    failed:
+                      type: integer
+                      format: int32
+                    selector:
+                      type: string
+                    labelSelector:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+              startTime:
+                type: string
+                format: date-time
+              completionTime:
+                type: string
+                format: date-time
+              lastReconcileTime:
+                type: string
+                format: date-time
+              oarlock:
+                description: 'What the operator remembers: attempts, retries and their causes.'
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+    subresources:
+      status: {}
+      scale:
+        specReplicasPath: .spec.pytorchReplicaSpecs.Worker.replicas
+        statusReplicasPath: .status.replicaStatuses.Worker.active
+        labelSelectorPath: .status.replicaStatuses.Worker.selector
+    additionalPrinterColumns:
+    - name: State
+      type: string
+      jsonPath: .status.conditions[-1:].type
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Restarts
+      type: integer
+      jsonPath: .status.oarlock.restarts
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.oarlock.message
+      priority: 1
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: tfjobs.kubeflow.org
+spec:
+  group: kubeflow.org
+  scope: Namespaced
+  names:
+    kind: TFJob
+    listKind: TFJobList
+    plural: tfjobs
+    singular: tfjob
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              runPolicy:
+                properties:
+                  cleanPodPolicy:
+                    enum:
+                    - None
+                    - Running
+                    - All
+                    type: string
+                  ttlSecondsAfterFinished:
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  activeDeadlineSeconds:
+                    maximum: 9007199254740992
+                    minimum: 0
+                    type: integer
+                  backoffLimit:
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  suspend:
+                    type: boolean
+                  managedBy:
+                    enum:
+                    - kubeflow.org/training-operator
+                    - kueue.x-k8s.io/multikueue
+                    type: string
+                  schedulingPolicy:
+                    properties:
+                      minAvailable:
+                        format: int32
+                        maximum: 2147483647
+                        minimum: 0
+                        type: integer
+                      queue:
+                        maxLength: 253
+                        type: string
+                      minResources:
+                        type: object
+                        additionalProperties:
+                          pattern: ^([+-]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                          x-kubernetes-preserve-unknown-fields: true
+                      priorityClass:
+                        type: string
+                      scheduleTimeoutSeconds:
+                        format: int32
+                        maximum: 2147483647
+                        minimum: 0
+                        type: integer
+                    type: object
+                    x-kubernetes-validations:
+                    - message: queue cannot be changed
+                      rule: '!has(oldSelf.queue) || !has(self.queue) || self.queue == oldSelf.queue'
+                type: object
+                x-kubernetes-validations:
+                - message: managedBy cannot be changed
+                  rule: 'has(self.managedBy) ? has(oldSelf.managedBy) && self.managedBy == oldSelf.managedBy
+                    : !has(oldSelf.managedBy)'
+                default: {}
+              tfReplicaSpecs:
+                type: object
+                additionalProperties:
+                  properties:
+                    replicas:
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0
+                      type: integer
+                    restartPolicy:
+                      enum:
+                      - Always
+                      - OnFailure
+                      - Never
+                      - ExitCode
+                      type: string
+                    template:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  type: object
+              successPolicy:
+                enum:
+                - ''
+                - AllWorkers
+                type: string
+              enableDynamicWorker:
+                type: boolean
+            required:
+            - tfReplicaSpecs
+            type: object
+          status:
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  type: object
+                  required:
+                  - type
+                  - status
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    lastUpdateTime:
+                      type: string
+                      format: date-time
+                    lastTransitionTime:
+                      type: string
+                      format: date-time
+              replicaStatuses:
+                type: object
+                additionalProperties:
+                  type: object
+                  properties:
+                    active:
+                      type: integer
+                      format: int32
+                    succeeded:
+                      type: integer
+                      format: int32
+                    failed:
+                      type: integer
+                      format: int32
+                    selector:
+                      type: string
+                    labelSelector:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+              startTime:
+                type: string
+                format: date-time
+              completionTime:
+                type: string
+                format: date-time
+              lastReconcileTime:
+                type: string
+                format: date-time
+              oarlock:
+                description: 'What the operator remembers: attempts, retries and their causes.'
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: State
+      type: string
+      jsonPath: .status.conditions[-1:].type
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Restarts
+      type: integer
+      jsonPath: .status.oarlock.restarts
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.oarlock.message
+      priority: 1
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: mxjobs.kubeflow.org
+spec:
+  group: kubeflow.org
+  scope: Namespaced
+  names:
+    kind: MXJob
+    listKind: MXJobList
+    plural: mxjobs
+    singular: mxjob
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              runPolicy:
+                properties:
+                  cleanPodPolicy:
+                    enum:
+                    - None
+                    - Running
+                    - All
+                    type: string
+                  ttlSecondsAfterFinished:
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  activeDeadlineSeconds:
+                    maximum: 9007199254740992
+                    minimum: 0
+                    type: integer
+                  backoffLimit:
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  suspend:
+                    type: boolean
+                  managedBy:
+                    enum:
+                    - kubeflow.org/training-operator
+                    - kueue.x-k8s.io/multikueue
+                    type: string
+                  schedulingPolicy:
+                    properties:
+                      minAvailable:
+                        format: int32
+                        maximum: 2147483647
+                        minimum: 0
+                        type: integer
+                      queue:
+                        maxLength: 253
+                        type: string
+                      minResources:
+                        type: object
+                        additionalProperties:
+                          pattern: ^([+-]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                          x-kubernetes-preserve-unknown-fields: true
+                      priorityClass:
+                        type: string
+                      scheduleTimeoutSeconds:
+                        format: int32
+                        maximum: 2147483647
+                        minimum: 0
+                        type: integer
+                    type: object
+                    x-kubernetes-validations:
+                    - message: queue cannot be changed
+                      rule: '!has(oldSelf.queue) || !has(self.queue) || self.queue == oldSelf.queue'
+                type: object
+                x-kubernetes-validations:
+                - message: managedBy cannot be changed
+                  rule: 'has(self.managedBy) ? has(oldSelf.managedBy) && self.managedBy == oldSelf.managedBy
+                    : !has(oldSelf.managedBy)'
+                default: {}
+              mxReplicaSpecs:
+                type: object
+                additionalProperties:
+                  properties:
+                    replicas:
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0
+                      type: integer
+                    restartPolicy:
+                      enum:
+                      - Always
+                      - OnFailure
+                      - Never
+                      - ExitCode
+                      type: string
+                    template:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  type: object
+              jobMode:
+                enum:
+                - MXTrain
+                - MXTune
+                type: string
+            required:
+            - mxReplicaSpecs
+            - jobMode
+            type: object
+          status:
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  type: object
+                  required:
+                  - type
+                  - status
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    lastUpdateTime:
+                      type: string
+                      format: date-time
+                    lastTransitionTime:
+                      type: string
+                      format: date-time
+              replicaStatuses:
+                type: object
+                additionalProperties:
+                  type: object
+                  properties:
+                    active:
+                      type: integer
+                      format: int32
+                    succeeded:
+                      type: integer
+                      format: int32
+                    failed:
+                      type: integer
+                      format: int32
+                    selector:
+                      type: string
+                    labelSelector:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+              startTime:
+                type: string
+                format: date-time
+              completionTime:
+                type: string
+                format: date-time
+              lastReconcileTime:
+                type: string
+                format: date-time
+              oarlock:
+                description: 'What the operator remembers: attempts, retries and their causes.'
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: State
+      type: string
+      jsonPath: .status.conditions[-1:].type
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Restarts
+      type: integer
+      jsonPath: .status.oarlock.restarts
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.oarlock.message
+      priority: 1
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: xgboostjobs.kubeflow.org
+spec:
+  group: kubeflow.org
+  scope: Namespaced
+  names:
+    kind: XGBoostJob
+    listKind: XGBoostJobList
+    plural: xgboostjobs
+    singular: xgboostjob
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              runPolicy:
+                properties:
+                  cleanPodPolicy:
+                    enum:
+                    - None
+                    - Running
+                    - All
+                    type: string
+                  ttlSecondsAfterFinished:
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  activeDeadlineSeconds:
+                    maximum: 9007199254740992
+                    minimum: 0
+                    type: integer
+                  backoffLimit:
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  suspend:
+                    type: boolean
+                  managedBy:
+                    enum:
+                    - kubeflow.org/training-operator
+                    - kueue.x-k8s.io/multikueue
+                    type: string
+                  schedulingPolicy:
+                    properties:
+                      minAvailable:
+                        format: int32
+                        maximum: 2147483647
+                        minimum: 0
+                        type: integer
+                      queue:
+                        maxLength: 253
+                        type: string
+                      minResources:
+                        type: object
+                        additionalProperties:
+                          pattern: ^([+-]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                          x-kubernetes-preserve-unknown-fields: true
+                      priorityClass:
+                        type: string
+                      scheduleTimeoutSeconds:
+                        format: int32
+                        maximum: 2147483647
+                        minimum: 0
+                        type: integer
+                    type: object
+                    x-kubernetes-validations:
+                    - message: queue cannot be changed
+                      rule: '!has(oldSelf.queue) || !has(self.queue) || self.queue == oldSelf.queue'
+                type: object
+                x-kubernetes-validations:
+                - message: managedBy cannot be changed
+                  rule: 'has(self.managedBy) ? has(oldSelf.managedBy) && self.managedBy == oldSelf.managedBy
+                    : !has(oldSelf.managedBy)'
+                default: {}
+              xgbReplicaSpecs:
+                type: object
+                additionalProperties:
+                  properties:
+                    replicas:
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0
+                      type: integer
+                    restartPolicy:
+                      enum:
+                      - Always
+                      - OnFailure
+                      - Never
+                      - ExitCode
+                      type: string
+                    template:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  type: object
+            required:
+            - xgbReplicaSpecs
+            type: object
+          status:
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  type: object
+                  required:
+                  - type
+                  - status
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    lastUpdateTime:
+                      type: string
+                      format: date-time
+                    lastTransitionTime:
+                      type: string
+                      format: date-time
+              replicaStatuses:
+                type: object
+                additionalProperties:
+                  type: object
+                  properties:
+                    active:
+                      type: integer
+                      format: int32
+                    succeeded:
+                      type: integer
+                      format: int32
+                    failed:
+                      type: integer
+                      format: int32
+                    selector:
+                      type: string
+                    labelSelector:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+              startTime:
+                type: string
+                format: date-time
+              completionTime:
+                type: string
+                format: date-time
+              lastReconcileTime:
+                type: string
+                format: date-time
+              oarlock:
+                description: 'What the operator remembers: attempts, retries and their causes.'
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: State
+      type: string
+      jsonPath: .status.conditions[-1:].type
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Restarts
+      type: integer
+      jsonPath: .status.oarlock.restarts
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.oarlock.message
+      priority: 1
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: paddlejobs.kubeflow.org
+spec:
+  group: kubeflow.org
+  scope: Namespaced
+  names:
+    kind: PaddleJob
+    listKind: PaddleJobList
+    plural: paddlejobs
+    singular: paddlejob
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              runPolicy:
+                properties:
+                  cleanPodPolicy:
+                    enum:
+                    - None
+                    - Running
+                    - All
+                    type: string
+                  ttlSecondsAfterFinished:
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  activeDeadlineSeconds:
+                    maximum: 9007199254740992
+                    minimum: 0
+                    type: integer
+                  backoffLimit:
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  suspend:
+                    type: boolean
+                  managedBy:
+                    enum:
+                    - kubeflow.org/training-operator
+                    - kueue.x-k8s.io/multikueue
+                    type: string
+                  schedulingPolicy:
+                    properties:
+                      minAvailable:
+                        format: int32
+                        maximum: 2147483647
+                        minimum: 0
+                        type: integer
+                      queue:
+                        maxLength: 253
+                        type: string
+                      minResources:
+                        type: object
+                        additionalProperties:
+                          pattern: ^([+-]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                          x-kubernetes-preserve-unknown-fields: true
+                      priorityClass:
+                        type: string
+                      scheduleTimeoutSeconds:
+                        format: int32
+                        maximum: 2147483647
+                        minimum: 0
+                        type: integer
+                    type: object
+                    x-kubernetes-validations:
+                    - message: queue cannot be changed
+                      rule: '!has(oldSelf.queue) || !has(self.queue) || self.queue == oldSelf.queue'
+                type: object
+                x-kubernetes-validations:
+                - message: managedBy cannot be changed
+                  rule: 'has(self.managedBy) ? has(oldSelf.managedBy) && self.managedBy == oldSelf.managedBy
+                    : !has(oldSelf.managedBy)'
+                default: {}
+              paddleReplicaSpecs:
+                type: object
+                additionalProperties:
+                  properties:
+                    replicas:
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0
+                      type: integer
+                    restartPolicy:
+                      enum:
+                      - Always
+                      - OnFailure
+                      - Never
+                      - ExitCode
+                      type: string
+                    template:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  type: object
+              elasticPolicy:
+                properties:
+                  minReplicas:
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                  maxReplicas:
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                  maxRestarts:
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  metrics:
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                type: object
+            required:
+            - paddleReplicaSpecs
+            type: object
+          status:
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  type: object
+                  required:
+                  - type
+                  - status
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    lastUpdateTime:
+                      type: string
+                      format: date-time
+                    lastTransitionTime:
+                      type: string
+                      format: date-time
+              replicaStatuses:
+                type: object
+                additionalProperties:
+                  type: object
+                  properties:
+                    active:
+                      type: integer
+                      format: int32
+                    succeeded:
+                      type: integer
+                      format: int32
+                    failed:
+                      type: integer
+                      format: int32
+                    selector:
+                      type: string
+                    labelSelector:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+              startTime:
+                type: string
+                format: date-time
+              completionTime:
+                type: string
+                format: date-time
+              lastReconcileTime:
+                type: string
+                format: date-time
+              oarlock:
+                description: 'What the operator remembers: attempts, retries and their causes.'
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+    subresources:
+      status: {}
+      scale:
+        specReplicasPath: .spec.paddleReplicaSpecs.Worker.replicas
+        statusReplicasPath: .status.replicaStatuses.Worker.active
+        labelSelectorPath: .status.replicaStatuses.Worker.selector
+    additionalPrinterColumns:
+    - name: State
+      type: string
+      jsonPath: .status.conditions[-1:].type
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Restarts
+      type: integer
+      jsonPath: .status.oarlock.restarts
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.oarlock.message
+      priority: 1
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: jaxjobs.kubeflow.org
+spec:
+  group: kubeflow.org
+  scope: Namespaced
+  names:
+    kind: JAXJob
+    listKind: JAXJobList
+    plural: jaxjobs
+    singular: jaxjob
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              runPolicy:
+                properties:
+                  cleanPodPolicy:
+                    enum:
+                    - None
+                    - Running
+                    - All
+                    type: string
+                  ttlSecondsAfterFinished:
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  activeDeadlineSeconds:
+                    maximum: 9007199254740992
+                    minimum: 0
+                    type: integer
+                  backoffLimit:
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  suspend:
+                    type: boolean
+                  managedBy:
+                    enum:
+                    - kubeflow.org/training-operator
+                    - kueue.x-k8s.io/multikueue
+                    type: string
+                  schedulingPolicy:
+                    properties:
+                      minAvailable:
+                        format: int32
+                        maximum: 2147483647
+                        minimum: 0
+                        type: integer
+                      queue:
+                        maxLength: 253
+                        type: string
+                      minResources:
+                        type: object
+                        additionalProperties:
+                          pattern: ^([+-]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                          x-kubernetes-preserve-unknown-fields: true
+                      priorityClass:
+                        type: string
+                      scheduleTimeoutSeconds:
+                        format: int32
+                        maximum: 2147483647
+                        minimum: 0
+                        type: integer
+                    type: object
+                    x-kubernetes-validations:
+                    - message: queue cannot be changed
+                      rule: '!has(oldSelf.queue) || !has(self.queue) || self.queue == oldSelf.queue'
+                type: object
+                x-kubernetes-validations:
+                - message: managedBy cannot be changed
+                  rule: 'has(self.managedBy) ? has(oldSelf.managedBy) && self.managedBy == oldSelf.managedBy
+                    : !has(oldSelf.managedBy)'
+                default: {}
+              jaxReplicaSpecs:
+                type: object
+                additionalProperties:
+                  properties:
+                    replicas:
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0
+                      type: integer
+                    restartPolicy:
+                      enum:
+                      - Always
+                      - OnFailure
+                      - Never
+                      - ExitCode
+                      type: string
+                    template:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  type: object
+            required:
+            - jaxReplicaSpecs
+            type: object
+          status:
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  type: object
+                  required:
+                  - type
+                  - status
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    lastUpdateTime:
+                      type: string
+                      format: date-time
+                    lastTransitionTime:
+                      type: string
+                      format: date-time
+              replicaStatuses:
+                type: object
+                additionalProperties:
+                  type: object
+                  properties:
+                    active:
+                      type: integer
+                      format: int32
+                    succeeded:
+                      type: integer
+                      format: int32
+                    failed:
+                      type: integer
+                      format: int32
+                    selector:
+                      type: string
+                    labelSelector:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+              startTime:
+                type: string
+                format: date-time
+              completionTime:
+                type: string
+                format: date-time
+              lastReconcileTime:
+                type: string
+                format: date-time
+              oarlock:
+                description: 'What the operator remembers: attempts, retries and their causes.'
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+    subresources:
+      status: {}
+      scale:
+        specReplicasPath: .spec.jaxReplicaSpecs.Worker.replicas
+        statusReplicasPath: .status.replicaStatuses.Worker.active
+        labelSelectorPath: .status.replicaStatuses.Worker.selector
+    additionalPrinterColumns:
+    - name: State
+      type: string
+      jsonPath: .status.conditions[-1:].type
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Restarts
+      type: integer
+      jsonPath: .status.oarlock.restarts
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.oarlock.message
+      priority: 1
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: mpijobs.kubeflow.org
+spec:
+  group: kubeflow.org
+  scope: Namespaced
+  names:
+    kind: MPIJob
+    listKind: MPIJobList
+    plural: mpijobs
+    singular: mpijob
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              runPolicy:
+                properties:
+                  cleanPodPolicy:
+                    enum:
+                    - None
+                    - Running
+                    - All
+                    type: string
+                  ttlSecondsAfterFinished:
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  activeDeadlineSeconds:
+                    maximum: 9007199254740992
+                    minimum: 0
+                    type: integer
+                  backoffLimit:
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  suspend:
+                    type: boolean
+                  managedBy:
+                    enum:
+                    - kubeflow.org/training-operator
+                    - kueue.x-k8s.io/multikueue
+                    type: string
+                  schedulingPolicy:
+                    properties:
+                      minAvailable:
+                        format: int32
+                        maximum: 2147483647
+                        minimum: 0
+                        type: integer
+                      queue:
+                        maxLength: 253
+                        type: string
+                      minResources:
+                        type: object
+                        additionalProperties:
+                          pattern: ^([+-]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                          x-kubernetes-preserve-unknown-fields: true
+                      priorityClass:
+                        type: string
+                      scheduleTimeoutSeconds:
+                        format: int32
+                        maximum: 2147483647
+                        minimum: 0
+                        type: integer
+                    type: object
+                    x-kubernetes-validations:
+                    - message: queue cannot be changed
+                      rule: '!has(oldSelf.queue) || !has(self.queue) || self.queue == oldSelf.queue'
+                type: object
+                x-kubernetes-validations:
+                - message: managedBy cannot be changed
+                  rule: 'has(self.managedBy) ? has(oldSelf.managedBy) && self.managedBy == oldSelf.managedBy
+                    : !has(oldSelf.managedBy)'
+                default: {}
+              mpiReplicaSpecs:
+                type: object
+                additionalProperties:
+                  properties:
+                    replicas:
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0
+                      type: integer
+                    restartPolicy:
+                      enum:
+                      - Always
+                      - OnFailure
+                      - Never
+                      - ExitCode
+                      type: string
+                    template:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  type: object
+              slotsPerWorker:
+                format: int32
+                maximum: 2147483647
+                minimum: 1
+                type: integer
+              mainContainer:
+                type: string
+              cleanPodPolicy:
+                enum:
+                - None
+                - Running
+                - All
+                type: string
+            required:
+            - mpiReplicaSpecs
+            type: object
+          status:
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  type: object
+                  required:
+                  - type
+                  - status
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    lastUpdateTime:
+                      type: string
+                      format: date-time
+                    lastTransitionTime:
+                      type: string
+                      format: date-time
+              replicaStatuses:
+                type: object
+                additionalProperties:
+                  type: object
+                  properties:
+                    active:
+                      type: integer
+                      format: int32
+                    succeeded:
+                      type: integer
+                      format: int32
+                    failed:
+                      type: integer
+                      format: int32
+                    selector:
+                      type: string
+                    labelSelector:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+              startTime:
+                type: string
+                format: date-time
+              completionTime:
+                type: string
+                format: date-time
+              lastReconcileTime:
+                type: string
+                format: date-time
+              oarlock:
+                description: 'What the operator remembers: attempts, retries and their causes.'
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: State
+      type: string
+      jsonPath: .status.conditions[-1:].type
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Restarts
+      type: integer
+      jsonPath: .status.oarlock.restarts
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.oarlock.message
+      priority: 1
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: kubeflow
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: oarlock
+  labels:
+    app.kubernetes.io/name: oarlock
+  namespace: kubeflow
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: oarlock
+  labels:
+    app.kubernetes.io/name: oarlock
+rules:
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - pytorchjobs
+  - tfjobs
+  - mxjobs
+  - xgboostjobs
+  - paddlejobs
+  - jaxjobs
+  - mpijobs
+  verbs:
+  - get
+  - list
+  - watch
+  - delete
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - pytorchjobs/status
+  - pytorchjobs/finalizers
+  - tfjobs/status
+  - tfjobs/finalizers
+  - mxjobs/status
+  - mxjobs/finalizers
+  - xgboostjobs/status
+  - xgboostjobs/finalizers
+  - paddlejobs/status
+  - paddlejobs/finalizers
+  - jaxjobs/status
+  - jaxjobs/finalizers
+  - mpijobs/status
+  - mpijobs/finalizers
+  verbs:
+  - update
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - ''
+  resources:
+  - events
+  verbs:
+  - list
+  - watch
+  - create
+- apiGroups:
+  - ''
+  resources:
+  - services
+  - configmaps
+  - serviceaccounts
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - delete
+- apiGroups:
+  - autoscaling
+  resources:
+  - horizontalpodautoscalers
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - delete
+- apiGroups:
+  - rbac.authorization.k8s.io
+  resources:
+  - roles
+  - rolebindings
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - delete
+- apiGroups:
+  - ''
+  resources:
+  - pods/exec
+  verbs:
+  - create
+  - get
+- apiGroups:
+  - apiextensions.k8s.io
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
+  resourceNames:
+  - pytorchjobs.kubeflow.org
+  - tfjobs.kubeflow.org
+  - mxjobs.kubeflow.org
+  - xgboostjobs.kubeflow.org
+  - paddlejobs.kubeflow.org
+  - jaxjobs.kubeflow.org
+  - mpijobs.kubeflow.org
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: oarlock
+  labels:
+    app.kubernetes.io/name: oarlock
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: oarlock
+subjects:
+- kind: ServiceAccount
+  name: oarlock
+  namespace: kubeflow
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: oarlock-lease
+  labels:
+    app.kubernetes.io/name: oarlock
+  namespace: kubeflow
+rules:
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - get
+  - create
+  - update
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: oarlock-lease
+  labels:
+    app.kubernetes.io/name: oarlock
+  namespace: kubeflow
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: oarlock-lease
+subjects:
+- kind: ServiceAccount
+  name: oarlock
+  namespace: kubeflow
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kubeflow-training-admin
+  labels:
+    app.kubernetes.io/name: oarlock
+    rbac.authorization.kubeflow.org/aggregate-to-kubeflow-admin: 'true'
+    rbac.authorization.k8s.io/aggregate-to-admin: 'true'
+rules:
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - pytorchjobs
+  - pytorchjobs/status
+  - tfjobs
+  - tfjobs/status
+  - mxjobs
+  - mxjobs/status
+  - xgboostjobs
+  - xgboostjobs/status
+  - paddlejobs
+  - paddlejobs/status
+  - jaxjobs
+  - jaxjobs/status
+  - mpijobs
+  - mpijobs/status
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - pytorchjobs
+  - tfjobs
+  - mxjobs
+  - xgboostjobs
+  - paddlejobs
+  - jaxjobs
+  - mpijobs
+  verbs:
+  - create
+  - update
+  - patch
+  - delete
+  - deletecollection
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - pytorchjobs/scale
+  - tfjobs/scale
+  - mxjobs/scale
+  - xgboostjobs/scale
+  - paddlejobs/scale
+  - jaxjobs/scale
+  - mpijobs/scale
+  verbs:
+  - get
+  - update
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kubeflow-training-edit
+  labels:
+    app.kubernetes.io/name: oarlock
+    rbac.authorization.kubeflow.org/aggregate-to-kubeflow-edit: 'true'
+    rbac.authorization.k8s.io/aggregate-to-edit: 'true'
+rules:
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - pytorchjobs
+  - pytorchjobs/status
+  - tfjobs
+  - tfjobs/status
+  - mxjobs
+  - mxjobs/status
+  - xgboostjobs
+  - xgboostjobs/status
+  - paddlejobs
+  - paddlejobs/status
+  - jaxjobs
+  - jaxjobs/status
+  - mpijobs
+  - mpijobs/status
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - pytorchjobs
+  - tfjobs
+  - mxjobs
+  - xgboostjobs
+  - paddlejobs
+  - jaxjobs
+  - mpijobs
+  verbs:
+  - create
+  - update
+  - patch
+  - delete
+  - deletecollection
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - pytorchjobs/scale
+  - tfjobs/scale
+  - mxjobs/scale
+  - xgboostjobs/scale
+  - paddlejobs/scale
+  - jaxjobs/scale
+  - mpijobs/scale
+  verbs:
+  - get
+  - update
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kubeflow-training-view
+  labels:
+    app.kubernetes.io/name: oarlock
+    rbac.authorization.kubeflow.org/aggregate-to-kubeflow-view: 'true'
+    rbac.authorization.k8s.io/aggregate-to-view: 'true'
+rules:
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - pytorchjobs
+  - pytorchjobs/status
+  - tfjobs
+  - tfjobs/status
+  - mxjobs
+  - mxjobs/status
+  - xgboostjobs
+  - xgboostjobs/status
+  - paddlejobs
+  - paddlejobs/status
+  - jaxjobs
+  - jaxjobs/status
+  - mpijobs
+  - mpijobs/status
+  verbs:
+  - get
+  - list
+  - watch
+---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: oarlock-lease
+  labels:
+    app.kubernetes.io/name: oarlock
+spec:
+  priorityLevelConfiguration:
+    name: leader-election
+  matchingPrecedence: 200
+  distinguisherMethod:
+    type: ByUser
+  rules:
+  - subjects:
+    - kind: ServiceAccount
+      serviceAccount:
+        name: oarlock
+        namespace: kubeflow
+    resourceRules:
+    - apiGroups:
+      - coordination.k8s.io
+      resources:
+      - leases
+      verbs:
+      - get
+      - create
+      - update
+      namespaces:
+      - kubeflow
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: oarlock-config
+  labels:
+    app.kubernetes.io/name: oarlock
+  namespace: kubeflow
+data:
+  initContainer.yaml.example: |
+    # To replace the container in which PyTorchJob workers wait, rename this key to
+    # initContainer.yaml and restart the operator.
+    - name: init-pytorch
+      image: {{.InitContainerImage}}
+      command:
+        - sh
+        - -c
+        - for try in $(seq {{.MaxTries}}); do nslookup {{.MasterAddr}} && exit; sleep 2; done; exit 1
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: oarlock
+  labels:
+    app.kubernetes.io/name: oarlock
+  namespace: kubeflow
+spec:
+  selector:
+    app.kubernetes.io/name: oarlock
+  ports:
+  - name: monitoring-port
+    port: 8080
+    targetPort: metrics
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: oarlock
+  labels:
+    app.kubernetes.io/name: oarlock
+  namespace: kubeflow
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: oarlock
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: oarlock
+      annotations:
+        sidecar.istio.io/inject: 'false'
+    spec:
+      serviceAccountName: oarlock
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      topologySpreadConstraints:
+      - maxSkew: 1
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: oarlock
+      containers:
+      - name: operator
+        image: oarlock
+        imagePullPolicy: IfNotPresent
+        command:
+        - oarlock
+        - operator
+        args:
+        - --leader-elect
+        ports:
+        - name: metrics
+          containerPort: 8080
+        - name: probes
+          containerPort: 8081
+        startupProbe:
+          httpGet:
+            path: /healthz
+            port: probes
+          timeoutSeconds: 5
+          periodSeconds: 2
+          failureThreshold: 60
+        livenessProbe:
+          httpGet:
+            path: /healthz
+            port: probes
+          timeoutSeconds: 5
+          periodSeconds: 20
+        readinessProbe:
+          httpGet:
+            path: /readyz
+            port: probes
+          timeoutSeconds: 5
+          periodSeconds: 5
+        resources:
+          requests:
+            cpu: 100m
+            memory: 128Mi
+          limits:
+            memory: 2Gi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+        terminationMessagePolicy: FallbackToLogsOnError
+        volumeMounts:
+        - name: config
+          mountPath: /etc/config
+      volumes:
+      - name: config
+        configMap:
+          name: oarlock-config
+          optional: true

@@ -1,0 +1,60 @@
+"""Each example, unchanged, with its real framework and the cluster's own names."""
+
+import re
+
+import pytest
+
+from testbed.environments import environment
+from tests.support.node import EXAMPLES, apply, job_in, kill
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.kubelet
+
+
+def optional(*values):
+    return pytest.param(*values, marks=pytest.mark.frameworks)
+
+
+@pytest.mark.parametrize(
+    ("example", "framework", "results"),
+    [
+        ("volcano-pytorch", "pytorch", 3),
+        ("mpi", "openmpi4", 4),
+        optional("mpi", "openmpi5", 4),
+        optional("tensorflow", "tensorflow", 2),
+        optional("tensorflow-ps", "tensorflow", 1),
+        optional("jax", "jax", 2),
+        optional("xgboost", "xgboost", 3),
+        optional("paddle", "paddle", 2),
+        optional("mxnet", "mxnet", 2),
+        optional("byteps", "byteps", 2),
+    ],
+)
+def test_the_example_succeeds(live, example, framework, results):
+    job = apply(live, EXAMPLES / f"{example}.yaml", environment(framework))
+    live.wait(job, 240, phase="Succeeded", restarts=0)
+    logs = "".join(map(live.log, live.pods(job)))
+    assert len(set(re.findall(r"RESULT .*", logs))) == results, logs
+
+
+def test_an_elastic_job_goes_on_without_a_worker_and_grows_when_scaled(live):
+    manifest = EXAMPLES / "pytorch-elastic.yaml"
+    live.server.load_images_of(manifest)
+    endless = manifest.read_text().replace('value: "50"', 'value: "100000"')
+    live.kubectl("apply", "-f", "-", input=endless)
+    job = job_in(manifest)
+
+    def trains_on(worker, world):
+        return eventually(lambda: f"world={world}" in live.log(f"elastic-worker-{worker}"), 150)
+
+    trains_on(2, world=3)
+    before = {name: pod["metadata"]["uid"] for name, pod in live.pods(job).items()}
+    kill(live.get("pods", "elastic-worker-2"))
+    live.wait(job, 60, phase="Running", restarts=1)
+    live.kubectl("scale", "pytorchjob/elastic", "--replicas=4")
+    trains_on(3, world=4)
+
+    after = {name: pod["metadata"]["uid"] for name, pod in live.pods(job).items()}
+    assert [name for name in before if before[name] != after[name]] == ["elastic-worker-2"]
+    live.wait(job, phase="Running", restarts=1)
+    live.edit(job, {"spec": {"runPolicy": {"suspend": True}}})
