@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+import signal
 import tempfile
 from enum import StrEnum
 from pathlib import Path
@@ -94,6 +95,8 @@ def main(
             document = report.as_json(run.results, notes)
             json.write_bytes(orjson.dumps(document, option=orjson.OPT_INDENT_2))
 
+    # However the run is stopped, clusters are taken down and the table is printed.
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:
         uvloop.run(scenarios.measure(run, scenarios.select(names or ()), save))
     finally:
