@@ -17,6 +17,7 @@ from oarlock.cli.screen import Screen
 from oarlock.cli.streams import abandon, is_terminal
 from oarlock.client.report import PHASE_COLOURS, duration
 from oarlock.local.events import Output, Progress
+from oarlock.model.cause import Cause
 from oarlock.model.observation import Pod, Stage
 from oarlock.model.replica import Replica, name_some, replicas_of
 from oarlock.model.state import State
@@ -132,9 +133,10 @@ def _heading(job: str, state: State) -> Text:
         facts.append(duration((state.ended_at or time.time()) - state.started_at))
     if state.restarts:
         facts.append(counted(state.restarts, "restart"))
+    phase = "Stopping" if state.cause is Cause.INTERRUPTED else state.phase
     return Text.assemble(
         (one_line(job), "bold"),
-        (f"  {state.phase}", PHASE_COLOURS.get(state.phase, "")),
+        (f"  {phase}", PHASE_COLOURS.get(phase, "")),
         *(f"  {fact}" for fact in facts),
         (f"  {one_line(state.message)}", "dim"),
         no_wrap=True,

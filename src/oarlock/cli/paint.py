@@ -1,6 +1,7 @@
 """Colour and wrapping. All text passes `printable` on its way through."""
 
 import os
+import re
 import shutil
 import textwrap
 import zlib
@@ -35,13 +36,15 @@ class Painter:
         if not (self.width and line.prose):
             return line.text
         indent = " " * (len(line.text) - len(line.text.lstrip()))
+        # A command stays on one line, to be copied. textwrap breaks at no NUL.
+        text = re.sub("`[^`]*`", lambda quote: quote[0].replace(" ", "\0"), printable(line.text))
         return textwrap.fill(
-            printable(line.text),
+            text,
             min(self.width, 120),
             subsequent_indent=indent + ("  " if indent else ""),
             break_long_words=False,
             break_on_hyphens=False,
-        )
+        ).replace("\0", " ")
 
 
 def label_colour(label: str) -> str:

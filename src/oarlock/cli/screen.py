@@ -1,5 +1,6 @@
 """What a job prints and how it fares, as it happens."""
 
+import asyncio
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -16,6 +17,8 @@ from oarlock.model.state import Phase, State
 # A progress bar redraws many times a second. A log needs only a sign of life.
 FRAME_SECONDS = 10.0
 
+# Replicas rarely end at the same instant, so a short wait for the last is no news.
+_FINISH_SECONDS = 5.0
 _ORDINARY = (Cause.STARTING, Cause.WAITING_FOR_PEER, Cause.TRAINING)
 
 
@@ -84,7 +87,12 @@ class Screen:
             follows = " Restarting." if state.phase is Phase.RESTARTING else ""
             self._notice(job, state.setbacks[-1].message + follows, warning=False)
         elif state.cause not in _ORDINARY and (before is None or before.cause is not state.cause):
-            self._notice(job, state.message, warning=False)
+            patience = _FINISH_SECONDS if state.cause is Cause.FINISHING else 0
+            asyncio.get_running_loop().call_later(patience, self._still, job, state.cause)
+
+    def _still(self, job: str, cause: Cause) -> None:
+        if self._states[job].cause is cause:
+            self._notice(job, self._states[job].message, warning=False)
 
     def _notice(self, job: str, text: str, warning: bool) -> None:
         about = f"{job}: " if len(self._sizes) > 1 else ""

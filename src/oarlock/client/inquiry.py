@@ -127,7 +127,7 @@ async def _warnings(cluster: Cluster, job: Json, state: State, pods: list[Pod]) 
         pod = troubled.get(about.get("uid", ""))
         if pod and not pod.stopped:
             message = message.replace(pod.name, "POD").replace(pod.uid, "UID")
-        elif about.get("uid") == metadata["uid"] and message[:200] not in said:
+        elif about.get("uid") == metadata["uid"] and not _repeats_status(event, said):
             pod = None
         elif not (about.get("kind") == "PodGroup" and about.get("name") in gangs):
             continue
@@ -137,3 +137,8 @@ async def _warnings(cluster: Cluster, job: Json, state: State, pods: list[Pod]) 
         Evidence(one_line(f"Event{f' for {name_some(who)}' if who else ''}, {text}"))
         for text, who in list(groups.items())[-MOST_EVENTS:]
     ]
+
+
+def _repeats_status(event: Json, said: str) -> bool:
+    """Our operator's events are earlier versions of the status."""
+    return event.get("reason") in tuple(Cause) or event.get("message", "")[:200] in said
