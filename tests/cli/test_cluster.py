@@ -203,13 +203,11 @@ def test_a_role_that_covers_one_kind_is_enough_and_a_denial_is_explained(oarlock
         assert "administrator" in advice
 
 
-def test_a_missing_crd_gets_the_command_that_installs_it(oarlock, cluster, aim, save, monkeypatch):
-    # Every test shares these CRDs, so it is the client that asks for a version not served.
-    monkeypatch.setattr("oarlock.kinds.kubeflow.kind.KubeflowKind.version", "v9")
-    job = pytorch_job() | {"apiVersion": "kubeflow.org/v9"}
-    for words in (["submit", save(job)], ["why", "pytorchjob/train"]):
+def test_a_missing_crd_gets_the_command_that_installs_it(oarlock, apiserver, aim, save):
+    aim(apiserver)
+    for words in (["submit", save(pytorch_job())], ["why", "pytorchjob/train"], ["get"]):
         fault, advice = oarlock(*words, exits=1).err.splitlines()
-        assert "has no PyTorchJob CRD" in fault
+        assert "has no PyTorchJob CRD" in fault or "has no CRDs" in fault
         assert "oarlock manifests" in advice
 
 

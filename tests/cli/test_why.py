@@ -8,6 +8,7 @@ import yaml
 from oarlock.client import supervision
 from oarlock.model.text import format_time
 from oarlock.operator.install import LEASE_NAME
+from testbed.apiserver import ApiServer
 from tests.support.cluster import Tenant
 from tests.support.manifests import pytorch_job, volcano_job
 from tests.support.operator import install_crds
@@ -15,9 +16,10 @@ from tests.support.waiting import eventually
 
 
 @pytest.fixture(scope="module")
-def _unserved(apiserver):
-    install_crds(apiserver)
-    return apiserver
+def _unserved(tmp_path_factory):
+    with ApiServer(tmp_path_factory.mktemp("unserved")) as server:
+        install_crds(server)
+        yield server
 
 
 @pytest.fixture
