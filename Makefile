@@ -27,7 +27,9 @@ lint: .venv/dev.stamp
 	$(IN_VENV) mypy
 	$(IN_VENV) lint-imports
 
+# An installed package comes with its bytecode, so the one that is timed does too.
 bench: .venv/dev.stamp .venv/torch.stamp
+	$(IN_VENV) python -m compileall -q src
 	$(IN_VENV) python -m bench $(ARGS)
 
 # Rewrite what is generated from the code: parts of docs/, and the kustomize base.

@@ -11,10 +11,15 @@ from dataclasses import dataclass, field
 from bench.audit import AuditedServer
 from bench.driver import IN_FLIGHT, Driver
 from bench.figures import Contender, Figure, Target
+from bench.jobs import PYTORCH
 from bench.operators import Process, operating
 from bench.run import Run
+from oarlock.kinds.cluster.blueprint import Blueprint
+from oarlock.kinds.cluster.site import Site
+from oarlock.kinds.registry import kind_of
 from oarlock.kube.api import Api
 from oarlock.kube.credentials import load_credentials
+from oarlock.kube.resources import PODS
 
 JOBS, JOB_SIZE, WIDTH, FINISHED = 250, 4, 1000, 5000
 # Long enough for every watch to be renewed once.
@@ -68,7 +73,9 @@ BURST = _figures(
     rss=Target(plus=100),
     writes=Target(plus=12),
 )
+GATED_BURST = _figures("250 x 4, every gate opened", writes=Target(plus=12))
 WIDE = _figures("1 x 1,000", created=Target("floor", 1.5), meanwhile=Target(plus=1))
+SAME_PODS = Figure("1 x 1,000: all pods exist, if the floor posts Oarlock's own pods (s)")
 LARGE_BURST = _tenfold("2,500 x 4", BURST)
 LARGE_WIDE = _tenfold("1 x 10,000", WIDE, "meanwhile")
 
@@ -142,11 +149,37 @@ async def burst(run: Run, _: None) -> None:
                 await _measure(run, rig, BURST, run.scaled(JOBS), JOB_SIZE)
 
 
+async def gated_burst(run: Run, _: None) -> None:
+    """The driver can outrun the operator, and spare it writes that a kubelet would wait for."""
+    for contender in run.turns({"floor": 0, "peer": 0}):
+        with run.attempt(f"gated, {contender}"):
+            async with _rig(run, contender) as rig:
+                rig.driver.respects_gates = True
+                await _measure(run, rig, GATED_BURST, run.scaled(JOBS), JOB_SIZE)
+
+
 async def wide(run: Run, _: None) -> None:
     for contender in run.turns():
         with run.attempt(f"wide, {contender}"):
             async with _rig(run, contender) as rig:
                 await _measure(run, rig, WIDE, 1, run.scaled(WIDTH))
+    for contender in run.turns({"oarlock": 0, "peer": 0}):
+        with run.attempt("wide, the floor with Oarlock's pods"):
+            async with _rig(run, contender) as rig:
+                await _post_rendered(run, rig, run.scaled(WIDTH))
+
+
+async def _post_rendered(run: Run, rig: _Rig, size: int) -> None:
+    """Shows how much of the time is the server's, for pods that have env and a gate."""
+    manifest = PYTORCH.job(PYTORCH.template("job-0"), size)
+    kind = kind_of(manifest)
+    assert kind
+    objects = Blueprint(kind.load(manifest), Site()).everything()
+    pods = [each for each in objects if each["kind"] == "Pod"]
+    began = time.time()
+    await rig.driver.post(PODS, pods)
+    await rig.driver.until("job-0", size)
+    run.record(SAME_PODS, rig.contender, time.time() - began)
 
 
 async def large_wide(run: Run, _: None) -> None:

@@ -33,6 +33,7 @@ SCENARIOS = (
     Scenario("tensorflow", training.start_tensorflow, training.site),
     Scenario("xgboost", training.start_xgboost, training.site),
     Scenario("burst", load.burst),
+    Scenario("gated", load.gated_burst),
     Scenario("wide", load.wide),
     Scenario("wide-x10", load.large_wide, needs="wide"),
     Scenario("burst-x10", load.large_burst, load.crowded, needs="burst"),

@@ -122,7 +122,8 @@ def _names(replicas: Collection[Replica]) -> str:
 
 
 def _env(blueprint: Blueprint, replica: Replica) -> dict[str, str]:
-    maps = {key: v for each in blueprint.config_maps(()) for key, v in each["data"].items()}
+    config_maps = blueprint.workload.config_maps(blueprint.addresses, ())
+    maps = {key: v for each in config_maps for key, v in each["data"].items()}
     entries = blueprint.pod(replica, attempt=0)["spec"]["containers"][0]["env"]
     return {
         each["name"]: each.get("value", maps.get(each["name"], "<the pod's IP>"))

@@ -50,7 +50,7 @@ def test_a_gang_that_does_not_fit_starts_no_pod_until_there_is_room(gangs, free)
         each["template"]["spec"]["containers"][0]["resources"] = {"limits": {"example.com/gpu": 4}}
     gangs.create(job)
     gangs.wait(job, 30, cause="GangNotAdmitted", saying="needs 12 example.com/gpu")
-    gangs.wait(job, saying=f"the cluster has {free} free")
+    gangs.wait(job, saying=f"the cluster has only {free}")
     assert not any("nodeName" in pod["spec"] for pod in gangs.pods(job).values())
     offer(12)
     gangs.wait(job, 120, phase="Succeeded", restarts=0)

@@ -105,14 +105,14 @@ class Bench:
             case Create(replica, attempt, released):
                 assert str(replica) not in self.pods
                 held = bool(self.job.gate_of(replica)) and not released
-                self.add(str(replica), attempt, held=held)
+                self.add(str(replica), attempt, held=held, shape=self.job.shape)
                 return True
             case Release(pod):
                 changes = {"held": False}
             case Stop(pod):
                 changes = {"stopped": True}
             case Delete(pod, 0):
-                changes = {"forced": True}
+                changes = {"forced": True, "gone_by": self.now}
             case Delete(pod, grace):
                 changes = {"gone_by": self.now + (grace or 30)}
             case _:

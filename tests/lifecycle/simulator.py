@@ -183,8 +183,11 @@ class Referee:
         setback = after.setbacks[-1] if after.setbacks[-1:] != before.setbacks[-1:] else None
         if setback and setback.replica and setback.cause not in (Cause.POLICY, Cause.CRASH_LOOP):
             pod = self.world.history[setback.replica, setback.attempt]
-            self._check_blame(pod, after)
-            charged = after.restarts > before.restarts and pod.fate != "disrupted"
+            # The pod of a tolerated failure was removed, which asks for a new one.
+            removed = setback.replica in before.failed
+            if not removed:
+                self._check_blame(pod, after)
+            charged = after.restarts > before.restarts and pod.fate != "disrupted" and not removed
             assert cost == charged, "a failure costs one retry, and a disruption none"
         elif not setback or not setback.replica:
             assert cost == 0, "a retry was spent with nobody to blame"

@@ -175,7 +175,14 @@ def test_attempts_that_die_young_back_off_until_one_lives_long():
 )
 def test_only_a_crash_cuts_the_default_grace_period(pod_spec, event, grace):
     job = event(Bench(kubeflow_job("PyTorchJob", "job", {"Worker": role(2, **pod_spec)})).start())
-    assert {each.grace for each in job.actions} == {grace}
+    assert {each.grace for each in job.actions if each.pod.alive} == {grace}
+
+
+def test_a_pod_in_which_nothing_runs_any_more_frees_its_name_at_once():
+    job = Bench(pytorch_job()).start().exit("worker-0", code=1)
+    assert {str(each.pod.replica) for each in job.actions if each.grace == 0} == {"worker-0"}
+    (removal,) = job.exit("master-0", code=143).actions
+    assert (str(removal.pod.replica), removal.grace) == ("master-0", 0)
 
 
 @pytest.mark.parametrize(("setting", "forced"), [("never", False), ("1m", True)])
@@ -192,8 +199,8 @@ def _lose_a_pod(job):
     del job.pods["worker-0"]
 
 
-def _show_an_old_stage(job):
-    job.pods["worker-0"] = replace(job.pods["worker-0"], stage=Stage.PENDING)
+def _show_an_old_crash(job):
+    job.pods["worker-0"] = replace(job.pods["worker-0"], stage=Stage.PENDING, container_restarts=1)
 
 
 def _outlast_the_finish_grace(job):
@@ -212,7 +219,7 @@ def _hide_the_last_attempt(job):
     "lag",
     [
         _lose_a_pod,
-        _show_an_old_stage,
+        _show_an_old_crash,
         _outlast_the_finish_grace,
         _pass_the_deadline,
         _hide_the_last_attempt,

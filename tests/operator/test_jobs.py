@@ -1,10 +1,12 @@
 """The operator against a real API server, with the test as the kubelet."""
 
 import base64
+import json
 
 import pytest
 from cryptography.hazmat.primitives import serialization
 
+from tests.support.cluster import Tenant
 from tests.support.manifests import kubeflow_job, pytorch_job, role, task, volcano_job
 from tests.support.node import EXAMPLES, job_in
 from tests.support.waiting import eventually
@@ -340,3 +342,51 @@ def test_a_volcano_job_gets_its_objects_and_the_default_scheduler_and_says_so(cl
     for plural in ("services", "configmaps", "secrets", "networkpolicies"):
         eventually(lambda plural=plural: not cluster.list(plural))
     assert list(cluster.list("persistentvolumeclaims")) == [claim_name]
+
+
+def test_a_launcher_gets_no_exec_into_anothers_pod_and_none_after_the_end(cluster):
+    cluster.pods(cluster.create(pytorch_job("shared", workers=1, master=False)), 1)
+    job = cluster.create(kubeflow_job("MPIJob", "shared", {"Launcher": 1, "Worker": 2}))
+    cluster.wait(job, cause="Refused", saying="belongs to PyTorchJob shared")
+    rules = eventually(lambda: cluster.get("roles", "shared-launcher"))["rules"]
+    assert rules[-1]["resourceNames"] == ["shared-worker-1"]
+    cluster.finish("shared-launcher")
+    eventually(lambda: not cluster.list("roles") and not cluster.list("rolebindings"))
+
+
+def test_a_webhook_that_is_down_shows_on_the_job(cluster):
+    hook = {
+        "name": "down.example.com",
+        "clientConfig": {"service": {"namespace": cluster.namespace, "name": "absent"}},
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": cluster.namespace}},
+        "rules": [
+            {
+                "apiGroups": [""],
+                "apiVersions": ["v1"],
+                "operations": ["CREATE"],
+                "resources": ["pods"],
+            }
+        ],
+        "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+    }
+    body = {
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": cluster.namespace},
+        "webhooks": [hook],
+    }
+    cluster.kubectl("create", "-f", "-", input=json.dumps(body))
+    probe = ("run", "probe", "--image=none", "--dry-run=server")
+    eventually(lambda: cluster.kubectl(*probe, check=False).returncode)
+    cluster.wait(cluster.create(pytorch_job()), cause="Refused", saying="down.example.com")
+
+
+def test_a_pod_in_another_namespace_cannot_pass_for_a_replica(cluster):
+    job = running(cluster, pytorch_job(workers=0))
+    real, elsewhere = cluster.get("pods", "train-master-0"), Tenant(cluster.server)
+    copied = {key: real["metadata"][key] for key in ("name", "labels", "ownerReferences")}
+    elsewhere.create({"kind": "Pod", "metadata": copied, "spec": real["spec"]})
+    elsewhere.finish("train-master-0")
+    cluster.finish("train-master-0", code=1)
+    cluster.wait(job, phase="Restarting")

@@ -123,7 +123,12 @@ class Tenant:
     def _report(self, pod, phase, state, **more):
         spec = eventually(lambda: self.get("pods", pod))["spec"]
         containers = [
-            {"name": each["name"], "image": each["image"], "state": state}
+            {
+                "name": each["name"],
+                "image": each["image"],
+                "state": state,
+                "ready": "running" in state,
+            }
             for each in spec["containers"]
         ]
         status = {"phase": phase, "containerStatuses": containers, **more}

@@ -82,7 +82,11 @@ class Kind(ABC):
 
     def outlives(self, object_kind: str, state: State) -> bool:
         """Whether an owned object of that kind stays while the job is suspended or over."""
-        return object_kind != "PodGroup"
+        return object_kind not in ("PodGroup", "Role", "RoleBinding")
+
+    @abstractmethod
+    def gang_scheduler(self, site: Site) -> str:
+        """The scheduler whose PodGroups its jobs get there, if any."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,6 +127,10 @@ class Workload(ABC):
     @abstractmethod
     def cluster_objects(self, site: Site) -> Iterator[Json]:
         """Services and the like. Owners and the job label are added later."""
+
+    def rights(self, present: Collection[Replica]) -> Iterator[Json]:
+        """The Roles that let its pods act on those of its replicas which have a pod."""
+        return iter(())
 
     @abstractmethod
     def fit_to_cluster(self, pod: Json, replica: Replica, site: Site) -> None:

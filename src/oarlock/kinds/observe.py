@@ -6,7 +6,14 @@ from sys import intern
 
 from oarlock.kinds.cluster.gate import GATE_ANNOTATION, GATE_CONTAINERS
 from oarlock.kinds.kind import Kind
-from oarlock.kinds.pods import ATTEMPT_LABEL, DECIDING_ANNOTATION, is_sidecar, pod_requests
+from oarlock.kinds.pods import (
+    ATTEMPT_LABEL,
+    DECIDING_ANNOTATION,
+    SHAPE_ANNOTATION,
+    every_container,
+    is_sidecar,
+    pod_requests,
+)
 from oarlock.model.cause import Cause
 from oarlock.model.job import Json
 from oarlock.model.observation import Exit, Obstacle, Pod, Stage
@@ -44,7 +51,7 @@ def observe(kind: Kind, pod: Json) -> Pod:
     grace = metadata.get("deletionGracePeriodSeconds", 0)
     if stage is Stage.SUCCEEDED and gone_by and end and (end.at or 0) >= gone_by - grace:
         stage = Stage.FAILED  # It left because it was told to, not because it was done.
-    alive = status.get("phase") not in ("Succeeded", "Failed")
+    alive = status.get("phase") not in ("Succeeded", "Failed") and not _has_run_out(spec, status)
     attempt = (metadata.get("labels") or {}).get(ATTEMPT_LABEL, "")
     restarts = sum(each.get("restartCount", 0) for each in (*inits, *mains))
     return Pod(
@@ -57,6 +64,8 @@ def observe(kind: Kind, pod: Json) -> Pod:
         node=intern(spec["nodeName"]) if spec.get("nodeName") else None,
         address=status.get("podIP"),
         alive=alive,
+        ready=all(each.get("ready", True) for each in mains),
+        shape=intern(annotations.get(SHAPE_ANNOTATION, "")),
         held=annotations.get(GATE_ANNOTATION) == "",
         lingers=bool(annotations.get(GATE_ANNOTATION)) and any(map(_is_running_gate, every_init)),
         stopped=STOP.items() <= spec.items(),
@@ -67,6 +76,18 @@ def observe(kind: Kind, pod: Json) -> Pod:
         # A restart that the kubelet has yet to make is as good as made.
         container_restarts=restarts + (stage is Stage.PENDING and end is not None),
         obstacle=_obstacle(spec, status, inits) if stage is Stage.PENDING else None,
+    )
+
+
+def _has_run_out(spec: Json, status: Json) -> bool:
+    """Every container has ended for good. The kubelet takes a second longer to change the phase."""
+    statuses = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
+    containers = every_container(spec)
+    return (
+        spec.get("restartPolicy") == "Never"
+        and len(statuses) == len(containers)
+        and all("terminated" in each.get("state", ()) for each in statuses)
+        and not any("restartPolicy" in each for each in containers)
     )
 
 

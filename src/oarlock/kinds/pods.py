@@ -13,6 +13,8 @@ from oarlock.model.quantity import parse_quantity
 ATTEMPT_LABEL = "oarlock/attempt"
 # Names the containers whose exit counts, since webhooks add others.
 DECIDING_ANNOTATION = "oarlock/decided-by"
+# The replica counts that its env was made for.
+SHAPE_ANNOTATION = "oarlock/shape"
 
 
 def new_pod(job: Job, role: Role, name: str, attempt: int, labels: Mapping[str, str]) -> Json:
@@ -25,6 +27,7 @@ def new_pod(job: Job, role: Role, name: str, attempt: int, labels: Mapping[str, 
         "annotations": {
             **written.get("annotations", {}),
             DECIDING_ANNOTATION: ",".join(role.deciding),
+            SHAPE_ANNOTATION: job.shape,
         },
     }
     if written.get("finalizers"):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from oarlock.lifecycle.facts import Facts
-from oarlock.model.job import LOSSES, Reaction, Response, Role, Trigger
+from oarlock.model.job import LOSSES, RESTARTS, Reaction, Response, Role, Trigger
 from oarlock.model.observation import Exit, Pod, Stage
 from oarlock.model.replica import Replica
 
@@ -63,13 +63,18 @@ def _suspicion(incident: Incident) -> tuple[object, ...]:
 
 
 def _losses(facts: Facts) -> Iterator[Incident]:
-    for replica in facts.launched - facts.ended:
+    for replica in facts.launched - facts.succeeded:
         role, pod = facts.job.roles[replica.role], facts.current.get(replica)
         trigger = _loss(role, pod)
         if trigger is None or (role.serves and facts.goal_reached_at is not None):
             continue
         end = pod.exit if pod else None
         signs, reaction = facts.job.victim_signs, _reaction_to(facts, role, trigger, end)
+        # A failure that was tolerated stays answered, unless deleting its pod asks for a new one.
+        if replica in facts.failed and not (
+            trigger is Trigger.DELETED and reaction.response in RESTARTS
+        ):
+            continue
         # A delay that began anew with every decision would never end.
         undated = pod.created_at if pod and reaction.delay else facts.now
         yield Incident(

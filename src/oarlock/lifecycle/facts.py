@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from oarlock.model.cause import Cause
 from oarlock.model.job import Dependency, Gate, Job
 from oarlock.model.observation import Observation, Pod, Stage
 from oarlock.model.replica import Replica
@@ -133,6 +134,13 @@ class Facts:
         leaving = any(pod.attempt < self.state.attempt for pod in self.stale)
         return not leaving and self.seen.admitted and self.due(self.state.not_before or self.now)
 
+    @property
+    def queued(self) -> bool:
+        """Its gang has not been let out of the scheduler's queue."""
+        obstacle = self.seen.obstacle
+        held = not self.seen.admitted and (obstacle is None or obstacle.cause is Cause.GANG)
+        return held and not self.launched
+
     def due(self, moment: float | None) -> bool:
         return moment is not None and self.now >= moment
 
@@ -151,7 +159,7 @@ class Facts:
         return {role: Tally(**counts[role]) for role in (*self.job.roles, *counts)}
 
     def _is_met(self, dependency: Dependency) -> bool:
-        started = self.running | self.succeeded
+        started = self.succeeded.union(each for each in self.running if self.current[each].ready)
         return sum(quorum.met_by(started) for quorum in dependency.quorums) >= dependency.count
 
     def _is_open(self, gate: Gate) -> bool:

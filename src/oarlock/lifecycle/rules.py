@@ -13,7 +13,7 @@ from oarlock.lifecycle import explain, teardown, transitions
 from oarlock.lifecycle.blame import Incident, answer_at, find_incidents
 from oarlock.lifecycle.facts import Facts
 from oarlock.model.cause import Cause
-from oarlock.model.job import LOSSES, Job, Reaction, Response, Trigger
+from oarlock.model.job import LOSSES, RESTARTS, Job, Reaction, Response, Trigger
 from oarlock.model.observation import Observation, Stage
 from oarlock.model.plan import Action, Create, DeleteJob, LookAgain, Plan, Release
 from oarlock.model.replica import Replica
@@ -24,7 +24,6 @@ LIVE = (CREATED, RUNNING, RESTARTING)
 OPEN = (*LIVE, SUSPENDED)
 FINAL = (SUCCEEDED, FAILED)
 
-_RESTARTS = (Response.RESTART_GROUP, Response.RESTART_ROLE, Response.RESTART_REPLICA)
 _STOPS = {Response.FAIL: None, Response.ABORT: Cause.ABORTED, Response.TERMINATE: Cause.TERMINATED}
 
 
@@ -64,7 +63,11 @@ class Situation(Facts):
 
     @property
     def stumbles(self) -> bool:
-        return self.state.phase is RUNNING and not self.quorate and not self.incidents
+        if self.state.phase is not RUNNING or self.quorate or self.incidents:
+            return False
+        # Replicas that a scale-up has added are awaited, and that is no restart.
+        down = (pod for replica, pod in self.current.items() if replica not in self.started)
+        return any(pod.exit or pod.container_restarts for pod in down)
 
     def answered_by(self, *responses: Response) -> list[Incident]:
         """The blamed incident, and the like of it that have no delay of their own left to wait."""
@@ -94,12 +97,19 @@ class Situation(Facts):
 
     @property
     def outgrown(self) -> bool:
-        sizes = self.state.sizes
-        return bool(sizes) and sizes != self.job.sizes and not self.job.resizable
+        if self.job.resizable:
+            return False
+        # Pods can be older than the first status that names them.
+        shapes = {pod.shape for pod in self.current.values()} - {"", self.job.shape}
+        return bool(shapes) or self.state.sizes not in ({}, self.job.sizes)
+
+    @property
+    def untouched(self) -> bool:
+        return not (self.state.attempt or self.state.launched or self.seen.pods)
 
     @property
     def rejection(self) -> str:
-        refusals = self.seen.refusals.values()
+        refusals = filter(None, (self.seen.obstacle, *self.seen.refusals.values()))
         return next((each.detail for each in refusals if each.cause is Cause.INVALID), "")
 
     @property
@@ -209,8 +219,8 @@ RULES = (
          "Always", "Stop or delete pods, as the clean-up policy says",
          lambda s: True, actions=teardown.clean_up),
     Rule("refuse", OPEN, FAILED,
-         "The manifest is invalid and no pod is alive", "Name every problem",
-         lambda s: s.job.invalid and not any(pod.alive for pod in s.seen.pods),
+         "The manifest is invalid, and the job never had a pod", "Name every problem",
+         lambda s: s.job.invalid and s.untouched,
          lambda s: transitions.end(s, FAILED, Cause.INVALID, str(s.job.invalid))),
     Rule("look again", OPEN, None,
          "A cache calls for a step that would do harm if it lagged: to answer a loss, to give up on"
@@ -234,10 +244,10 @@ RULES = (
          "The deadline has passed", "Say what it was waiting for",
          lambda s: s.due(s.deadline_at), _overrun),
     Rule("hold", LIVE, None,
-         "An edit made the manifest invalid", "Name every problem, and leave the pods alone",
+         "The manifest is invalid", "Name every problem, and leave the pods alone",
          lambda s: s.job.invalid, _hold),
-    Rule("reject", LIVE, FAILED,
-         "The API server found a pod invalid", "Quote the server",
+    Rule("reject", (CREATED,), FAILED,
+         "The API server found a pod or another object invalid", "Quote the server",
          lambda s: s.rejection, lambda s: transitions.end(s, FAILED, Cause.INVALID, s.rejection)),
     Rule("resize", LIVE, RESTARTING,
          "A job of fixed size was given other replica counts", "Start a new attempt, at no cost",
@@ -247,13 +257,13 @@ RULES = (
          lambda s: s.calls_for(*_STOPS), _stop),
     Rule("give up", LIVE, FAILED,
          "A failure calls for a restart, and no retry is left", "Keep the evidence",
-         lambda s: s.calls_for(*_RESTARTS) and not s.blamed.is_disruption and s.over_limit(more=1),
+         lambda s: s.calls_for(*RESTARTS) and not s.blamed.is_disruption and s.over_limit(more=1),
          lambda s: _give_up(s, s.blamed)),
     Rule("restart", LIVE, RESTARTING,
          "The blamed replica's policy restarts it, its role or the group",
          "Keep the evidence and start a new attempt; a disruption costs no retry",
-         lambda s: s.calls_for(*_RESTARTS),
-         lambda s: transitions.restart(s, s.blamed, s.answered_by(*_RESTARTS))),
+         lambda s: s.calls_for(*RESTARTS),
+         lambda s: transitions.restart(s, s.blamed, s.answered_by(*RESTARTS))),
     Rule("tolerate", LIVE, None,
          "The blamed replica's policy lets the job go on", "Keep the evidence and leave the pod",
          lambda s: s.calls_for(Response.TOLERATE),

@@ -19,7 +19,10 @@ _CRASHES = (Cause.CRASHED, Cause.OUT_OF_MEMORY, Cause.INIT_FAILED, Cause.CRASH_L
 
 def remove(facts: Facts, pods: Iterable[Pod]) -> Iterator[Action]:
     for pod in pods:
-        if pod.gone_by is None:
+        if not pod.alive and not pod.forced:
+            # Nothing runs in it, so its name need not wait for the kubelet to tidy up.
+            yield Delete(pod, 0)
+        elif pod.gone_by is None:
             yield Delete(pod, _grace(facts, pod))
         elif facts.due(_force_at(facts, pod)):
             yield Delete(pod, 0)

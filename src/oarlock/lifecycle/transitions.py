@@ -26,10 +26,17 @@ def noted(facts: Facts) -> State:
         for pod in facts.stale
         if pod.attempt >= state.attempt_of(pod.replica) and not facts.job.has(pod.replica)
     }
+    # A status that was lost, as it is on a way back to upstream, catches up with its pods.
+    attempt, ahead = state.attempt, {}
+    if facts.lagging and facts.current:
+        attempt = max(attempt, min(pod.attempt for pod in facts.current.values()))
+        ahead = {each: pod.attempt for each, pod in facts.current.items() if pod.attempt > attempt}
+    replaced = {each: number for each, number in state.replaced.items() if number > attempt}
     return replace(
         state,
-        replaced={**state.replaced, **surplus},
-        started_at=state.started_at or facts.now,
+        attempt=attempt,
+        replaced={**replaced, **ahead, **surplus},
+        started_at=state.started_at or (None if facts.queued else facts.now),
         launched_at=state.launched_at or (facts.now if facts.launched else None),
         sizes=facts.job.sizes if facts.launched else {},
         launched=facts.launched,

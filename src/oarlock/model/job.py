@@ -87,6 +87,9 @@ class Response(Enum):
     COMPLETE = auto()
 
 
+RESTARTS = (Response.RESTART_GROUP, Response.RESTART_ROLE, Response.RESTART_REPLICA)
+
+
 @dataclass(frozen=True, slots=True)
 class Reaction:
     """When one of `triggers` befalls a replica of `role`, give `response` after `delay`."""
@@ -153,6 +156,10 @@ class Job:
     @cached_property
     def sizes(self) -> Mapping[str, int]:
         return {name: role.replicas for name, role in self.roles.items()}
+
+    @cached_property
+    def shape(self) -> str:
+        return ",".join(f"{name}={count}" for name, count in self.sizes.items())
 
     def has(self, replica: Replica) -> bool:
         return replica.index < self.sizes.get(replica.role, 0)

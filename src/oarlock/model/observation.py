@@ -49,6 +49,10 @@ class Pod:
     address: str | None = None
     # Some container may still run, or start.
     alive: bool = True
+    # Passes its readiness probes, if it runs.
+    ready: bool = True
+    # The `shape` of its job when it was made, if we made it.
+    shape: str = ""
     # Waits at its gate for a Release.
     held: bool = False
     # Has had its Release, and is still at the gate.

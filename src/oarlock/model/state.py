@@ -17,6 +17,11 @@ class Phase(StrEnum):
     FAILED = "Failed"
 
     @property
+    def live(self) -> bool:
+        """The job has pods, or is about to."""
+        return self in (Phase.CREATED, Phase.RUNNING, Phase.RESTARTING)
+
+    @property
     def final(self) -> bool:
         return self in (Phase.SUCCEEDED, Phase.FAILED)
 

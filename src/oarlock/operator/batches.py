@@ -24,7 +24,10 @@ class Refused(Exception):
         self.obstacle = Obstacle(cause, one_line(detail, 600))
 
     @classmethod
-    def by_server(cls, error: ApiError, what: str, name: str) -> "Refused":
+    def by_server(cls, error: ApiError, what: str, name: str) -> "Refused | ApiError":
+        """An error that is about the operator, not about the object, stays what it is."""
+        if error.status in (401, 429):
+            return error
         said = error.message.replace(f' "{name}"', "", 1).partition("is forbidden: ")
         words = said[2] or said[0]
         if "quota" in words:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from dataclasses import replace
+from functools import lru_cache
 from typing import NoReturn
 
 import orjson
@@ -14,6 +15,7 @@ from oarlock.kube.api import Api
 from oarlock.kube.errors import Conflict, KubeError, NotFound
 from oarlock.kube.lease import LeaseLost
 from oarlock.kube.queue import WorkQueue
+from oarlock.kube.resources import NODES
 from oarlock.operator import metrics
 from oarlock.operator.gangs import Capacity
 from oarlock.operator.preflight import CannotOperate, Scope
@@ -27,17 +29,28 @@ SHORTEST_REST, LONGEST_REST = 0.02, 2.0
 
 log = structlog.get_logger()
 
+# The jobs that are busy have several passes over one version.
+_parse = lru_cache(maxsize=128)(orjson.loads)
+
 
 class Controller:
     def __init__(self, api: Api, scope: Scope, defaults: Settings) -> None:
         self._queue: WorkQueue[JobKey] = WorkQueue()
         self.watches = Watches(api, scope, self._queue.add)
+        self._capacity, self._surveys = Capacity(api), NODES not in scope.denied
         site = replace(scope.site, priorities=self.watches.priorities)
-        self._cluster = Cluster(api, self.watches, Capacity(api), site, defaults)
+        self._cluster = Cluster(api, self.watches, self._capacity, site, defaults)
         self._reconcilers: dict[JobKey, Reconciler] = {}
         metrics.QUEUE_DEPTH.set_function(lambda: len(self._queue))
 
-    async def work(self) -> NoReturn:
+    async def run(self, workers: int) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            if self._surveys:
+                tasks.create_task(self._capacity.run())
+            for _ in range(workers):
+                tasks.create_task(self._work())
+
+    async def _work(self) -> NoReturn:
         while True:
             key = await self._queue.get()
             try:
@@ -69,7 +82,7 @@ class Controller:
 
     async def _reconcile(self, key: JobKey) -> None:
         stored = self.watches.jobs[key.kind].get(key.namespace, key.name)
-        manifest = orjson.loads(stored.text) if stored else None
+        manifest = _parse(stored.text) if stored else None
         if (
             not manifest
             or "deletionTimestamp" in manifest["metadata"]

@@ -7,96 +7,151 @@ waits, the operator works that out from the nodes.
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
+from typing import NoReturn
+
+import structlog
 
 from oarlock.kinds.cluster.blueprint import Blueprint
 from oarlock.kinds.cluster.gang import needs
+from oarlock.kinds.cluster.site import Gang
 from oarlock.kinds.pods import pod_requests
 from oarlock.kube.api import Api
-from oarlock.kube.errors import Forbidden
+from oarlock.kube.errors import KubeError
 from oarlock.kube.resources import NODES, PODS
 from oarlock.model.cause import Cause
-from oarlock.model.observation import Obstacle
+from oarlock.model.observation import Obstacle, Pod, Stage
 from oarlock.model.quantity import format_quantity, parse_quantity
 from oarlock.operator.watches import Support
 
+# A gang that is placed within this time is not worth a survey of the cluster.
+PATIENCE = 2.0
 # Reading every pod of the cluster is dear, so all waiting gangs share one reading for this long.
-SURVEY_SECONDS = 20.0
+SURVEY_SECONDS = 15.0
 
 Amounts = Mapping[str, Decimal]
 
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True)
+class Room:
+    """How much the cluster's nodes have of one resource."""
+
+    total: Decimal = Decimal(0)
+    free: Decimal = Decimal(0)
+    most_free_on_a_node: Decimal = Decimal(0)
+
 
 class Capacity:
+    """Surveys the cluster in the background, for as long as somebody keeps asking."""
+
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._lock = asyncio.Lock()
-        self._free: list[Amounts] | None = None
-        self._read_at = -SURVEY_SECONDS
+        self._asked = asyncio.Event()
+        self._latest: Mapping[str, Room] | None = None
 
-    async def free_by_node(self) -> list[Amounts] | None:
-        """None when the operator may not see the whole cluster."""
-        async with self._lock:
-            if time.monotonic() - self._read_at >= SURVEY_SECONDS:
-                try:
-                    self._free = await self._read()
-                except Forbidden:
-                    self._free = None
-                self._read_at = time.monotonic()
-        return self._free
+    def latest(self) -> Mapping[str, Room] | None:
+        self._asked.set()
+        return self._latest
 
-    async def _read(self) -> list[Amounts]:
-        free: dict[str, dict[str, Decimal]] = {}
+    async def run(self) -> NoReturn:
+        while True:
+            await self._asked.wait()
+            self._asked.clear()
+            try:
+                self._latest = await self._survey()
+            except KubeError as error:
+                log.warning("cannot see what room the cluster has", error=str(error))
+            await asyncio.sleep(SURVEY_SECONDS)
+            if not self._asked.is_set():
+                self._latest = None
+
+    async def _survey(self) -> Mapping[str, Room]:
+        offered: dict[str, Amounts] = {}
         async for page in self._api.pages(NODES, fields="spec.unschedulable=false"):
             for node in page["items"]:
                 amounts = node.get("status", {}).get("allocatable", {}).items()
-                free[node["metadata"]["name"]] = {name: parse_quantity(n) for name, n in amounts}
+                offered[node["metadata"]["name"]] = {name: parse_quantity(n) for name, n in amounts}
+        used: dict[tuple[str, str], Decimal] = defaultdict(Decimal)
         placed = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
         async for page in self._api.pages(PODS, fields=placed):
             for pod in page["items"]:
-                room = free.get(pod["spec"]["nodeName"], {})
                 for name, amount in pod_requests(pod["spec"]).items():
-                    room[name] = max(room.get(name, Decimal(0)) - amount, Decimal(0))
-        return list(free.values())
+                    used[pod["spec"]["nodeName"], name] += amount
+        rooms: dict[str, Room] = {}
+        for node_name, on_node in offered.items():
+            for name, amount in on_node.items():
+                free, room = (
+                    max(amount - used[node_name, name], Decimal(0)),
+                    rooms.get(name, Room()),
+                )
+                rooms[name] = Room(
+                    room.total + amount, room.free + free, max(room.most_free_on_a_node, free)
+                )
+        return rooms
 
 
-def is_admitted(blueprint: Blueprint, group: Support | None) -> bool:
-    """Volcano refuses the pods of a group that is still in its queue."""
-    if blueprint.gang is None:
-        return True
-    return group is not None and not (blueprint.gang.volcano and group.phase in ("", "Pending"))
+class Admission:
+    """How one job's gang stands with its scheduler."""
+
+    def __init__(self) -> None:
+        self.admitted = True
+        self.obstacle: Obstacle | None = None
+        self.look_again_at: float | None = None
+        self._waits_since: float | None = None
+
+    def judge(
+        self, blueprint: Blueprint, group: Support | None, pods: Sequence[Pod], capacity: Capacity
+    ) -> None:
+        if not (gang := blueprint.gang):
+            return
+        # Volcano refuses the pods of a group that is still in its queue.
+        self.admitted = group is not None and not (gang.volcano and group.phase in ("", "Pending"))
+        unplaced = pods and all(pod.node is None and pod.stage is Stage.PENDING for pod in pods)
+        if self.admitted and not unplaced:
+            self.obstacle = self.look_again_at = self._waits_since = None
+            return
+        now = time.time()
+        self._waits_since = self._waits_since or now
+        waited = now - self._waits_since
+        self.look_again_at = now + min(max(waited / 2, PATIENCE), SURVEY_SECONDS / 2)
+        if waited >= PATIENCE:
+            reasons = "; ".join(_reasons(blueprint, gang, group, capacity.latest()))
+            words = f"the gang of {gang.size} is not admitted by {gang.scheduler}: {reasons}"
+            self.obstacle = Obstacle(Cause.GANG, words)
 
 
-def diagnose(blueprint: Blueprint, group: Support | None, free: list[Amounts] | None) -> Obstacle:
-    gang, job = blueprint.gang, blueprint.job
-    assert gang is not None
-    asked = {name: pod_requests(job.roles[name].template["spec"]) for name in gang.roles}
-    total = needs(gang, job, blueprint.site.priorities)
-    lead = f"the gang of {gang.size} is not admitted by {gang.scheduler}"
+def _reasons(
+    blueprint: Blueprint, gang: Gang, group: Support | None, rooms: Mapping[str, Room] | None
+) -> list[str]:
+    job = blueprint.job
     if gang.size > len(job.replicas):
-        reasons = [f"minAvailable is above its {len(job.replicas)} replicas"]
-    elif not (reasons := _shortfalls(total, asked, free) if free is not None else []):
-        amounts = " and ".join(f"{format_quantity(n)} {name}" for name, n in total.items())
-        reasons = [f"it needs {amounts or 'no resources'}"]
-        if gang.volcano:
-            reasons[0] += f" from the queue {gang.queue or 'default'}"
-        if group and group.complaint:
-            reasons.append(f"the scheduler says: {group.complaint}")
-    return Obstacle(Cause.GANG, f"{lead}: {'; '.join(reasons)}")
+        return [f"minAvailable is above its {len(job.replicas)} replicas"]
+    total = needs(gang, job, blueprint.site.priorities)
+    asked = {name: pod_requests(job.roles[name].template["spec"]) for name in gang.roles}
+    if rooms is not None and (short := list(_shortfalls(total, asked, rooms))):
+        return short
+    amounts = " and ".join(f"{format_quantity(n)} {name}" for name, n in total.items())
+    queue = f" from the queue {gang.queue or 'default'}" if gang.volcano else ""
+    said = [f"the scheduler says: {group.complaint}"] if group and group.complaint else []
+    return [f"it needs {amounts or 'a turn'}{queue}", *said]
 
 
-def _shortfalls(total: Amounts, asked: Mapping[str, Amounts], nodes: list[Amounts]) -> list[str]:
-    free: dict[str, list[Decimal]] = defaultdict(lambda: [Decimal(0)])
-    for node in nodes:
-        for name, amount in node.items():
-            free[name].append(amount)
-    found = []
+def _shortfalls(
+    total: Amounts, asked: Mapping[str, Amounts], rooms: Mapping[str, Room]
+) -> Iterator[str]:
+    """What is free is left unsaid: it moves all the time, and every move would be a write."""
     for name, amount in total.items():
+        room = rooms.get(name, Room())
         shares = {role: each[name] for role, each in asked.items() if name in each}
         who = ", ".join(f"{format_quantity(n)} for each {role}" for role, n in shares.items())
         need = f"it needs {format_quantity(amount)} {name}" + (f" ({who})" if who else "")
-        if amount > (everywhere := sum(free[name], Decimal(0))):
-            found.append(f"{need} and the cluster has {format_quantity(everywhere)} free")
-        elif max(shares.values(), default=0) > (most := max(free[name])):
-            found.append(f"{need} and no node has more than {format_quantity(most)} free")
-    return found
+        if amount > room.total:
+            yield f"{need}, and the cluster has only {format_quantity(room.total)}"
+        elif amount > room.free:
+            yield f"{need}, and too little of the cluster's {format_quantity(room.total)} is free"
+        elif max(shares.values(), default=0) > room.most_free_on_a_node:
+            yield f"{need}, and no one node has that much free"

@@ -6,20 +6,21 @@ from pathlib import PurePosixPath
 
 import yaml
 
+from oarlock.kinds.cluster.site import Site
 from oarlock.kinds.crd import crd
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.pods import new_object
 from oarlock.kinds.registry import KINDS
-from oarlock.kube.resources import CRDS
+from oarlock.kube.resources import CRDS, ROLES
 from oarlock.model.job import Json
 from oarlock.operator.rights import LEASE_RIGHT, READ, Right, job_resource, rights
 
 NAME = "oarlock"
-# Upstream's, so that the two never lead at once.
+# Upstream's, so that an upstream operator which elects a leader never leads beside ours.
 LEASE_NAME = "1ca428e5.training-operator.kubeflow.org"
 INIT_TEMPLATE_FILE = "/etc/config/initContainer.yaml"
 
-_RBAC = "rbac.authorization.k8s.io"
+_RBAC = ROLES.group
 _LABELS = {"app.kubernetes.io/name": NAME}
 _USUAL_KINDS = tuple(kind for kind in KINDS if not kind.opt_in)
 _TEMPLATE_EXAMPLE = """\
@@ -82,7 +83,7 @@ def _operator_roles(
 ) -> Iterator[Json]:
     wanted = [
         each
-        for each in rights(kinds, gang_scheduler)
+        for each in rights(kinds, Site(gang_scheduler=gang_scheduler))
         if each.resource.namespaced or not one_namespace
     ]
     rules = _rules(wanted)

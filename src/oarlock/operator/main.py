@@ -89,8 +89,7 @@ async def _lead(controller: Controller, lease: Lease | None, workers: int) -> No
             tasks.create_task(lease.keep())
         log.info("leading")
         metrics.LEADER.set(1)
-        for _ in range(workers):
-            tasks.create_task(controller.work())
+        tasks.create_task(controller.run(workers))
 
 
 def _lease(api: Api, options: Options) -> Lease:

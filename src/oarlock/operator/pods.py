@@ -10,51 +10,45 @@ from oarlock.kinds.cluster.gate import GATE_ANNOTATION
 from oarlock.kinds.observe import STOP
 from oarlock.kube.api import Api
 from oarlock.kube.cache import Cache
-from oarlock.kube.errors import AlreadyExists, Forbidden, Invalid, NotFound
+from oarlock.kube.errors import AlreadyExists, ApiError, NotFound
 from oarlock.kube.resources import PODS
 from oarlock.model.cause import Cause
 from oarlock.model.job import Json
 from oarlock.model.observation import Obstacle, Pod, Stage
 from oarlock.model.plan import Create, Delete, Release, Stop
+from oarlock.model.problem import InvalidJob
 from oarlock.model.text import format_time
 from oarlock.operator.batches import FIRST_BATCH, Refused, for_each
 from oarlock.operator.supports import name_taken
-from oarlock.operator.watches import JobKey, OwnedPod, controller_of
+from oarlock.operator.watches import JobKey, OwnedPod, controller_of, family
 
 NUDGE_ANNOTATION = "oarlock/nudge"
 FIRST_NUDGE = 2.5
+# Ends the tracking of who set which field. That is a third of the server's work on this write
+# and on each of the kubelet's after it, and nobody applies to a training pod.
+_UNTRACKED: Json = {"managedFields": [{}]}
 
 
 class Pods:
     def __init__(self, api: Api, cache: Cache[OwnedPod | None], key: JobKey, uid: str) -> None:
         self._api, self._cache, self._key, self._uid = api, cache, key, uid
+        self._family = family(key.namespace, uid)
         # For each pod that lingers at an open gate: since when, and when to nudge it next.
         self._lingering: dict[str, tuple[float, float]] = {}
 
     def cached(self) -> list[Pod]:
-        return [owned.pod for owned in self._cache.members(self._uid) if owned]
+        return [owned.pod for owned in self._cache.members(self._family) if owned]
 
-    async def read_live(self) -> None:
-        """Bring the cache up to the present."""
-        key, unseen = self._key, {pod.uid: pod for pod in self.cached()}
+    async def read_live(self, expected: set[str]) -> None:
+        """Bring the cache up to the present. `expected` names the pods that should exist."""
+        key = self._key
+        unseen = expected | {pod.name for pod in self.cached()}
         selector = f"{key.kind.job_label}={key.name}"
         async for page in self._api.pages(PODS, key.namespace, labels=selector):
             for pod in page["items"]:
-                unseen.pop(pod["metadata"]["uid"], None)
+                unseen.discard(pod["metadata"]["name"])
                 self._cache.remember(pod)
-        for pod in unseen.values():
-            self._cache.forget(key.namespace, pod.name, pod.uid)
-
-    async def recover(self, names: Sequence[str]) -> None:
-        """A pod that lost its job label looks deleted, and runs on. Give the label back."""
-
-        async def look(name: str) -> None:
-            with suppress(NotFound):
-                pod = await self._api.get(PODS, self._key.namespace, name)
-                if controller_of(pod).get("uid") == self._uid:
-                    await self._take_in(pod)
-
-        await for_each(names, look)
+        await for_each(unseen, self._look_for)
 
     async def create(self, blueprint: Blueprint, actions: Sequence[Create]) -> dict[str, Obstacle]:
         """Returns the roles that were refused, and why."""
@@ -70,7 +64,10 @@ class Pods:
                 await self._create(blueprint.pod(action.replica, action.attempt, peers.get(role)))
             except Refused as refused:
                 refusals.setdefault(role, refused.obstacle)
+            except InvalidJob as error:
+                refusals[role] = Obstacle(Cause.INVALID, f"the init container template {error}")
 
+        # Each role has its own template, so each gets its own first batch.
         by_role = [list(each) for _, each in groupby(actions, lambda each: each.replica.role)]
         await for_each((each for role in by_role for each in role[:FIRST_BATCH]), create)
         await for_each((each for role in by_role for each in role[FIRST_BATCH:]), create)
@@ -83,7 +80,7 @@ class Pods:
             latest = self._cache.get(self._key.namespace, action.pod.name)
             if latest and latest.pod.stage is Stage.PENDING:
                 annotations = {GATE_ANNOTATION: peers[action.pod.replica.role]}
-                await self._patch(action.pod, {"annotations": annotations})
+                await self._patch(action.pod, {"annotations": annotations, **_UNTRACKED})
 
         await for_each(actions, release)
 
@@ -117,16 +114,25 @@ class Pods:
             self._cache.forget(namespace, pod.name, pod.uid)
 
     def _peer_lists(self, blueprint: Blueprint, roles: set[str]) -> dict[str, str]:
-        gated = [role for role in roles if blueprint.job.roles[role].gate]
-        pods = {pod.replica: pod for pod in self.cached()} if gated else {}
-        return {role: blueprint.peers(role, pods) for role in gated}
+        pods = {pod.replica: pod for pod in self.cached()} if roles else {}
+        return {role: blueprint.peers(role, pods) for role in roles}
+
+    async def _look_for(self, name: str) -> None:
+        """A pod that lost its job label looks deleted, and runs on. It gets the label back."""
+        namespace = self._key.namespace
+        cached = self._cache.get(namespace, name)
+        with suppress(NotFound):
+            pod = await self._api.get(PODS, namespace, name)
+            if controller_of(pod).get("uid") == self._uid:
+                await self._take_in(pod)
+                return
+        if cached:
+            self._cache.forget(namespace, name, cached.pod.uid)
 
     async def _create(self, pod: Json) -> None:
         name, namespace = pod["metadata"]["name"], self._key.namespace
         try:
             self._cache.remember(await self._api.create(PODS, namespace, pod))
-        except (Forbidden, Invalid) as error:
-            raise Refused.by_server(error, "pod", name) from None
         except AlreadyExists:
             try:
                 other = await self._api.get(PODS, namespace, name)
@@ -135,6 +141,8 @@ class Pods:
             if controller_of(other).get("uid") != self._uid:
                 raise name_taken("pod", other, self._key) from None
             await self._take_in(other)
+        except ApiError as error:
+            raise Refused.by_server(error, "pod", name) from None
 
     async def _take_in(self, pod: Json) -> None:
         metadata, label = pod["metadata"], {self._key.kind.job_label: self._key.name}

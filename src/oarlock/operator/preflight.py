@@ -48,7 +48,7 @@ async def survey(api: Api, options: Options) -> Scope:
             f"the CRD podgroups.{groups.group} is missing: install the scheduler"
             f" {site.gang_scheduler}, or drop --gang-scheduler-name"
         )
-    wanted = rights(kinds, site.gang_scheduler, site.has_volcano)
+    wanted = rights(kinds, site)
     lacking = await _lacking(api, wanted, options.namespace)
     if options.leader_elect:
         lacking += await _lacking(api, [LEASE_RIGHT], lease_namespace(api, options))

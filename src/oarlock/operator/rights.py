@@ -1,9 +1,10 @@
 """The least that the operator must be allowed: installed as RBAC, and checked at start."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from oarlock.kinds.cluster.gang import PLUGINS_API, VOLCANO_API
+from oarlock.kinds.cluster.site import Site
 from oarlock.kinds.kind import Kind
 from oarlock.kube import resources
 from oarlock.kube.resources import Resource
@@ -32,10 +33,10 @@ def job_resource(kind: Kind) -> Resource:
     return Resource(kind.group, kind.version, kind.plural, kind.name)
 
 
-def owned_resources(kind: Kind, gang_scheduler: str, has_volcano: bool) -> list[Resource]:
+def owned_resources(kind: Kind, site: Site) -> list[Resource]:
     """What a kind's jobs may own, besides pods."""
     owned = [each for each in resources.BUILT_IN.values() if each.kind in kind.owns]
-    scheduler = ("volcano" if has_volcano else "") if kind.opt_in else gang_scheduler
+    scheduler = kind.gang_scheduler(site)
     return [*owned, pod_groups(scheduler)] if scheduler else owned
 
 
@@ -46,7 +47,7 @@ def pod_groups(scheduler: str) -> Resource:
     return Resource(group, version, "podgroups", "PodGroup")
 
 
-def rights(kinds: Sequence[Kind], gang_scheduler: str, has_volcano: bool = True) -> Iterator[Right]:
+def rights(kinds: Sequence[Kind], site: Site) -> Iterator[Right]:
     for resource in map(job_resource, kinds):
         yield Right(resource, (*READ, "delete"))
         yield Right(resource, ("update",), "status")
@@ -54,9 +55,7 @@ def rights(kinds: Sequence[Kind], gang_scheduler: str, has_volcano: bool = True)
         yield Right(resource, ("update",), "finalizers", optional=True)
     yield Right(resources.PODS, (*READ, "create", "patch", "delete"))
     yield Right(resources.EVENTS, ("list", "watch", "create"))
-    owned = _distinct(
-        each for kind in kinds for each in owned_resources(kind, gang_scheduler, has_volcano)
-    )
+    owned = dict.fromkeys(each for kind in kinds for each in owned_resources(kind, site))
     yield from (Right(resource, MANAGE) for resource in owned)
     if resources.ROLES in owned:
         # Kubernetes lets nobody grant a right that they lack.
@@ -65,7 +64,3 @@ def rights(kinds: Sequence[Kind], gang_scheduler: str, has_volcano: bool = True)
         yield Right(resources.NODES, ("list",), optional=True)
         yield Right(resources.PRIORITY_CLASSES, ("list", "watch"), optional=True)
     yield Right(resources.CRDS, ("get",), optional=True)
-
-
-def _distinct(items: Iterable[Resource]) -> list[Resource]:
-    return list(dict.fromkeys(items))

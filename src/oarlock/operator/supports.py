@@ -3,22 +3,23 @@
 import asyncio
 import hashlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import groupby
 from typing import NamedTuple
 
 import orjson
 
 from oarlock.kinds.cluster.blueprint import Blueprint
-from oarlock.kinds.volcano.plugins import SSH_KEYS
 from oarlock.kube.api import Api
 from oarlock.kube.cache import Cache
-from oarlock.kube.errors import AlreadyExists, Forbidden, Invalid, NotFound
+from oarlock.kube.errors import AlreadyExists, ApiError, Conflict, NotFound
 from oarlock.kube.resources import Resource
 from oarlock.model.cause import Cause
 from oarlock.model.job import Cleanup, Job, Json
-from oarlock.model.observation import Pod, Stage
+from oarlock.model.observation import Pod
 from oarlock.model.state import State
 from oarlock.operator.batches import Refused, cautiously, for_each
-from oarlock.operator.watches import DIGEST_ANNOTATION, JobKey, Support, controller_of
+from oarlock.operator.ssh_keys import with_ssh_keys
+from oarlock.operator.watches import DIGEST_ANNOTATION, JobKey, Support, controller_of, family
 
 # The user may have made these already, and then they are used as they are.
 _BORROWABLE = ("ServiceAccount", "PersistentVolumeClaim")
@@ -38,35 +39,41 @@ class Supports:
         self, api: Api, caches: Mapping[Resource, Cache[Support | None]], key: JobKey, job: Job
     ) -> None:
         self._api, self._caches, self._key, self._job = api, caches, key, job
+        self._family = family(job.namespace, job.uid)
         self._fixed: list[Wanted] | None = None
         self._borrowed: set[tuple[Resource, str]] = set()
 
     def owned(self) -> Iterator[Support]:
         for cache in self._caches.values():
-            yield from filter(None, cache.members(self._job.uid))
+            yield from filter(None, cache.members(self._family))
 
     def pod_group(self) -> Support | None:
         groups = (cache for resource, cache in self._caches.items() if resource.kind == "PodGroup")
-        return next((each for cache in groups for each in cache.members(self._job.uid)), None)
+        return next((each for cache in groups for each in cache.members(self._family)), None)
 
     async def provide(self, blueprint: Blueprint, pods: Collection[Pod]) -> None:
         """Raises Refused."""
         if self._fixed is None:
             self._fixed = self._describe(blueprint.fixed_objects())
-        running = {pod.replica for pod in pods if pod.stage is Stage.RUNNING and not pod.gone_by}
-        wanted = [*self._fixed, *self._describe(blueprint.config_maps(running))]
+        wanted = [*self._fixed, *self._describe(blueprint.changing_objects(pods))]
         owned = {(each.resource, each.name): each for each in self.owned()}
         outdated = []
         for each in wanted:
             found = owned.pop(each[:2], None)
             if (found is None or found.digest != each.digest) and each[:2] not in self._borrowed:
                 outdated.append((each, found is not None))
-        await cautiously(outdated, lambda each: self._put(*each))
+        # The server refuses a binding to a Role that it does not have yet.
+        for _, alike in groupby(outdated, lambda each: each[0].resource):
+            await cautiously(list(alike), lambda each: self._put(*each))
         # One without a digest is upstream's, and its pods may still use it.
         surplus = [
             each for each in owned.values() if each.digest and each.resource.kind not in _FIXED
         ]
         await for_each(surplus, self._delete)
+
+    def look_for_borrowed_again(self) -> None:
+        """What was borrowed can go with the job that made it."""
+        self._borrowed.clear()
 
     async def withdraw(self, state: State, pods: Collection[Pod]) -> None:
         """Delete what a suspended or ended job has no use for."""
@@ -94,18 +101,16 @@ class Supports:
         resource, name = wanted[:2]
         try:
             stored = await (self._update(wanted) if exists else self._create(wanted))
-        except (Forbidden, Invalid) as error:
+        except (Conflict, NotFound):
+            raise Refused(Cause.STARTING, f"its {resource.kind} {name} is being changed") from None
+        except ApiError as error:
             raise Refused.by_server(error, resource.kind, name) from None
-        except NotFound:
-            raise Refused(Cause.STARTING, f"its {resource.kind} {name} is being replaced") from None
         self._caches[resource].remember(stored)
 
     async def _create(self, wanted: Wanted) -> Json:
         body = wanted.body
-        if body.get("stringData", {}).get(SSH_KEYS[0]) == "":
-            private, public = await asyncio.to_thread(_new_ssh_keys)
-            keys = dict(zip(SSH_KEYS, (private, public, public), strict=True))
-            body = body | {"stringData": body["stringData"] | keys}
+        if wanted.resource.kind == "Secret":
+            body = await asyncio.to_thread(with_ssh_keys, body)
         try:
             return await self._api.create(wanted.resource, self._job.namespace, body)
         except AlreadyExists:
@@ -126,7 +131,8 @@ class Supports:
             if "spec" in body:
                 # A PodGroup stays in the queue that admitted it.
                 kept = {key: each for key, each in live["spec"].items() if key == "queue" and each}
-                live["spec"] |= body["spec"] | kept
+                base = {} if resource.kind == "PodGroup" else live["spec"]
+                live["spec"] = base | body["spec"] | kept
         return await self._api.replace(resource, self._job.namespace, name, live)
 
     async def _delete(self, each: Support) -> None:
@@ -144,16 +150,3 @@ def name_taken(what: str, other: Json, key: JobKey) -> Refused:
     return Refused(
         Cause.REFUSED, f"the name of its {what} {name} is taken by one that belongs to {whose}"
     )
-
-
-def _new_ssh_keys() -> tuple[str, str]:
-    # Imported late: few jobs need it, and it is several MiB.
-    from cryptography.hazmat.primitives import serialization as formats
-    from cryptography.hazmat.primitives.asymmetric import rsa
-
-    key = rsa.generate_private_key(public_exponent=65537, key_size=2048)
-    private = key.private_bytes(
-        formats.Encoding.PEM, formats.PrivateFormat.TraditionalOpenSSL, formats.NoEncryption()
-    )
-    public = key.public_key().public_bytes(formats.Encoding.OpenSSH, formats.PublicFormat.OpenSSH)
-    return private.decode(), public.decode() + "\n"

@@ -72,6 +72,11 @@ def controller_of(obj: Json) -> Json:
     return next((owner for owner in owners if owner.get("controller")), {})
 
 
+def family(namespace: str, owner_uid: str | None) -> str:
+    """What a job's children are indexed by. An owner in another namespace is no owner."""
+    return intern(f"{namespace}/{owner_uid}")
+
+
 class Watches:
     def __init__(self, api: Api, scope: Scope, wake: Callable[[JobKey], None]) -> None:
         self._api, self._scope, self._wake = api, scope, wake
@@ -81,10 +86,7 @@ class Watches:
         labels = {kind.job_label for kind in scope.kinds}
         self._pods = {label: self._watch_owned(PODS, label, _pod) for label in labels}
         self._supports: dict[tuple[str, Resource], Cache[Support | None]] = {}
-        self._owned = {
-            kind: owned_resources(kind, scope.site.gang_scheduler, scope.site.has_volcano)
-            for kind in scope.kinds
-        }
+        self._owned = {kind: owned_resources(kind, scope.site) for kind in scope.kinds}
         for kind, resources in self._owned.items():
             for resource in resources:
                 if (kind.job_label, resource) not in self._supports:
@@ -171,7 +173,7 @@ class Watches:
             resource,
             project_ours,
             lambda owned: self._wake(owned.key),
-            group=lambda obj: controller_of(obj).get("uid"),
+            group=lambda obj: family(obj["metadata"]["namespace"], controller_of(obj).get("uid")),
             labels=label,
         )
 

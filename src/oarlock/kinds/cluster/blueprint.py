@@ -8,7 +8,7 @@ from oarlock.kinds.cluster.site import Site
 from oarlock.kinds.kind import Workload
 from oarlock.kinds.pods import new_object
 from oarlock.model.job import Json
-from oarlock.model.observation import Pod
+from oarlock.model.observation import Pod, Stage
 from oarlock.model.replica import Replica
 
 
@@ -40,14 +40,20 @@ class Blueprint:
                 yield self._owned(new_object("v1", "PersistentVolumeClaim", name, spec=spec))
         yield from map(self._owned, self.workload.cluster_objects(self.site))
 
-    def config_maps(self, running: Collection[Replica]) -> Iterator[Json]:
-        return map(self._owned, self.workload.config_maps(self.addresses, running))
+    def changing_objects(self, pods: Collection[Pod]) -> Iterator[Json]:
+        """What follows from the job's pods as well."""
+        running = {pod.replica for pod in pods if pod.stage is Stage.RUNNING and not pod.gone_by}
+        return self._following({pod.replica for pod in pods}, running)
 
     def everything(self) -> Iterator[Json]:
         """A first attempt, in the order of its creation."""
         yield from self.fixed_objects()
-        yield from self.config_maps(running=())
+        yield from self._following(present=set(self.job.replicas), running=set())
         yield from (self.pod(replica, attempt=0) for replica in self.job.replicas)
+
+    def _following(self, present: set[Replica], running: set[Replica]) -> Iterator[Json]:
+        yield from map(self._owned, self.workload.config_maps(self.addresses, running))
+        yield from map(self._owned, self.workload.rights(present))
 
     def _owned(self, obj: Json) -> Json:
         kind, job, metadata = self.workload.kind, self.job, obj["metadata"]

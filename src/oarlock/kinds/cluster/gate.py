@@ -9,6 +9,7 @@ the first lookup.
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 import yaml
 
@@ -100,6 +101,7 @@ def peer_list(job: Job, role: str, pods: Mapping[Replica, Pod], addresses: Addre
     return "\n".join(lines) + "\n"
 
 
+@lru_cache(maxsize=64)
 def render_init_template(template: str, master: str, image: str, max_tries: int) -> list[Json]:
     """Upstream's file is a Go template over three values. Raises InvalidJob."""
     values = {"MasterAddr": master, "InitContainerImage": image, "MaxTries": str(max_tries)}

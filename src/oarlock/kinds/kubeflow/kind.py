@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+from oarlock.kinds.cluster.site import Site
 from oarlock.kinds.kind import Kind, Workload
 from oarlock.kinds.kubeflow import status
 from oarlock.kinds.kubeflow.labels import JOB_NAME, REPLICA_INDEX, REPLICA_TYPE
@@ -31,6 +32,8 @@ class KubeflowKind(Kind):
     any_case: bool = False
     env_in_sidecars: bool = True
     takes_init_template: bool = False
+    # The volumes that its pods get, which a template may mount without declaring them.
+    volumes: tuple[str, ...] = ()
     # The role whose one pod has no index in its name or labels.
     unindexed: str | None = None
 
@@ -72,6 +75,9 @@ class KubeflowKind(Kind):
 
     def event_reason(self, word: str) -> str:
         return f"{self.name}{word}"
+
+    def gang_scheduler(self, site: Site) -> str:
+        return site.gang_scheduler
 
     def outlives(self, object_kind: str, state: State) -> bool:
         with_pods = object_kind in ("Service", "HorizontalPodAutoscaler")

@@ -171,8 +171,7 @@ def _read_roles(
 
 def _check_template(kind: "KubeflowKind", role: _Written) -> Iterator[Problem]:
     path = (*role.path, "template")
-    provided = ("mpi-job-config", "mpi-job-kubectl") if "ConfigMap" in kind.owns else ()
-    yield from check_template(role.template, path, provided)
+    yield from check_template(role.template, path, kind.volumes)
     spec = role.template.get("spec")
     if not isinstance(spec, dict) or not isinstance(spec.get("containers"), list):
         return

@@ -1,6 +1,6 @@
 """How a launcher reaches its workers: `kubectl exec`, with the right to exec in those alone."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import PurePosixPath
 
 from oarlock.frameworks.framework import RemoteShell
@@ -10,33 +10,39 @@ from oarlock.kinds.cluster.site import Site
 from oarlock.kinds.kind import Workload
 from oarlock.kinds.pods import mount, new_object
 from oarlock.model.job import Job, Json
+from oarlock.model.replica import Replica
 
 _RBAC = "rbac.authorization.k8s.io"
 
 
-def rights(workload: Workload, shell: RemoteShell) -> Iterator[Json]:
+def service_account(job: Job, shell: RemoteShell) -> Json:
+    return _labelled(job, new_object("v1", "ServiceAccount", _account(job, shell)))
+
+
+def rights(workload: Workload, shell: RemoteShell, present: Collection[Replica]) -> Iterator[Json]:
+    """Only pods that are the job's own are named: a name that is free can go to anybody's."""
     job = workload.job
-    name, account = f"{job.name}-{shell.caller}", _account(job, shell)
+    names = [workload.pod_name(each) for each in sorted(present) if each.role == shell.target]
     rules = [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get", "list", "watch"]}]
     # With no names, the rule would allow exec into every pod of the namespace.
-    if shell.target in job.roles:
-        names = [workload.pod_name(each) for each in job.roles[shell.target].members]
+    if names:
         # kubectl asks for `get` when it upgrades to a WebSocket, and `create` otherwise.
         verbs = ["create", "get"]
         rules.append(
             {"apiGroups": [""], "resources": ["pods/exec"], "verbs": verbs, "resourceNames": names}
         )
-    binding = {
-        "roleRef": {"apiGroup": _RBAC, "kind": "Role", "name": name},
-        "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": job.namespace}],
-    }
-    for each in (
-        new_object("v1", "ServiceAccount", account),
-        new_object(f"{_RBAC}/v1", "Role", name, rules=rules),
-        new_object(f"{_RBAC}/v1", "RoleBinding", name, **binding),
-    ):
-        each["metadata"]["labels"] = {"app": job.name}
-        yield each
+    if names or shell.target not in job.roles:
+        name = f"{job.name}-{shell.caller}"
+        role = {"apiGroup": _RBAC, "kind": "Role", "name": name}
+        account = {
+            "kind": "ServiceAccount",
+            "name": _account(job, shell),
+            "namespace": job.namespace,
+        }
+        yield _labelled(job, new_object(f"{_RBAC}/v1", "Role", name, rules=rules))
+        yield _labelled(
+            job, new_object(f"{_RBAC}/v1", "RoleBinding", name, roleRef=role, subjects=[account])
+        )
 
 
 def equip(spec: Json, caller: Json, job: Job, shell: RemoteShell, site: Site) -> None:
@@ -70,3 +76,8 @@ def _account(job: Job, shell: RemoteShell) -> str:
     spec = job.roles[shell.caller].template["spec"]
     written = spec.get("serviceAccountName") or spec.get("serviceAccount")
     return str(written or f"{job.name}-{shell.caller}")
+
+
+def _labelled(job: Job, obj: Json) -> Json:
+    obj["metadata"]["labels"] = {"app": job.name}
+    return obj

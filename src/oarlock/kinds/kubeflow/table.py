@@ -122,7 +122,7 @@ KUBEFLOW_KINDS = (
                      restart="OnFailure", scales=True),
     KubeflowKind.row("JAXJob", "jax", JaxSpec, port=("jaxjob-port", 6666), scales=True),
     KubeflowKind.row("MPIJob", "mpi", MpiSpec, port=None, container=None, env_in_sidecars=False,
-                     unindexed="launcher",
+                     unindexed="launcher", volumes=("mpi-job-config", "mpi-job-kubectl"),
                      owns=("ConfigMap", "ServiceAccount", "Role", "RoleBinding")),
 )
 # fmt: on

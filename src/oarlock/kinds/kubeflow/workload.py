@@ -82,7 +82,11 @@ class KubeflowWorkload(Workload):
             spec = {"scaleTargetRef": target, **scaling}
             yield new_object("autoscaling/v2", "HorizontalPodAutoscaler", name, spec=spec)
         if self.team.remote_shell:
-            yield from remote_shell.rights(self, self.team.remote_shell)
+            yield remote_shell.service_account(self.job, self.team.remote_shell)
+
+    def rights(self, present: Collection[Replica]) -> Iterator[Json]:
+        if self.team.remote_shell:
+            yield from remote_shell.rights(self, self.team.remote_shell, present)
 
     def fit_to_cluster(self, pod: Json, replica: Replica, site: Site) -> None:
         spec, shell = pod["spec"], self.team.remote_shell

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from oarlock.kinds.cluster.site import Site
 from oarlock.kinds.kind import Kind, Workload
 from oarlock.kinds.settings import PREFIX, Settings
 from oarlock.kinds.volcano import status
@@ -49,6 +50,9 @@ class VolcanoKind(Kind):
 
     def event_reason(self, word: str) -> str:
         return f"Job{word}"
+
+    def gang_scheduler(self, site: Site) -> str:
+        return "volcano" if site.has_volcano else ""
 
     def outlives(self, object_kind: str, state: State) -> bool:
         return object_kind == "PersistentVolumeClaim"

@@ -1,0 +1,94 @@
+"""Reads and writes one job's status, with as few writes as keep it true."""
+
+import time
+from dataclasses import replace
+
+from oarlock.kinds import record
+from oarlock.kinds.registry import state_of
+from oarlock.kube.api import Api
+from oarlock.kube.cache import Cache
+from oarlock.model.job import Job, Json
+from oarlock.model.plan import Plan
+from oarlock.model.state import State
+from oarlock.operator.preflight import pruning_error
+from oarlock.operator.reports import TROUBLE, report
+from oarlock.operator.rights import job_resource
+from oarlock.operator.watches import JobKey, StoredJob
+
+# A change of counts or words waits this long for a transition to carry it.
+PROGRESS_DELAY = 3.0
+
+
+class Status:
+    def __init__(
+        self, api: Api, jobs: Cache[StoredJob], key: JobKey, job: Job, remark: str | None
+    ) -> None:
+        self._api, self._jobs, self._key, self._job, self._remark = api, jobs, key, job, remark
+        self._manifest: Json = {}
+        self._stored: State | None = None
+        # The last plan that the status was found to match.
+        self._matched: Plan | None = None
+        # Progress that waits to be written, and until when.
+        self._unstored: State | None = None
+        self._due: float | None = None
+
+    def read(self, manifest: Json) -> State:
+        """The stored state, with the successes that were seen since: their pods may be gone."""
+        if manifest is not self._manifest:
+            self._manifest, self._matched = manifest, None
+            self._stored = state_of(self._key.kind, manifest)
+        if self._stored and self._unstored and self._unstored.only_progress_since(self._stored):
+            return self._unstored
+        return self._stored or State()
+
+    async def store(self, plan: Plan) -> float | None:
+        """Write the status if it is due. Returns when it will be, if it is put off."""
+        now, plan = time.time(), self._remarked(plan)
+        if self._due and now < self._due and self._is_routine(plan.state):
+            self._unstored = plan.state
+            return self._due
+        matched = self._matched
+        if not matched or (matched.state, matched.tally) != (plan.state, plan.tally):
+            status = self._key.kind.status(self._manifest, self._job, plan, now)
+            if status == self._manifest.get("status"):
+                self._matched = plan
+            elif not self._due and self._is_routine(plan.state):
+                self._unstored, self._due = plan.state, now + PROGRESS_DELAY
+                return self._due
+            else:
+                await self._write(status, plan.state)
+        self._unstored = self._due = None
+        return None
+
+    def _remarked(self, plan: Plan) -> Plan:
+        state = plan.state
+        if not self._remark or not state.phase.live or self._remark in state.message:
+            return plan
+        return replace(plan, state=replace(state, message=f"{state.message} {self._remark}"))
+
+    def _is_routine(self, state: State) -> bool:
+        stored = self._stored
+        if not (stored and stored.phase.live and record.KEY in self._manifest["status"]):
+            return False
+        new_trouble = state.cause is not stored.cause and state.cause in TROUBLE
+        return state.only_progress_since(stored) and not new_trouble
+
+    async def _write(self, status: Json, state: State) -> None:
+        kind, namespace, name = self._key
+        # The version makes the write fail if the job has changed since it was read.
+        identity = {
+            key: self._manifest["metadata"][key] for key in ("name", "uid", "resourceVersion")
+        }
+        body = {
+            "apiVersion": kind.api_version,
+            "kind": kind.name,
+            "metadata": identity,
+            "status": status,
+        }
+        written = await self._api.replace(
+            job_resource(kind), namespace, name, body, subresource="status"
+        )
+        if record.KEY not in written["status"]:
+            raise pruning_error(kind)
+        self._jobs.remember(written)
+        await report(self._api, self._key, self._job.uid, self._stored, state, self._remark)
