@@ -140,3 +140,5 @@ data:
         print(f"RESULT world={world} steps={STEPS}")
         print(f"weights {digests[0]}")
     dist.destroy_process_group()
+    # Under DDP, Gloo's threads outlive the group, and now and then abort an exiting interpreter.
+    os._exit(0)

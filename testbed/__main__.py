@@ -8,6 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from testbed.cluster import control_plane_programs
 from testbed.environments import ENVIRONMENTS, environment
 from testbed.node import Node
 
@@ -31,6 +32,7 @@ def up(dns_cache: bool = True) -> None:
     except PermissionError as error:
         _refuse(str(error))
     print(f"export OARLOCK_TESTBED={node.folder} KUBECONFIG={node.kubeconfig}")
+    print(f'export PATH="$PATH:{control_plane_programs()}"')
 
 
 @app.command()

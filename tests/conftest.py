@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -6,6 +7,13 @@ from testbed.apiserver import ApiServer
 from testbed.node import Node
 from tests.support.cluster import Tenant
 from tests.support.operator import Operator, install_crds
+
+
+def pytest_configure():
+    """A background shell or nohup ignores these, and every process that tests start would too."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 @pytest.fixture(scope="session")

@@ -1,14 +1,13 @@
 """The operator as it is shipped: built into a wheel, run by its Deployment, with its own RBAC."""
 
 import subprocess
-import sys
 
 import pytest
 
 from testbed.environments import environment
 from testbed.node import Node
 from tests.support.cluster import Tenant
-from tests.support.installing import ROOT, build_wheel
+from tests.support.installing import build_wheel, install
 from tests.support.manifests import kubeflow_job, role, volcano_job
 
 pytestmark = pytest.mark.kubelet
@@ -33,11 +32,8 @@ JOBS = [
 @pytest.fixture
 def installed(tmp_path):
     """A node of its own, since the shared one has an operator already."""
-    python, venv = environment("python"), tmp_path / "oarlock"
-    subprocess.run([python / "bin/python", "-m", "venv", "--without-pip", venv], check=True)
-    install = [sys.executable, "-m", "uv", "--quiet", "--system-certs", "pip", "install"]
-    options = ["--python", venv / "bin/python", "--constraint", ROOT / "constraints.txt"]
-    subprocess.run([*install, *options, "--link-mode=copy", build_wheel(tmp_path)], check=True)
+    python = environment("python")
+    venv = install(build_wheel(tmp_path), tmp_path / "oarlock", python / "bin/python")
     command = [venv / "bin/oarlock", "manifests", "--image", IMAGE, "--volcano-jobs"]
     with Node(tmp_path / "node") as node:
         node.load_self_contained_image(IMAGE, venv, python)

@@ -5,7 +5,18 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 
 
+def uv(*args):
+    subprocess.run([sys.executable, "-m", "uv", "--quiet", "--system-certs", *args], check=True)
+
+
 def build_wheel(folder):
-    build = [sys.executable, "-m", "uv", "--quiet", "--system-certs", "build", "--wheel"]
-    subprocess.run([*build, "--out-dir", folder / "dist", ROOT], check=True)
+    uv("build", "--wheel", "--out-dir", folder / "dist", ROOT)
     return next((folder / "dist").glob("*.whl"))
+
+
+def install(package, venv, python):
+    """Make `venv`, with nothing in it but `package` and its dependencies."""
+    subprocess.run([python, "-m", "venv", "--without-pip", venv], check=True)
+    options = ["--python", venv / "bin/python", "--constraint", ROOT / "constraints.txt"]
+    uv("pip", "install", *options, "--link-mode=copy", package)
+    return venv

@@ -10,6 +10,7 @@ from oarlock import reader
 from oarlock.client.errors import ManifestError
 from oarlock.client.misnamed import type_problems
 from oarlock.kinds.kind import Workload
+from oarlock.kinds.metadata import LAST_APPLIED
 from oarlock.kinds.registry import KINDS, kind_of
 from oarlock.model.job import Json
 from oarlock.model.problem import InvalidJob, Problem
@@ -29,7 +30,6 @@ _SERVER_WRITTEN = {
     "managedFields",
     "selfLink",
 }
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,7 +114,7 @@ def _as_written(manifest: Json) -> Json:
     if isinstance(metadata := body.get("metadata"), dict):
         body["metadata"] = {k: v for k, v in metadata.items() if k not in _SERVER_WRITTEN}
         if isinstance(annotations := metadata.get("annotations"), dict):
-            kept = {key: value for key, value in annotations.items() if key != _LAST_APPLIED}
+            kept = {key: value for key, value in annotations.items() if key != LAST_APPLIED}
             body["metadata"]["annotations"] = kept
     return body
 

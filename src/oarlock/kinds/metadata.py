@@ -11,6 +11,8 @@ from oarlock.model.problem import FieldPath, Problem
 
 MOST_REPLICAS = 50_000
 LONGEST_NAME = 63
+# kubectl's copy of the whole manifest.
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
 _SUBDOMAIN = re.compile(rf"{DNS_LABEL.pattern}(\.{DNS_LABEL.pattern})*")

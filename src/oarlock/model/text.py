@@ -8,6 +8,9 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 _DURATION_PART = r"([0-9]{1,9}(?:\.[0-9]+)?)(ms|s|m|h)"
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
+# How a flag of a Go program can be written, in lower case.
+GO_BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
+
 
 def printable(text: str) -> str:
     """Without anything that a terminal would obey. Tabs and newlines stay."""

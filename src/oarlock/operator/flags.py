@@ -14,6 +14,7 @@ from oarlock.kinds.kind import Kind
 from oarlock.kinds.registry import KINDS, kind_named
 from oarlock.kinds.settings import PARSERS, Settings
 from oarlock.model.problem import InvalidJob
+from oarlock.model.text import GO_BOOLEANS
 from oarlock.operator.install import INIT_TEMPLATE_FILE, LEASE_NAME
 
 Address = tuple[str | None, int]
@@ -201,9 +202,9 @@ def _explained(parse: Callable[[str], object]) -> Callable[[str], object]:
 
 
 def _boolean(text: str) -> bool:
-    if text.lower() not in ("true", "t", "1", "false", "f", "0"):
+    if text.lower() not in GO_BOOLEANS:
         raise argparse.ArgumentTypeError("must be true or false")
-    return text.lower() in ("true", "t", "1")
+    return GO_BOOLEANS[text.lower()]
 
 
 def _positive(text: str) -> int:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import orjson
 
 from oarlock.kinds.kind import Kind
+from oarlock.kinds.metadata import LAST_APPLIED
 from oarlock.kinds.observe import observe
 from oarlock.kinds.registry import kind_of
 from oarlock.kube.api import Api
@@ -147,9 +148,7 @@ class Watches:
         def project(job: Json) -> StoredJob:
             metadata = job["metadata"]
             metadata.pop("managedFields", None)
-            metadata.get("annotations", {}).pop(
-                "kubectl.kubernetes.io/last-applied-configuration", None
-            )
+            metadata.get("annotations", {}).pop(LAST_APPLIED, None)
             key = JobKey(kind, intern(metadata["namespace"]), metadata["name"])
             # orjson's buffer is larger than its text; a copy is not.
             return StoredJob(key, bytes(memoryview(orjson.dumps(job))))

@@ -5,14 +5,13 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal
 
 from oarlock.kinds.cluster.site import Gang
+from oarlock.kinds.metadata import LAST_APPLIED
 from oarlock.kinds.pods import new_object, pod_requests
 from oarlock.model.job import Job, Json
 from oarlock.model.quantity import format_quantity, parse_quantity
 
 VOLCANO_API = "scheduling.volcano.sh/v1beta1"
 PLUGINS_API = "scheduling.x-k8s.io/v1alpha1"
-
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 def pod_group(gang: Gang, job: Job, priorities: Mapping[str, int]) -> Json:
@@ -32,7 +31,7 @@ def pod_group(gang: Gang, job: Job, priorities: Mapping[str, int]) -> Json:
     )
     group["metadata"]["labels"] = dict(gang.labels)
     group["metadata"]["annotations"] = {
-        key: value for key, value in gang.annotations.items() if key != _LAST_APPLIED
+        key: value for key, value in gang.annotations.items() if key != LAST_APPLIED
     }
     return group
 

@@ -7,14 +7,13 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import ConfigDict, Field
 
 from oarlock.frameworks.framework import Framework
-from oarlock.kinds.schema.fields import Fields, Int32, Quantity
+from oarlock.kinds.schema.fields import Count, Fields, Int32, Quantity
 from oarlock.kinds.schema.openapi import CRD_DEFAULT
 from oarlock.model.job import Json
 from oarlock.model.problem import Problem
 
 OUR_MANAGER = "kubeflow.org/training-operator"
 
-Count = Annotated[Int32, Field(ge=0)]
 Positive = Annotated[Int32, Field(ge=1)]
 CleanPodPolicy = Literal["None", "Running", "All"]
 RestartPolicy = Literal["Always", "OnFailure", "Never", "ExitCode"]

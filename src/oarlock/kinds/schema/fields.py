@@ -23,7 +23,7 @@ from oarlock.kinds.schema.advice import suggest
 from oarlock.model.problem import FieldPath, Problem
 from oarlock.model.quantity import QUANTITY_PATTERN
 
-__all__ = ["Fields", "Int32", "Quantity", "load", "suggest"]
+__all__ = ["Count", "Fields", "Int32", "Quantity", "load", "suggest"]
 
 
 def _quantity(value: object) -> object:
@@ -33,6 +33,7 @@ def _quantity(value: object) -> object:
 
 
 Int32 = Annotated[int, Field(ge=-(2**31), le=2**31 - 1, json_schema_extra={"format": "int32"})]
+Count = Annotated[Int32, Field(ge=0)]
 
 # x-kubernetes-int-or-string would refuse `cpu: 0.5`, so the schema leaves the type open.
 Quantity = Annotated[

@@ -5,6 +5,7 @@ from typing import Any
 
 from oarlock.kinds.schema.fields import suggest
 from oarlock.model.problem import FieldPath, Problem
+from oarlock.model.text import GO_BOOLEANS
 
 Flags = dict[str, Any]
 
@@ -38,7 +39,6 @@ DEFAULTS: Mapping[str, Flags] = {
     "mpi": {"master": "master", "worker": "worker", "port": 22},
 }
 _IMPLIED = {"pytorch": ("svc",), "tensorflow": ("svc",), "mpi": ("svc", "ssh")}
-_BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 
 
 def read_plugins(
@@ -80,9 +80,9 @@ def _parse(
 
 def _value(name: str, text: str, default: object) -> object:
     if isinstance(default, bool):
-        if text.lower() not in _BOOLEANS:
+        if text.lower() not in GO_BOOLEANS:
             raise ValueError(f"--{name} must be true or false")
-        return _BOOLEANS[text.lower()]
+        return GO_BOOLEANS[text.lower()]
     if isinstance(default, int):
         most = 65535 if name.endswith("port") else 10**8
         if not (text.isdecimal() and len(text) < 10 and 1 <= int(text) <= most):

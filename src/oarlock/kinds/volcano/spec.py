@@ -4,9 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from oarlock.kinds.schema.fields import Fields, Int32
-
-Count = Annotated[Int32, Field(ge=0)]
+from oarlock.kinds.schema.fields import Count, Fields, Int32
 
 
 class Policy(Fields):
@@ -36,9 +34,7 @@ class Task(Fields):
 
     @property
     def minimum(self) -> int:
-        """Scaling a task down leaves a stored minAvailable behind."""
-        written = self.min_available
-        return self.replicas if written is None else min(written, self.replicas)
+        return self.replicas if self.min_available is None else self.min_available
 
 
 class Volume(Fields):

@@ -1,0 +1,40 @@
+"""The package as a user gets it: installed, with no checkout in sight."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.installing import ROOT, build_wheel, install
+
+
+def git_url(folder):
+    """A repository of the working tree as it is now, committed or not."""
+    git = ["git", f"--git-dir={folder / 'oarlock.git'}", f"--work-tree={ROOT}"]
+    author = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+    subprocess.run(["git", "init", "--quiet", "--bare", folder / "oarlock.git"], check=True)
+    subprocess.run([*git, "add", "--all"], check=True, cwd=ROOT)
+    subprocess.run([*git, *author, "commit", "--quiet", "--message=Snapshot"], check=True)
+    return f"git+{(folder / 'oarlock.git').as_uri()}"
+
+
+@pytest.mark.parametrize("source", [build_wheel, git_url])
+def test_the_installed_command_trains_the_example(source, tmp_path):
+    venv = install(source(tmp_path), tmp_path / "venv", sys.executable)
+    shutil.copy(ROOT / "examples/pytorch.yaml", tmp_path)
+    # The ranks find PyTorch through PATH. Oarlock has only the dependencies that it declares.
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.defpath])
+
+    done = subprocess.run(
+        [venv / "bin/oarlock", "run", "pytorch.yaml"],
+        cwd=tmp_path,
+        env=os.environ | {"PATH": path, "STEPS": "40"},
+        capture_output=True,
+        text=True,
+    )
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "RESULT world=3 steps=40" in done.stdout
