@@ -1,10 +1,9 @@
 """Each example, unchanged, with its real framework and the cluster's own names."""
 
-import re
-
 import pytest
 
 from testbed.environments import environment
+from tests.support.examples import assert_results
 from tests.support.node import EXAMPLES, apply, job_in, kill
 from tests.support.waiting import eventually
 
@@ -16,25 +15,25 @@ def optional(*values):
 
 
 @pytest.mark.parametrize(
-    ("example", "framework", "results"),
+    ("example", "framework"),
     [
-        ("volcano-pytorch", "pytorch", 3),
-        ("mpi", "openmpi4", 4),
-        optional("mpi", "openmpi5", 4),
-        optional("tensorflow", "tensorflow", 2),
-        optional("tensorflow-ps", "tensorflow", 1),
-        optional("jax", "jax", 2),
-        optional("xgboost", "xgboost", 3),
-        optional("paddle", "paddle", 2),
-        optional("mxnet", "mxnet", 2),
-        optional("byteps", "byteps", 2),
+        ("volcano-pytorch", "pytorch"),
+        ("mpi", "openmpi4"),
+        optional("pytorch-elastic", "pytorch"),
+        optional("mpi", "openmpi5"),
+        optional("tensorflow", "tensorflow"),
+        optional("tensorflow-ps", "tensorflow"),
+        optional("jax", "jax"),
+        optional("xgboost", "xgboost"),
+        optional("paddle", "paddle"),
+        optional("mxnet", "mxnet"),
+        optional("byteps", "byteps"),
     ],
 )
-def test_the_example_succeeds(live, example, framework, results):
+def test_the_example_succeeds(live, example, framework):
     job = apply(live, EXAMPLES / f"{example}.yaml", environment(framework))
     live.wait(job, 240, phase="Succeeded", restarts=0)
-    logs = "".join(map(live.log, live.pods(job)))
-    assert len(set(re.findall(r"RESULT .*", logs))) == results, logs
+    assert_results(example, "".join(map(live.log, live.pods(job))))
 
 
 def test_an_elastic_job_goes_on_without_a_worker_and_grows_when_scaled(live):
