@@ -4,11 +4,15 @@ Each command imports what it needs when it runs, so that `--help` and a local ru
 and the operator never loads a terminal library.
 """
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        _collect_rarely()
     words = list(sys.argv[1:] if argv is None else argv)
     if words[:1] == ["operator"]:
         # structlog imports Rich whenever it can, for tracebacks that the operator never draws.
@@ -20,3 +24,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     from oarlock.cli.app import invoke
 
     return invoke(words)
+
+
+def _collect_rarely() -> None:
+    """Searching modules for garbage, as they load and at exit, is a fifth of a short command."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
