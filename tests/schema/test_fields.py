@@ -11,7 +11,7 @@ RULES = [{"rule": "self == oldSelf"}]
 
 class RunPolicy(Fields):
     backoff_limit: Annotated[Int32, Field(ge=0)] | None = None
-    clean_pod_policy: Literal["All", "Running", "None"] | None = None
+    clean_pod_policy: Literal["None", "Running", "All"] | None = None
     min_resources: dict[str, Quantity] = Field(default_factory=dict)
     suspend: bool = False
 
@@ -59,7 +59,7 @@ def policy(**fields):
         ({"run_policy": {}}, "did you mean runPolicy?"),
         ({"zebra": 1}, "unknown field: remove it (known here: runPolicy, roles"),
         (policy(backoffLimit=-1), "must be at least 0, not -1"),
-        (policy(cleanPodPolicy="all"), 'must be All, Running or None, not "all": did you mean All'),
+        (policy(cleanPodPolicy="all"), 'must be None, Running or All, not "all": did you mean All'),
         (policy(suspend="true"), "write true without quotes"),
         (policy(minResources={"memory": "4GB"}), '.memory: "4GB" is not a quantity: did you mean'),
         ({"rules": [{"action": "Restart"}, {}]}, "spec.rules[1].action: is required"),
