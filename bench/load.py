@@ -163,10 +163,10 @@ async def wide(run: Run, _: None) -> None:
         with run.attempt(f"wide, {contender}"):
             async with _rig(run, contender) as rig:
                 await _measure(run, rig, WIDE, 1, run.scaled(WIDTH))
-    for contender in run.turns({"oarlock": 0, "peer": 0}):
-        with run.attempt("wide, the floor with Oarlock's pods"):
-            async with _rig(run, contender) as rig:
-                await _post_rendered(run, rig, run.scaled(WIDTH))
+        if contender == "floor":
+            with run.attempt("wide, the floor with Oarlock's pods"):
+                async with _rig(run, contender) as rig:
+                    await _post_rendered(run, rig, run.scaled(WIDTH))
 
 
 async def _post_rendered(run: Run, rig: _Rig, size: int) -> None:
