@@ -76,6 +76,15 @@ async def test_the_earliest_timer_wins(queue):
 
 
 @in_virtual_time
+async def test_a_forgotten_timer_makes_way_for_a_later_one(queue):
+    for key in "ab":
+        queue.add_after(key, 5)
+        queue.forget(key)
+    queue.add_after("a", 20)
+    assert await drain(queue) == [("a", 20)]
+
+
+@in_virtual_time
 async def test_retries_back_off_per_key_until_forgotten(queue):
     delays = []
     for _ in range(11):

@@ -1,7 +1,7 @@
 import asyncio
 import time
 
-from oarlock.kube.throttle import Throttle
+from oarlock.kube.throttle import RateLimit, Throttle
 
 
 async def crowd(throttle, count):
@@ -22,11 +22,11 @@ async def crowd(throttle, count):
 
 
 async def test_callers_enter_in_order_up_to_the_cap():
-    assert await crowd(Throttle(3, None, 1), 20) == (list(range(20)), 3)
+    assert await crowd(Throttle(3), 20) == (list(range(20)), 3)
 
 
 async def test_one_overload_halves_the_cap_once():
-    throttle = Throttle(8, None, 1)
+    throttle = Throttle(8)
     for _ in range(8):
         throttle.shrink(60)
         throttle.grow()
@@ -34,7 +34,7 @@ async def test_one_overload_halves_the_cap_once():
 
 
 async def test_the_cap_falls_to_one_and_recovers():
-    throttle = Throttle(8, None, 1)
+    throttle = Throttle(8)
     for _ in range(10):
         throttle.shrink(0)
     assert (await crowd(throttle, 20))[1] == 1
@@ -44,7 +44,7 @@ async def test_the_cap_falls_to_one_and_recovers():
 
 
 async def test_cancelled_callers_leak_no_slot():
-    throttle = Throttle(1, None, 1)
+    throttle = Throttle(1)
     async with throttle:
         early, late = (asyncio.create_task(throttle.__aenter__()) for _ in range(2))
         await asyncio.sleep(0)
@@ -55,9 +55,9 @@ async def test_cancelled_callers_leak_no_slot():
 
 
 async def test_the_rate_limit_spaces_requests_beyond_the_burst():
-    throttle = Throttle(64, qps=100, burst=5)
+    rate = RateLimit(qps=100, burst=5)
     started = time.monotonic()
-    starts = [asyncio.create_task(throttle.pace()) for _ in range(15)]
+    starts = [asyncio.create_task(rate.wait()) for _ in range(15)]
     await asyncio.sleep(0)
     assert all(start.done() for start in starts[:5])
     await asyncio.gather(*starts)

@@ -92,7 +92,7 @@ def test_a_new_attempt_waits_for_the_last_pod_of_the_old_one(cluster):
     assert list(cluster.pods(job, 1)) == ["train-master-0"]
     cluster.delete("pods", "train-master-0", grace=0)
     cluster.pods(job, 3, attempt=1)
-    assert cluster.events(job) == ["PyTorchJobRestarting"]
+    assert eventually(lambda: cluster.events(job)) == ["PyTorchJobRestarting"]
     restarts = {"job_namespace": cluster.namespace, "cause": "Crashed"}
     assert cluster.operator.metric("oarlock_restarts_total", **restarts) == 1
 
@@ -182,7 +182,7 @@ def test_a_refused_pod_shows_on_its_job_until_the_cause_is_gone(cluster):
     cluster.wait(job, phase="Created", cause="Refused", saying="violates PodSecurity")
     enforce("privileged")
     cluster.pods(job, 1)
-    assert cluster.events(job) == ["Refused"]
+    assert eventually(lambda: cluster.events(job)) == ["Refused"]
 
 
 def test_the_deadline_and_the_time_to_live_fire_on_a_quiet_job(cluster):
@@ -242,11 +242,8 @@ def test_kueue_can_hold_admit_and_evict_a_job(cluster):
     assert cluster.get("pods", "train-worker-0")["metadata"]["deletionGracePeriodSeconds"] == 30
     cluster.delete("pods", "train-worker-0", grace=0)
     eventually(lambda: "active" not in cluster.status(job)["replicaStatuses"]["Worker"])
-    assert cluster.events(job) == [
-        "PyTorchJobSuspended",
-        "PyTorchJobResumed",
-        "PyTorchJobSuspended",
-    ]
+    reasons = ["PyTorchJobSuspended", "PyTorchJobResumed", "PyTorchJobSuspended"]
+    eventually(lambda: cluster.events(job) == reasons)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from typing import Self
 from oarlock.kube.credentials import Credentials
 from oarlock.kube.errors import Conflict, Gone, NotFound, Unreachable, api_error
 from oarlock.kube.resources import ACCESS_REVIEWS, PODS, Json, Resource, discovery_path
-from oarlock.kube.throttle import Throttle
+from oarlock.kube.throttle import RateLimit, Throttle
 from oarlock.kube.transport import Query, Transport
 
 __all__ = ["Api", "Json"]
@@ -34,17 +34,17 @@ class Api:
         credentials: Credentials,
         *,
         max_in_flight: int = 64,
-        qps: float | None = None,
-        burst: int = 30,
+        rate: RateLimit | None = None,
         retries: int = 10,
     ) -> None:
         self.credentials = credentials
         self.before_write: Callable[[], None] | None = None
-        self._throttle = Throttle(max_in_flight, qps, burst)
+        self._throttle = Throttle(max_in_flight)
+        self._rate = rate
         self._retries = retries
 
     async def __aenter__(self) -> Self:
-        self._transport = Transport(self.credentials, self._throttle, self._retries)
+        self._transport = Transport(self.credentials, self._throttle, self._rate, self._retries)
         return self
 
     async def __aexit__(self, *_: object) -> None:

@@ -50,7 +50,10 @@ class WorkQueue(Generic[K]):
         self.add_after(key, delay)
 
     def forget(self, key: K) -> None:
+        """Drop the key's timer and its back-off."""
         self._retry_delays.pop(key, None)
+        if timer := self._timers.pop(key, None):
+            timer[1].cancel()
 
     def hold(self, key: K, seconds: float) -> None:
         """Do not hand `key` out for `seconds`. This does not add it, and the longest hold wins."""

@@ -10,15 +10,12 @@ _SUCCESSES_PER_SLOT = 4
 class Throttle:
     """A first-come, first-served cap that halves when the server pushes back, then regrows."""
 
-    def __init__(self, max_in_flight: int, qps: float | None, burst: int) -> None:
+    def __init__(self, max_in_flight: int) -> None:
         self._ceiling = max_in_flight
         self._cap = float(max_in_flight)
         self._in_flight = 0
         self._waiters: deque[asyncio.Future[None]] = deque()
         self._hold_cap_until = 0.0
-        self._interval = 1 / qps if qps else 0.0
-        self._burst = burst
-        self._next_start = -float("inf")
 
     async def __aenter__(self) -> None:
         if not self._waiters and self._in_flight + 1 <= self._cap:
@@ -35,16 +32,6 @@ class Throttle:
 
     async def __aexit__(self, *_: object) -> None:
         self._release()
-
-    async def pace(self) -> None:
-        """Wait until the rate limit, if there is one, lets another request start."""
-        if not self._interval:
-            return
-        now = time.monotonic()
-        start = max(self._next_start, now - (self._burst - 1) * self._interval)
-        self._next_start = start + self._interval
-        if start > now:
-            await asyncio.sleep(start - now)
 
     def shrink(self, seconds: float) -> None:
         """Note a 429. Others in the next `seconds` belong to the same overload."""
@@ -65,3 +52,19 @@ class Throttle:
             if not turn.cancelled():
                 self._in_flight += 1
                 turn.set_result(None)
+
+
+class RateLimit:
+    """At most `qps` starts a second, after a first `burst`. Several clients can share one."""
+
+    def __init__(self, qps: float, burst: int) -> None:
+        self._interval = 1 / qps
+        self._burst = burst
+        self._next_start = -float("inf")
+
+    async def wait(self) -> None:
+        now = time.monotonic()
+        start = max(self._next_start, now - (self._burst - 1) * self._interval)
+        self._next_start = start + self._interval
+        if start > now:
+            await asyncio.sleep(start - now)

@@ -13,7 +13,7 @@ from oarlock._version import __version__
 from oarlock.kube.credentials import Credentials
 from oarlock.kube.errors import ApiError, Invalid, Unauthorized, Unreachable, api_error
 from oarlock.kube.resources import Json
-from oarlock.kube.throttle import Throttle
+from oarlock.kube.throttle import RateLimit, Throttle
 
 Query = Mapping[str, str | int | bool | None]
 
@@ -25,9 +25,12 @@ _NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSErro
 
 
 class Transport:
-    def __init__(self, credentials: Credentials, throttle: Throttle, retries: int) -> None:
+    def __init__(
+        self, credentials: Credentials, throttle: Throttle, rate: RateLimit | None, retries: int
+    ) -> None:
         self._credentials = credentials
         self._throttle = throttle
+        self._rate = rate
         self._retries = retries
         self._server = str(URL(credentials.server)).rstrip("/")
         self._session = aiohttp.ClientSession(
@@ -111,7 +114,8 @@ class Transport:
         credentials = self._credentials
         retries, reloaded = self._retries, False
         while True:
-            await self._throttle.pace()
+            if self._rate:
+                await self._rate.wait()
             identity = await credentials.identity()
             if fence:
                 fence()

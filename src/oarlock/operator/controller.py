@@ -17,6 +17,7 @@ from oarlock.kube.lease import LeaseLost
 from oarlock.kube.queue import WorkQueue
 from oarlock.kube.resources import NODES
 from oarlock.operator import metrics
+from oarlock.operator.events import Events
 from oarlock.operator.gangs import Capacity
 from oarlock.operator.preflight import CannotOperate, Scope
 from oarlock.operator.reconciler import Cluster, Reconciler, edition
@@ -34,12 +35,12 @@ _parse = lru_cache(maxsize=128)(orjson.loads)
 
 
 class Controller:
-    def __init__(self, api: Api, scope: Scope, defaults: Settings) -> None:
+    def __init__(self, api: Api, events: Events, scope: Scope, defaults: Settings) -> None:
         self._queue: WorkQueue[JobKey] = WorkQueue()
         self.watches = Watches(api, scope, self._queue.add)
         self._capacity, self._surveys = Capacity(api), NODES not in scope.denied
         site = replace(scope.site, priorities=self.watches.priorities)
-        self._cluster = Cluster(api, self.watches, self._capacity, site, defaults)
+        self._cluster = Cluster(api, events, self.watches, self._capacity, site, defaults)
         self._reconcilers: dict[JobKey, Reconciler] = {}
         metrics.QUEUE_DEPTH.set_function(lambda: len(self._queue))
 
@@ -63,7 +64,7 @@ class Controller:
     async def _try(self, key: JobKey) -> None:
         began = time.perf_counter()
         try:
-            await self._reconcile(key)
+            wake_at = await self._reconcile(key)
         except (LeaseLost, CannotOperate):
             raise
         except (Conflict, NotFound) as error:
@@ -78,9 +79,12 @@ class Controller:
             self._queue.retry(key)
         else:
             self._queue.forget(key)
+            if wake_at is not None:
+                self._queue.add_after(key, max(wake_at - time.time(), 0))
         metrics.RECONCILE_TIME.observe(time.perf_counter() - began)
 
-    async def _reconcile(self, key: JobKey) -> None:
+    async def _reconcile(self, key: JobKey) -> float | None:
+        """Returns when the job next needs a pass, if nothing changes before."""
         stored = self.watches.jobs[key.kind].get(key.namespace, key.name)
         manifest = _parse(stored.text) if stored else None
         if (
@@ -89,14 +93,14 @@ class Controller:
             or key.kind.manager(manifest)
         ):
             self._reconcilers.pop(key, None)
-            return
+            return None
         reconciler = self._reconcilers.get(key)
         if reconciler is None or reconciler.edition != edition(manifest):
             reconciler = self._reconcilers[key] = Reconciler(self._cluster, key, manifest)
         wake_at = await reconciler.run(manifest)
-        if wake_at is not None:
-            self._queue.add_after(key, max(wake_at - time.time(), 0))
         if reconciler.finished:
             del self._reconcilers[key]
-        rest = min(max(reconciler.effort * REST_PER_EFFORT, SHORTEST_REST), LONGEST_REST)
-        self._queue.hold(key, rest)
+        if not reconciler.behind:
+            rest = min(max(reconciler.effort * REST_PER_EFFORT, SHORTEST_REST), LONGEST_REST)
+            self._queue.hold(key, rest)
+        return wake_at

@@ -16,9 +16,11 @@ from oarlock.kube.api import Api
 from oarlock.kube.credentials import load_credentials
 from oarlock.kube.errors import KubeError
 from oarlock.kube.lease import Lease
+from oarlock.kube.throttle import RateLimit
 from oarlock.operator import metrics
 from oarlock.operator.controller import Controller
 from oarlock.operator.endpoints import serve_endpoints
+from oarlock.operator.events import Events
 from oarlock.operator.flags import Options, parse_flags
 from oarlock.operator.logs import configure_logs
 from oarlock.operator.preflight import CannotOperate, lease_namespace, survey
@@ -62,7 +64,9 @@ async def _operate(options: Options) -> None:
             serve_endpoints(options, lambda: bool(controller and controller.watches.synced))
         )
         credentials = await load_credentials(options.kubeconfig, options.context)
-        api = await enter(Api(credentials, qps=options.qps, burst=options.burst))
+        rate = RateLimit(options.qps, options.burst) if options.qps else None
+        api = await enter(Api(credentials, rate=rate))
+        events_api = await enter(Api(credentials, rate=rate))
         # The checks and the lease are exempt from --kube-api-qps, and never queue behind pods.
         side_api = await enter(Api(credentials))
         scope = await survey(side_api, options)
@@ -70,9 +74,9 @@ async def _operate(options: Options) -> None:
         log.info("starting", version=__version__, kinds=kinds, namespace=scope.namespace or "all")
         lease = _lease(side_api, options) if options.leader_elect else None
         if lease:
-            api.before_write = lease.check
+            api.before_write = events_api.before_write = lease.check
             stack.push_async_callback(lease.release)
-        controller = Controller(api, scope, options.defaults)
+        controller = Controller(api, await enter(Events(events_api)), scope, options.defaults)
         await _lead(controller, lease, options.workers)
 
 

@@ -18,6 +18,7 @@ from oarlock.model.state import State
 from oarlock.model.text import one_line
 from oarlock.operator import metrics
 from oarlock.operator.batches import Refused, for_each
+from oarlock.operator.events import Events
 from oarlock.operator.gangs import Admission, Capacity
 from oarlock.operator.pods import Pods
 from oarlock.operator.rights import job_resource
@@ -35,6 +36,7 @@ class Cluster:
     """What all jobs share."""
 
     api: Api
+    events: Events
     watches: Watches
     capacity: Capacity
     site: Site
@@ -53,6 +55,8 @@ class Reconciler:
         self.edition = edition(manifest)
         # The seconds spent deciding in the last pass, which grow with the size of the job.
         self.effort = 0.0
+        # The last pass left pods to create, and nothing stands in their way.
+        self.behind = False
         self.finished = False
         self._cluster, self._key = cluster, key
         self._blueprint: Blueprint | None = None
@@ -64,7 +68,7 @@ class Reconciler:
         except InvalidJob as error:
             self._job = key.kind.salvage(manifest, one_line(f"The job is invalid. {error}", 2000))
         api, watches = cluster.api, cluster.watches
-        self._status = Status(api, watches.jobs[key.kind], key, self._job, remark)
+        self._status = Status(api, cluster.events, watches.jobs[key.kind], key, self._job, remark)
         self._pods = Pods(api, watches.pods(key.kind), key, self._job.uid)
         self._supports = Supports(api, watches.supports(key.kind), key, self._job)
         self._admission = Admission()
@@ -75,7 +79,7 @@ class Reconciler:
 
     async def run(self, manifest: Json) -> float | None:
         """Returns when the job next needs a pass, if nothing changes before."""
-        self.effort = 0.0
+        self.effort, self.behind = 0.0, False
         state = self._status.read(manifest)
         self.finished = state.phase.final
         await self._tend_supports(state)
@@ -157,7 +161,7 @@ class Reconciler:
         creates = [each for each in plan.actions if isinstance(each, Create)][:CREATES_PER_PASS]
         if not creates:
             self._refusals = {}
-        elif time.time() < self._paused_until:
+        elif self._refusals and time.time() < self._paused_until:
             creates = []
         await for_each(ends, self._pods.end)
         if self._blueprint and releases:
@@ -168,7 +172,7 @@ class Reconciler:
                 self._supports.look_for_borrowed_again()
                 self._back_off()
             else:
-                self._pause = 0.0
+                self._pause, self.behind = 0.0, len(creates) == CREATES_PER_PASS
         return bool(ends or creates)
 
     def _back_off(self) -> None:

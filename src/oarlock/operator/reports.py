@@ -5,13 +5,10 @@ from collections.abc import Iterator
 
 import structlog
 
-from oarlock.kube.api import Api
-from oarlock.kube.errors import ApiError, Unreachable
-from oarlock.kube.resources import EVENTS
 from oarlock.model.cause import Cause
 from oarlock.model.state import Phase, State
-from oarlock.model.text import format_time
 from oarlock.operator import metrics
+from oarlock.operator.events import Events
 from oarlock.operator.watches import JobKey
 
 # What a job can wait on that somebody has to mend.
@@ -30,16 +27,16 @@ TROUBLE = (
 log = structlog.get_logger()
 
 
-async def report(
-    api: Api, key: JobKey, uid: str, before: State | None, after: State, remark: str | None
+def report(
+    events: Events, key: JobKey, uid: str, before: State | None, after: State, remark: str | None
 ) -> None:
     _count(key, before, after)
     if before is None or (before.phase, before.cause) != (after.phase, after.cause):
         log.info(after.message, phase=after.phase.value, cause=after.cause.value)
     if remark and before is None:
-        await _emit(api, key, uid, "Warning", "SchedulerFallback", remark)
+        events.emit(key, uid, "Warning", "SchedulerFallback", remark)
     for type_, reason in _events(key, before or State(), after):
-        await _emit(api, key, uid, type_, reason, after.message)
+        events.emit(key, uid, type_, reason, after.message)
 
 
 def _events(key: JobKey, before: State, after: State) -> Iterator[tuple[str, str]]:
@@ -74,23 +71,3 @@ def _count(key: JobKey, before: State | None, after: State) -> None:
         since = after.setbacks[-1].at if restarted else after.started_at or time.time()
         histogram = metrics.TIME_TO_RUNNING.labels(labels[1], "restart" if restarted else "start")
         histogram.observe(max(time.time() - since, 0))
-
-
-async def _emit(api: Api, key: JobKey, uid: str, type_: str, reason: str, message: str) -> None:
-    kind, now = key.kind, format_time(time.time())
-    subject = {"apiVersion": kind.api_version, "kind": kind.name, "name": key.name, "uid": uid}
-    event = {
-        "metadata": {"name": f"{key.name}.{time.time_ns():x}"},
-        "involvedObject": subject | {"namespace": key.namespace},
-        "source": {"component": f"{kind.title.lower()}-controller"},
-        "type": type_,
-        "reason": reason,
-        "message": message,
-        "firstTimestamp": now,
-        "lastTimestamp": now,
-        "count": 1,
-    }
-    try:
-        await api.create(EVENTS, key.namespace, event)
-    except (ApiError, Unreachable) as error:
-        log.warning("cannot record an event", reason=reason, error=str(error))

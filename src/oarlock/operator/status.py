@@ -10,6 +10,7 @@ from oarlock.kube.cache import Cache
 from oarlock.model.job import Job, Json
 from oarlock.model.plan import Plan
 from oarlock.model.state import State
+from oarlock.operator.events import Events
 from oarlock.operator.preflight import pruning_error
 from oarlock.operator.reports import TROUBLE, report
 from oarlock.operator.rights import job_resource
@@ -21,9 +22,16 @@ PROGRESS_DELAY = 3.0
 
 class Status:
     def __init__(
-        self, api: Api, jobs: Cache[StoredJob], key: JobKey, job: Job, remark: str | None
+        self,
+        api: Api,
+        events: Events,
+        jobs: Cache[StoredJob],
+        key: JobKey,
+        job: Job,
+        remark: str | None,
     ) -> None:
-        self._api, self._jobs, self._key, self._job, self._remark = api, jobs, key, job, remark
+        self._api, self._events, self._jobs = api, events, jobs
+        self._key, self._job, self._remark = key, job, remark
         self._manifest: Json = {}
         self._stored: State | None = None
         # The last plan that the status was found to match.
@@ -91,4 +99,4 @@ class Status:
         if record.KEY not in written["status"]:
             raise pruning_error(kind)
         self._jobs.remember(written)
-        await report(self._api, self._key, self._job.uid, self._stored, state, self._remark)
+        report(self._events, self._key, self._job.uid, self._stored, state, self._remark)
