@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from oarlock.client import supervision
+from oarlock.lifecycle import teardown
 from oarlock.model.text import format_time
 from oarlock.operator.install import LEASE_NAME
 from testbed.apiserver import ApiServer
@@ -55,6 +56,23 @@ def test_a_crash_comes_with_its_evidence_and_attempts(oarlock, cluster):
     assert "worker-0: attempt 1, exit code 137, OOMKilled\n    | try 1\n" in out
     assert out.index("resources.limits.memory") < out.index("raise backoffLimit")
     assert out.count("OutOfMemory: worker-0, exit code 137") == 2
+
+
+def test_a_pod_that_outstays_its_ended_job_is_named(oarlock, cluster, monkeypatch):
+    monkeypatch.setattr(teardown, "STUCK_AFTER", 0)
+    job = cluster.create(pytorch_job(workers=1))
+    cluster.edit(job, {"metadata": {"annotations": {"oarlock/finish-grace": "0s"}}})
+    cluster.pods(job, 2)
+    cluster.bind("train-worker-0", node="dead-node")
+    cluster.finish("train-master-0")
+    cluster.wait(job, phase="Succeeded")
+    assert "Nothing is wrong" in oarlock("why", "train").out
+
+    cluster.delete("pods", "train-worker-0", grace=1)
+    eventually(lambda: "stuck terminating" in oarlock("why", "train").out)
+    out = " ".join(oarlock("why", "train").out.split())
+    assert "Pod train-worker-0 is stuck terminating on dead-node." in out
+    assert "--force" in out and "Nothing is wrong" not in out
 
 
 def test_replicas_with_one_cause_make_one_line(oarlock, cluster):

@@ -15,6 +15,8 @@ from oarlock.kinds.observe import observe
 from oarlock.kube.errors import Forbidden
 from oarlock.kube.resources import EVENTS
 from oarlock.lifecycle.evidence import describe_exit
+from oarlock.lifecycle.explain import name_stuck
+from oarlock.lifecycle.teardown import overdue
 from oarlock.model.cause import Cause
 from oarlock.model.job import Json
 from oarlock.model.observation import Pod, Stage
@@ -51,7 +53,7 @@ async def inquire(cluster: Cluster, job: Json) -> Diagnosis:
     diagnosis = replace(diagnosis, evidence=tuple(evidence))
 
     if state.phase.final:
-        return diagnosis
+        return _with_leftovers(diagnosis, pods, remedy(Cause.STUCK_TERMINATING, spelled, namespace))
     if manager:
         words = f"Oarlock leaves this job to {one_line(manager)}."
         finding, words = Finding.MANAGED_ELSEWHERE, f"{words} {diagnosis.message}"
@@ -63,6 +65,16 @@ async def inquire(cluster: Cluster, job: Json) -> Diagnosis:
         return diagnosis
     advice = remedy(finding, spelled, namespace)
     return replace(diagnosis, cause=finding.value, message=words, advice=(advice,))
+
+
+def _with_leftovers(diagnosis: Diagnosis, pods: list[Pod], advice: str) -> Diagnosis:
+    """A final status never changes, so it cannot tell of a pod that still holds its node."""
+    words = name_stuck(overdue(pods, time.time()))
+    if not words:
+        return diagnosis
+    others = () if diagnosis.cause == Cause.COMPLETED else diagnosis.advice
+    evidence = (*diagnosis.evidence, Evidence(one_line(words)))
+    return replace(diagnosis, evidence=evidence, advice=(*others, advice))
 
 
 def _in_our_words(job: Json, state: State, pods: list[Pod]) -> State:
@@ -93,9 +105,9 @@ def _pod_groups(pods: list[Pod], state: State) -> Iterator[Evidence]:
 
 def _fate(pod: Pod) -> str:
     if pod.gone_by is not None:
-        overdue = pod.gone_by < time.time()
+        late = pod.gone_by < time.time()
         where = f" on {pod.node}" if pod.node else ""
-        return f"terminating{where}, past its grace period" if overdue else "terminating"
+        return f"terminating{where}, past its grace period" if late else "terminating"
     if pod.disruption:
         return f"evicted ({pod.disruption})"
     if pod.stopped and pod.stage is not Stage.SUCCEEDED:

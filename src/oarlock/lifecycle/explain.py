@@ -4,6 +4,7 @@ The words hold no elapsed times, or every pass would have something new to store
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from oarlock.lifecycle.evidence import describe_exit
 from oarlock.lifecycle.facts import Facts
@@ -52,10 +53,13 @@ def explain_running(facts: Facts) -> tuple[Cause, str]:
 
 
 def explain_stuck(facts: Facts) -> str | None:
-    stuck = sorted(overdue(facts), key=lambda pod: pod.replica)
+    return name_stuck(overdue(facts.seen.pods, facts.now))
+
+
+def name_stuck(stuck: Sequence[Pod]) -> str | None:
     if not stuck:
         return None
-    first, others = stuck[0], len(stuck) - 1
+    first, others = min(stuck, key=lambda pod: pod.replica), len(stuck) - 1
     where = f" on {first.node}" if first.node else ""
     more = f", like {counted(others, 'other pod')}" if others else ""
     return f"Pod {first.name} is stuck terminating{where}{more}."

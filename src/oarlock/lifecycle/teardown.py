@@ -41,9 +41,8 @@ def clean_up(facts: Facts) -> Iterator[Action]:
             yield from _stop(filter(_can_be_stopped, pods))
 
 
-def overdue(facts: Facts) -> list[Pod]:
-    pods = facts.seen.pods
-    return [pod for pod in pods if pod.gone_by and facts.due(pod.gone_by + STUCK_AFTER)]
+def overdue(pods: Iterable[Pod], now: float) -> list[Pod]:
+    return [pod for pod in pods if pod.gone_by and now >= pod.gone_by + STUCK_AFTER]
 
 
 def timers(facts: Facts) -> Iterator[float | None]:
