@@ -67,11 +67,13 @@ def main(
         raise typer.BadParameter(f"no scenario is called {unknown[0]}: choose from {NAMES}")
     if json and not json.parent.is_dir():
         raise typer.BadParameter(f"{json.parent} is not a folder", param_hint="--json")
-    competing: dict[Contender, operators.Operator] = {"oarlock": operators.oarlock()}
-    if peer:
-        competing["peer"] = operators.peer(_command_line(peer), peer_crds)
+    peer_argv = _command_line(peer) if peer else None
+    folder = Path(tempfile.mkdtemp(prefix="oarlock-bench-"))
+    competing: dict[Contender, operators.Operator] = {"oarlock": operators.oarlock(folder)}
+    if peer_argv:
+        competing["peer"] = operators.peer(peer_argv, peer_crds)
     run = Run(
-        folder=Path(tempfile.mkdtemp(prefix="oarlock-bench-")),
+        folder=folder,
         operators=competing,
         repeats=repeats,
         peer_repeats=peer_repeats,
@@ -82,6 +84,7 @@ def main(
     )
     notes = [
         f"Medians. Runs counts the samples of floor/Oarlock/peer. The DNS cache is {dns_cache}.",
+        "The operator runs on the Python of its image; the commands, on the one named above.",
         f"never: no all-reduce within {training.PATIENCE} s,"
         f" or {training.PATIENCE_WITH_HUNG} s with hung survivors.",
     ]

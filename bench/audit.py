@@ -11,6 +11,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Self
 
+import psutil
+
 from testbed.apiserver import ApiServer
 from testbed.daemon import Daemon
 
@@ -54,11 +56,19 @@ class Writes:
 
 
 class AuditedServer(ApiServer):
-    _read_up_to = 0
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self._read_up_to = 0
+        self._daemons: list[Daemon] = []
 
     @property
     def operator_kubeconfig(self) -> Path:
         return self.folder / "operator-kubeconfig"
+
+    def cpu_seconds(self) -> float:
+        """Those of kube-apiserver and etcd together."""
+        times = (psutil.Process(each.process.pid).cpu_times() for each in self._daemons)
+        return sum(each.user + each.system for each in times)
 
     async def new_writes(self) -> Writes:
         """Those since the last call, once a second has passed with none: events trail."""
@@ -93,4 +103,5 @@ class AuditedServer(ApiServer):
                 "--audit-log-path=log/audit.log",
                 "--audit-log-maxsize=10000",
             )
-        return super()._start(*argv)
+        self._daemons.append(super()._start(*argv))
+        return self._daemons[-1]

@@ -34,6 +34,7 @@ class _Figures:
     created: Figure
     finished: Figure
     cpu: Figure
+    others: Figure
     rss: Figure
     writes: Figure
     lease: Figure | None = None
@@ -45,12 +46,13 @@ def _figures(title: str, *optional: str, **targets: Target) -> _Figures:
         "created": "all pods exist (s)",
         "finished": "created to Succeeded (s)",
         "cpu": "operator CPU (s)",
+        "others": "CPU of the API server, etcd and the driver (s)",
         "rss": "peak RSS (MiB)",
         "writes": "API writes a job",
         "lease": "longest without a lease renewal (s)",
         "meanwhile": "a 4-pod job meanwhile has its pods (s)",
     }
-    wanted = ("created", "finished", "cpu", "rss", "writes", *optional, *targets)
+    wanted = ("created", "finished", "cpu", "others", "rss", "writes", *optional, *targets)
     return _Figures(
         **{
             key: Figure(f"{title}: {names[key]}", (targets[key],) if key in targets else ())
@@ -100,6 +102,9 @@ class _Rig:
     operator: Process | None
     driver: Driver
     finished: int = 0
+
+    def cpu_of_the_others(self) -> float:
+        return self.server.cpu_seconds() + time.process_time()
 
 
 @asynccontextmanager
@@ -224,6 +229,7 @@ def _large_turns(run: Run, repeats: int) -> Iterator[Contender]:
 async def _measure(run: Run, rig: _Rig, figures: _Figures, count: int, size: int) -> None:
     jobs = [f"job-{index}" for index in range(count)]
     cpu_before = rig.operator.cpu_seconds() if rig.operator else 0
+    others_before = rig.cpu_of_the_others()
     began = time.time()
 
     async def create() -> None:
@@ -240,6 +246,7 @@ async def _measure(run: Run, rig: _Rig, figures: _Figures, count: int, size: int
             tasks.create_task(interrupt(figures.meanwhile))
     await rig.driver.finish(jobs)
     run.record(figures.finished, rig.contender, time.time() - began)
+    run.record(figures.others, rig.contender, rig.cpu_of_the_others() - others_before)
     rig.finished += count
     if not rig.operator:
         return

@@ -19,6 +19,7 @@ from oarlock.kube.resources import PODS, SERVICES, Resource
 from testbed.cluster import Cluster
 from testbed.daemon import Daemon
 from testbed.node import Node
+from testbed.package import as_in_the_image
 
 OARLOCK = str(Path(sys.executable).with_name("oarlock"))
 
@@ -32,10 +33,13 @@ class Operator:
     crds: Callable[[], str]
 
 
-def oarlock() -> Operator:
+def oarlock(folder: Path) -> Operator:
+    """Installed in `folder` when first needed, on the Python that its image has."""
+    venv = cache(lambda: as_in_the_image(folder))
+
     def argv(elect: bool) -> list[str]:
         return [
-            OARLOCK,
+            str(venv() / "bin/oarlock"),
             "operator",
             f"--metrics-bind-address=127.0.0.1:{free_port()}",
             f"--health-probe-bind-address=127.0.0.1:{free_port()}",

@@ -16,7 +16,7 @@ def environment(name: str) -> Path:
     return ENVIRONMENTS[name](name)
 
 
-def _uv(*args: str | Path) -> None:
+def uv(*args: str | Path) -> None:
     subprocess.run([sys.executable, "-m", "uv", "--quiet", "--system-certs", *args], check=True)
 
 
@@ -28,7 +28,7 @@ def _from_pypi(name: str, pins: tuple[str, ...]) -> Path:
     def install(prefix: Path) -> None:
         _make_venv(prefix)
         # Pods see the prefix read-only, and would compile every module at every start.
-        _uv("pip", "install", "--compile-bytecode", "--python", prefix / "bin/python", *pins)
+        uv("pip", "install", "--compile-bytecode", "--python", prefix / "bin/python", *pins)
 
     return installed(name, pins, install)
 
@@ -57,8 +57,8 @@ def _byteps_launcher(name: str, pin: str) -> Path:
 
 
 ENVIRONMENTS: dict[str, Callable[[str], Path]] = {
-    # A bare interpreter, small enough to copy into a self-contained image.
-    "python": lambda name: conda_prefix(name, "python 3.11.*"),
+    # An optimised build of the Dockerfile's version, small enough to copy into an image.
+    "python": lambda name: conda_prefix(name, "python 3.13.*", "python-gil"),
     # PyTorch is installed beside the package itself, by the Makefile.
     "pytorch": lambda _: Path(sys.prefix),
     "tensorflow": partial(_from_pypi, pins=("tensorflow-cpu==2.22.0",)),

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.installing import ROOT, build_wheel, install
+from testbed.package import ROOT, build_wheel, install
 
 
 def git_url(folder):

@@ -6,8 +6,8 @@ import pytest
 
 from testbed.environments import environment
 from testbed.node import Node
+from testbed.package import as_in_the_image
 from tests.support.cluster import Tenant
-from tests.support.installing import build_wheel, install
 from tests.support.manifests import kubeflow_job, role, volcano_job
 
 pytestmark = pytest.mark.kubelet
@@ -32,11 +32,10 @@ JOBS = [
 @pytest.fixture
 def installed(tmp_path):
     """A node of its own, since the shared one has an operator already."""
-    python = environment("python")
-    venv = install(build_wheel(tmp_path), tmp_path / "oarlock", python / "bin/python")
+    venv = as_in_the_image(tmp_path)
     command = [venv / "bin/oarlock", "manifests", "--image", IMAGE, "--volcano-jobs"]
     with Node(tmp_path / "node") as node:
-        node.load_self_contained_image(IMAGE, venv, python)
+        node.load_self_contained_image(IMAGE, venv, environment("python"))
         node.kubectl("create", "namespace", "kubeflow")
         node.kubectl("label", "namespace/kubeflow", "pod-security.kubernetes.io/enforce=restricted")
         node.kubectl("apply", "-f", "-", input=subprocess.check_output(command, text=True))
