@@ -12,7 +12,8 @@ from tests.support.manifests import pytorch_job
 async def test_a_success_that_waits_to_be_written_is_not_forgotten_meanwhile():
     job = Bench(pytorch_job()).start()
     # With no API, a write would raise.
-    status = Status(None, None, JobKey(kind_of(job.manifest), "default", "train"), job.job, None)
+    key = JobKey(kind_of(job.manifest), "default", "train")
+    status = Status(None, None, None, key, job.job, None)
     progress = replace(status.read(job.manifest), succeeded=frozenset({Replica("master", 0)}))
     assert await status.store(Plan("run", progress, tally={})) is not None
     assert status.read(job.manifest) == progress
