@@ -9,10 +9,10 @@ from typing import TypeVar
 from bench.jobs import JOB_LABEL, NAMESPACE, PYTORCH, bare_pod
 from bench.kubelet import Phase, Pod
 from bench.operators import Process
-from oarlock.kinds.cluster.gate import GATE_ANNOTATION
 from oarlock.kube.api import Api
 from oarlock.kube.errors import Gone, NotFound
 from oarlock.kube.resources import PODS, Json, Resource
+from oarlock.pods.gate import GATE_ANNOTATION
 
 T = TypeVar("T")
 

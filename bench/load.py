@@ -14,12 +14,12 @@ from bench.figures import Contender, Figure, Target
 from bench.jobs import PYTORCH
 from bench.operators import Process, operating
 from bench.run import Run
-from oarlock.kinds.cluster.blueprint import Blueprint
-from oarlock.kinds.cluster.site import Site
 from oarlock.kinds.registry import kind_of
 from oarlock.kube.api import Api
 from oarlock.kube.credentials import load_credentials
 from oarlock.kube.resources import PODS
+from oarlock.model.cluster import ClusterConfig
+from oarlock.pods.build import Builder
 
 JOBS, JOB_SIZE, WIDTH, FINISHED = 250, 4, 1000, 5000
 # Long enough for every watch to be renewed once.
@@ -179,7 +179,7 @@ async def _post_rendered(run: Run, rig: _Rig, size: int) -> None:
     manifest = PYTORCH.job(PYTORCH.template("job-0"), size)
     kind = kind_of(manifest)
     assert kind
-    objects = Blueprint(kind.load(manifest), Site()).everything()
+    objects = Builder(kind.load(manifest), ClusterConfig()).everything()
     pods = [each for each in objects if each["kind"] == "Pod"]
     began = time.time()
     await rig.driver.post(PODS, pods)

@@ -3,14 +3,14 @@
 from collections.abc import Collection, Iterable, Mapping
 
 from docs.sections.markdown import code, table
-from oarlock.kinds.cluster.blueprint import Blueprint
-from oarlock.kinds.cluster.site import Site
 from oarlock.kinds.kubeflow.table import KUBEFLOW_KINDS
-from oarlock.kinds.metadata import LONGEST_NAME, MOST_REPLICAS
+from oarlock.kinds.metadata import MAX_NAME_LENGTH, MAX_REPLICAS
 from oarlock.kinds.volcano.flags import DEFAULTS
 from oarlock.kinds.volcano.kind import VOLCANO_JOB
+from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Json
 from oarlock.model.replica import Replica, spans
+from oarlock.pods.build import Builder
 
 _KINDS = {kind.name: kind for kind in KUBEFLOW_KINDS}
 _ELASTIC = {"elasticPolicy": {"minReplicas": 1, "maxReplicas": 4, "maxRestarts": 3}}
@@ -55,10 +55,10 @@ def behaviour() -> str:
 def environment() -> str:
     parts = []
     for title, roles, spec in _SAMPLES:
-        blueprint = _sample(title, roles, spec)
-        job, fields = blueprint.job, f" with {code(*spec)}" if spec else ""
+        builder = _sample(title, roles, spec)
+        job, fields = builder.job, f" with {code(*spec)}" if spec else ""
         shown = dict.fromkeys([job.leader or job.replicas[0], job.replicas[-1]])
-        columns = {f"`{replica}`": _env(blueprint, replica) for replica in shown}
+        columns = {f"`{replica}`": _env(builder, replica) for replica in shown}
         parts += [f"### {title}", f"{_names(job.replicas)}{fields}:", _env_table(columns)]
     return "\n\n".join(parts)
 
@@ -77,8 +77,8 @@ def plugins() -> str:
 
 def limits() -> str:
     rows = [
-        ("Replicas in a job", f"{MOST_REPLICAS:,}"),
-        ("Characters in the longest pod name (MPIJob: in the job's name)", LONGEST_NAME),
+        ("Replicas in a job", f"{MAX_REPLICAS:,}"),
+        ("Characters in the longest pod name (MPIJob: in the job's name)", MAX_NAME_LENGTH),
     ]
     return table(["Limit", "At most"], rows)
 
@@ -92,26 +92,26 @@ def _manifest(api_version: str, kind: str, spec: Json) -> Json:
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}
 
 
-def _sample(title: str, sizes: Mapping[str, int], spec: Json) -> Blueprint:
+def _sample(title: str, sizes: Mapping[str, int], spec: Json) -> Builder:
     kind = _KINDS[title.partition(",")[0]]
     role = {"restartPolicy": "OnFailure", "template": _template(kind.container or "mpi")}
     roles = {name: {"replicas": size, **role} for name, size in sizes.items()}
     manifest = _manifest(kind.api_version, kind.name, {kind.replica_field: roles, **spec})
-    return Blueprint(kind.load(manifest), Site())
+    return Builder(kind.load(manifest), ClusterConfig())
 
 
-def _behaviour(blueprint: Blueprint) -> Iterable[str]:
-    job, workload = blueprint.job, blueprint.workload
+def _behaviour(builder: Builder) -> Iterable[str]:
+    job, workload = builder.job, builder.workload
     (goal,) = job.succeeds_when
     yield _names(job.replicas)
     yield ("any of " if goal.count < len(goal.members) else "") + _names(goal.members)
-    yield _names([each for each in job.replicas if job.roles[each.role].serves])
+    yield _names([each for each in job.replicas if job.roles[each.role].is_server])
     alone = any(map(job.replaces_alone, job.replicas))
     exception = f"; the group for {code(job.anchor)}" if job.anchor else ""
     yield f"the replica{exception}" if alone else "the group"
     gate = next(filter(None, map(job.gate_of, job.replicas)))
     yield f"{'start' if gate.until_started else 'address'} of {_names(gate.peers)}"
-    services = [each for each in blueprint.fixed_objects() if each["kind"] == "Service"]
+    services = [each for each in builder.fixed_objects() if each["kind"] == "Service"]
     names = {each["metadata"]["name"] for each in services}
     named = [each for each in job.replicas if workload.pod_name(each) in names]
     yield "all" if len(named) == len(job.replicas) else _names(named)
@@ -121,10 +121,10 @@ def _names(replicas: Collection[Replica]) -> str:
     return code(*spans(replicas)) or "none"
 
 
-def _env(blueprint: Blueprint, replica: Replica) -> dict[str, str]:
-    config_maps = blueprint.workload.config_maps(blueprint.addresses, ())
+def _env(builder: Builder, replica: Replica) -> dict[str, str]:
+    config_maps = builder.workload.config_maps(builder.addresses, ())
     maps = {key: v for each in config_maps for key, v in each["data"].items()}
-    entries = blueprint.pod(replica, attempt=0)["spec"]["containers"][0]["env"]
+    entries = builder.pod(replica, attempt=0)["spec"]["containers"][0]["env"]
     return {
         each["name"]: each.get("value", maps.get(each["name"], "<the pod's IP>"))
         for each in entries
@@ -148,4 +148,4 @@ def _plugin_env(plugin: str) -> dict[str, str]:
     ]
     spec = {"tasks": tasks, "plugins": {plugin: ["--chief=master"] * (plugin == "tensorflow")}}
     workload = VOLCANO_JOB.load(_manifest(VOLCANO_JOB.api_version, VOLCANO_JOB.name, spec))
-    return _env(Blueprint(workload, Site()), Replica("master", 0))
+    return _env(Builder(workload, ClusterConfig()), Replica("master", 0))

@@ -1,7 +1,7 @@
 """What one input may cost."""
 
 from docs.sections.markdown import table
-from oarlock.reader import limits as of
+from oarlock.manifest import limits as of
 
 
 def limits():

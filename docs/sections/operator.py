@@ -5,11 +5,11 @@ import argparse
 from prometheus_client.metrics import MetricWrapperBase
 
 from docs.sections.markdown import code, table
-from oarlock.kinds.cluster.site import Site
 from oarlock.kinds.registry import KINDS
+from oarlock.model.cluster import ClusterConfig
 from oarlock.operator import metrics as our_metrics
 from oarlock.operator.flags import build_parser
-from oarlock.operator.rights import job_resource, rights
+from oarlock.operator.permissions import job_resource, rights
 
 
 def flags():
@@ -25,7 +25,7 @@ def granted():
     """The rights on the jobs themselves are the same for every kind, and left out."""
     users = {}
     for kind in KINDS:
-        for right in rights([kind], Site()):
+        for right in rights([kind], ClusterConfig()):
             if right.resource != job_resource(kind):
                 users.setdefault((right.name, right.verbs), []).append(kind.title)
     rows = [

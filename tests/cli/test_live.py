@@ -1,6 +1,6 @@
 from rich.console import Console
 
-from oarlock.cli.live import MOST_ROWS, replica_table
+from oarlock.cli.live import MAX_ROWS, replica_table
 from oarlock.model.observation import Exit, Pod, Stage
 from oarlock.model.replica import Replica
 
@@ -12,7 +12,7 @@ def test_a_thousand_replicas_take_a_row_for_each_state_and_fit_80_columns():
 
     console = Console(width=80, color_system=None)
     with console.capture() as captured:
-        console.print(replica_table({"worker": 1000}, list(map(pod, range(1000))), {}, MOST_ROWS))
+        console.print(replica_table({"worker": 1000}, list(map(pod, range(1000))), {}, MAX_ROWS))
     rows = captured.get().splitlines()
     assert [row.split()[:4] for row in rows] == [
         ["1", "replica", "Failed", "worker-7"],

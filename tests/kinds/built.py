@@ -1,8 +1,8 @@
 """What the operator would create for a manifest, in a form that is easy to ask about."""
 
-from oarlock.kinds.cluster.blueprint import Blueprint
-from oarlock.kinds.cluster.site import Site
 from oarlock.kinds.registry import kind_of
+from oarlock.model.cluster import ClusterConfig
+from oarlock.pods.build import Builder
 
 
 def load(manifest):
@@ -10,10 +10,10 @@ def load(manifest):
 
 
 class Built:
-    def __init__(self, manifest, **site):
+    def __init__(self, manifest, **config):
         manifest["metadata"].setdefault("uid", "uid")
-        self.blueprint = Blueprint(load(manifest), Site(**site))
-        self.objects = list(self.blueprint.everything())
+        self.builder = Builder(load(manifest), ClusterConfig(**config))
+        self.objects = list(self.builder.everything())
 
     def all(self, kind):
         return {each["metadata"]["name"]: each for each in self.objects if each["kind"] == kind}

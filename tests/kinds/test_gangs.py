@@ -1,6 +1,6 @@
 import pytest
 
-from oarlock.kinds.pods import pod_requests
+from oarlock.model.podspec import pod_requests
 from tests.kinds.built import Built, main_container
 from tests.support.manifests import kubeflow_job, pytorch_job, role, task, volcano_job
 
@@ -92,4 +92,4 @@ def test_without_volcano_the_default_scheduler_is_used_and_that_is_said():
     built = Built(volcano_job("j"), has_volcano=False)
     assert not built.all("PodGroup")
     assert "schedulerName" not in built.spec("j-master-0")
-    assert "default scheduler" in built.blueprint.workload.remark(built.blueprint.site)
+    assert "default scheduler" in built.builder.workload.remark(built.builder.config)

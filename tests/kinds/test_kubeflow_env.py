@@ -89,7 +89,7 @@ def test_a_named_port_changes_the_port_and_each_attempt_knows_its_number():
     master["ports"] = [{"name": "pytorchjob-port", "containerPort": 29500}]
     built = Built(manifest)
     assert built.env("j-worker-0")["MASTER_PORT"] == "29500"
-    pod = built.blueprint.pod(built.blueprint.job.leader, attempt=4)
+    pod = built.builder.pod(built.builder.job.leader, attempt=4)
     assert {"name": "OARLOCK_ATTEMPT", "value": "4"} in pod["spec"]["containers"][0]["env"]
 
 

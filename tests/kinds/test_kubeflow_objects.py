@@ -31,7 +31,7 @@ def test_names_labels_owners_and_services(kind, pods, leader, services, port):
     manifest = kubeflow_job(kind, "j", pods, spec={"jobMode": "MXTrain"} if kind == "MXJob" else {})
     written = deepcopy(manifest["spec"])
     built = Built(manifest)
-    for replica in built.blueprint.job.replicas:
+    for replica in built.builder.job.replicas:
         assert built.all("Pod")[f"j-{replica}"]["metadata"]["labels"] == {
             f"{LABEL}job-name": "j",
             f"{LABEL}operator-name": f"{kind.lower()}-controller",
@@ -90,7 +90,7 @@ def test_only_an_address_that_cannot_change_is_pinned(scope, pinned):
     manifest = pytorch_job("j")
     manifest["metadata"]["annotations"] = {"oarlock/restart-scope": scope}
     master = Pod("j-master-0", "uid", Replica("master", 0), address="10.0.0.5")
-    hosts = Built(manifest).blueprint.peers("worker", {master.replica: master})
+    hosts = Built(manifest).builder.peers("worker", {master.replica: master})
     assert ("10.0.0.5\tj-master-0 j-master-0.default.svc\n" in hosts) == pinned
 
 

@@ -1,10 +1,10 @@
 import pytest
 
-from oarlock.kinds.observe import observe
 from oarlock.kinds.registry import kind_named
 from oarlock.model.cause import Cause
 from oarlock.model.observation import Stage
 from oarlock.model.replica import Replica
+from oarlock.pods.observe import observe
 
 PENDING, RUNNING, SUCCEEDED, FAILED = Stage
 NOON = "2030-01-01T12:00:00Z"
@@ -190,4 +190,4 @@ def test_waiting_at_the_gate_is_no_obstacle_of_the_pods_own():
 @pytest.mark.parametrize("policy", ["Never", "OnFailure"])
 def test_a_pod_lingers_while_its_opened_gate_still_runs(policy):
     meta, spec = {"annotations": {"oarlock/peers": "# Peers"}}, {"restartPolicy": policy}
-    assert seen("Pending", inits={"wait-for-peers": UP}, meta=meta, spec=spec).lingers
+    assert seen("Pending", inits={"wait-for-peers": UP}, meta=meta, spec=spec).ignores_release

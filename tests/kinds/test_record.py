@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from oarlock.kinds.record import UnreadableRecord, decode, encode
 from oarlock.model.cause import Cause
+from oarlock.model.record import UnreadableRecord, decode, encode
 from oarlock.model.replica import Replica, replicas_of
-from oarlock.model.state import Phase, Setback, State
+from oarlock.model.state import AttemptEnd, Phase, State
 
 V1 = json.loads(Path(__file__).with_name("record-v1.json").read_text())
 V1_CAUSES = """
@@ -31,9 +31,9 @@ STATE = State(
     retries=3,
     streak=2,
     not_before=T + 21,
-    setbacks=(
-        Setback(0, Cause.SUSPENDED, "Held.", T + 5),
-        Setback(
+    history=(
+        AttemptEnd(0, Cause.SUSPENDED, "Held.", T + 5),
+        AttemptEnd(
             attempt=3,
             cause=Cause.OUT_OF_MEMORY,
             message="my-worker-1 ran out of memory.",

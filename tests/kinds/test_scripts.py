@@ -34,8 +34,8 @@ def test_kubexec_passes_each_word_on_as_it_is(text, tmp_path):
 
 def test_discover_hosts_lists_the_running_workers():
     running = [Replica("worker", 2), Replica("worker", 10), Replica("launcher", 0)]
-    blueprint = Built(mpi_job(slotsPerWorker=2)).blueprint
-    (config,) = blueprint.workload.config_maps(blueprint.addresses, running)
+    builder = Built(mpi_job(slotsPerWorker=2)).builder
+    (config,) = builder.workload.config_maps(builder.addresses, running)
     assert sh(config["data"]["discover_hosts.sh"]) == "j-worker-10:2\nj-worker-2:2\n"
 
 

@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oarlock.kinds.cluster.blueprint import Blueprint
-from oarlock.kinds.cluster.site import Site
 from oarlock.kinds.registry import kind_of
 from oarlock.lifecycle import decide
+from oarlock.model.cluster import ClusterConfig
 from oarlock.model.observation import Observation
 from oarlock.model.problem import InvalidJob
 from oarlock.model.state import State
+from oarlock.pods.build import Builder
 from tests.kinds.built import load
 from tests.support.manifests import kubeflow_job, pytorch_job, role, task, volcano_job
 
@@ -219,12 +219,12 @@ def test_no_mutation_causes_anything_but_a_refusal(original, random, mutations):
     try:
         workload = kind.load(manifest)
         job = workload.job
-        orjson.dumps(list(Blueprint(workload, Site(gang_scheduler="volcano")).everything()))
+        orjson.dumps(list(Builder(workload, ClusterConfig(gang_scheduler="volcano")).everything()))
     except InvalidJob as refusal:
         assert str(refusal)
         # The API server sees to it that a stored job has these.
         manifest["metadata"] = original["metadata"]
         if not isinstance(manifest.get("spec"), dict):
             manifest["spec"] = {}
-        job = kind.salvage(manifest, str(refusal))
+        job = kind.without_roles(manifest, str(refusal))
     assert kind.status(manifest, job, decide(job, State(), Observation(), 1.0), 1.0)

@@ -84,7 +84,7 @@ class Bench:
         return self.settle()
 
     def reap(self):
-        return self.lose(*(name for name, pod in self.pods.items() if pod.gone_by))
+        return self.lose(*(name for name, pod in self.pods.items() if pod.deletion_deadline))
 
     def suspend(self, suspend=True):
         self.manifest["spec"].setdefault("runPolicy", {})["suspend"] = suspend
@@ -112,9 +112,9 @@ class Bench:
             case Stop(pod):
                 changes = {"stopped": True}
             case Delete(pod, 0):
-                changes = {"forced": True, "gone_by": self.now}
+                changes = {"force_deleted": True, "deletion_deadline": self.now}
             case Delete(pod, grace):
-                changes = {"gone_by": self.now + (grace or 30)}
+                changes = {"deletion_deadline": self.now + (grace or 30)}
             case _:
                 return False
         self.pods[str(pod.replica)] = replace(pod, **changes)

@@ -9,9 +9,9 @@ from random import Random
 from oarlock.kinds.registry import state_of
 from oarlock.lifecycle import decide, rules
 from oarlock.model.cause import Cause
-from oarlock.model.job import Cleanup, Response
+from oarlock.model.job import CleanPodPolicy, Response
 from oarlock.model.observation import Observation, Stage
-from oarlock.model.plan import Create, Delete, DeleteJob, LookAgain, Release, Stop
+from oarlock.model.plan import Create, Delete, DeleteJob, ReadLive, Release, Stop
 from oarlock.model.state import Phase, State
 from tests.lifecycle.jobs import random_job
 from tests.lifecycle.world import EPOCH, World
@@ -96,14 +96,14 @@ class Operator:
             state = state_of(world.kind, manifest) or State()
             plan = decide(workload.job, state, seen, world.now)
             self.referee.check_plan(state, plan)
-            if LookAgain() in plan.actions:
+            if ReadLive() in plan.actions:
                 assert not seen.live, "it asked to look again at a live observation"
                 self.job, seen = self._read_job(), Observation(self._read_pods(), live=True)
                 continue
             if created := self._perform(workload, plan.actions):
                 seen = Observation((*seen.pods, *created), live=seen.live)
                 plan = decide(workload.job, state, seen, world.now)
-                if LookAgain() in plan.actions:
+                if ReadLive() in plan.actions:
                     continue
             status = world.kind.status(manifest, workload.job, plan, world.now)
             if status == manifest.get("status") or world.manifest is None:
@@ -164,7 +164,7 @@ class Referee:
         state, job = self.state, self.world.workload.job
         assert state.phase in rules.LIVE, "a pod was created for a job that is not live"
         assert pod.attempt == state.attempt_of(pod.replica), "a pod of another attempt was created"
-        as_one = {each.role for each in job.reactions if each.response is Response.RESTART_ROLE}
+        as_one = {each.role for each in job.policy_rules if each.response is Response.RESTART_ROLE}
         for other in self.world.pods.values():
             together = other.replica.role == pod.replica.role and pod.replica.role in as_one
             attempt = state.attempt_of(other.replica) if together else state.attempt
@@ -180,16 +180,16 @@ class Referee:
         if before.phase.final:
             assert after == before, "a final state changed"
         cost = after.retries - before.retries
-        setback = after.setbacks[-1] if after.setbacks[-1:] != before.setbacks[-1:] else None
-        if setback and setback.replica and setback.cause not in (Cause.POLICY, Cause.CRASH_LOOP):
-            pod = self.world.history[setback.replica, setback.attempt]
+        ending = after.history[-1] if after.history[-1:] != before.history[-1:] else None
+        if ending and ending.replica and ending.cause not in (Cause.POLICY, Cause.CRASH_LOOP):
+            pod = self.world.history[ending.replica, ending.attempt]
             # The pod of a tolerated failure was removed, which asks for a new one.
-            removed = setback.replica in before.failed
+            removed = ending.replica in before.failed
             if not removed:
                 self._check_blame(pod, after)
             charged = after.restarts > before.restarts and pod.fate != "disrupted" and not removed
             assert cost == charged, "a failure costs one retry, and a disruption none"
-        elif not setback or not setback.replica:
+        elif not ending or not ending.replica:
             assert cost == 0, "a retry was spent with nobody to blame"
         limit = self.world.workload.job.retry_limit
         assert not limit or after.retries <= limit.allowed, "it was retried past its limit"
@@ -205,7 +205,7 @@ class Referee:
             return
         culprit, job = pod.culprit, self.world.workload.job
         work_is_done = self.state.goal_reached_at or state.goal_reached_at
-        excused = work_is_done and job.roles[culprit.replica.role].serves
+        excused = work_is_done and job.roles[culprit.replica.role].is_server
         answered = culprit in self.blamed or culprit.replica in state.failed
         # A pod that was gone before any status named it has left no trace.
         unknown = culprit.replica not in self.state.launched and culprit.fate == "disrupted"
@@ -216,7 +216,9 @@ class Referee:
         for pod in self.world.observed.values():
             if job.has(pod.replica) and pod.attempt == state.attempt_of(pod.replica):
                 role = job.roles[pod.replica.role]
-                tolerated = role.serves or (pod.replica in state.failed and not role.vital)
+                tolerated = role.is_server or (
+                    pod.replica in state.failed and not role.must_succeed
+                )
                 if pod.stage is Stage.FAILED and pod.replica not in state.succeeded:
                     assert tolerated, "Succeeded follows an unanswered failure"
         for replica in state.succeeded:
@@ -230,7 +232,7 @@ class Referee:
         job, pods = world.workload.job, tuple(world.observed.values())
         endless = any(role.pod_restart == "Always" for role in job.roles.values())
         assert state.phase.final or (endless and state.phase is Phase.RUNNING), "the job is stuck"
-        if state.phase.final and job.cleanup is not Cleanup.NONE:
+        if state.phase.final and job.cleanup is not CleanPodPolicy.NONE:
             assert not any(pod.alive for pod in pods), "a process outlives its job"
         for later, live in ((0, False), (0, True), (86_400, False)):
             now, stored = world.now + later, state_of(world.kind, world.manifest)

@@ -18,7 +18,7 @@ def set_workers(job, count):
 
 def test_a_job_that_finishes_while_its_manifest_is_invalid_succeeds_once_that_is_mended():
     job = Bench(pytorch_job()).start()
-    job.job = job.kind.salvage(job.manifest | {"metadata": IDENTITY}, "It has a typo.")
+    job.job = job.kind.without_roles(job.manifest | {"metadata": IDENTITY}, "It has a typo.")
     assert job.exit(*job.pods).state.cause is Cause.INVALID
     assert job.reload().state.phase is Phase.SUCCEEDED
 

@@ -135,14 +135,14 @@ def test_an_elastic_job_is_resized_in_place_and_its_own_deletions_are_no_loss():
 
 def test_an_invalid_job_fails_with_the_cause_and_still_expires():
     job = Bench(pytorch_job(ttlSecondsAfterFinished=5))
-    job.job = job.kind.salvage(job.manifest, "spec: is wrong")
+    job.job = job.kind.without_roles(job.manifest, "spec: is wrong")
     assert (job.settle().state.phase, job.state.message) == (Phase.FAILED, "spec: is wrong")
     assert job.wait(5).actions == [DeleteJob()]
 
 
 def test_a_live_job_that_is_edited_to_be_invalid_is_held_until_mended():
     job = Bench(pytorch_job()).start().exit("worker-0").lose("worker-0")
-    job.job = job.kind.salvage(job.manifest, "spec: is wrong")
+    job.job = job.kind.without_roles(job.manifest, "spec: is wrong")
     assert (job.settle().state.cause, job.actions) == (Cause.INVALID, [])
     counts = job.status["replicaStatuses"]["Worker"]
     assert (counts["active"], counts["succeeded"]) == (1, 1)

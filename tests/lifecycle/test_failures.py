@@ -4,7 +4,7 @@ import pytest
 
 from oarlock.model.cause import Cause
 from oarlock.model.observation import Exit, Stage
-from oarlock.model.plan import Delete, LookAgain
+from oarlock.model.plan import Delete, ReadLive
 from oarlock.model.state import Phase
 from tests.lifecycle.bench import START, Bench
 from tests.support.manifests import kubeflow_job, pytorch_job, role
@@ -124,13 +124,13 @@ def test_of_two_that_fall_together_the_blame_goes_to(other, culprit):
     job = Bench(pytorch_job()).start().wait(10)
     job.pods["master-0"] = replace(job.pods["master-0"], stage=Stage.FAILED, **other)
     job.change("worker-1", stage=Stage.FAILED, **culprit)
-    assert [str(each.replica) for each in job.state.setbacks] == ["worker-1"]
+    assert [str(each.replica) for each in job.state.history] == ["worker-1"]
 
 
 def test_a_likely_victim_waits_a_moment_for_its_culprit():
     job = Bench(pytorch_job()).start().exit("master-0", code=1, log=LOST_PEER)
-    assert (job.state.setbacks, job.wake_at) == ((), START + 3)
-    assert str(job.wait(3).state.setbacks[0].replica) == "master-0"
+    assert (job.state.history, job.wake_at) == ((), START + 3)
+    assert str(job.wait(3).state.history[0].replica) == "master-0"
 
 
 def test_the_culprits_policy_decides_and_its_evidence_outlives_it():
@@ -138,9 +138,9 @@ def test_the_culprits_policy_decides_and_its_evidence_outlives_it():
     job = Bench(kubeflow_job("PyTorchJob", "job", roles)).start()
     job.exit("master-0", code=1, log=LOST_PEER)
     job.exit("worker-0", code=137, reason="OOMKilled", log="step 7").reap()
-    (setback,) = job.state.setbacks
-    assert (job.state.phase, setback.cause) == (RESTARTING, Cause.OUT_OF_MEMORY)
-    evidence = str(setback.replica), setback.node, setback.exit_code, setback.reason, setback.log
+    (ending,) = job.state.history
+    assert (job.state.phase, ending.cause) == (RESTARTING, Cause.OUT_OF_MEMORY)
+    evidence = str(ending.replica), ending.node, ending.exit_code, ending.reason, ending.log
     assert evidence == ("worker-0", "node-1", 137, "OOMKilled", "step 7")
 
 
@@ -185,14 +185,14 @@ def test_a_pod_in_which_nothing_runs_any_more_frees_its_name_at_once():
     assert (str(removal.pod.replica), removal.grace) == ("master-0", 0)
 
 
-@pytest.mark.parametrize(("setting", "forced"), [("never", False), ("1m", True)])
-def test_a_stuck_pod_is_named_and_forced_only_by_choice(setting, forced):
+@pytest.mark.parametrize(("setting", "force_deleted"), [("never", False), ("1m", True)])
+def test_a_stuck_pod_is_named_and_forced_only_by_choice(setting, force_deleted):
     job = Bench(pytorch_job(), force_delete_after=setting).start().exit("worker-0", code=1)
     job.lose("master-0", "worker-0")
     assert job.wait(job.wake_at - job.now).state.cause is Cause.STUCK_TERMINATING
     assert "Pod train-worker-1 is stuck terminating on node-1." in job.state.message
-    assert job.wake_at == (START + 62 if forced else None)
-    assert [each.grace for each in job.wait(50).actions] == ([0] if forced else [])
+    assert job.wake_at == (START + 62 if force_deleted else None)
+    assert [each.grace for each in job.wait(50).actions] == ([0] if force_deleted else [])
 
 
 def _lose_a_pod(job):
@@ -231,4 +231,4 @@ def test_a_cache_is_not_trusted_with_a_harmful_step(lag):
     assert job.decide(live=False).actions == ()
     lag(job)
     plan = job.decide(live=False)
-    assert (plan.actions, plan.state) == ((LookAgain(),), job.state)
+    assert (plan.actions, plan.state) == ((ReadLive(),), job.state)

@@ -90,5 +90,5 @@ def test_status_does_not_grow_with_attempts():
     for _ in range(40):
         job.start().exit("worker-0", code=1, log="a long line of output\n" * 20).reap().wait(300)
     assert job.state.restarts == 40
-    assert [bool(each.log) for each in job.state.setbacks] == [False] * 9 + [True]
+    assert [bool(each.log) for each in job.state.history] == [False] * 9 + [True]
     assert len(orjson.dumps(job.status)) < 6000

@@ -63,7 +63,7 @@ def test_a_rank_that_then_crashes_in_place_restarts_the_group():
     ],
 )
 def test_pods_that_upstream_was_deleting_are_no_loss(manifest, status):
-    job = inherited(manifest, status, gone_by=START + 30).settle().reap().start()
+    job = inherited(manifest, status, deletion_deadline=START + 30).settle().reap().start()
     assert job.state.phase is Phase.RUNNING
 
 

@@ -9,7 +9,7 @@ EVERYBODY = {"master-0", "worker-0", "worker-1"}
 MISHAPS = {
     "crash": lambda job: job.exit("worker-0", code=3),
     "eviction": lambda job: job.evict("worker-0"),
-    "deletion": lambda job: job.change("worker-0", gone_by=job.now + 30),
+    "deletion": lambda job: job.change("worker-0", deletion_deadline=job.now + 30),
     "completion": lambda job: job.exit("worker-0", "worker-1"),
     "crash loop": lambda job: job.change("worker-0", "worker-1", container_restarts=2),
 }

@@ -4,10 +4,10 @@ import heapq
 import itertools
 from dataclasses import dataclass
 
-from oarlock.kinds.observe import observe
 from oarlock.kinds.registry import kind_of
 from oarlock.model.replica import Replica
 from oarlock.model.text import format_time
+from oarlock.pods.observe import observe
 
 EPOCH = 1_800_000_000.0
 LOST_PEER = "RuntimeError: Connection closed by peer"
@@ -133,7 +133,7 @@ class World:
             return
         pod.fate = "crashed"
         # Where victims can be told by their words, their news may arrive first.
-        late = self.random.choice([0, 1.5]) if self.workload.job.victim_signs else 0
+        late = self.random.choice([0, 1.5]) if self.workload.job.lost_peer_pattern else 0
         self._exit(pod, code, "ValueError: bad shard", report_after=late)
         self.spread(pod)
 
@@ -141,7 +141,7 @@ class World:
         job = self.workload.job
         if not culprit.started or job.replaces_alone(culprit.replica):
             return
-        soonest = 0 if job.victim_signs else 1
+        soonest = 0 if job.lost_peer_pattern else 1
         for peer in self.pods.values():
             if self.random.random() < 0.7:
                 self.after(soonest + self.random.choice([0, 0.3, 2]), self._follow, peer, culprit)
@@ -164,7 +164,7 @@ class World:
         pod.started = True
         self._report(pod, "Running", {"running": {}})
         role = job.roles.get(pod.replica.role)
-        if role and not role.serves and role.pod_restart != "Always":
+        if role and not role.is_server and role.pod_restart != "Always":
             self.after(self.random.choice([20, 20, 22, 25, 40]), self._finish, pod)
 
     def _finish(self, pod):

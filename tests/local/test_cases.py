@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from oarlock.local.events import Notice, Output, Progress
+from oarlock.model.events import Notice, Output, Progress
 from oarlock.model.observation import Stage
 from oarlock.model.problem import InvalidJob
 from tests.support.local import Trial, documents_in
@@ -68,7 +68,7 @@ def test_byteps_workers_get_an_id_each(outcomes):
 def test_the_evaluator_is_waited_for_and_the_server_is_no_failure(outcomes):
     trial = outcomes["evaluator-finishes-after-chief"]
 
-    assert (trial.lines("evaluator-0"), trial.state.setbacks) == (["final score"], ())
+    assert (trial.lines("evaluator-0"), trial.state.history) == (["final score"], ())
 
 
 def test_a_failed_job_keeps_the_failed_pod_and_its_log(outcomes):

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from oarlock.local.environment import expand
-from oarlock.local.events import Notice, Output
+from oarlock.model.events import Notice, Output
 from tests.support.local import Trial, is_alive, pytorch_job, role, shell, source, variables
 
 SETTINGS = source("ConfigMap", "settings", data={"RATE": "0.1", "SEED": "7"})
@@ -105,18 +105,18 @@ async def test_python_is_found_beside_the_running_interpreter(monkeypatch):
 async def test_a_failure_keeps_its_exit_code_and_last_lines(end, code):
     trial = await Trial(alone(shell(f"seq 5000; echo bad shard >&2; {end}")))
 
-    [setback] = trial.state.setbacks
-    assert (trial.state.phase, setback.exit_code) == ("Failed", code)
-    assert setback.log.endswith("4999\n5000\nbad shard")
+    [ending] = trial.state.history
+    assert (trial.state.phase, ending.exit_code) == ("Failed", code)
+    assert ending.log.endswith("4999\n5000\nbad shard")
 
 
 async def test_a_command_that_nothing_installed_is_a_start_error():
     job = alone(shell("") | {"command": ["./train"]}, initContainers=[shell("true", "install")])
 
-    [setback] = (await Trial(job)).state.setbacks
+    [ending] = (await Trial(job)).state.history
 
-    assert (setback.exit_code, setback.reason) == (128, "StartError")
-    assert "./train: no such executable" in setback.message
+    assert (ending.exit_code, ending.reason) == (128, "StartError")
+    assert "./train: no such executable" in ending.message
 
 
 async def test_all_that_a_container_started_dies_with_its_main_process():

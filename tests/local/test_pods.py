@@ -1,7 +1,7 @@
 """The order in which a pod's containers start, restart and stop."""
 
-from oarlock.local.events import Progress
 from oarlock.model.cause import Cause
+from oarlock.model.events import Progress
 from tests.support.local import Trial, is_alive, pytorch_job, role, shell, task, volcano_job
 from tests.support.waiting import eventually_async
 

@@ -49,8 +49,8 @@ async def test_a_killed_worker_costs_one_restart_and_changes_no_weight():
         await troubled.printed("step 20 ")
         os.kill(int(greeting.split()[-1]), signal.SIGKILL)
 
-    [setback] = troubled.assert_succeeded().state.setbacks
-    assert (str(setback.replica), setback.exit_code) == ("worker-1", 137)
+    [ending] = troubled.assert_succeeded().state.history
+    assert (str(ending.replica), ending.exit_code) == ("worker-1", 137)
     assert (troubled.state.restarts, calm.assert_succeeded().state.restarts) == (1, 0)
     assert any(line.startswith("resumed from step") for line in troubled.lines("master-0"))
     assert await troubled.printed("weights ") == await calm.printed("weights ")
@@ -87,7 +87,7 @@ async def test_an_elastic_job_loses_a_worker_and_goes_on():
         *_, greeting = await trial.printed("torchrun ", "worker-2")
         os.kill(int(greeting.split()[-1]), signal.SIGKILL)
 
-    [setback] = trial.assert_succeeded().state.setbacks
-    assert (str(setback.replica), trial.state.attempt) == ("worker-2", 0)
+    [ending] = trial.assert_succeeded().state.history
+    assert (str(ending.replica), trial.state.attempt) == ("worker-2", 0)
     assert results(trial) in (sums(2), sums(3))
     assert len(await trial.printed("step 5 ", "worker-0")) == 1

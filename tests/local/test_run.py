@@ -9,11 +9,11 @@ import pytest
 
 from oarlock.kinds.registry import kind_of
 from oarlock.local import addresses
-from oarlock.local.events import Output
 from oarlock.local.folder import NotARunFolder, RunFolder
 from oarlock.local.options import Options
 from oarlock.local.run import LocalRun
 from oarlock.model.cause import Cause
+from oarlock.model.events import Output
 from oarlock.model.replica import Replica
 from tests.support.local import Trial, is_alive, pytorch_job, role, shell, task, volcano_job
 

@@ -2,7 +2,7 @@ import errno
 
 import pytest
 
-from oarlock.local.transcript import LONGEST_LINE, Transcript
+from oarlock.local.transcript import MAX_LINE, Transcript
 
 
 @pytest.mark.parametrize(
@@ -12,7 +12,7 @@ from oarlock.local.transcript import LONGEST_LINE, Transcript
         ([b"caf\xc3", b"\xa9\n"], [("café", False)]),
         ([b"a\r", b"\n"], [("a", True), ("a", False)]),
         ([b"\r1%", b"\r2%\r"], [("1%", True), ("2%", True), ("2%", False)]),
-        ([b"x" * LONGEST_LINE, b"y"], [("x" * LONGEST_LINE, False), ("y", False)]),
+        ([b"x" * MAX_LINE, b"y"], [("x" * MAX_LINE, False), ("y", False)]),
     ],
     ids=["line", "character", "line end", "progress bar", "endless line"],
 )

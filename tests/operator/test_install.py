@@ -3,8 +3,9 @@ from pathlib import Path
 import yaml
 
 from oarlock.kinds.registry import kind_named
+from oarlock.manifest.writer import to_yaml
 from oarlock.operator.flags import parse_flags
-from oarlock.operator.install import manifests, to_yaml
+from oarlock.operator.install import manifests
 
 
 def of_kind(objects, *kinds):
@@ -37,7 +38,7 @@ def test_the_deployments_arguments_ask_for_what_was_installed():
     (deployment,) = of_kind(objects, "Deployment")
     options = parse_flags(deployment["spec"]["template"]["spec"]["containers"][0]["args"])
     assert (list(options.required_kinds), options.optional_kinds) == (kinds, ())
-    assert (options.namespace, options.site.gang_scheduler) == ("team", "volcano")
+    assert (options.namespace, options.config.gang_scheduler) == ("team", "volcano")
 
 
 def test_plain_apply_takes_it_all_and_the_deployment_passes_the_restricted_level(tenant):

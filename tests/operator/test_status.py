@@ -15,5 +15,5 @@ async def test_a_success_that_waits_to_be_written_is_not_forgotten_meanwhile():
     key = JobKey(kind_of(job.manifest), "default", "train")
     status = Status(None, None, None, key, job.job, None)
     progress = replace(status.read(job.manifest), succeeded=frozenset({Replica("master", 0)}))
-    assert await status.store(Plan("run", progress, tally={})) is not None
+    assert await status.store(Plan("run", progress, counts={})) is not None
     assert status.read(job.manifest) == progress

@@ -10,7 +10,7 @@ import requests
 from oarlock.kinds.registry import KINDS, kind_of
 from oarlock.kube.resources import BUILT_IN, Resource
 from oarlock.model.text import format_time
-from oarlock.operator.rights import job_resource, pod_groups
+from oarlock.operator.permissions import job_resource, pod_groups
 from tests.support.waiting import eventually
 
 _RESOURCES = {

@@ -7,10 +7,10 @@ from pathlib import Path
 import psutil
 
 from oarlock.kinds.registry import kind_of, state_of
-from oarlock.local.events import Notice, Output, Progress
 from oarlock.local.options import Options
 from oarlock.local.run import LocalRun
-from oarlock.reader import parse
+from oarlock.manifest import parse
+from oarlock.model.events import Notice, Output, Progress
 from tests.support.waiting import eventually_async
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -6,7 +6,7 @@ from pathlib import Path
 import psutil
 
 from oarlock.kinds.registry import kind_of
-from oarlock.reader import read
+from oarlock.manifest import read
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 CASES = Path(__file__).parents[1] / "cases"

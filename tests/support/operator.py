@@ -8,7 +8,8 @@ import uuid
 import requests
 
 from oarlock.kinds.registry import KINDS
-from oarlock.operator.install import manifests, to_yaml
+from oarlock.manifest.writer import to_yaml
+from oarlock.operator.install import manifests
 from testbed.daemon import Daemon
 from tests.support.waiting import eventually
 

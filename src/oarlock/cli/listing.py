@@ -14,9 +14,9 @@ from oarlock.client.status import job_kind, status_of
 from oarlock.client.watching import Change, Merger, changes
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.registry import KINDS, kind_named
+from oarlock.manifest.writer import to_yaml
 from oarlock.model.job import Json
 from oarlock.model.text import one_line
-from oarlock.operator.install import to_yaml
 
 Row = dict[str, str]
 

@@ -16,14 +16,14 @@ from rich.text import Text
 from oarlock.cli.screen import Screen
 from oarlock.cli.streams import abandon, is_terminal
 from oarlock.client.report import PHASE_COLOURS, duration
-from oarlock.local.events import Output, Progress
 from oarlock.model.cause import Cause
+from oarlock.model.events import Output, Progress
 from oarlock.model.observation import Pod, Stage
 from oarlock.model.replica import Replica, name_some, replicas_of
 from oarlock.model.state import State
 from oarlock.model.text import counted, one_line
 
-MOST_ROWS = 10
+MAX_ROWS = 10
 
 _REDRAW_SECONDS = 0.1
 # The most telling first.
@@ -91,7 +91,7 @@ class LiveScreen(Screen):
             self.on_closed()
 
     def _tables(self) -> Iterator[RenderableType]:
-        room = min(MOST_ROWS, self._console.height // 2 // max(1, len(self._states)) - 1)
+        room = min(MAX_ROWS, self._console.height // 2 // max(1, len(self._states)) - 1)
         yield Text()
         for job, state in self._states.items():
             yield _heading(job, state)
@@ -147,7 +147,7 @@ def _heading(job: str, state: State) -> Text:
 def _standing(pod: Pod | None) -> tuple[str, str]:
     if pod is None:
         return "Waiting", ""
-    if pod.stage is not Stage.SUCCEEDED and (pod.gone_by is not None or pod.stopped):
+    if pod.stage is not Stage.SUCCEEDED and (pod.deletion_deadline is not None or pod.stopped):
         return "Stopping" if pod.alive else "Stopped", ""
     if pod.stage is Stage.FAILED:
         code = pod.exit.code if pod.exit else None

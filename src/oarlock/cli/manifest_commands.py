@@ -12,7 +12,7 @@ from oarlock.cli import parameters as p
 from oarlock.cli.streams import complain, warn
 
 if TYPE_CHECKING:
-    from oarlock.reader import Document
+    from oarlock.manifest import Document
 
 
 def run(
@@ -97,15 +97,15 @@ def render(
       oarlock render --nodes 3 --image IMAGE -- python train.py
     """
     from oarlock.cli.job_source import load_jobs
-    from oarlock.kinds.cluster.blueprint import Blueprint
-    from oarlock.kinds.cluster.site import Site
-    from oarlock.operator.install import to_yaml
+    from oarlock.manifest.writer import to_yaml
+    from oarlock.model.cluster import ClusterConfig
+    from oarlock.pods.build import Builder
 
-    bundle, site = load_jobs(context), Site(gang_scheduler=gang_scheduler_name)
+    bundle, config = load_jobs(context), ClusterConfig(gang_scheduler=gang_scheduler_name)
     warn(bundle.warnings)
     _mention(bundle.companions, "rendered")
-    blueprints = (Blueprint(job.workload, site) for job in bundle.jobs)
-    sys.stdout.write(to_yaml([each for plan in blueprints for each in plan.everything()]))
+    builders = (Builder(job.workload, config) for job in bundle.jobs)
+    sys.stdout.write(to_yaml([each for plan in builders for each in plan.everything()]))
 
 
 def manifests(
@@ -137,6 +137,7 @@ def manifests(
       oarlock manifests --crds | kubectl apply -f -
     """
     from oarlock.kinds.registry import KINDS, kind_named
+    from oarlock.manifest.writer import to_yaml
     from oarlock.operator import install
 
     if not crds and not image:
@@ -153,7 +154,7 @@ def manifests(
         kinds=[k for k in KINDS if k in named or (volcano_jobs if k.opt_in else not named)],
         gang_scheduler=gang_scheduler_name,
     )
-    sys.stdout.write(install.to_yaml(objects))
+    sys.stdout.write(to_yaml(objects))
 
 
 def _mention(companions: Iterable["Document"], verb: str) -> None:

@@ -10,8 +10,8 @@ from oarlock.cli import exits
 from oarlock.cli.paint import Painter, label_colour
 from oarlock.cli.streams import abandon, is_terminal
 from oarlock.client.report import Line
-from oarlock.local.events import Notice, Output, Progress
 from oarlock.model.cause import Cause
+from oarlock.model.events import Notice, Output, Progress
 from oarlock.model.state import Phase, State
 
 # A progress bar redraws many times a second. A log needs only a sign of life.
@@ -83,9 +83,9 @@ class Screen:
         self._states[job] = state
         if state.phase.final:
             return
-        if before and state.setbacks and state.setbacks[-1:] != before.setbacks[-1:]:
+        if before and state.history and state.history[-1:] != before.history[-1:]:
             follows = " Restarting." if state.phase is Phase.RESTARTING else ""
-            self._notice(job, state.setbacks[-1].message + follows, warning=False)
+            self._notice(job, state.history[-1].message + follows, warning=False)
         elif state.cause not in _ORDINARY and (before is None or before.cause is not state.cause):
             patience = _FINISH_SECONDS if state.cause is Cause.FINISHING else 0
             asyncio.get_running_loop().call_later(patience, self._still, job, state.cause)

@@ -31,7 +31,7 @@ def _headline(name: str, state: State) -> str:
 
 
 def _failure(state: State) -> Iterator[Line]:
-    failures = [each for each in state.setbacks if each.cause not in _NOT_A_FAILURE]
+    failures = [each for each in state.history if each.cause not in _NOT_A_FAILURE]
     if failures and failures[0].message not in state.message:
         yield Line(f"First failure, in attempt {failures[0].attempt}: {failures[0].message}")
     if state.cause is not Cause.INTERRUPTED:

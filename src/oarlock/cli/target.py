@@ -10,8 +10,8 @@ from oarlock.client.cluster import Access, Cluster, Reference
 from oarlock.client.errors import ManifestError
 from oarlock.client.loading import read
 from oarlock.kinds.registry import kind_of
+from oarlock.manifest import Document
 from oarlock.model.problem import Problem
-from oarlock.reader import Document
 
 T = TypeVar("T")
 

@@ -9,10 +9,10 @@ from oarlock.client.report import report
 from oarlock.client.status import Status, job_state, moment, status_of
 from oarlock.model.cause import Cause
 from oarlock.model.job import Json
-from oarlock.model.state import Phase, Setback, State
+from oarlock.model.state import AttemptEnd, Phase, State
 from oarlock.model.text import printable
 
-# These say that the job stopped. The last setback says what it was that went wrong.
+# These say that the job stopped. The last ending says what it was that went wrong.
 _VERDICTS = (Cause.RETRIES_USED, Cause.ABORTED, Cause.TERMINATED)
 
 
@@ -72,44 +72,44 @@ def diagnose(job: Json, spelled: str, *, local: bool, state: State | None = None
 def _kept_evidence(state: State) -> Iterator[Evidence]:
     if state.phase is Phase.SUCCEEDED or state.cause is Cause.TRAINING:
         return
-    for setback in state.setbacks:
-        if setback.replica and (setback.log or setback is state.setbacks[-1]):
+    for ending in state.history:
+        if ending.replica and (ending.log or ending is state.history[-1]):
             facts = [
-                f"attempt {setback.attempt}",
-                setback.node and f"node {setback.node}",
-                setback.exit_code is not None and f"exit code {setback.exit_code}",
-                setback.reason != "Error" and setback.reason,
+                f"attempt {ending.attempt}",
+                ending.node and f"node {ending.node}",
+                ending.exit_code is not None and f"exit code {ending.exit_code}",
+                ending.reason != "Error" and ending.reason,
             ]
-            text = f"{setback.replica}: {', '.join(each for each in facts if each)}"
-            yield Evidence(printable(text), tuple(printable(setback.log).splitlines()))
+            text = f"{ending.replica}: {', '.join(each for each in facts if each)}"
+            yield Evidence(printable(text), tuple(printable(ending.log).splitlines()))
 
 
 def _advice(state: State, spelled: str, namespace: str | None) -> Iterator[str]:
     if namespace and state.cause is Cause.SUSPENDED and "Kueue" in state.message:
         yield QUEUED.format(n=f" -n {namespace}")
         return
-    if state.cause in _VERDICTS and state.setbacks:
-        yield remedy(state.setbacks[-1].cause, spelled, namespace)
+    if state.cause in _VERDICTS and state.history:
+        yield remedy(state.history[-1].cause, spelled, namespace)
     yield remedy(state.cause, spelled, namespace)
 
 
 def _attempts(state: State) -> Iterator[Attempt]:
-    yield from map(_ended_by, state.setbacks)
+    yield from map(_ended_by, state.history)
     number = max([state.attempt, *state.replaced.values()])
-    told = any(each.attempt == number and each.message in state.message for each in state.setbacks)
+    told = any(each.attempt == number and each.message in state.message for each in state.history)
     if state.launched_at is not None and not told:
         began_at, ended_at = moment(state.launched_at), moment(state.ended_at)
         yield Attempt(number, began_at, ended_at, state.cause.value, printable(state.message))
 
 
-def _ended_by(setback: Setback) -> Attempt:
+def _ended_by(ending: AttemptEnd) -> Attempt:
     return Attempt(
-        setback.attempt,
-        moment(setback.began_at),
-        moment(setback.at),
-        setback.cause.value,
-        printable(setback.message),
-        replica=str(setback.replica) if setback.replica else None,
-        node=setback.node,
-        exit_code=setback.exit_code,
+        ending.attempt,
+        moment(ending.began_at),
+        moment(ending.at),
+        ending.cause.value,
+        printable(ending.message),
+        replica=str(ending.replica) if ending.replica else None,
+        node=ending.node,
+        exit_code=ending.exit_code,
     )

@@ -10,8 +10,8 @@ from oarlock.client.errors import JobNotFound
 from oarlock.client.logs import Selection, last_frame, shown_container
 from oarlock.client.remedies import Finding, remedy
 from oarlock.client.status import job_kind, job_sizes, job_state
-from oarlock.local.events import Notice, Output
 from oarlock.local.folder import NotARunFolder, RunFolder
+from oarlock.model.events import Notice, Output
 from oarlock.model.job import Json
 from oarlock.model.problem import InvalidJob
 from oarlock.model.state import Phase
@@ -43,7 +43,7 @@ def folder_logs(
     """Attempt by attempt, and in each replica by replica: the files hold no times."""
     job = folder.job()
     selection.among(job_sizes(job))
-    deciding = _deciding(job)
+    main_containers = _deciding(job)
     offsets: dict[Path, int] = {}
     attempt, backlog = 0, True
     while True:
@@ -61,7 +61,7 @@ def folder_logs(
             if log.attempt > attempt:
                 attempt = log.attempt
                 yield Notice(f"Attempt {attempt} begins.")
-            label = shown_container(log.container, deciding.get(log.replica.role, ()))
+            label = shown_container(log.container, main_containers.get(log.replica.role, ()))
             for text in selection.last(lines) if backlog else lines:
                 yield Output(log.replica, label, log.attempt, text)
         if not more:
@@ -83,6 +83,8 @@ def _over(job: Json) -> bool:
 
 def _deciding(job: Json) -> Mapping[str, tuple[str, ...]]:
     try:
-        return {name: role.deciding for name, role in job_kind(job).load(job).job.roles.items()}
+        return {
+            name: role.main_containers for name, role in job_kind(job).load(job).job.roles.items()
+        }
     except InvalidJob:
         return {}

@@ -9,15 +9,15 @@ from oarlock.client.logs import Selection
 from oarlock.client.pod_logs import PodLog, kept_logs, logs_of
 from oarlock.client.status import job_kind, job_sizes, job_state
 from oarlock.client.watching import Change, Merger, changes, versions
-from oarlock.kinds.observe import observe
 from oarlock.kube.resources import PODS
-from oarlock.local.events import Event, Notice, Output, Progress
+from oarlock.model.events import Event, Notice, Output, Progress
 from oarlock.model.job import Json
 from oarlock.model.observation import Pod
 from oarlock.model.replica import Replica
+from oarlock.pods.observe import observe
 
 # Each followed container takes a connection, here and on the API server.
-MOST_FOLLOWED = 100
+MAX_FOLLOWED = 100
 # How long a container that outlives its job is still listened to.
 _LINGER_SECONDS = 2.0
 _UNSERVED_SECONDS = 10.0
@@ -42,9 +42,9 @@ class Follower:
         """Until the job has ended and its logs are read. Raises JobNotFound if it is deleted."""
         cluster, merger = self._cluster, self._merger
         if self._selection:
-            self._left_out = set(self._selection.among(job_sizes(self.job))[MOST_FOLLOWED:])
+            self._left_out = set(self._selection.among(job_sizes(self.job))[MAX_FOLLOWED:])
         if self._left_out:
-            yield Notice(f"Following {MOST_FOLLOWED} replicas only: choose by role or replica.")
+            yield Notice(f"Following {MAX_FOLLOWED} replicas only: choose by role or replica.")
         async with aclosing(merger):
             self._take(Change(PODS, await cluster.pods(self.job), []), backlog=True)
             for kept in self._kept():

@@ -10,22 +10,22 @@ from oarlock.client.diagnosis import Diagnosis, Evidence, diagnose
 from oarlock.client.remedies import Finding, remedy
 from oarlock.client.status import job_kind, job_state
 from oarlock.client.supervision import absence, await_status, next_plan
-from oarlock.kinds import record
-from oarlock.kinds.observe import observe
 from oarlock.kube.errors import Forbidden
 from oarlock.kube.resources import EVENTS
 from oarlock.lifecycle.evidence import describe_exit
 from oarlock.lifecycle.explain import name_stuck
 from oarlock.lifecycle.teardown import overdue
+from oarlock.model import record
 from oarlock.model.cause import Cause
 from oarlock.model.job import Json
 from oarlock.model.observation import Pod, Stage
 from oarlock.model.replica import Replica, name_some
 from oarlock.model.state import Phase, State
 from oarlock.model.text import one_line
+from oarlock.pods.observe import observe
 
-MOST_GROUPS = 6
-MOST_EVENTS = 5
+MAX_GROUPS = 6
+MAX_EVENTS = 5
 
 
 async def inquire(cluster: Cluster, job: Json) -> Diagnosis:
@@ -87,25 +87,25 @@ def _in_our_words(job: Json, state: State, pods: list[Pod]) -> State:
 
 def _pod_groups(pods: list[Pod], state: State) -> Iterator[Evidence]:
     """However many replicas share a fate, they make one line."""
-    if state.phase.final and state.setbacks:
-        pods = [pod for pod in pods if pod.gone_by is not None]
+    if state.phase.final and state.history:
+        pods = [pod for pod in pods if pod.deletion_deadline is not None]
     groups: dict[str, list[Replica]] = defaultdict(list)
     logs: dict[str, str] = {}
     for pod in sorted(pods, key=lambda pod: (pod.stage is Stage.RUNNING, pod.replica)):
         groups[fate := _fate(pod)].append(pod.replica)
-        if pod.exit and not state.setbacks and not pod.stopped:
+        if pod.exit and not state.history and not pod.stopped:
             logs.setdefault(fate, pod.exit.log)
-    for fate, members in list(groups.items())[:MOST_GROUPS]:
+    for fate, members in list(groups.items())[:MAX_GROUPS]:
         yield Evidence(
             one_line(f"{name_some(members)}: {fate}"), (*logs.get(fate, "").splitlines(),)
         )
-    if rest := [each for members in list(groups.values())[MOST_GROUPS:] for each in members]:
+    if rest := [each for members in list(groups.values())[MAX_GROUPS:] for each in members]:
         yield Evidence(one_line(f"{name_some(rest)}: in other states"))
 
 
 def _fate(pod: Pod) -> str:
-    if pod.gone_by is not None:
-        late = pod.gone_by < time.time()
+    if pod.deletion_deadline is not None:
+        late = pod.deletion_deadline < time.time()
         where = f" on {pod.node}" if pod.node else ""
         return f"terminating{where}, past its grace period" if late else "terminating"
     if pod.disruption:
@@ -130,9 +130,11 @@ async def _warnings(cluster: Cluster, job: Json, state: State, pods: list[Pod]) 
         events = await cluster.api.list(EVENTS, metadata["namespace"], fields="type=Warning")
     except Forbidden:
         return []
-    troubled = {p.uid: p for p in pods if p.stage in (Stage.PENDING, Stage.FAILED) or p.gone_by}
+    troubled = {
+        p.uid: p for p in pods if p.stage in (Stage.PENDING, Stage.FAILED) or p.deletion_deadline
+    }
     gangs = (metadata["name"], f"{metadata['name']}-{metadata['uid']}")
-    said = " ".join([state.message, *(each.message for each in state.setbacks)])
+    said = " ".join([state.message, *(each.message for each in state.history)])
     groups: dict[str, set[Replica]] = {}
     for event in sorted(events, key=lambda e: e.get("lastTimestamp") or e.get("eventTime") or ""):
         about, message = event["involvedObject"], event.get("message", "")
@@ -147,7 +149,7 @@ async def _warnings(cluster: Cluster, job: Json, state: State, pods: list[Pod]) 
         groups[text] = groups.pop(text, set()) | ({pod.replica} if pod else set())
     return [
         Evidence(one_line(f"Event{f' for {name_some(who)}' if who else ''}, {text}"))
-        for text, who in list(groups.items())[-MOST_EVENTS:]
+        for text, who in list(groups.items())[-MAX_EVENTS:]
     ]
 
 

@@ -18,8 +18,8 @@ from oarlock.client.pod_logs import read_logs
 from oarlock.client.status import Status, job_kind, status_of
 from oarlock.client.submission import submit_bundle
 from oarlock.client.watching import wait_for
-from oarlock.local.events import Output
 from oarlock.local.options import NO_IMAGE
+from oarlock.model.events import Output
 from oarlock.model.job import Json
 from oarlock.model.state import Phase
 

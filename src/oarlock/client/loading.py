@@ -6,16 +6,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from oarlock import reader
+from oarlock import manifest as reader
 from oarlock.client.errors import ManifestError
 from oarlock.client.misnamed import type_problems
 from oarlock.kinds.kind import Workload
 from oarlock.kinds.metadata import LAST_APPLIED
 from oarlock.kinds.registry import KINDS, kind_of
+from oarlock.manifest import Document, Finding, Reading
 from oarlock.model.job import Json
 from oarlock.model.problem import InvalidJob, Problem
 from oarlock.model.text import one_line
-from oarlock.reader import Document, Finding, Reading
 
 # A file, a folder of them, or a manifest itself.
 Source = str | os.PathLike[str] | Mapping[str, Any]

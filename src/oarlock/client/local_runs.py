@@ -9,12 +9,12 @@ from pathlib import Path
 
 from oarlock.client.errors import ManifestError
 from oarlock.client.loading import Bundle, LoadedJob, title
-from oarlock.local.events import Notice, Output, Progress
 from oarlock.local.options import Options
 from oarlock.local.run import LocalRun
+from oarlock.manifest import Finding
+from oarlock.model.events import Notice, Output, Progress
 from oarlock.model.job import Json
 from oarlock.model.problem import InvalidJob, Problem
-from oarlock.reader import Finding
 
 # Told the job's label, which is its name unless two jobs share one.
 Listener = Callable[[str, Output | Notice | Progress], None]

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from oarlock.client.errors import Error
-from oarlock.local.events import Output
+from oarlock.model.events import Output
 from oarlock.model.replica import Replica, name_some, replicas_of
 from oarlock.model.text import printable
 
@@ -74,5 +74,5 @@ def last_frame(line: bytes) -> str:
     return line.rstrip(b"\r\n").rpartition(b"\r")[2].decode(errors="replace")
 
 
-def shown_container(name: str, deciding: Iterable[str]) -> str | None:
-    return None if list(deciding) == [name] else name
+def shown_container(name: str, main_containers: Iterable[str]) -> str | None:
+    return None if list(main_containers) == [name] else name

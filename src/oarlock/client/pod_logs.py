@@ -8,17 +8,17 @@ from dataclasses import dataclass
 from oarlock.client.cluster import Cluster, every
 from oarlock.client.logs import Selection, last_frame, shown_container
 from oarlock.client.status import job_kind, job_sizes, job_state
-from oarlock.kinds.cluster.gate import GATE_CONTAINERS
 from oarlock.kinds.kind import Kind
-from oarlock.kinds.observe import observe
 from oarlock.kube.api import Api
 from oarlock.kube.errors import Invalid, NotFound, Overloaded, Unreachable
 from oarlock.kube.resources import PODS
-from oarlock.local.events import Notice, Output
+from oarlock.model.events import Notice, Output
 from oarlock.model.job import Json
 from oarlock.model.observation import Pod
 from oarlock.model.replica import Replica
 from oarlock.model.state import State
+from oarlock.pods.gate import GATE_CONTAINERS
+from oarlock.pods.observe import observe
 
 _READ_AT_ONCE = 32
 
@@ -92,7 +92,7 @@ def logs_of(kind: Kind, pod: Json, selection: Selection) -> Iterator[PodLog]:
         name = status["name"]
         ours = name in GATE_CONTAINERS and name != selection.container
         if selection.takes_container(name) and not ours:
-            label = shown_container(name, kind.deciding_containers(pod["spec"]))
+            label = shown_container(name, kind.main_containers(pod["spec"]))
             namespace, running = pod["metadata"]["namespace"], "running" in status["state"]
             yield PodLog(namespace, seen, name, label, status["containerID"], running)
 
@@ -132,11 +132,11 @@ def kept_logs(
     """What the status keeps of the replicas and attempts that were not `read` from a pod."""
     if selection.tail == 0 or selection.container:
         return
-    for setback in state.setbacks:
-        replica, attempt = setback.replica, setback.attempt
-        if setback.log and replica and selection.takes(replica) and (replica, attempt) not in read:
+    for ending in state.history:
+        replica, attempt = ending.replica, ending.attempt
+        if ending.log and replica and selection.takes(replica) and (replica, attempt) not in read:
             yield Notice(f"The log of {replica} in attempt {attempt} is gone. Its last lines were:")
-            for text in selection.last(setback.log.splitlines()):
+            for text in selection.last(ending.log.splitlines()):
                 yield Output(replica, None, attempt, text)
 
 

@@ -16,8 +16,8 @@ from oarlock.client.loading import Source, load
 from oarlock.client.local_runs import LocalRuns
 from oarlock.client.logs import LogLine, Selection, log_line
 from oarlock.client.status import Status, status_of
-from oarlock.local.events import Event, Notice, Output
 from oarlock.local.options import Options
+from oarlock.model.events import Event, Notice, Output
 from oarlock.model.text import printable
 
 

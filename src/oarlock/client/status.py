@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from oarlock.client.errors import Error
-from oarlock.kinds import record
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.registry import kind_of, state_of
+from oarlock.model import record
 from oarlock.model.cause import Cause
 from oarlock.model.job import Json
 from oarlock.model.problem import InvalidJob

@@ -9,9 +9,9 @@ from oarlock.client.loading import Bundle, title
 from oarlock.kinds.registry import kind_of
 from oarlock.kube.errors import AlreadyExists, ApiError, Invalid, NotFound
 from oarlock.kube.resources import Resource
+from oarlock.manifest import Document
 from oarlock.model.job import Json
 from oarlock.model.problem import Problem
-from oarlock.reader import Document
 
 
 class _Item(NamedTuple):

@@ -9,11 +9,10 @@ from dataclasses import replace
 from oarlock.client.cluster import Cluster
 from oarlock.client.report import duration
 from oarlock.client.status import job_kind, job_state
-from oarlock.kinds import record
-from oarlock.kinds.observe import observe
 from oarlock.kube.errors import Forbidden
 from oarlock.kube.resources import LEASES
 from oarlock.lifecycle.rules import decide
+from oarlock.model import record
 from oarlock.model.job import Json
 from oarlock.model.observation import Observation, Pod
 from oarlock.model.plan import Plan
@@ -21,6 +20,7 @@ from oarlock.model.problem import InvalidJob
 from oarlock.model.state import Phase, State
 from oarlock.model.text import parse_time, printable
 from oarlock.operator.install import LEASE_NAME
+from oarlock.pods.observe import observe
 
 # An operator writes a first status well within this.
 FIRST_STATUS_SECONDS = 5.0

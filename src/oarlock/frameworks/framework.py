@@ -4,9 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from oarlock.model.addresses import Addresses, Env
 from oarlock.model.job import Gate, Quorum
-from oarlock.model.replica import Replica, replicas_of
+from oarlock.model.replica import Addresses, Env, Replica, replicas_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +36,7 @@ class Team:
     # Roles whose failure for good does not fail the job.
     expendable: Collection[str] = ()
     resizable: bool = False
-    victim_signs: str | None = None
+    lost_peer_pattern: str | None = None
     remote_shell: RemoteShell | None = None
 
 

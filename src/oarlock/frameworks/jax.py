@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from oarlock.frameworks.framework import Framework, Team
-from oarlock.model.addresses import Addresses, Env
-from oarlock.model.replica import Replica
+from oarlock.model.replica import Addresses, Env, Replica
 
 COORDINATOR = Replica("worker", 0)
 
@@ -16,7 +15,7 @@ class Jax(Framework):
             COORDINATOR,
             goal=self.members("worker"),
             gates=self.behind(COORDINATOR),
-            victim_signs=r"Connection (closed|reset) by peer|distributed service detected fatal",
+            lost_peer_pattern=r"Connection (closed|reset) by peer|distributed service detected fatal",
         )
 
     def env(self, replica: Replica, addresses: Addresses) -> Env:

@@ -6,9 +6,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from oarlock.frameworks.framework import Folder, Framework, RemoteShell, Team
-from oarlock.model.addresses import Addresses, Env
 from oarlock.model.job import Gate
-from oarlock.model.replica import Replica
+from oarlock.model.replica import Addresses, Env, Replica
 
 LAUNCHER = Replica("launcher", 0)
 FOLDER = "/etc/mpi"

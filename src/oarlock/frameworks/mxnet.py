@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from oarlock.frameworks.framework import Framework, Team
-from oarlock.model.addresses import Addresses, Env
-from oarlock.model.replica import Replica
+from oarlock.model.replica import Addresses, Env, Replica
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from oarlock.frameworks.framework import Framework, Team
-from oarlock.model.addresses import Addresses, Env, OwnAddress
-from oarlock.model.replica import Replica
+from oarlock.model.replica import Addresses, Env, OwnAddress, Replica
 
 
 @dataclass(frozen=True, kw_only=True)

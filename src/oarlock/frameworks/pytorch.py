@@ -4,13 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from oarlock.frameworks.framework import Framework, Team
-from oarlock.model.addresses import Addresses, Env, OwnAddress
 from oarlock.model.job import Quorum
-from oarlock.model.replica import Replica
+from oarlock.model.replica import Addresses, Env, OwnAddress, Replica
 
 # What gloo, NCCL and the store say when a peer has gone. The last is torchrun's summary of a
 # trainer that raised, which is all that fits in a termination message.
-VICTIM_SIGNS = (
+LOST_PEER = (
     r"Connection (closed|reset) by peer|ncclRemoteError|remote process exited"
     r"|DistNetworkError|RendezvousConnectionError|exitcode +: 1 \(pid"
 )
@@ -44,7 +43,7 @@ class PyTorch(Framework):
             goal=[leader],
             gates=self.behind(leader),
             named=[leader],
-            victim_signs=VICTIM_SIGNS,
+            lost_peer_pattern=LOST_PEER,
         )
 
     def env(self, replica: Replica, addresses: Addresses) -> Env:
@@ -95,7 +94,7 @@ class ElasticPyTorch(PyTorch):
             rejoins=True,
             anchor=self.store,
             resizable=True,
-            victim_signs=VICTIM_SIGNS,
+            lost_peer_pattern=LOST_PEER,
         )
 
     def env(self, replica: Replica, addresses: Addresses) -> Env:

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from oarlock.frameworks.framework import Framework, Team
-from oarlock.model.addresses import Addresses, Env
 from oarlock.model.job import Gate, Quorum
-from oarlock.model.replica import Replica
+from oarlock.model.replica import Addresses, Env, Replica
 
 
 def endpoints(replicas: Iterable[Replica], at: Addresses) -> list[str]:

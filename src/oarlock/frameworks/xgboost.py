@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 from oarlock.frameworks.framework import Framework, Team
 from oarlock.frameworks.pytorch import process_group_env
-from oarlock.model.addresses import Addresses, Env
-from oarlock.model.replica import Replica
+from oarlock.model.replica import Addresses, Env, Replica
 
 MASTER = Replica("master", 0)
 

@@ -1,10 +1,10 @@
 """CustomResourceDefinitions, from the same models that validate manifests."""
 
-from oarlock.kinds import record
 from oarlock.kinds.kind import Kind
-from oarlock.kinds.pods import new_object
-from oarlock.kinds.schema.openapi import structural_schema
+from oarlock.manifest.schema.openapi import structural_schema
+from oarlock.model import record
 from oarlock.model.job import Json
+from oarlock.model.podspec import new_object
 
 
 def crd(kind: Kind) -> Json:

@@ -5,15 +5,25 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
-from oarlock.kinds.cluster.site import Gang, Site
-from oarlock.kinds.schema.fields import Fields
 from oarlock.kinds.settings import Settings
-from oarlock.model.addresses import Addresses
+from oarlock.manifest.schema.fields import Fields
+from oarlock.model.cluster import ClusterConfig, Gang
 from oarlock.model.job import Job, Json
 from oarlock.model.plan import Plan
 from oarlock.model.problem import FieldPath, Problem
-from oarlock.model.replica import Replica
-from oarlock.model.state import State
+from oarlock.model.replica import Addresses, Replica
+from oarlock.model.state import Phase, State
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """What a job object says of itself, whichever controller wrote its status."""
+
+    # Replicas per role, as its spec asks.
+    sizes: Mapping[str, int]
+    running: int
+    # Running or Restarting, if the status says so in upstream's own fields.
+    phase: Phase | None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -48,7 +58,7 @@ class Kind(ABC):
         """Raises InvalidJob, with every problem."""
 
     @abstractmethod
-    def salvage(self, manifest: Json, why: str) -> Job:
+    def without_roles(self, manifest: Json, why: str) -> Job:
         """What still holds of a stored job that cannot be loaded, such as its time to live."""
 
     def manager(self, manifest: Json) -> str | None:
@@ -63,7 +73,7 @@ class Kind(ABC):
     def replica_of(self, pod: Json) -> Replica | None: ...
 
     @abstractmethod
-    def deciding_containers(self, pod_spec: Json) -> tuple[str, ...]: ...
+    def main_containers(self, pod_spec: Json) -> tuple[str, ...]: ...
 
     @abstractmethod
     def inherit_state(self, manifest: Json) -> State | None:
@@ -72,6 +82,10 @@ class Kind(ABC):
     @abstractmethod
     def status(self, manifest: Json, job: Job, plan: Plan, now: float) -> Json:
         """The status that follows the manifest's. It is equal to that when nothing changed."""
+
+    @abstractmethod
+    def summary(self, manifest: Json) -> Summary:
+        """Cheap, and has an answer for an invalid job too."""
 
     @abstractmethod
     def event_reason(self, word: str) -> str: ...
@@ -85,7 +99,7 @@ class Kind(ABC):
         return object_kind not in ("PodGroup", "Role", "RoleBinding")
 
     @abstractmethod
-    def gang_scheduler(self, site: Site) -> str:
+    def gang_scheduler(self, config: ClusterConfig) -> str:
         """The scheduler whose PodGroups its jobs get there, if any."""
 
 
@@ -122,10 +136,10 @@ class Workload(ABC):
         return {}
 
     @abstractmethod
-    def addresses(self, site: Site) -> Addresses: ...
+    def addresses(self, config: ClusterConfig) -> Addresses: ...
 
     @abstractmethod
-    def cluster_objects(self, site: Site) -> Iterator[Json]:
+    def cluster_objects(self, config: ClusterConfig) -> Iterator[Json]:
         """Services and the like. Owners and the job label are added later."""
 
     def rights(self, present: Collection[Replica]) -> Iterator[Json]:
@@ -133,12 +147,12 @@ class Workload(ABC):
         return iter(())
 
     @abstractmethod
-    def fit_to_cluster(self, pod: Json, replica: Replica, site: Site) -> None:
+    def fit_to_cluster(self, pod: Json, replica: Replica, config: ClusterConfig) -> None:
         """Add what only a cluster needs, its gate included."""
 
     @abstractmethod
-    def gang(self, site: Site) -> Gang | None: ...
+    def gang(self, config: ClusterConfig) -> Gang | None: ...
 
-    def remark(self, site: Site) -> str | None:
+    def remark(self, config: ClusterConfig) -> str | None:
         """What the user should know about how this cluster runs the job."""
         return None

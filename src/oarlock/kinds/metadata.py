@@ -6,11 +6,11 @@ from typing import Any
 
 from pydantic import Field
 
-from oarlock.kinds.schema.fields import Fields
+from oarlock.manifest.schema.fields import Fields
 from oarlock.model.problem import FieldPath, Problem
 
-MOST_REPLICAS = 50_000
-LONGEST_NAME = 63
+MAX_REPLICAS = 50_000
+MAX_NAME_LENGTH = 63
 # kubectl's copy of the whole manifest.
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -55,7 +55,7 @@ def check_name(metadata: Metadata, longest_suffix: str, *, in_dns: bool) -> Iter
     """`longest_suffix` is what the job's longest derived name adds to it."""
     name, namespace = metadata.likely_name, metadata.namespace
     path = ("metadata", "generateName" if name and not metadata.name else "name")
-    if namespace and not (len(namespace) <= LONGEST_NAME and DNS_LABEL.fullmatch(namespace)):
+    if namespace and not (len(namespace) <= MAX_NAME_LENGTH and DNS_LABEL.fullmatch(namespace)):
         yield Problem(("metadata", "namespace"), "may hold only lower-case letters, digits and -")
     if not name:
         yield Problem(path, "is required: give the job a name, or a generateName")
@@ -65,16 +65,16 @@ def check_name(metadata: Metadata, longest_suffix: str, *, in_dns: bool) -> Iter
         yield Problem(
             path, f"may hold only lower-case letters, digits and -; start it with {start}"
         )
-    room = LONGEST_NAME - len(longest_suffix)
+    room = MAX_NAME_LENGTH - len(longest_suffix)
     if len(name) > room:
         what = f'"...{longest_suffix}"' if longest_suffix else "it"
         yield Problem(
             path,
-            f"has {len(name)} characters, so {what} would pass the limit of {LONGEST_NAME}"
+            f"has {len(name)} characters, so {what} would pass the limit of {MAX_NAME_LENGTH}"
             f" characters: shorten it to {room} or fewer",
         )
 
 
 def check_size(total: int, path: FieldPath) -> Iterator[Problem]:
-    if total > MOST_REPLICAS:
-        yield Problem(path, f"has {total} replicas: a job may have at most {MOST_REPLICAS}")
+    if total > MAX_REPLICAS:
+        yield Problem(path, f"has {total} replicas: a job may have at most {MAX_REPLICAS}")

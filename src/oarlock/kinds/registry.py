@@ -1,9 +1,9 @@
 """Every kind that Oarlock runs."""
 
-from oarlock.kinds import record
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.kubeflow.table import KUBEFLOW_KINDS
 from oarlock.kinds.volcano.kind import VOLCANO_JOB
+from oarlock.model import record
 from oarlock.model.job import Json
 from oarlock.model.state import State
 

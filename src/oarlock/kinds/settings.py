@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from oarlock.kinds.schema.fields import suggest
+from oarlock.manifest.schema.fields import suggest
 from oarlock.model.problem import Problem
 from oarlock.model.text import parse_duration
 

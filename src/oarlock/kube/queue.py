@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 K = TypeVar("K", bound=Hashable)
 
 FIRST_RETRY_SECONDS = 0.1
-LONGEST_RETRY_SECONDS = 30.0
+MAX_RETRY_SECONDS = 30.0
 
 
 class WorkQueue(Generic[K]):
@@ -46,7 +46,7 @@ class WorkQueue(Generic[K]):
     def retry(self, key: K) -> None:
         """Add `key` after a delay that doubles with each call, until `forget`."""
         delay = self._retry_delays.get(key, FIRST_RETRY_SECONDS)
-        self._retry_delays[key] = min(delay * 2, LONGEST_RETRY_SECONDS)
+        self._retry_delays[key] = min(delay * 2, MAX_RETRY_SECONDS)
         self.add_after(key, delay)
 
     def forget(self, key: K) -> None:

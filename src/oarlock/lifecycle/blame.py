@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from oarlock.lifecycle.facts import Facts
-from oarlock.model.job import LOSSES, RESTARTS, Reaction, Response, Role, Trigger
+from oarlock.model.job import LOSSES, RESTARTS, PolicyRule, Response, Role, Trigger
 from oarlock.model.observation import Exit, Pod, Stage
 from oarlock.model.replica import Replica
 
@@ -19,7 +19,7 @@ _ORDER = [Trigger.DELETED, Trigger.EVICTED, Trigger.FAILED, Trigger.CRASH_LOOP, 
 class Incident:
     replica: Replica
     trigger: Trigger
-    reaction: Reaction
+    policy: PolicyRule
     at: float
     # None when the pod is gone.
     pod: Pod | None
@@ -35,20 +35,20 @@ class Incident:
 
 
 def find_incidents(facts: Facts) -> list[Incident]:
-    """Everything that the job has a reaction to and has not answered, the likeliest cause first."""
-    if facts.job.invalid:
+    """Everything that the job has a policy to and has not answered, the likeliest cause first."""
+    if facts.job.blocked:
         return []
     found = [*_losses(facts)]
-    for reaction in facts.job.reactions:
-        found.extend(_conditions(facts, reaction))
+    for policy in facts.job.policy_rules:
+        found.extend(_conditions(facts, policy))
     return sorted(found, key=_suspicion)
 
 
 def answer_at(incident: Incident, facts: Facts) -> float:
     # A time that lies ahead comes from a node's skewed clock, and must not hold the job.
     if incident.victim and facts.running and incident.at <= facts.now:
-        return incident.at + max(CULPRIT_WAIT, incident.reaction.delay)
-    return incident.at + incident.reaction.delay if incident.reaction.delay else facts.now
+        return incident.at + max(CULPRIT_WAIT, incident.policy.delay)
+    return incident.at + incident.policy.delay if incident.policy.delay else facts.now
 
 
 def _suspicion(incident: Incident) -> tuple[object, ...]:
@@ -66,21 +66,21 @@ def _losses(facts: Facts) -> Iterator[Incident]:
     for replica in facts.launched - facts.succeeded:
         role, pod = facts.job.roles[replica.role], facts.current.get(replica)
         trigger = _loss(role, pod)
-        if trigger is None or (role.serves and facts.goal_reached_at is not None):
+        if trigger is None or (role.is_server and facts.goal_reached_at is not None):
             continue
         end = pod.exit if pod else None
-        signs, reaction = facts.job.victim_signs, _reaction_to(facts, role, trigger, end)
+        signs, policy = facts.job.lost_peer_pattern, _policy_for(facts, role, trigger, end)
         # A failure that was tolerated stays answered, unless deleting its pod asks for a new one.
         if replica in facts.failed and not (
-            trigger is Trigger.DELETED and reaction.response in RESTARTS
+            trigger is Trigger.DELETED and policy.response in RESTARTS
         ):
             continue
         # A delay that began anew with every decision would never end.
-        undated = pod.created_at if pod and reaction.delay else facts.now
+        undated = pod.created_at if pod and policy.delay else facts.now
         yield Incident(
             replica,
             trigger,
-            reaction,
+            policy,
             at=end.at if end and end.at else undated,
             pod=pod,
             victim=bool(trigger is Trigger.FAILED and signs and end and re.search(signs, end.log)),
@@ -88,7 +88,7 @@ def _losses(facts: Facts) -> Iterator[Incident]:
 
 
 def _loss(role: Role, pod: Pod | None) -> Trigger | None:
-    if pod is None or pod.gone_by is not None:
+    if pod is None or pod.deletion_deadline is not None:
         return Trigger.DELETED
     if pod.disruption is not None:
         return Trigger.EVICTED
@@ -97,34 +97,34 @@ def _loss(role: Role, pod: Pod | None) -> Trigger | None:
     return Trigger.FAILED if crashed or pod.stage is Stage.FAILED else None
 
 
-def _reaction_to(facts: Facts, role: Role, trigger: Trigger, end: Exit | None) -> Reaction:
+def _policy_for(facts: Facts, role: Role, trigger: Trigger, end: Exit | None) -> PolicyRule:
     code = end.code if end and trigger is Trigger.FAILED and not end.init_container else None
-    for reaction in facts.job.reactions:
-        codes = reaction.exit_codes
+    for policy in facts.job.policy_rules:
+        codes = policy.exit_codes
         covers_code = codes is None or (code is not None and code in codes)
-        if reaction.role == role.name and trigger in reaction.triggers and covers_code:
-            spoils = role.vital and reaction.response is Response.COMPLETE
-            return replace(reaction, response=Response.FAIL) if spoils else reaction
-    return Reaction(role.name, LOSSES, Response.FAIL)
+        if policy.role == role.name and trigger in policy.triggers and covers_code:
+            spoils = role.must_succeed and policy.response is Response.COMPLETE
+            return replace(policy, response=Response.FAIL) if spoils else policy
+    return PolicyRule(role.name, LOSSES, Response.FAIL)
 
 
-def _conditions(facts: Facts, reaction: Reaction) -> Iterator[Incident]:
+def _conditions(facts: Facts, policy: PolicyRule) -> Iterator[Incident]:
     """The triggers that are no loss of a pod."""
-    if reaction.triggers <= LOSSES:
+    if policy.triggers <= LOSSES:
         return
-    members = facts.job.roles[reaction.role].members
+    members = facts.job.roles[policy.role].members
     pods = [pod for member in members if (pod := facts.current.get(member))]
-    if Trigger.PENDING in reaction.triggers:
+    if Trigger.PENDING in policy.triggers:
         for pod in pods:
             if pod.stage is Stage.PENDING and pod.exit is None:
-                yield Incident(pod.replica, Trigger.PENDING, reaction, pod.created_at, pod)
-    if Trigger.CRASH_LOOP in reaction.triggers:
+                yield Incident(pod.replica, Trigger.PENDING, policy, pod.created_at, pod)
+    if Trigger.CRASH_LOOP in policy.triggers:
         looping = [pod for pod in pods if pod.alive and pod.container_restarts]
-        if looping and sum(pod.container_restarts for pod in looping) >= reaction.restarts:
+        if looping and sum(pod.container_restarts for pod in looping) >= policy.restarts:
             worst = max(looping, key=lambda pod: pod.container_restarts)
             at = (worst.exit and worst.exit.at) or worst.created_at
-            yield Incident(worst.replica, Trigger.CRASH_LOOP, reaction, at, worst)
-    if Trigger.ROLE_COMPLETED in reaction.triggers and facts.succeeded.issuperset(members):
+            yield Incident(worst.replica, Trigger.CRASH_LOOP, policy, at, worst)
+    if Trigger.ROLE_COMPLETED in policy.triggers and facts.succeeded.issuperset(members):
         ends = [pod.exit.at for pod in pods if pod.exit and pod.exit.at]
         at = max(ends, default=facts.state.launched_at or facts.now)
-        yield Incident(members[0], Trigger.ROLE_COMPLETED, reaction, at, None)
+        yield Incident(members[0], Trigger.ROLE_COMPLETED, policy, at, None)

@@ -9,19 +9,19 @@ from oarlock.lifecycle.facts import Facts
 from oarlock.model.cause import Cause
 from oarlock.model.job import Trigger
 from oarlock.model.observation import Exit
-from oarlock.model.state import Setback
+from oarlock.model.state import AttemptEnd
 from oarlock.model.text import counted, one_line
 
-KEPT_SETBACKS = 10
+KEPT_HISTORY = 10
 
 _EXCEPTION = re.compile(r"\b\w+(Error|Exception): \S")
 _SIGNALS = {128 + each.value: each.name for each in signal.Signals}
 
 
-def setback_of(incident: Incident, facts: Facts) -> Setback:
+def ending_of(incident: Incident, facts: Facts) -> AttemptEnd:
     cause, words = _account(incident)
     pod, end = incident.pod, incident.exit
-    return Setback(
+    return AttemptEnd(
         attempt=facts.state.attempt_of(incident.replica),
         cause=cause,
         message=words,
@@ -35,9 +35,9 @@ def setback_of(incident: Incident, facts: Facts) -> Setback:
     )
 
 
-def remembering(setbacks: tuple[Setback, ...], latest: Setback) -> tuple[Setback, ...]:
+def remembering(history: tuple[AttemptEnd, ...], latest: AttemptEnd) -> tuple[AttemptEnd, ...]:
     """Status must not grow with attempts: keep a few, and one log."""
-    earlier = setbacks[1 - KEPT_SETBACKS :]
+    earlier = history[1 - KEPT_HISTORY :]
     return (*(replace(each, log="") if latest.log else each for each in earlier), latest)
 
 
@@ -71,7 +71,7 @@ def _account(incident: Incident) -> tuple[Cause, str]:
             return Cause.POLICY, f"Every {replica.role} replica has succeeded."
         case Trigger.PENDING:
             why = f" ({pod.obstacle.detail})" if pod and pod.obstacle else ""
-            return Cause.POLICY, f"{replica} was pending for {incident.reaction.delay:g} s{why}."
+            return Cause.POLICY, f"{replica} was pending for {incident.policy.delay:g} s{why}."
         case Trigger.CRASH_LOOP if pod:
             restarts = counted(pod.container_restarts, "container restart")
             last = f" and last {describe_exit(pod.exit, where)[1]}" if pod.exit else ""

@@ -16,7 +16,7 @@ from oarlock.model.replica import Replica, name_some
 from oarlock.model.state import Phase
 from oarlock.model.text import counted, format_time
 
-MOST_OBSTACLES = 3
+MAX_OBSTACLES = 3
 
 _RANK = {cause: rank for rank, cause in enumerate(Cause)}
 _STARTING = Obstacle(Cause.STARTING, "starting")
@@ -24,12 +24,12 @@ _STARTING = Obstacle(Cause.STARTING, "starting")
 
 def explain_waiting(facts: Facts) -> tuple[Cause, str]:
     cause, words = _obstacles(facts)
-    setbacks = facts.state.setbacks
+    history = facts.state.history
     in_place = any(pod.container_restarts for pod in facts.current.values())
-    if facts.state.phase is Phase.RESTARTING and setbacks and not in_place:
+    if facts.state.phase is Phase.RESTARTING and history and not in_place:
         # An ordinary start is not the news; what made it necessary is.
         ordinary = cause in (Cause.STARTING, Cause.WAITING_FOR_PEER)
-        return setbacks[-1].cause if ordinary else cause, f"{setbacks[-1].message} {words}"
+        return history[-1].cause if ordinary else cause, f"{history[-1].message} {words}"
     return cause, words
 
 
@@ -37,9 +37,9 @@ def explain_running(facts: Facts) -> tuple[Cause, str]:
     total = len(facts.job.replicas)
     if stuck := explain_stuck(facts):
         return Cause.STUCK_TERMINATING, stuck
-    if setback := facts.first_failure:
+    if ending := facts.first_failure:
         others = f"No policy answers that, so {len(facts.running)} of {total} replicas run on"
-        return setback.cause, f"{setback.message} {others}; they may be waiting for it."
+        return ending.cause, f"{ending.message} {others}; they may be waiting for it."
     if facts.finish_by is not None and facts.finish_by != float("inf"):
         words = f"The work is done. Waiting up to {facts.job.finish_grace:g} s for"
         return Cause.FINISHING, f"{words} {name_some(facts.unfinished)} to finish."
@@ -80,7 +80,7 @@ def _obstacles(facts: Facts) -> tuple[Cause, str]:
     ranked = sorted(groups, key=lambda each: (_RANK[each.cause], groups[each][0]))
     sentences = (
         f"Waiting for {name_some(groups[each])}: {each.detail.rstrip('.')}."
-        for each in ranked[:MOST_OBSTACLES]
+        for each in ranked[:MAX_OBSTACLES]
     )
     return ranked[0].cause, " ".join(sentences)
 

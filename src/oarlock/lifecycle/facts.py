@@ -9,7 +9,7 @@ from oarlock.model.cause import Cause
 from oarlock.model.job import Dependency, Gate, Job
 from oarlock.model.observation import Observation, Pod, Stage
 from oarlock.model.replica import Replica
-from oarlock.model.state import Setback, State, Tally
+from oarlock.model.state import AttemptEnd, ReplicaCounts, State
 
 
 @dataclass(frozen=True)
@@ -52,12 +52,12 @@ class Facts:
         return self._wanted(self.state.failed)
 
     @cached_property
-    def first_failure(self) -> Setback | None:
+    def first_failure(self) -> AttemptEnd | None:
         """What befell the first of the `failed`."""
         attempt_of = self.state.attempt_of
         kept = (
             each
-            for each in self.state.setbacks
+            for each in self.state.history
             if each.replica and each.replica in self.failed
             if each.attempt == attempt_of(each.replica)
         )
@@ -79,7 +79,7 @@ class Facts:
     def unfinished(self) -> tuple[Replica, ...]:
         """The replicas whose end is worth waiting for."""
         roles, ended = self.job.roles, self.ended
-        return tuple(r for r in self.job.replicas if r not in ended and not roles[r.role].serves)
+        return tuple(r for r in self.job.replicas if r not in ended and not roles[r.role].is_server)
 
     @cached_property
     def goal_reached_at(self) -> float | None:
@@ -145,18 +145,18 @@ class Facts:
         return moment is not None and self.now >= moment
 
     @cached_property
-    def tally(self) -> Mapping[str, Tally]:
+    def counts(self) -> Mapping[str, ReplicaCounts]:
         counts: dict[str, Counter[str]] = defaultdict(Counter)
         for pod in self.seen.pods:
             count = counts[pod.replica.role]
-            if pod.gone_by is not None or self.current.get(pod.replica) is not pod:
+            if pod.deletion_deadline is not None or self.current.get(pod.replica) is not pod:
                 count["terminating"] += pod.alive
             elif pod.stage in (Stage.PENDING, Stage.RUNNING) and pod.replica not in self.ended:
                 count[pod.stage.name.lower()] += 1
         for name, replicas in (("succeeded", self.succeeded), ("failed", self.failed)):
             for replica in replicas:
                 counts[replica.role][name] += 1
-        return {role: Tally(**counts[role]) for role in (*self.job.roles, *counts)}
+        return {role: ReplicaCounts(**counts[role]) for role in (*self.job.roles, *counts)}
 
     def _is_met(self, dependency: Dependency) -> bool:
         started = self.succeeded.union(each for each in self.running if self.current[each].ready)
@@ -187,4 +187,4 @@ class Facts:
 
     def _wants(self, replica: Replica) -> bool:
         # An invalid manifest says nothing of its replicas, so all that exist are kept.
-        return self.job.invalid is not None or self.job.has(replica)
+        return self.job.blocked is not None or self.job.has(replica)

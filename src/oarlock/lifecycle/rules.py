@@ -13,9 +13,9 @@ from oarlock.lifecycle import explain, teardown, transitions
 from oarlock.lifecycle.blame import Incident, answer_at, find_incidents
 from oarlock.lifecycle.facts import Facts
 from oarlock.model.cause import Cause
-from oarlock.model.job import LOSSES, RESTARTS, Job, Reaction, Response, Trigger
+from oarlock.model.job import LOSSES, RESTARTS, Job, PolicyRule, Response, Trigger
 from oarlock.model.observation import Observation, Stage
-from oarlock.model.plan import Action, Create, DeleteJob, LookAgain, Plan, Release
+from oarlock.model.plan import Action, Create, DeleteJob, Plan, ReadLive, Release
 from oarlock.model.replica import Replica
 from oarlock.model.state import Phase, State
 
@@ -48,7 +48,7 @@ class Situation(Facts):
         return self._due[0]
 
     def calls_for(self, *responses: Response) -> bool:
-        return bool(self._due) and self.blamed.reaction.response in responses
+        return bool(self._due) and self.blamed.policy.response in responses
 
     @property
     def in_doubt(self) -> bool:
@@ -74,8 +74,8 @@ class Situation(Facts):
         return [
             each
             for each in self.incidents
-            if each.reaction.response in responses
-            and (not each.reaction.delay or self.due(answer_at(each, self)))
+            if each.policy.response in responses
+            and (not each.policy.delay or self.due(answer_at(each, self)))
         ]
 
     @property
@@ -86,7 +86,7 @@ class Situation(Facts):
 
     @property
     def spoiled(self) -> bool:
-        return any(self.job.roles[replica.role].vital for replica in self.failed | self.lost)
+        return any(self.job.roles[replica.role].must_succeed for replica in self.failed | self.lost)
 
     @property
     def exhausted(self) -> bool:
@@ -148,9 +148,9 @@ def _succeed(s: Situation) -> State:
 
 
 def _stop(s: Situation) -> State:
-    source = s.blamed.reaction.source
+    source = s.blamed.policy.source
     why = f"It is not restarted: {source}." if source else ""
-    return transitions.fail_over(s, s.blamed, why, _STOPS[s.blamed.reaction.response])
+    return transitions.fail_over(s, s.blamed, why, _STOPS[s.blamed.policy.response])
 
 
 def _give_up(s: Situation, incident: Incident) -> State:
@@ -160,13 +160,13 @@ def _give_up(s: Situation, incident: Incident) -> State:
 
 def _give_up_on_crash_loop(s: Situation) -> State:
     pod = max(s.current.values(), key=lambda pod: pod.container_restarts)
-    reaction = Reaction(pod.replica.role, frozenset({Trigger.CRASH_LOOP}), Response.FAIL)
-    return _give_up(s, Incident(pod.replica, Trigger.CRASH_LOOP, reaction, s.now, pod))
+    policy = PolicyRule(pod.replica.role, frozenset({Trigger.CRASH_LOOP}), Response.FAIL)
+    return _give_up(s, Incident(pod.replica, Trigger.CRASH_LOOP, policy, s.now, pod))
 
 
 def _overrun(s: Situation) -> State:
     words = f"The job ran past its deadline: activeDeadlineSeconds is {s.job.deadline:.0f}."
-    if s.state.phase is not RUNNING and not s.job.invalid:
+    if s.state.phase is not RUNNING and not s.job.blocked:
         words += f" {explain.explain_waiting(s)[1]}"
     return transitions.end(s, FAILED, Cause.DEADLINE, words)
 
@@ -180,7 +180,7 @@ def _stay_suspended(s: Situation) -> State:
 
 
 def _hold(s: Situation) -> State:
-    words = f"The pods are left alone until the job is mended. {s.job.invalid}"
+    words = f"The pods are left alone until the job is mended. {s.job.blocked}"
     return replace(s.state, cause=Cause.INVALID, message=words)
 
 
@@ -203,7 +203,7 @@ def _converge(s: Situation) -> Iterator[Action]:
     if not s.may_launch:
         return
     taken = s.launched.union(pod.replica for pod in s.stale)
-    as_one = {each.role for each in s.job.reactions if each.response is Response.RESTART_ROLE}
+    as_one = {each.role for each in s.job.policy_rules if each.response is Response.RESTART_ROLE}
     ready = s.creatable - (as_one & {pod.replica.role for pod in disowned})
     for replica in s.job.replicas:
         if replica.role in ready and replica not in taken:
@@ -220,13 +220,13 @@ RULES = (
          lambda s: True, actions=teardown.clean_up),
     Rule("refuse", OPEN, FAILED,
          "The manifest is invalid, and the job never had a pod", "Name every problem",
-         lambda s: s.job.invalid and s.untouched,
-         lambda s: transitions.end(s, FAILED, Cause.INVALID, str(s.job.invalid))),
+         lambda s: s.job.blocked and s.untouched,
+         lambda s: transitions.end(s, FAILED, Cause.INVALID, str(s.job.blocked))),
     Rule("look again", OPEN, None,
          "A cache calls for a step that would do harm if it lagged: to answer a loss, to give up on"
          " a replica, to start again",
          "Read the job and its pods live",
-         lambda s: s.in_doubt, actions=lambda s: [LookAgain()]),
+         lambda s: s.in_doubt, actions=lambda s: [ReadLive()]),
     Rule("succeed", LIVE, SUCCEEDED,
          "The goal is reached, and the other trainers have ended or had their finish grace",
          "Store the result",
@@ -245,7 +245,7 @@ RULES = (
          lambda s: s.due(s.deadline_at), _overrun),
     Rule("hold", LIVE, None,
          "The manifest is invalid", "Name every problem, and leave the pods alone",
-         lambda s: s.job.invalid, _hold),
+         lambda s: s.job.blocked, _hold),
     Rule("reject", (CREATED,), FAILED,
          "The API server found a pod or another object invalid", "Quote the server",
          lambda s: s.rejection, lambda s: transitions.end(s, FAILED, Cause.INVALID, s.rejection)),
@@ -298,7 +298,7 @@ def decide(job: Job, state: State, seen: Observation, now: float) -> Plan:
     return Plan(
         rule=rule.name,
         state=following,
-        tally=after.tally,
+        counts=after.counts,
         actions=tuple(rule.actions(situation)),
         wake_at=min(timers, default=None),
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from oarlock.lifecycle.facts import Facts
 from oarlock.model.cause import Cause
-from oarlock.model.job import Cleanup
+from oarlock.model.job import CleanPodPolicy
 from oarlock.model.observation import Pod, Stage
 from oarlock.model.plan import Action, Delete, Stop
 from oarlock.model.state import Phase
@@ -19,10 +19,10 @@ _CRASHES = (Cause.CRASHED, Cause.OUT_OF_MEMORY, Cause.INIT_FAILED, Cause.CRASH_L
 
 def remove(facts: Facts, pods: Iterable[Pod]) -> Iterator[Action]:
     for pod in pods:
-        if not pod.alive and not pod.forced:
+        if not pod.alive and not pod.force_deleted:
             # Nothing runs in it, so its name need not wait for the kubelet to tidy up.
             yield Delete(pod, 0)
-        elif pod.gone_by is None:
+        elif pod.deletion_deadline is None:
             yield Delete(pod, _grace(facts, pod))
         elif facts.due(_force_at(facts, pod)):
             yield Delete(pod, 0)
@@ -31,49 +31,59 @@ def remove(facts: Facts, pods: Iterable[Pod]) -> Iterator[Action]:
 def clean_up(facts: Facts) -> Iterator[Action]:
     pods = facts.seen.pods
     match facts.job.cleanup:
-        case Cleanup.ALL:
+        case CleanPodPolicy.ALL:
             yield from remove(facts, pods)
-        case Cleanup.RUNNING:
+        case CleanPodPolicy.RUNNING:
             yield from remove(facts, (pod for pod in pods if pod.alive and not _is_evidence(pod)))
             yield from _stop(pod for pod in pods if _is_evidence(pod))
-        case Cleanup.STOP:
+        case CleanPodPolicy.STOP:
             yield from remove(facts, (pod for pod in pods if not _can_be_stopped(pod)))
             yield from _stop(filter(_can_be_stopped, pods))
 
 
 def overdue(pods: Iterable[Pod], now: float) -> list[Pod]:
-    return [pod for pod in pods if pod.gone_by and now >= pod.gone_by + STUCK_AFTER]
+    return [
+        pod for pod in pods if pod.deletion_deadline and now >= pod.deletion_deadline + STUCK_AFTER
+    ]
 
 
 def timers(facts: Facts) -> Iterator[float | None]:
     for pod in facts.seen.pods:
-        if pod.gone_by is not None:
-            yield pod.gone_by + STUCK_AFTER
+        if pod.deletion_deadline is not None:
+            yield pod.deletion_deadline + STUCK_AFTER
             yield _force_at(facts, pod)
 
 
 def _stop(pods: Iterable[Pod]) -> Iterator[Action]:
-    return (Stop(pod) for pod in pods if pod.alive and not pod.stopped and pod.gone_by is None)
+    return (
+        Stop(pod) for pod in pods if pod.alive and not pod.stopped and pod.deletion_deadline is None
+    )
 
 
 def _is_evidence(pod: Pod) -> bool:
     """It has its result, although a sidecar may keep it alive."""
-    return pod.stage in (Stage.SUCCEEDED, Stage.FAILED) and pod.gone_by is None
+    return pod.stage in (Stage.SUCCEEDED, Stage.FAILED) and pod.deletion_deadline is None
 
 
 def _can_be_stopped(pod: Pod) -> bool:
     """A pod that no node has taken has no kubelet to stop it, and no log to keep."""
-    return pod.gone_by is None and (pod.node is not None or pod.stage is not Stage.PENDING)
+    return pod.deletion_deadline is None and (
+        pod.node is not None or pod.stage is not Stage.PENDING
+    )
 
 
 def _force_at(facts: Facts, pod: Pod) -> float | None:
     wait = facts.job.force_delete_after
-    return None if wait is None or pod.gone_by is None or pod.forced else pod.gone_by + wait
+    return (
+        None
+        if wait is None or pod.deletion_deadline is None or pod.force_deleted
+        else pod.deletion_deadline + wait
+    )
 
 
 def _grace(facts: Facts, pod: Pod) -> int | None:
     state, role = facts.state, facts.job.roles.get(pod.replica.role)
-    crashed = state.setbacks and state.setbacks[-1].cause in _CRASHES
+    crashed = state.history and state.history[-1].cause in _CRASHES
     restarting = state.phase is Phase.RESTARTING and pod.attempt < state.attempt_of(pod.replica)
     written = role is None or "terminationGracePeriodSeconds" in role.template["spec"]
     return CRASH_GRACE if crashed and restarting and not written else None

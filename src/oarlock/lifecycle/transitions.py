@@ -4,17 +4,17 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from oarlock.lifecycle.blame import Incident
-from oarlock.lifecycle.evidence import remembering, setback_of
+from oarlock.lifecycle.evidence import ending_of, remembering
 from oarlock.lifecycle.facts import Facts
 from oarlock.model.cause import Cause
 from oarlock.model.job import LOSSES, Response, Trigger
 from oarlock.model.replica import Replica, name_some
-from oarlock.model.state import Phase, Setback, State
+from oarlock.model.state import AttemptEnd, Phase, State
 from oarlock.model.text import counted
 
 # An attempt that lives this long resets the back-off.
 YOUNG = 120.0
-LONGEST_BACKOFF = 300.0
+MAX_BACKOFF = 300.0
 
 
 def noted(facts: Facts) -> State:
@@ -58,9 +58,9 @@ def succeed(facts: Facts) -> State:
 
 
 def complete(facts: Facts, incident: Incident, lost: set[Replica]) -> State:
-    """Succeed because a reaction says so."""
-    what = setback_of(incident, facts).message
-    why = f"{what} That completes the job: {incident.reaction.source}."
+    """Succeed because a policy says so."""
+    what = ending_of(incident, facts).message
+    why = f"{what} That completes the job: {incident.policy.source}."
     state = end(facts, Phase.SUCCEEDED, Cause.COMPLETED, why)
     return replace(state, failed=state.failed | lost)
 
@@ -75,12 +75,12 @@ def fall_short(facts: Facts) -> State:
 
 
 def fail_over(facts: Facts, incident: Incident, why: str, cause: Cause | None = None) -> State:
-    setback = setback_of(incident, facts)
-    state = end(facts, Phase.FAILED, cause or setback.cause, f"{setback.message} {why}".strip())
+    ending = ending_of(incident, facts)
+    state = end(facts, Phase.FAILED, cause or ending.cause, f"{ending.message} {why}".strip())
     return replace(
         state,
         failed=state.failed | _lost([incident]),
-        setbacks=remembering(state.setbacks, setback),
+        history=remembering(state.history, ending),
     )
 
 
@@ -88,25 +88,25 @@ def tolerate(facts: Facts, incidents: Sequence[Incident]) -> State:
     """Only the first failure is kept as evidence, or its victims would crowd it out."""
     state = noted(facts)
     if facts.first_failure is None:
-        evidence = remembering(state.setbacks, setback_of(incidents[0], facts))
-        state = replace(state, setbacks=evidence)
+        evidence = remembering(state.history, ending_of(incidents[0], facts))
+        state = replace(state, history=evidence)
     return replace(state, failed=state.failed | _lost(incidents))
 
 
 def restart(facts: Facts, incident: Incident, fallen: Sequence[Incident]) -> State:
     """One restart, charged to `incident`, answers for all that have `fallen` with it."""
-    setback = setback_of(incident, facts)
+    ending = ending_of(incident, facts)
     if replicas := _restart_scope(facts, fallen):
         state, what = _replacing(facts, replicas), name_some(replicas)
     else:
         state, what = _next_attempt(facts), "the whole group"
     retries = state.retries + (not incident.is_disruption)
-    streak, not_before = _back_off(facts.state, setback)
+    streak, not_before = _back_off(facts.state, ending)
     limit = facts.job.retry_limit
     cost = f"retry {retries}" + (f" of {limit.allowed}" if limit else "")
     cost = "costs no retry" if incident.is_disruption else cost
     return replace(
-        _restarting(state, setback, f"Restarting {what} ({cost})."),
+        _restarting(state, ending, f"Restarting {what} ({cost})."),
         retries=retries,
         streak=streak,
         not_before=not_before,
@@ -115,16 +115,16 @@ def restart(facts: Facts, incident: Incident, fallen: Sequence[Incident]) -> Sta
 
 def resize(facts: Facts) -> State:
     words = f"The job was resized to {counted(len(facts.job.replicas), 'replica')}."
-    setback = _interruption(facts, Cause.RESIZED, words)
-    return _restarting(_next_attempt(facts), setback, "Restarting the whole group.")
+    ending = _interruption(facts, Cause.RESIZED, words)
+    return _restarting(_next_attempt(facts), ending, "Restarting the whole group.")
 
 
 def suspend(facts: Facts) -> State:
     state, words = facts.state, facts.job.suspended or ""
     # Pods may exist that were never recorded; a new attempt disowns those too.
     if facts.launched or facts.seen.pods or state.started_at is not None:
-        setbacks = remembering(state.setbacks, _interruption(facts, Cause.SUSPENDED, words))
-        state = replace(_next_attempt(facts), started_at=state.started_at, setbacks=setbacks)
+        history = remembering(state.history, _interruption(facts, Cause.SUSPENDED, words))
+        state = replace(_next_attempt(facts), started_at=state.started_at, history=history)
     return replace(state, phase=Phase.SUSPENDED, cause=Cause.SUSPENDED, message=words)
 
 
@@ -150,26 +150,26 @@ def _restart_scope(facts: Facts, fallen: Sequence[Incident]) -> set[Replica] | N
     """None is the whole group."""
     replicas, roles = set(), set()
     for each in fallen:
-        if each.reaction.response is Response.RESTART_GROUP or each.replica == facts.job.anchor:
+        if each.policy.response is Response.RESTART_GROUP or each.replica == facts.job.anchor:
             return None
         replicas.add(each.replica)
-        if each.reaction.response is Response.RESTART_ROLE:
+        if each.policy.response is Response.RESTART_ROLE:
             roles.add(each.replica.role)
     return replicas.union(*(facts.job.roles[role].members for role in roles))
 
 
-def _interruption(facts: Facts, cause: Cause, words: str) -> Setback:
-    return Setback(facts.state.attempt, cause, words, facts.now, facts.state.launched_at)
+def _interruption(facts: Facts, cause: Cause, words: str) -> AttemptEnd:
+    return AttemptEnd(facts.state.attempt, cause, words, facts.now, facts.state.launched_at)
 
 
-def _restarting(state: State, setback: Setback, words: str) -> State:
+def _restarting(state: State, ending: AttemptEnd, words: str) -> State:
     return replace(
         state,
         phase=Phase.RESTARTING,
-        cause=setback.cause,
-        message=f"{setback.message} {words}",
+        cause=ending.cause,
+        message=f"{ending.message} {words}",
         restarts=state.restarts + 1,
-        setbacks=remembering(state.setbacks, setback),
+        history=remembering(state.history, ending),
     )
 
 
@@ -182,7 +182,7 @@ def _next_attempt(facts: Facts) -> State:
         restarts=state.restarts,
         retries=state.retries,
         streak=state.streak,
-        setbacks=state.setbacks,
+        history=state.history,
     )
 
 
@@ -201,12 +201,12 @@ def _replacing(facts: Facts, replicas: Collection[Replica]) -> State:
     )
 
 
-def _back_off(state: State, setback: Setback) -> tuple[int, float | None]:
+def _back_off(state: State, ending: AttemptEnd) -> tuple[int, float | None]:
     """The new streak, and when pods may be created again."""
-    began_at = setback.began_at or setback.at
-    if state.streak == 0 or setback.at - began_at >= YOUNG:
+    began_at = ending.began_at or ending.at
+    if state.streak == 0 or ending.at - began_at >= YOUNG:
         return 1, None
-    if state.replaced and state.setbacks and setback.attempt <= state.setbacks[-1].attempt:
+    if state.replaced and state.history and ending.attempt <= state.history[-1].attempt:
         # Replicas that fell together are one round of bad luck, not a streak.
         return state.streak, state.not_before
-    return state.streak + 1, setback.at + min(2.0 ** min(state.streak - 1, 16), LONGEST_BACKOFF)
+    return state.streak + 1, ending.at + min(2.0 ** min(state.streak - 1, 16), MAX_BACKOFF)

@@ -38,7 +38,7 @@ class Loopback:
             self._tokens.popitem()[1].close()
 
 
-class Rehearsal(Loopback):
+class DryRun(Loopback):
     """For pods that are only looked at. It reserves nothing."""
 
     def port(self, replica: Replica) -> int:

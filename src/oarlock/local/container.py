@@ -7,18 +7,18 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from oarlock.local.events import Notice, Output
 from oarlock.local.launch import Launch
 from oarlock.local.node import Node
 from oarlock.local.process import Process
 from oarlock.local.sources import Unresolved
 from oarlock.local.transcript import Transcript
+from oarlock.model.events import Notice, Output
 from oarlock.model.job import Json
 from oarlock.model.replica import Replica
 from oarlock.model.text import format_time
 
 START_ERROR = 128
-LONGEST_BACKOFF = 300.0
+MAX_BACKOFF = 300.0
 # A container that lives this long resets its back-off.
 HEALTHY_AFTER = 600.0
 
@@ -64,7 +64,7 @@ class Container:
             # Even the first restart leaves the lifecycle a moment to forbid it.
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._stopping.wait(), delay or 0.05)
-            delay = min(delay * 2 or 1, LONGEST_BACKOFF)
+            delay = min(delay * 2 or 1, MAX_BACKOFF)
         self.tried.set()
 
     def stop(self, *, kill: bool = False) -> None:

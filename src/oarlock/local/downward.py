@@ -8,11 +8,11 @@ from decimal import Decimal
 
 import psutil
 
-from oarlock.kinds.pods import container_requests, every_container
 from oarlock.local.addresses import HOST
 from oarlock.local.machine import cores
 from oarlock.local.sources import Unresolved
 from oarlock.model.job import Json
+from oarlock.model.podspec import container_requests, every_container
 from oarlock.model.quantity import parse_quantity
 
 NODE = "localhost"

@@ -22,4 +22,4 @@ def limited(job: Job, max_restarts: int | None) -> Job:
 
 def ends_crash_loops(job: Job) -> bool:
     counts = job.retry_limit is not None and job.retry_limit.counts_container_restarts
-    return counts or any(Trigger.CRASH_LOOP in each.triggers for each in job.reactions)
+    return counts or any(Trigger.CRASH_LOOP in each.triggers for each in job.policy_rules)

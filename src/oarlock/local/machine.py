@@ -10,8 +10,8 @@ from functools import cached_property
 
 import psutil
 
-from oarlock.kinds.pods import gpus, pod_requests
 from oarlock.model.job import Job, Json
+from oarlock.model.podspec import gpus, pod_requests
 from oarlock.model.quantity import format_quantity, parse_quantity
 from oarlock.model.replica import Replica
 from oarlock.model.text import counted

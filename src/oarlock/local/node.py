@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from oarlock.local.events import Listener, Notice
 from oarlock.local.folder import RunFolder
 from oarlock.local.machine import Machine
 from oarlock.local.reaper import Reaper
 from oarlock.local.sources import Sources
+from oarlock.model.events import Listener, Notice
 
 
 @dataclass(frozen=True)

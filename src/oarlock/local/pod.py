@@ -5,21 +5,21 @@ import time
 import uuid
 from pathlib import Path
 
-from oarlock.kinds.cluster.gate import GATE_ANNOTATION
 from oarlock.kinds.kind import Workload
-from oarlock.kinds.observe import STOP, observe
-from oarlock.kinds.pods import is_sidecar
 from oarlock.local.addresses import HOST
 from oarlock.local.container import Container
 from oarlock.local.downward import NODE
 from oarlock.local.launch import Launch
 from oarlock.local.node import Node
 from oarlock.local.volumes import Volumes
-from oarlock.model.addresses import Addresses
 from oarlock.model.job import Json
 from oarlock.model.observation import Pod
 from oarlock.model.plan import Create
+from oarlock.model.podspec import is_sidecar
+from oarlock.model.replica import Addresses
 from oarlock.model.text import format_time
+from oarlock.pods.gate import GATE_ANNOTATION
+from oarlock.pods.observe import STOP, observe
 
 DEFAULT_GRACE = 30
 
@@ -151,7 +151,7 @@ class LocalPod:
 
     def _container(self, spec: Json, restart_policy: str) -> Container:
         replica, attempt = self._order.replica, self._order.attempt
-        sole = self._workload.job.roles[replica.role].deciding == (spec["name"],)
+        sole = self._workload.job.roles[replica.role].main_containers == (spec["name"],)
         launch = Launch(spec, self.volumes)
         return Container(launch, replica, attempt, restart_policy, sole, self._node, self._changed)
 

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from oarlock.kinds.kind import Workload
-from oarlock.kinds.pods import every_container
-from oarlock.local.addresses import Rehearsal
+from oarlock.local.addresses import DryRun
 from oarlock.local.environment import expand, imported, looked_up
 from oarlock.local.folder import RUNS
 from oarlock.local.launch import Launch
@@ -19,6 +18,7 @@ from oarlock.local.projection import PROJECTED, beneath, files_of, type_of
 from oarlock.local.sources import Sources, Unresolved
 from oarlock.local.volumes import Volumes
 from oarlock.model.job import Job, Json, Role
+from oarlock.model.podspec import every_container
 from oarlock.model.problem import FieldPath, Problem
 
 # Where a draft's volumes would be. Nothing is ever there.
@@ -55,13 +55,13 @@ class Draft:
 
 
 def drafts_of(workload: Workload, sources: Sources, path_map: Mapping[str, Path]) -> list[Draft]:
-    sources.update(workload.config_maps(Rehearsal(), running=()))
+    sources.update(workload.config_maps(DryRun(), running=()))
     return [
         Draft(
             role,
             (*workload.template_path(name), "spec"),
             Volumes(
-                workload.pod(role.members[0], 0, Rehearsal()), _NOWHERE, Path(), sources, path_map
+                workload.pod(role.members[0], 0, DryRun()), _NOWHERE, Path(), sources, path_map
             ),
         )
         for name, role in workload.job.roles.items()

@@ -14,7 +14,6 @@ from oarlock.lifecycle import decide, transitions
 from oarlock.lifecycle.facts import Facts
 from oarlock.local.addresses import Loopback
 from oarlock.local.caveats import caveats
-from oarlock.local.events import Event, Listener, Notice, Progress
 from oarlock.local.folder import RUNS, RunFolder
 from oarlock.local.limit import limited
 from oarlock.local.machine import Machine
@@ -33,6 +32,7 @@ from oarlock.local.reaper import Reaper
 from oarlock.local.sources import Sources
 from oarlock.local.volumes import SECRETS
 from oarlock.model.cause import Cause
+from oarlock.model.events import Event, Listener, Notice, Progress
 from oarlock.model.job import Job, Json
 from oarlock.model.observation import Observation, Stage
 from oarlock.model.plan import Action, Create, Delete, Plan, Release, Stop

@@ -8,7 +8,7 @@ from pathlib import Path
 # What a kubelet puts in a termination message.
 TAIL_BYTES = 2048
 # Output that never ends its line is passed on in pieces.
-LONGEST_LINE = 65_536
+MAX_LINE = 65_536
 
 _LINE_END = re.compile(r"(\r*\n|\r)")
 
@@ -40,7 +40,7 @@ class Transcript:
             elif text:
                 self._frame = text
                 self._on_line(text, True)
-        if len(self._unfinished) >= LONGEST_LINE:
+        if len(self._unfinished) >= MAX_LINE:
             text, self._unfinished = self._unfinished, ""
             self._finish(text)
 

@@ -49,13 +49,13 @@ class Role:
     replicas: int
     template: Json
     # The containers whose exit is the replica's result. The others are sidecars.
-    deciding: tuple[str, ...]
+    main_containers: tuple[str, ...]
     # The pod's own restartPolicy. Anything but Never leaves crashes to the kubelet.
     pod_restart: str = "Never"
     # A server never ends by itself, so nobody waits for it to.
-    serves: bool = False
+    is_server: bool = False
     # A job cannot succeed while a replica of a vital role lies failed.
-    vital: bool = False
+    must_succeed: bool = False
     gate: Gate | None = None
     after: Dependency | None = None
 
@@ -91,13 +91,13 @@ RESTARTS = (Response.RESTART_GROUP, Response.RESTART_ROLE, Response.RESTART_REPL
 
 
 @dataclass(frozen=True, slots=True)
-class Reaction:
+class PolicyRule:
     """When one of `triggers` befalls a replica of `role`, give `response` after `delay`."""
 
     role: str
     triggers: frozenset[Trigger]
     response: Response
-    # The manifest's own words for this reaction, quoted when it ends the job.
+    # The manifest's own words for this policy, quoted when it ends the job.
     source: str = ""
     exit_codes: Collection[int] | None = None
     # CRASH_LOOP: how many container restarts, summed over the role.
@@ -112,7 +112,7 @@ class RetryLimit:
     counts_container_restarts: bool = True
 
 
-class Cleanup(StrEnum):
+class CleanPodPolicy(StrEnum):
     """What happens to a job's pods after its end."""
 
     STOP = "Stop"
@@ -133,21 +133,21 @@ class Job:
     runs_when: tuple[Quorum, ...] = ()
     succeeds_when: tuple[Quorum, ...] = ()
     # The first that matches an incident wins.
-    reactions: tuple[Reaction, ...] = ()
+    policy_rules: tuple[PolicyRule, ...] = ()
     # A pattern in the last output of a replica that only died because a peer did.
-    victim_signs: str | None = None
+    lost_peer_pattern: str | None = None
     # Whether replicas can be added and removed without a new attempt.
     resizable: bool = False
     finish_grace: float = 0.0
     retry_limit: RetryLimit | None = None
     deadline: float | None = None
     ttl: float | None = None
-    cleanup: Cleanup = Cleanup.STOP
+    cleanup: CleanPodPolicy = CleanPodPolicy.STOP
     force_delete_after: float | None = None
     # Why the job is held back, when it is.
     suspended: str | None = None
     # Why the manifest cannot run. Such a job has no roles.
-    invalid: str | None = None
+    blocked: str | None = None
 
     @cached_property
     def replicas(self) -> tuple[Replica, ...]:
@@ -173,12 +173,12 @@ class Job:
         if replica == self.anchor:
             return False
         undecided = set(LOSSES)
-        for reaction in self.reactions:
-            if reaction.role != replica.role:
+        for policy in self.policy_rules:
+            if policy.role != replica.role:
                 continue
-            reachable = reaction.triggers - (LOSSES - undecided)
-            if reachable and reaction.response in {Response.RESTART_REPLICA, Response.RESTART_ROLE}:
+            reachable = policy.triggers - (LOSSES - undecided)
+            if reachable and policy.response in {Response.RESTART_REPLICA, Response.RESTART_ROLE}:
                 return True
-            if reaction.exit_codes is None:
-                undecided -= reaction.triggers
+            if policy.exit_codes is None:
+                undecided -= policy.triggers
         return False

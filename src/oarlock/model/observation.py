@@ -56,13 +56,13 @@ class Pod:
     # Waits at its gate for a Release.
     held: bool = False
     # Has had its Release, and is still at the gate.
-    lingers: bool = False
+    ignores_release: bool = False
     # A Stop has reached it.
     stopped: bool = False
     # Set once it is being deleted: when its grace period ends.
-    gone_by: float | None = None
+    deletion_deadline: float | None = None
     # Its deletion has no grace period left to cut.
-    forced: bool = False
+    force_deleted: bool = False
     # Why the cluster, and not the program, ended it.
     disruption: str | None = None
     # The end of its current run, or of its last while the kubelet holds it in back-off.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from oarlock.model.observation import Pod
 from oarlock.model.replica import Replica
-from oarlock.model.state import State, Tally
+from oarlock.model.state import ReplicaCounts, State
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,11 +43,11 @@ class DeleteJob:
 
 
 @dataclass(frozen=True, slots=True)
-class LookAgain:
+class ReadLive:
     """Decide again on a live observation."""
 
 
-Action = Create | Release | Stop | Delete | DeleteJob | LookAgain
+Action = Create | Release | Stop | Delete | DeleteJob | ReadLive
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +60,6 @@ class Plan:
 
     rule: str
     state: State
-    tally: Mapping[str, Tally]
+    counts: Mapping[str, ReplicaCounts]
     actions: tuple[Action, ...] = ()
     wake_at: float | None = None

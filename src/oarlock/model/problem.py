@@ -8,11 +8,16 @@ FieldPath = tuple[str | int, ...]
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    """`message` gives the fault and its remedy. A warning does not stop the job."""
+    """`message` says what is wrong and how to fix it. A warning does not stop the job."""
 
     path: FieldPath
     message: str
     warning: bool = False
+    # An error for the commands, but only a warning for the operator. Oarlock can run the job
+    # despite it, and the cluster may be newer than our schema, so the API server decides.
+    advisory: bool = False
+    # The field that this one is a typo for.
+    meant: str | None = None
 
     @property
     def field(self) -> str:
@@ -24,14 +29,14 @@ class Problem:
 
 
 def without_echoes(found: Iterable[Problem], known: Iterable[Problem]) -> list[Problem]:
-    """Leave out what was found only because a field with a `known` fault was taken as unset."""
-    faults = [each for each in known if not each.warning]
+    """Leave out what was found only because a field with a `known` error was taken as unset."""
+    errors = [problem for problem in known if not problem.warning]
 
-    def echoes(path: FieldPath, fault: Problem) -> bool:
-        misspelt = path[:-1] == fault.path[:-1] and fault.message.endswith(f" {path[-1]}?")
-        return misspelt or path == fault.path[:-1] or path[: len(fault.path)] == fault.path
+    def echoes(path: FieldPath, error: Problem) -> bool:
+        misspelt = path == (*error.path[:-1], error.meant)
+        return misspelt or path == error.path[:-1] or path[: len(error.path)] == error.path
 
-    return [each for each in found if not any(echoes(each.path, fault) for fault in faults)]
+    return [new for new in found if not any(echoes(new.path, error) for error in errors)]
 
 
 class InvalidJob(Exception):
@@ -39,4 +44,5 @@ class InvalidJob(Exception):
 
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = tuple(problems)
-        super().__init__("; ".join(str(each) for each in self.problems if not each.warning))
+        errors = (problem for problem in self.problems if not problem.warning)
+        super().__init__("; ".join(map(str, errors)))

@@ -1,8 +1,9 @@
-"""A replica's identity, and short spellings of many."""
+"""A replica's identity and address, and short spellings of many replicas."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from itertools import groupby
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 
 class Replica(NamedTuple):
@@ -16,6 +17,27 @@ class Replica(NamedTuple):
     def parse(cls, text: str) -> "Replica":
         role, _, index = text.rpartition("-")
         return cls(role, int(index))
+
+
+class Addresses(Protocol):
+    @property
+    def loopback(self) -> bool:
+        """All replicas share one machine and meet on its loopback interface."""
+
+    def host(self, replica: Replica) -> str: ...
+
+    def qualified_host(self, replica: Replica) -> str:
+        """A name that also resolves from other namespaces."""
+
+    def port(self, replica: Replica) -> int: ...
+
+
+@dataclass(frozen=True, slots=True)
+class OwnAddress:
+    """An env value that only the running pod knows: its IP."""
+
+
+Env = Mapping[str, str | OwnAddress]
 
 
 def replicas_of(role: str, count: int) -> tuple[Replica, ...]:

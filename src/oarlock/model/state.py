@@ -27,7 +27,7 @@ class Phase(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Setback:
+class AttemptEnd:
     """The one thing that ended an attempt, with the evidence that outlives its pod."""
 
     attempt: int
@@ -60,7 +60,7 @@ class State:
     streak: int = 0
     not_before: float | None = None
     # The latest few, oldest first.
-    setbacks: tuple[Setback, ...] = ()
+    history: tuple[AttemptEnd, ...] = ()
 
     # About the current attempt. Pods can vanish, so what they proved is kept here.
     launched_at: float | None = None
@@ -85,7 +85,7 @@ class State:
 
 
 @dataclass(frozen=True, slots=True)
-class Tally:
+class ReplicaCounts:
     """One role's replicas. `terminating` are pods on their way out that still hold resources."""
 
     pending: int = 0

@@ -9,24 +9,24 @@ from typing import NoReturn
 import orjson
 import structlog
 
-from oarlock.kinds.record import UnreadableRecord
 from oarlock.kinds.settings import Settings
 from oarlock.kube.api import Api
 from oarlock.kube.errors import Conflict, KubeError, NotFound
 from oarlock.kube.lease import LeaseLost
 from oarlock.kube.queue import WorkQueue
 from oarlock.kube.resources import NODES
+from oarlock.model.record import UnreadableRecord
 from oarlock.operator import metrics
 from oarlock.operator.events import Events
 from oarlock.operator.gangs import Capacity
 from oarlock.operator.preflight import CannotOperate, Scope
-from oarlock.operator.reconciler import Cluster, Reconciler, edition
+from oarlock.operator.reconciler import Cluster, Reconciler, generation
 from oarlock.operator.watches import JobKey, Watches
 
 # A pass costs time in proportion to a job's pods, and so does the number of its events. A rest
 # in proportion to the cost keeps the total linear, and lets a burst of events become one pass.
 REST_PER_EFFORT = 20
-SHORTEST_REST, LONGEST_REST = 0.02, 2.0
+MIN_REST, MAX_REST = 0.02, 2.0
 
 log = structlog.get_logger()
 
@@ -39,8 +39,8 @@ class Controller:
         self._queue: WorkQueue[JobKey] = WorkQueue()
         self.watches = Watches(api, scope, self._queue.add)
         self._capacity, self._surveys = Capacity(api), NODES not in scope.denied
-        site = replace(scope.site, priorities=self.watches.priorities)
-        self._cluster = Cluster(api, events, self.watches, self._capacity, site, defaults)
+        config = replace(scope.config, priorities=self.watches.priorities)
+        self._cluster = Cluster(api, events, self.watches, self._capacity, config, defaults)
         self._reconcilers: dict[JobKey, Reconciler] = {}
         metrics.QUEUE_DEPTH.set_function(lambda: len(self._queue))
 
@@ -95,12 +95,12 @@ class Controller:
             self._reconcilers.pop(key, None)
             return None
         reconciler = self._reconcilers.get(key)
-        if reconciler is None or reconciler.edition != edition(manifest):
+        if reconciler is None or reconciler.generation != generation(manifest):
             reconciler = self._reconcilers[key] = Reconciler(self._cluster, key, manifest)
         wake_at = await reconciler.run(manifest)
         if reconciler.finished:
             del self._reconcilers[key]
         if not reconciler.behind:
-            rest = min(max(reconciler.effort * REST_PER_EFFORT, SHORTEST_REST), LONGEST_REST)
+            rest = min(max(reconciler.effort * REST_PER_EFFORT, MIN_REST), MAX_REST)
             self._queue.hold(key, rest)
         return wake_at

@@ -15,7 +15,7 @@ from oarlock.model.text import format_time
 from oarlock.operator.watches import JobKey
 
 # An event repeats what a status says, so it may be dropped when the server will not take it.
-LONGEST_BACKLOG = 10_000
+MAX_BACKLOG = 10_000
 LAST_CALL_SECONDS = 2.0
 
 log = structlog.get_logger()
@@ -26,7 +26,7 @@ class Events:
 
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._backlog: asyncio.Queue[tuple[JobKey, Json]] = asyncio.Queue(LONGEST_BACKLOG)
+        self._backlog: asyncio.Queue[tuple[JobKey, Json]] = asyncio.Queue(MAX_BACKLOG)
 
     async def __aenter__(self) -> Self:
         self._sender = asyncio.create_task(self._send())
@@ -56,7 +56,7 @@ class Events:
         try:
             self._backlog.put_nowait((key, event))
         except asyncio.QueueFull:
-            _dropped(key, event, f"{LONGEST_BACKLOG} others are waiting")
+            _dropped(key, event, f"{MAX_BACKLOG} others are waiting")
 
     async def _send(self) -> NoReturn:
         while True:

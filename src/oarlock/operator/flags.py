@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from oarlock.kinds.cluster.gate import render_init_template
-from oarlock.kinds.cluster.site import KUBECTL_IMAGE, Site
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.registry import KINDS, kind_named
 from oarlock.kinds.settings import PARSERS, Settings
+from oarlock.model.cluster import KUBECTL_IMAGE, ClusterConfig
 from oarlock.model.problem import InvalidJob
 from oarlock.model.text import GO_BOOLEANS
 from oarlock.operator.install import INIT_TEMPLATE_FILE, LEASE_NAME
+from oarlock.pods.gate import render_init_template
 
 Address = tuple[str | None, int]
 
@@ -46,7 +46,7 @@ class Options:
     probe_address: Address | None
     log_format: str | None
     log_level: str
-    site: Site
+    config: ClusterConfig
     defaults: Settings
 
 
@@ -73,7 +73,7 @@ def parse_flags(argv: Sequence[str]) -> Options:
         log_format=given.log_format
         or {"console": "text"}.get(given.zap_encoder, given.zap_encoder),
         log_level=given.log_level,
-        site=Site(
+        config=ClusterConfig(
             domain=os.environ.get("CUSTOM_CLUSTER_DOMAIN", ""),
             gang_scheduler=given.gang_scheduler_name,
             init_template=_read_template(parser, given.pytorch_init_container_template_file),

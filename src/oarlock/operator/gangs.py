@@ -14,17 +14,17 @@ from typing import NoReturn
 
 import structlog
 
-from oarlock.kinds.cluster.blueprint import Blueprint
-from oarlock.kinds.cluster.gang import needs
-from oarlock.kinds.cluster.site import Gang
-from oarlock.kinds.pods import pod_requests
 from oarlock.kube.api import Api
 from oarlock.kube.errors import KubeError
 from oarlock.kube.resources import NODES, PODS
 from oarlock.model.cause import Cause
+from oarlock.model.cluster import Gang
 from oarlock.model.observation import Obstacle, Pod, Stage
+from oarlock.model.podspec import pod_requests
 from oarlock.model.quantity import format_quantity, parse_quantity
-from oarlock.operator.watches import Support
+from oarlock.operator.watches import CachedObject
+from oarlock.pods.build import Builder
+from oarlock.pods.gang import needs
 
 # A gang that is placed within this time is not worth a survey of the cluster.
 PATIENCE = 2.0
@@ -94,7 +94,7 @@ class Capacity:
         return rooms
 
 
-class Admission:
+class GangStatus:
     """How one job's gang stands with its scheduler."""
 
     def __init__(self) -> None:
@@ -104,9 +104,9 @@ class Admission:
         self._waits_since: float | None = None
 
     def judge(
-        self, blueprint: Blueprint, group: Support | None, pods: Sequence[Pod], capacity: Capacity
+        self, builder: Builder, group: CachedObject | None, pods: Sequence[Pod], capacity: Capacity
     ) -> None:
-        if not (gang := blueprint.gang):
+        if not (gang := builder.gang):
             return
         # Volcano refuses the pods of a group that is still in its queue.
         self.admitted = group is not None and not (gang.volcano and group.phase in ("", "Pending"))
@@ -119,18 +119,18 @@ class Admission:
         waited = now - self._waits_since
         self.look_again_at = now + min(max(waited / 2, PATIENCE), SURVEY_SECONDS / 2)
         if waited >= PATIENCE:
-            reasons = "; ".join(_reasons(blueprint, gang, group, capacity.latest()))
+            reasons = "; ".join(_reasons(builder, gang, group, capacity.latest()))
             words = f"the gang of {gang.size} is not admitted by {gang.scheduler}: {reasons}"
             self.obstacle = Obstacle(Cause.GANG, words)
 
 
 def _reasons(
-    blueprint: Blueprint, gang: Gang, group: Support | None, rooms: Mapping[str, Room] | None
+    builder: Builder, gang: Gang, group: CachedObject | None, rooms: Mapping[str, Room] | None
 ) -> list[str]:
-    job = blueprint.job
+    job = builder.job
     if gang.size > len(job.replicas):
         return [f"minAvailable is above its {len(job.replicas)} replicas"]
-    total = needs(gang, job, blueprint.site.priorities)
+    total = needs(gang, job, builder.config.priorities)
     asked = {name: pod_requests(job.roles[name].template["spec"]) for name in gang.roles}
     if rooms is not None and (short := list(_shortfalls(total, asked, rooms))):
         return short

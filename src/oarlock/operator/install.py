@@ -1,19 +1,16 @@
 """What `oarlock manifests` prints. deploy/ holds the same as a kustomize base."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
 
-import yaml
-
-from oarlock.kinds.cluster.site import Site
 from oarlock.kinds.crd import crd
 from oarlock.kinds.kind import Kind
-from oarlock.kinds.pods import new_object
 from oarlock.kinds.registry import KINDS
 from oarlock.kube.resources import CRDS, ROLES
+from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Json
-from oarlock.operator.rights import LEASE_RIGHT, READ, Right, job_resource, rights
+from oarlock.model.podspec import new_object
+from oarlock.operator.permissions import LEASE_PERMISSION, READ, Permission, job_resource, rights
 
 NAME = "oarlock"
 # Upstream's, so that an upstream operator which elects a leader never leads beside ours.
@@ -74,16 +71,12 @@ def manifests(
     return [*crds, new_object("v1", "Namespace", namespace), *objects]
 
 
-def to_yaml(objects: Iterable[Json]) -> str:
-    return yaml.dump_all(objects, Dumper=_Dumper, sort_keys=False, width=100, explicit_start=True)
-
-
 def _operator_roles(
     kinds: Sequence[Kind], gang_scheduler: str, namespace: str, one_namespace: bool
 ) -> Iterator[Json]:
     wanted = [
         each
-        for each in rights(kinds, Site(gang_scheduler=gang_scheduler))
+        for each in rights(kinds, ClusterConfig(gang_scheduler=gang_scheduler))
         if each.resource.namespaced or not one_namespace
     ]
     rules = _rules(wanted)
@@ -93,7 +86,7 @@ def _operator_roles(
     subjects = [{"kind": "ServiceAccount", "name": NAME, "namespace": namespace}]
     for scope, name, granted in (
         ("Role" if one_namespace else "ClusterRole", NAME, rules),
-        ("Role", f"{NAME}-lease", _rules([LEASE_RIGHT])),
+        ("Role", f"{NAME}-lease", _rules([LEASE_PERMISSION])),
     ):
         yield new_object(f"{_RBAC}/v1", scope, name, rules=granted)
         role = {"apiGroup": _RBAC, "kind": scope, "name": name}
@@ -104,9 +97,9 @@ def _user_roles(kinds: Sequence[Kind]) -> Iterator[Json]:
     """Upstream's three, which Kubeflow's profiles and Kubernetes' own roles take in."""
     resources = [job_resource(kind) for kind in kinds]
     write = ("create", "update", "patch", "delete", "deletecollection")
-    view = [Right(each, READ, part) for each in resources for part in (None, "status")]
-    edit = [*view, *(Right(each, write) for each in resources)]
-    edit += [Right(each, ("get", "update", "patch"), "scale") for each in resources]
+    view = [Permission(each, READ, part) for each in resources for part in (None, "status")]
+    edit = [*view, *(Permission(each, write) for each in resources)]
+    edit += [Permission(each, ("get", "update", "patch"), "scale") for each in resources]
     for level, granted in (("admin", edit), ("edit", edit), ("view", view)):
         role = new_object(f"{_RBAC}/v1", "ClusterRole", f"kubeflow-training-{level}")
         role["metadata"]["labels"] = {
@@ -119,7 +112,7 @@ def _user_roles(kinds: Sequence[Kind]) -> Iterator[Json]:
 def _lease_priority(namespace: str) -> Json:
     """Keeps the server from queueing a renewal of the lease behind our own pod creations."""
     account = {"kind": "ServiceAccount", "serviceAccount": {"name": NAME, "namespace": namespace}}
-    leases = _rules([LEASE_RIGHT])[0] | {"namespaces": [namespace]}
+    leases = _rules([LEASE_PERMISSION])[0] | {"namespaces": [namespace]}
     spec = {
         "priorityLevelConfiguration": {"name": "leader-election"},
         "matchingPrecedence": 200,
@@ -129,7 +122,7 @@ def _lease_priority(namespace: str) -> Json:
     return new_object("flowcontrol.apiserver.k8s.io/v1", "FlowSchema", f"{NAME}-lease", spec=spec)
 
 
-def _rules(granted: Iterable[Right]) -> list[Json]:
+def _rules(granted: Iterable[Permission]) -> list[Json]:
     names: dict[tuple[str, tuple[str, ...]], list[str]] = {}
     for each in granted:
         names.setdefault((each.resource.group, each.verbs), []).append(each.name)
@@ -189,18 +182,3 @@ def _deployment(image: str, arguments: list[str]) -> Json:
 
 def _probe(path: str, **timing: int) -> Json:
     return {"httpGet": {"path": path, "port": "probes"}, "timeoutSeconds": 5, **timing}
-
-
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: object) -> bool:
-        return True
-
-
-def _represent_text(dumper: _Dumper, text: str) -> yaml.Node:
-    # kubectl reads more bare words as booleans and numbers than PyYAML does.
-    ambiguous = re.fullmatch(r"[yYnN]|[-+]?(0[oxbOXB]\w+|[.\d][.\d_]*([eE][-+]?\d+)?)", text)
-    style = "|" if "\n" in text else "'" if ambiguous else None
-    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
-
-
-_Dumper.add_representer(str, _represent_text)

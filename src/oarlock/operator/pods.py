@@ -5,9 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import groupby
 
-from oarlock.kinds.cluster.blueprint import Blueprint
-from oarlock.kinds.cluster.gate import GATE_ANNOTATION
-from oarlock.kinds.observe import STOP
 from oarlock.kube.api import Api
 from oarlock.kube.cache import Cache
 from oarlock.kube.errors import AlreadyExists, ApiError, NotFound
@@ -19,8 +16,11 @@ from oarlock.model.plan import Create, Delete, Release, Stop
 from oarlock.model.problem import InvalidJob
 from oarlock.model.text import format_time
 from oarlock.operator.batches import FIRST_BATCH, Refused, for_each
-from oarlock.operator.supports import name_taken
+from oarlock.operator.owned import name_taken
 from oarlock.operator.watches import JobKey, OwnedPod, controller_of, family
+from oarlock.pods.build import Builder
+from oarlock.pods.gate import GATE_ANNOTATION
+from oarlock.pods.observe import STOP
 
 NUDGE_ANNOTATION = "oarlock/nudge"
 FIRST_NUDGE = 2.5
@@ -50,18 +50,18 @@ class Pods:
                 self._cache.remember(pod)
         await for_each(unseen, self._look_for)
 
-    async def create(self, blueprint: Blueprint, actions: Sequence[Create]) -> dict[str, Obstacle]:
+    async def create(self, builder: Builder, actions: Sequence[Create]) -> dict[str, Obstacle]:
         """Returns the roles that were refused, and why."""
         refusals: dict[str, Obstacle] = {}
         released = {each.replica.role for each in actions if each.released}
-        peers = self._peer_lists(blueprint, released)
+        peers = self._peer_lists(builder, released)
 
         async def create(action: Create) -> None:
             role = action.replica.role
             if role in refusals:
                 return
             try:
-                await self._create(blueprint.pod(action.replica, action.attempt, peers.get(role)))
+                await self._create(builder.pod(action.replica, action.attempt, peers.get(role)))
             except Refused as refused:
                 refusals.setdefault(role, refused.obstacle)
             except InvalidJob as error:
@@ -73,8 +73,8 @@ class Pods:
         await for_each((each for role in by_role for each in role[FIRST_BATCH:]), create)
         return refusals
 
-    async def release(self, blueprint: Blueprint, actions: Sequence[Release]) -> None:
-        peers = self._peer_lists(blueprint, {each.pod.replica.role for each in actions})
+    async def release(self, builder: Builder, actions: Sequence[Release]) -> None:
+        peers = self._peer_lists(builder, {each.pod.replica.role for each in actions})
 
         async def release(action: Release) -> None:
             latest = self._cache.get(self._key.namespace, action.pod.name)
@@ -90,7 +90,10 @@ class Pods:
         A kubelet that is refreshing a pod's volumes can miss an annotation written meanwhile,
         and would then not notice it for a minute or more.
         """
-        now, pods = time.time(), [pod for pod in self.cached() if pod.lingers and not pod.gone_by]
+        now, pods = (
+            time.time(),
+            [pod for pod in self.cached() if pod.ignores_release and not pod.deletion_deadline],
+        )
         first = now, now + FIRST_NUDGE
         self._lingering = {pod.uid: self._lingering.get(pod.uid, first) for pod in pods}
 
@@ -113,9 +116,9 @@ class Pods:
         else:
             self._cache.forget(namespace, pod.name, pod.uid)
 
-    def _peer_lists(self, blueprint: Blueprint, roles: set[str]) -> dict[str, str]:
+    def _peer_lists(self, builder: Builder, roles: set[str]) -> dict[str, str]:
         pods = {pod.replica: pod for pod in self.cached()} if roles else {}
-        return {role: blueprint.peers(role, pods) for role in roles}
+        return {role: builder.peers(role, pods) for role in roles}
 
     async def _look_for(self, name: str) -> None:
         """A pod that lost its job label looks deleted, and runs on. It gets the label back."""

@@ -6,14 +6,20 @@ from dataclasses import dataclass, replace
 
 import structlog
 
-from oarlock.kinds.cluster.site import Site
 from oarlock.kinds.crd import keeps_our_status
 from oarlock.kinds.kind import Kind
 from oarlock.kube.api import Api
 from oarlock.kube.errors import Forbidden
 from oarlock.kube.resources import CRDS, Resource
+from oarlock.model.cluster import ClusterConfig
 from oarlock.operator.flags import Options
-from oarlock.operator.rights import LEASE_RIGHT, Right, job_resource, pod_groups, rights
+from oarlock.operator.permissions import (
+    LEASE_PERMISSION,
+    Permission,
+    job_resource,
+    pod_groups,
+    rights,
+)
 
 _INSTALL_CRDS = "run `oarlock manifests --crds{} | kubectl apply -f -`"
 
@@ -28,7 +34,7 @@ class CannotOperate(Exception):
 class Scope:
     kinds: tuple[Kind, ...]
     namespace: str | None
-    site: Site
+    config: ClusterConfig
     # The resources of the optional rights that it lacks.
     denied: frozenset[Resource]
 
@@ -42,16 +48,16 @@ def pruning_error(kind: Kind) -> CannotOperate:
 
 async def survey(api: Api, options: Options) -> Scope:
     kinds = await _served_kinds(api, options)
-    site = replace(options.site, has_volcano=await api.serves(pod_groups("volcano")))
-    if site.gang_scheduler and not await api.serves(groups := pod_groups(site.gang_scheduler)):
+    config = replace(options.config, has_volcano=await api.serves(pod_groups("volcano")))
+    if config.gang_scheduler and not await api.serves(groups := pod_groups(config.gang_scheduler)):
         raise CannotOperate(
             f"the CRD podgroups.{groups.group} is missing: install the scheduler"
-            f" {site.gang_scheduler}, or drop --gang-scheduler-name"
+            f" {config.gang_scheduler}, or drop --gang-scheduler-name"
         )
-    wanted = rights(kinds, site)
+    wanted = rights(kinds, config)
     lacking = await _lacking(api, wanted, options.namespace)
     if options.leader_elect:
-        lacking += await _lacking(api, [LEASE_RIGHT], lease_namespace(api, options))
+        lacking += await _lacking(api, [LEASE_PERMISSION], lease_namespace(api, options))
     if needed := [each for each in lacking if not each.optional]:
         where = (
             f"in the namespace {options.namespace}" if options.namespace else "in all namespaces"
@@ -62,7 +68,7 @@ async def survey(api: Api, options: Options) -> Scope:
             " these flags, or narrow --enable-scheme or --namespace"
         )
     await asyncio.gather(*(_check_crd(api, kind) for kind in kinds))
-    return Scope(kinds, options.namespace, site, frozenset(each.resource for each in lacking))
+    return Scope(kinds, options.namespace, config, frozenset(each.resource for each in lacking))
 
 
 def lease_namespace(api: Api, options: Options) -> str:
@@ -83,8 +89,10 @@ async def _served_kinds(api: Api, options: Options) -> tuple[Kind, ...]:
     return served
 
 
-async def _lacking(api: Api, wanted: Iterable[Right], namespace: str | None) -> list[Right]:
-    async def rest(right: Right) -> Right:
+async def _lacking(
+    api: Api, wanted: Iterable[Permission], namespace: str | None
+) -> list[Permission]:
+    async def rest(right: Permission) -> Permission:
         answers = await asyncio.gather(
             *(
                 api.may(verb, right.resource, namespace, subresource=right.subresource)

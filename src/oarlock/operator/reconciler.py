@@ -3,32 +3,32 @@
 import time
 from dataclasses import dataclass, replace
 
-from oarlock.kinds.cluster.blueprint import Blueprint
-from oarlock.kinds.cluster.site import Site
 from oarlock.kinds.settings import Settings
 from oarlock.kube.api import Api
 from oarlock.kube.errors import ApiError
 from oarlock.lifecycle import decide
 from oarlock.model.cause import Cause
+from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Json
 from oarlock.model.observation import Observation, Obstacle, Pod, Stage
-from oarlock.model.plan import Create, Delete, DeleteJob, LookAgain, Plan, Release, Stop
+from oarlock.model.plan import Create, Delete, DeleteJob, Plan, ReadLive, Release, Stop
 from oarlock.model.problem import InvalidJob
 from oarlock.model.state import State
 from oarlock.model.text import one_line
 from oarlock.operator import metrics
 from oarlock.operator.batches import Refused, for_each
 from oarlock.operator.events import Events
-from oarlock.operator.gangs import Admission, Capacity
+from oarlock.operator.gangs import Capacity, GangStatus
+from oarlock.operator.owned import OwnedObjects
+from oarlock.operator.permissions import job_resource
 from oarlock.operator.pods import Pods
-from oarlock.operator.rights import job_resource
 from oarlock.operator.status import Status
-from oarlock.operator.supports import Supports
 from oarlock.operator.watches import JobKey, Watches
+from oarlock.pods.build import Builder
 
 # A huge job is decided again after this many pods, so that it can be stopped on the way up.
 CREATES_PER_PASS = 1000
-LONGEST_REFUSAL_PAUSE = 10.0
+MAX_REFUSAL_PAUSE = 10.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,39 +39,41 @@ class Cluster:
     events: Events
     watches: Watches
     capacity: Capacity
-    site: Site
+    config: ClusterConfig
     defaults: Settings
 
 
-def edition(manifest: Json) -> object:
+def generation(manifest: Json) -> object:
     """Differs when the manifest must be loaded again."""
     return [manifest["metadata"].get(key) for key in ("uid", "generation", "labels", "annotations")]
 
 
 class Reconciler:
-    """Serves one edition of one job. It holds nothing that its loss would get wrong."""
+    """Serves one generation of one job. It holds nothing that its loss would get wrong."""
 
     def __init__(self, cluster: Cluster, key: JobKey, manifest: Json) -> None:
-        self.edition = edition(manifest)
+        self.generation = generation(manifest)
         # The seconds spent deciding in the last pass, which grow with the size of the job.
         self.effort = 0.0
         # The last pass left pods to create, and nothing stands in their way.
         self.behind = False
         self.finished = False
         self._cluster, self._key = cluster, key
-        self._blueprint: Blueprint | None = None
+        self._builder: Builder | None = None
         remark = None
         try:
             workload = key.kind.load(manifest, cluster.defaults)
-            self._blueprint, self._job = Blueprint(workload, cluster.site), workload.job
-            remark = workload.remark(cluster.site)
+            self._builder, self._job = Builder(workload, cluster.config), workload.job
+            remark = workload.remark(cluster.config)
         except InvalidJob as error:
-            self._job = key.kind.salvage(manifest, one_line(f"The job is invalid. {error}", 2000))
+            self._job = key.kind.without_roles(
+                manifest, one_line(f"The job is invalid. {error}", 2000)
+            )
         api, watches = cluster.api, cluster.watches
         self._status = Status(api, cluster.events, watches.jobs[key.kind], key, self._job, remark)
         self._pods = Pods(api, watches.pods(key.kind), key, self._job.uid)
-        self._supports = Supports(api, watches.supports(key.kind), key, self._job)
-        self._admission = Admission()
+        self._supports = OwnedObjects(api, watches.supports(key.kind), key, self._job)
+        self._gang = GangStatus()
         # What the server last refused, a supporting object or the pods of a role, and the pause.
         self._blocker: Obstacle | None = None
         self._refusals: dict[str, Obstacle] = {}
@@ -84,7 +86,7 @@ class Reconciler:
         self.finished = state.phase.final
         await self._tend_supports(state)
         plan = self._decide(state)
-        if LookAgain() in plan.actions:
+        if ReadLive() in plan.actions:
             if not await self._read_live(manifest, state):
                 return time.time()
             plan = self._decide(state, live=True)
@@ -101,9 +103,9 @@ class Reconciler:
             plan.wake_at,
             await self._status.store(plan),
             await self._pods.nudge(),
-            self._admission.look_again_at,
+            self._gang.look_again_at,
             self._paused_until if self._refusals or self._blocker else None,
-            time.time() if LookAgain() in plan.actions else None,
+            time.time() if ReadLive() in plan.actions else None,
         )
         return min(filter(None, timers), default=None)
 
@@ -112,8 +114,8 @@ class Reconciler:
         seen = Observation(
             pods=[self._with_mount_failure(pod) for pod in self._pods.cached()],
             live=live,
-            admitted=self._blocker is None and self._admission.admitted,
-            obstacle=self._blocker or self._admission.obstacle,
+            admitted=self._blocker is None and self._gang.admitted,
+            obstacle=self._blocker or self._gang.obstacle,
             refusals=self._refusals,
         )
         plan = decide(self._job, state, seen, time.time())
@@ -132,7 +134,7 @@ class Reconciler:
         """Returns whether the job is as the cache had it."""
         kind, namespace, name = self._key
         expected = state.launched - state.succeeded - state.failed
-        names = map(self._blueprint.workload.pod_name, expected) if self._blueprint else ()
+        names = map(self._builder.workload.pod_name, expected) if self._builder else ()
         await self._pods.read_live(set(names))
         live = await self._cluster.api.get(job_resource(kind), namespace, name)
         self._cluster.watches.jobs[kind].remember(live)
@@ -141,18 +143,18 @@ class Reconciler:
     async def _tend_supports(self, state: State) -> None:
         pods = self._pods.cached()
         if not state.phase.live:
-            self._blocker, self._refusals, self._admission = None, {}, Admission()
+            self._blocker, self._refusals, self._gang = None, {}, GangStatus()
             await self._supports.withdraw(state, pods)
-        elif self._blueprint and not self._job.suspended:
+        elif self._builder and not self._job.suspended:
             if self._blocker is None or time.time() >= self._paused_until:
                 try:
-                    await self._supports.provide(self._blueprint, pods)
+                    await self._supports.provide(self._builder, pods)
                     self._blocker = None
                 except Refused as refused:
                     self._blocker = refused.obstacle
                     self._back_off()
             group = self._supports.pod_group()
-            self._admission.judge(self._blueprint, group, pods, self._cluster.capacity)
+            self._gang.judge(self._builder, group, pods, self._cluster.capacity)
 
     async def _act(self, plan: Plan) -> bool:
         """Returns whether pods may have come or gone."""
@@ -164,10 +166,10 @@ class Reconciler:
         elif self._refusals and time.time() < self._paused_until:
             creates = []
         await for_each(ends, self._pods.end)
-        if self._blueprint and releases:
-            await self._pods.release(self._blueprint, releases)
-        if self._blueprint and creates:
-            self._refusals = await self._pods.create(self._blueprint, creates)
+        if self._builder and releases:
+            await self._pods.release(self._builder, releases)
+        if self._builder and creates:
+            self._refusals = await self._pods.create(self._builder, creates)
             if self._refusals:
                 self._supports.look_for_borrowed_again()
                 self._back_off()
@@ -176,7 +178,7 @@ class Reconciler:
         return bool(ends or creates)
 
     def _back_off(self) -> None:
-        self._pause = min(max(self._pause * 2, 0.25), LONGEST_REFUSAL_PAUSE)
+        self._pause = min(max(self._pause * 2, 0.25), MAX_REFUSAL_PAUSE)
         self._paused_until = time.time() + self._pause
 
     async def _delete_job(self) -> None:

@@ -60,14 +60,14 @@ def _count(key: JobKey, before: State | None, after: State) -> None:
         before = State()
     if after.restarts > before.restarts:
         metrics.RESTARTED.labels(*labels).inc()
-        metrics.RESTARTS.labels(*labels, after.setbacks[-1].cause.value).inc()
+        metrics.RESTARTS.labels(*labels, after.history[-1].cause.value).inc()
     if after.phase is before.phase:
         return
     if after.phase.final:
         counter = metrics.SUCCESSFUL if after.phase is Phase.SUCCEEDED else metrics.FAILED
         counter.labels(*labels).inc()
     elif after.phase is Phase.RUNNING and before.launched_at is not None:
-        restarted = before.phase is Phase.RESTARTING and after.setbacks
-        since = after.setbacks[-1].at if restarted else after.started_at or time.time()
+        restarted = before.phase is Phase.RESTARTING and after.history
+        since = after.history[-1].at if restarted else after.started_at or time.time()
         histogram = metrics.TIME_TO_RUNNING.labels(labels[1], "restart" if restarted else "start")
         histogram.observe(max(time.time() - since, 0))

@@ -3,17 +3,17 @@
 import time
 from dataclasses import replace
 
-from oarlock.kinds import record
 from oarlock.kinds.registry import state_of
 from oarlock.kube.api import Api
 from oarlock.kube.cache import Cache
+from oarlock.model import record
 from oarlock.model.job import Job, Json
 from oarlock.model.plan import Plan
 from oarlock.model.state import State
 from oarlock.operator.events import Events
+from oarlock.operator.permissions import job_resource
 from oarlock.operator.preflight import pruning_error
 from oarlock.operator.reports import TROUBLE, report
-from oarlock.operator.rights import job_resource
 from oarlock.operator.watches import JobKey, StoredJob
 
 # A change of counts or words waits this long for a transition to carry it.
@@ -56,7 +56,7 @@ class Status:
             self._unstored = plan.state
             return self._due
         matched = self._matched
-        if not matched or (matched.state, matched.tally) != (plan.state, plan.tally):
+        if not matched or (matched.state, matched.counts) != (plan.state, plan.counts):
             status = self._key.kind.status(self._manifest, self._job, plan, now)
             if status == self._manifest.get("status"):
                 self._matched = plan

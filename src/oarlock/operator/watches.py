@@ -9,7 +9,6 @@ import orjson
 
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.metadata import LAST_APPLIED
-from oarlock.kinds.observe import observe
 from oarlock.kinds.registry import kind_of
 from oarlock.kube.api import Api
 from oarlock.kube.cache import Cache
@@ -17,8 +16,9 @@ from oarlock.kube.resources import EVENTS, PODS, PRIORITY_CLASSES, Resource
 from oarlock.model.job import Json
 from oarlock.model.observation import Pod
 from oarlock.model.text import one_line
+from oarlock.operator.permissions import job_resource, owned_resources
 from oarlock.operator.preflight import Scope
-from oarlock.operator.rights import job_resource, owned_resources
+from oarlock.pods.observe import observe
 
 # On the objects that we make: a digest of what they should hold.
 DIGEST_ANNOTATION = "oarlock/digest"
@@ -48,7 +48,7 @@ class OwnedPod(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Support:
+class CachedObject:
     """An object other than a pod that a job owns."""
 
     key: JobKey
@@ -86,8 +86,8 @@ class Watches:
         # Kinds that share a job label share their caches.
         labels = {kind.job_label for kind in scope.kinds}
         self._pods = {label: self._watch_owned(PODS, label, _pod) for label in labels}
-        self._supports: dict[tuple[str, Resource], Cache[Support | None]] = {}
-        self._owned = {kind: owned_resources(kind, scope.site) for kind in scope.kinds}
+        self._supports: dict[tuple[str, Resource], Cache[CachedObject | None]] = {}
+        self._owned = {kind: owned_resources(kind, scope.config) for kind in scope.kinds}
         for kind, resources in self._owned.items():
             for resource in resources:
                 if (kind.job_label, resource) not in self._supports:
@@ -116,7 +116,7 @@ class Watches:
     def pods(self, kind: Kind) -> Cache[OwnedPod | None]:
         return self._pods[kind.job_label]
 
-    def supports(self, kind: Kind) -> dict[Resource, Cache[Support | None]]:
+    def supports(self, kind: Kind) -> dict[Resource, Cache[CachedObject | None]]:
         return {each: self._supports[kind.job_label, each] for each in self._owned[kind]}
 
     def _watch(
@@ -176,7 +176,7 @@ class Watches:
             labels=label,
         )
 
-    def _watch_supports(self, kind: Kind, resource: Resource) -> Cache[Support | None]:
+    def _watch_supports(self, kind: Kind, resource: Resource) -> Cache[CachedObject | None]:
         return self._watch_owned(
             resource, kind.job_label, lambda key, obj: _support(key, resource, obj)
         )
@@ -191,7 +191,7 @@ def _pod(key: JobKey, pod: Json) -> OwnedPod:
     return OwnedPod(key, observe(key.kind, pod))
 
 
-def _support(key: JobKey, resource: Resource, obj: Json) -> Support:
+def _support(key: JobKey, resource: Resource, obj: Json) -> CachedObject:
     metadata = obj["metadata"]
     status = obj.get("status", {}) if resource.kind == "PodGroup" else {}
     complaints = (
@@ -199,7 +199,7 @@ def _support(key: JobKey, resource: Resource, obj: Json) -> Support:
         for each in status.get("conditions") or ()
         if each.get("type") == "Unschedulable" and each.get("status") == "True"
     )
-    return Support(
+    return CachedObject(
         key,
         resource,
         metadata["name"],

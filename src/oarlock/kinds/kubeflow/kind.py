@@ -3,17 +3,17 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from oarlock.kinds.cluster.site import Site
-from oarlock.kinds.kind import Kind, Workload
+from oarlock.kinds.kind import Kind, Summary, Workload
 from oarlock.kinds.kubeflow import status
 from oarlock.kinds.kubeflow.labels import JOB_NAME, REPLICA_INDEX, REPLICA_TYPE
 from oarlock.kinds.kubeflow.load import load_job, salvage_job
 from oarlock.kinds.kubeflow.spec import OUR_MANAGER, JobSpec, RestartPolicy
 from oarlock.kinds.settings import Settings
+from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Job, Json
 from oarlock.model.plan import Plan
 from oarlock.model.replica import Replica
-from oarlock.model.state import State
+from oarlock.model.state import Phase, State
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -49,7 +49,7 @@ class KubeflowKind(Kind):
     def load(self, manifest: Json, defaults: Settings | None = None) -> Workload:
         return load_job(self, manifest, defaults or Settings())
 
-    def salvage(self, manifest: Json, why: str) -> Job:
+    def without_roles(self, manifest: Json, why: str) -> Job:
         return salvage_job(manifest, why)
 
     def manager(self, manifest: Json) -> str | None:
@@ -64,7 +64,7 @@ class KubeflowKind(Kind):
         role, index = labels.get(REPLICA_TYPE), labels.get(REPLICA_INDEX, "0")
         return Replica(role, int(index)) if role and index.isdecimal() else None
 
-    def deciding_containers(self, pod_spec: Json) -> tuple[str, ...]:
+    def main_containers(self, pod_spec: Json) -> tuple[str, ...]:
         return (self.container or pod_spec["containers"][0]["name"],)
 
     def inherit_state(self, manifest: Json) -> State | None:
@@ -73,11 +73,24 @@ class KubeflowKind(Kind):
     def status(self, manifest: Json, job: Job, plan: Plan, now: float) -> Json:
         return status.project(self, manifest.get("status") or {}, job, plan, now)
 
+    def summary(self, manifest: Json) -> Summary:
+        written, reported = (manifest.get("spec") or {}), manifest.get("status") or {}
+        sizes = {
+            key.lower(): role.get("replicas", self.spec.default_replicas(key))
+            for key, role in (written.get(self.replica_field) or {}).items()
+        }
+        true = {c["type"] for c in reported.get("conditions") or () if c["status"] == "True"}
+        return Summary(
+            {role: size for role in map(str.lower, self.spec.roles) if (size := sizes.get(role))},
+            sum(role.get("active", 0) for role in (reported.get("replicaStatuses") or {}).values()),
+            next((phase for phase in (Phase.RESTARTING, Phase.RUNNING) if phase in true), None),
+        )
+
     def event_reason(self, word: str) -> str:
         return f"{self.name}{word}"
 
-    def gang_scheduler(self, site: Site) -> str:
-        return site.gang_scheduler
+    def gang_scheduler(self, config: ClusterConfig) -> str:
+        return config.gang_scheduler
 
     def outlives(self, object_kind: str, state: State) -> bool:
         with_pods = object_kind in ("Service", "HorizontalPodAutoscaler")

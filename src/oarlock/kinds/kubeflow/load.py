@@ -5,19 +5,19 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from oarlock.frameworks.framework import Team
-from oarlock.kinds.kubeflow.spec import CleanPodPolicy, JobSpec, RestartPolicy, RunPolicy
+from oarlock.kinds.kubeflow.spec import CleanPodPolicyName, JobSpec, RestartPolicy, RunPolicy
 from oarlock.kinds.kubeflow.workload import KubeflowWorkload
 from oarlock.kinds.metadata import Envelope, Metadata, check_name, check_size
-from oarlock.kinds.schema.fields import load, suggest
-from oarlock.kinds.schema.template import check_template, without_nulls
 from oarlock.kinds.settings import Settings, read_settings
+from oarlock.manifest.schema.fields import load, suggest
+from oarlock.manifest.schema.template import check_template, without_nulls
 from oarlock.model.job import (
     LOSSES,
-    Cleanup,
+    CleanPodPolicy,
     Job,
     Json,
+    PolicyRule,
     Quorum,
-    Reaction,
     Response,
     RetryLimit,
     Role,
@@ -66,9 +66,9 @@ def load_job(kind: "KubeflowKind", manifest: Json, defaults: Settings) -> Kubefl
             role,
             each.replicas,
             templates[role],
-            deciding=kind.deciding_containers(templates[role]["spec"]),
+            main_containers=kind.main_containers(templates[role]["spec"]),
             pod_restart="Always" if each.restart == "Always" else "Never",
-            serves=role in team.servers,
+            is_server=role in team.servers,
             gate=team.gates.get(role),
         )
         for role, each in written.items()
@@ -80,12 +80,12 @@ def load_job(kind: "KubeflowKind", manifest: Json, defaults: Settings) -> Kubefl
         anchor=None if settings.restart_scope == "replica" else team.anchor,
         runs_when=team.minimum or (Quorum.all_of(framework.members(*sizes)),),
         succeeds_when=(Quorum(frozenset(team.goal), 1 if team.any_one else len(team.goal)),),
-        reactions=tuple(
-            reaction
+        policy_rules=tuple(
+            policy
             for role, each in written.items()
-            for reaction in _reactions(role, each.restart, team, alone)
+            for policy in _policy_rules(role, each.restart, team, alone)
         ),
-        victim_signs=team.victim_signs,
+        lost_peer_pattern=team.lost_peer_pattern,
         resizable=team.resizable or settings.restart_scope == "replica",
         finish_grace=settings.finish_grace,
         force_delete_after=settings.force_delete_after,
@@ -107,10 +107,10 @@ def salvage_job(manifest: Json, why: str) -> Job:
     metadata = load(Metadata, manifest["metadata"], ())[0] or Metadata()
     policy = load(RunPolicy, (manifest.get("spec") or {}).get("runPolicy") or {}, ())[0]
     policy = policy or RunPolicy()
-    return replace(_governed(metadata, policy, policy.clean_pod_policy), invalid=why)
+    return replace(_governed(metadata, policy, policy.clean_pod_policy), blocked=why)
 
 
-def _governed(metadata: Metadata, policy: RunPolicy, clean: CleanPodPolicy | None) -> Job:
+def _governed(metadata: Metadata, policy: RunPolicy, clean: CleanPodPolicyName | None) -> Job:
     """A job with its run policy and no roles yet."""
     limit, queue = policy.backoff_limit, metadata.labels.get("kueue.x-k8s.io/queue-name")
     held = f"The job is queued: Kueue has not admitted it from {queue}." if queue else None
@@ -121,20 +121,22 @@ def _governed(metadata: Metadata, policy: RunPolicy, clean: CleanPodPolicy | Non
         retry_limit=None if limit is None else RetryLimit(limit, f"backoffLimit is {limit}"),
         deadline=policy.active_deadline_seconds,
         ttl=policy.ttl_seconds_after_finished,
-        cleanup=Cleanup(clean or Cleanup.STOP),
+        cleanup=CleanPodPolicy(clean or CleanPodPolicy.STOP),
         suspended=(held or "The job is suspended.") if policy.suspend else None,
     )
 
 
-def _reactions(role: str, policy: RestartPolicy, team: Team, alone: bool) -> Iterator[Reaction]:
+def _policy_rules(
+    role: str, policy: RestartPolicy, team: Team, alone: bool
+) -> Iterator[PolicyRule]:
     give_up = Response.TOLERATE if role in team.expendable else Response.FAIL
     if policy == "Never":
-        yield Reaction(role, LOSSES, give_up, "its restartPolicy is Never")
+        yield PolicyRule(role, LOSSES, give_up, "its restartPolicy is Never")
         return
     if policy == "ExitCode":
         source = "its restartPolicy is ExitCode, and codes below 128 are permanent"
-        yield Reaction(role, frozenset({Trigger.FAILED}), give_up, source, _PERMANENT_EXIT_CODES)
-    yield Reaction(role, LOSSES, Response.RESTART_REPLICA if alone else Response.RESTART_GROUP)
+        yield PolicyRule(role, frozenset({Trigger.FAILED}), give_up, source, _PERMANENT_EXIT_CODES)
+    yield PolicyRule(role, LOSSES, Response.RESTART_REPLICA if alone else Response.RESTART_GROUP)
 
 
 def _read_roles(
@@ -209,7 +211,7 @@ def _check_overrides(
     """A manifest's own value wins, which is rarely meant when it is a rank or an address."""
     for name, role in workload.job.roles.items():
         for position, container in enumerate(role.template["spec"]["containers"]):
-            if container["name"] not in role.deciding or not container.get("env"):
+            if container["name"] not in role.main_containers or not container.get("env"):
                 continue
             ours = workload.variable_names(name) - {"PYTHONUNBUFFERED"}
             for index, entry in enumerate(container["env"]):

@@ -10,9 +10,9 @@ from pydantic import Field
 from oarlock.frameworks.framework import Framework
 from oarlock.frameworks.pytorch import ElasticPyTorch, PyTorch
 from oarlock.kinds.kubeflow.spec import JobSpec, Positive, ReplicaSpec, Scaling
-from oarlock.kinds.pods import gpus
-from oarlock.kinds.schema.fields import Fields, Int32
+from oarlock.manifest.schema.fields import Fields, Int32
 from oarlock.model.job import Json
+from oarlock.model.podspec import gpus
 from oarlock.model.problem import Problem
 from oarlock.model.quantity import parse_quantity
 

@@ -5,12 +5,12 @@ from pathlib import PurePosixPath
 
 from oarlock.frameworks.framework import RemoteShell
 from oarlock.frameworks.mpi import KUBECTL
-from oarlock.kinds.cluster.gate import helper_container
-from oarlock.kinds.cluster.site import Site
 from oarlock.kinds.kind import Workload
-from oarlock.kinds.pods import mount, new_object
+from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Job, Json
+from oarlock.model.podspec import mount, new_object
 from oarlock.model.replica import Replica
+from oarlock.pods.gate import helper_container
 
 _RBAC = "rbac.authorization.k8s.io"
 
@@ -45,10 +45,10 @@ def rights(workload: Workload, shell: RemoteShell, present: Collection[Replica])
         )
 
 
-def equip(spec: Json, caller: Json, job: Job, shell: RemoteShell, site: Site) -> None:
+def equip(spec: Json, caller: Json, job: Job, shell: RemoteShell, config: ClusterConfig) -> None:
     spec["serviceAccountName"] = _account(job, shell)
     script = f'cp "$$(command -v kubectl)" {KUBECTL}'
-    delivery = helper_container(spec, caller, "kubectl-delivery", site.kubectl_image, script)
+    delivery = helper_container(spec, caller, "kubectl-delivery", config.kubectl_image, script)
     folder = str(PurePosixPath(KUBECTL).parent)
     mount(spec, {"name": "mpi-job-kubectl", "emptyDir": {}}, [delivery, caller], folder)
     spec.setdefault("initContainers", []).append(delivery)

@@ -7,15 +7,15 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import ConfigDict, Field
 
 from oarlock.frameworks.framework import Framework
-from oarlock.kinds.schema.fields import Count, Fields, Int32, Quantity
-from oarlock.kinds.schema.openapi import CRD_DEFAULT
+from oarlock.manifest.schema.fields import Count, Fields, Int32, Quantity
+from oarlock.manifest.schema.openapi import CRD_DEFAULT
 from oarlock.model.job import Json
 from oarlock.model.problem import Problem
 
 OUR_MANAGER = "kubeflow.org/training-operator"
 
 Positive = Annotated[Int32, Field(ge=1)]
-CleanPodPolicy = Literal["None", "Running", "All"]
+CleanPodPolicyName = Literal["None", "Running", "All"]
 RestartPolicy = Literal["Always", "OnFailure", "Never", "ExitCode"]
 
 
@@ -48,7 +48,7 @@ class RunPolicy(Fields):
         "has(self.{0}) ? has(oldSelf.{0}) && self.{0} == oldSelf.{0} : !has(oldSelf.{0})",
     )
 
-    clean_pod_policy: CleanPodPolicy | None = None
+    clean_pod_policy: CleanPodPolicyName | None = None
     ttl_seconds_after_finished: Count | None = None
     active_deadline_seconds: Annotated[int, Field(ge=0, le=2**53)] | None = None
     backoff_limit: Count | None = None
@@ -87,7 +87,8 @@ class JobSpec(Fields):
         """The problems that only this kind can have."""
         return iter(())
 
-    def default_replicas(self, role: str) -> int:
+    @classmethod
+    def default_replicas(cls, role: str) -> int:
         return 1
 
     def most_workers(self) -> int:
@@ -99,5 +100,5 @@ class JobSpec(Fields):
         return None
 
     @property
-    def clean_policy(self) -> CleanPodPolicy | None:
+    def clean_policy(self) -> CleanPodPolicyName | None:
         return self.run_policy.clean_pod_policy

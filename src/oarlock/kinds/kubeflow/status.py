@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from oarlock.kinds import record
 from oarlock.kinds.kubeflow.labels import role_labels
+from oarlock.model import record
 from oarlock.model.cause import Cause
 from oarlock.model.job import Job, Json
 from oarlock.model.plan import Plan
-from oarlock.model.state import Phase, State, Tally
+from oarlock.model.state import Phase, ReplicaCounts, State
 from oarlock.model.text import format_time, parse_time
 
 if TYPE_CHECKING:
@@ -26,8 +26,8 @@ def project(kind: "KubeflowKind", before: Json, job: Job, plan: Plan, now: float
     }
     for name in kind.spec.roles:
         role = name.lower()
-        if role in plan.tally:
-            counts = _counts(plan.tally[role], job.sizes.get(role, 0), state.phase)
+        if role in plan.counts:
+            counts = _counts(plan.counts[role], job.sizes.get(role, 0), state.phase)
             if kind.scales:
                 labels = role_labels(kind.name, job.name, role)
                 counts["selector"] = ",".join(f"{key}={value}" for key, value in labels.items())
@@ -59,7 +59,7 @@ def inherit_state(status: Json) -> State | None:
     return State(message=message, started_at=started_at)
 
 
-def _counts(tally: Tally, size: int, phase: Phase) -> Json:
+def _counts(tally: ReplicaCounts, size: int, phase: Phase) -> Json:
     counts = {"active": tally.running, "succeeded": tally.succeeded, "failed": tally.failed}
     if phase is Phase.SUSPENDED:
         # Kueue gives the job's quota away as soon as this is zero.

@@ -14,9 +14,9 @@ from oarlock.frameworks.tensorflow import TensorFlow
 from oarlock.frameworks.xgboost import XGBoost
 from oarlock.kinds.kubeflow.kind import KubeflowKind
 from oarlock.kinds.kubeflow.pytorch import PyTorchSpec
-from oarlock.kinds.kubeflow.spec import CleanPodPolicy, JobSpec, Positive, ReplicaSpec, Scaling
-from oarlock.kinds.pods import gpus
+from oarlock.kinds.kubeflow.spec import CleanPodPolicyName, JobSpec, Positive, ReplicaSpec, Scaling
 from oarlock.model.job import Json
+from oarlock.model.podspec import gpus
 from oarlock.model.problem import Problem
 
 Sizes = Mapping[str, int]
@@ -92,7 +92,7 @@ class MpiSpec(JobSpec):
     replica_specs: dict[str, ReplicaSpec] = Field(alias="mpiReplicaSpecs")
     slots_per_worker: Positive = 1
     main_container: str | None = None
-    clean_pod_policy: CleanPodPolicy | None = None
+    clean_pod_policy: CleanPodPolicyName | None = None
 
     roles = ("Launcher", "Worker")
     single = needs_one_of = ("Launcher",)
@@ -101,11 +101,12 @@ class MpiSpec(JobSpec):
         has_gpus = any(map(gpus, templates["launcher"]["spec"]["containers"]))
         return Mpi(sizes, self.slots_per_worker, has_gpus, self.main_container)
 
-    def default_replicas(self, role: str) -> int:
+    @classmethod
+    def default_replicas(cls, role: str) -> int:
         return 0 if role == "Worker" else 1
 
     @property
-    def clean_policy(self) -> CleanPodPolicy | None:
+    def clean_policy(self) -> CleanPodPolicyName | None:
         return self.run_policy.clean_pod_policy or self.clean_pod_policy
 
 

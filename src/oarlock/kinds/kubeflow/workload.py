@@ -6,18 +6,17 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from oarlock.frameworks.framework import Folder, Framework, Team
-from oarlock.kinds.cluster.gate import add_gate, render_init_template
-from oarlock.kinds.cluster.site import Gang, Site
 from oarlock.kinds.kind import Workload
 from oarlock.kinds.kubeflow import remote_shell
 from oarlock.kinds.kubeflow.labels import JOB_ROLE, REPLICA_INDEX, role_labels
 from oarlock.kinds.kubeflow.spec import JobSpec, SchedulingPolicy
 from oarlock.kinds.metadata import Metadata
-from oarlock.kinds.pods import add_env, mount, new_object, new_pod
-from oarlock.model.addresses import Addresses
+from oarlock.model.cluster import ClusterConfig, Gang
 from oarlock.model.job import Json
+from oarlock.model.podspec import add_env, mount, new_object, new_pod
 from oarlock.model.problem import FieldPath
-from oarlock.model.replica import Replica
+from oarlock.model.replica import Addresses, Replica
+from oarlock.pods.gate import add_gate, render_init_template
 
 if TYPE_CHECKING:
     from oarlock.kinds.kubeflow.kind import KubeflowKind
@@ -69,10 +68,10 @@ class KubeflowWorkload(Workload):
             config["metadata"]["labels"] = {"app": self.job.name}
             yield config
 
-    def addresses(self, site: Site) -> Addresses:
-        return _ServiceNames(self, site.domain)
+    def addresses(self, config: ClusterConfig) -> Addresses:
+        return _ServiceNames(self, config.domain)
 
-    def cluster_objects(self, site: Site) -> Iterator[Json]:
+    def cluster_objects(self, config: ClusterConfig) -> Iterator[Json]:
         everybody = self.team.named is None or (self.settings.peer_services and self.kind.port)
         for replica in self.job.replicas if everybody else sorted(self.team.named or ()):
             yield self._service(replica)
@@ -88,28 +87,32 @@ class KubeflowWorkload(Workload):
         if self.team.remote_shell:
             yield from remote_shell.rights(self, self.team.remote_shell, present)
 
-    def fit_to_cluster(self, pod: Json, replica: Replica, site: Site) -> None:
+    def fit_to_cluster(self, pod: Json, replica: Replica, config: ClusterConfig) -> None:
         spec, shell = pod["spec"], self.team.remote_shell
         trainer = self._trainer(spec, replica.role)
         if shell and replica.role == shell.caller:
-            remote_shell.equip(spec, trainer, self.job, shell, site)
+            remote_shell.equip(spec, trainer, self.job, shell, config)
         templated = self.kind.takes_init_template and "master" in self.job.roles
-        if templated and site.init_template is not None:
+        if templated and config.init_template is not None:
             if replica.role == "worker":
-                values = f"{self.job.name}-master-0", self.settings.wait_image, site.init_max_tries
-                if containers := render_init_template(site.init_template, *values):
+                values = (
+                    f"{self.job.name}-master-0",
+                    self.settings.wait_image,
+                    config.init_max_tries,
+                )
+                if containers := render_init_template(config.init_template, *values):
                     spec.setdefault("initContainers", []).extend(containers)
         elif self.job.gate_of(replica):
             add_gate(pod, trainer["name"], self.settings.wait_image)
 
-    def gang(self, site: Site) -> Gang | None:
-        if not site.gang_scheduler:
+    def gang(self, config: ClusterConfig) -> Gang | None:
+        if not config.gang_scheduler:
             return None
         policy = self.spec.run_policy.scheduling_policy or SchedulingPolicy()
-        volcano = site.gang_scheduler.lower() == "volcano"
+        volcano = config.gang_scheduler.lower() == "volcano"
         return Gang(
             name=self.job.name,
-            scheduler="volcano" if volcano else site.gang_scheduler,
+            scheduler="volcano" if volcano else config.gang_scheduler,
             volcano=volcano,
             size=policy.min_available or len(self.job.replicas),
             roles=tuple(self.job.roles),
@@ -121,7 +124,7 @@ class KubeflowWorkload(Workload):
         )
 
     def variable_names(self, role: str) -> set[str]:
-        return set(self.framework.env(Replica(role, 0), self.addresses(Site())))
+        return set(self.framework.env(Replica(role, 0), self.addresses(ClusterConfig())))
 
     @cached_property
     def port_numbers(self) -> dict[str, int]:
@@ -136,7 +139,7 @@ class KubeflowWorkload(Workload):
     @cached_property
     def _folder(self) -> Folder | None:
         """Only its names are used: the contents depend on the runtime."""
-        return self.framework.folder(self.addresses(Site()), running=())
+        return self.framework.folder(self.addresses(ClusterConfig()), running=())
 
     def _folder_volume(self, folder: Folder) -> Json:
         items = [
@@ -153,9 +156,9 @@ class KubeflowWorkload(Workload):
         return labels
 
     def _trainer(self, pod_spec: Json, role: str) -> Json:
-        deciding = self.job.roles[role].deciding
+        main_containers = self.job.roles[role].main_containers
         containers: list[Json] = pod_spec["containers"]
-        return next(each for each in containers if each["name"] in deciding)
+        return next(each for each in containers if each["name"] in main_containers)
 
     def _ports(self, role: str) -> list[Json]:
         trainer = self._trainer(self.job.roles[role].template["spec"], role)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from oarlock.kinds.schema.fields import suggest
+from oarlock.manifest.schema.fields import suggest
 from oarlock.model.problem import FieldPath, Problem
 from oarlock.model.text import GO_BOOLEANS
 

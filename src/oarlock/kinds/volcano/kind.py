@@ -2,18 +2,18 @@
 
 from dataclasses import dataclass
 
-from oarlock.kinds.cluster.site import Site
-from oarlock.kinds.kind import Kind, Workload
+from oarlock.kinds.kind import Kind, Summary, Workload
 from oarlock.kinds.settings import PREFIX, Settings
 from oarlock.kinds.volcano import status
 from oarlock.kinds.volcano.load import load_job, salvage_job
 from oarlock.kinds.volcano.plugins import JOB_NAME
 from oarlock.kinds.volcano.spec import VolcanoSpec
 from oarlock.kinds.volcano.workload import TASK_NAME
+from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Job, Json
 from oarlock.model.plan import Plan
 from oarlock.model.replica import Replica
-from oarlock.model.state import State
+from oarlock.model.state import Phase, State
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -26,7 +26,7 @@ class VolcanoKind(Kind):
     def load(self, manifest: Json, defaults: Settings | None = None) -> Workload:
         return load_job(self, manifest, defaults or Settings())
 
-    def salvage(self, manifest: Json, why: str) -> Job:
+    def without_roles(self, manifest: Json, why: str) -> Job:
         return salvage_job(manifest, why)
 
     def suspension(self, suspend: bool) -> Json:
@@ -39,7 +39,7 @@ class VolcanoKind(Kind):
         index = metadata["name"].rpartition("-")[2]
         return Replica(task, int(index)) if task and index.isdecimal() else None
 
-    def deciding_containers(self, pod_spec: Json) -> tuple[str, ...]:
+    def main_containers(self, pod_spec: Json) -> tuple[str, ...]:
         return tuple(container["name"] for container in pod_spec["containers"])
 
     def inherit_state(self, manifest: Json) -> State | None:
@@ -48,11 +48,22 @@ class VolcanoKind(Kind):
     def status(self, manifest: Json, job: Job, plan: Plan, now: float) -> Json:
         return status.project(manifest, job, plan, now)
 
+    def summary(self, manifest: Json) -> Summary:
+        tasks = enumerate((manifest.get("spec") or {}).get("tasks") or ())
+        sizes = {task.get("name") or f"default{i}": task.get("replicas") for i, task in tasks}
+        reported = manifest.get("status") or {}
+        phase = (reported.get("state") or {}).get("phase")
+        return Summary(
+            {task: size for task, size in sizes.items() if size},
+            reported.get("running", 0),
+            Phase(phase) if phase in (Phase.RESTARTING, Phase.RUNNING) else None,
+        )
+
     def event_reason(self, word: str) -> str:
         return f"Job{word}"
 
-    def gang_scheduler(self, site: Site) -> str:
-        return "volcano" if site.has_volcano else ""
+    def gang_scheduler(self, config: ClusterConfig) -> str:
+        return "volcano" if config.has_volcano else ""
 
     def outlives(self, object_kind: str, state: State) -> bool:
         return object_kind == "PersistentVolumeClaim"

@@ -5,18 +5,18 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
-from oarlock.frameworks.pytorch import VICTIM_SIGNS
+from oarlock.frameworks.pytorch import LOST_PEER
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.metadata import DNS_LABEL, Envelope, Metadata, check_name, check_size
-from oarlock.kinds.schema.fields import load
-from oarlock.kinds.schema.template import check_template, without_nulls
 from oarlock.kinds.settings import Settings, read_settings
 from oarlock.kinds.volcano.flags import Flags, read_plugins
 from oarlock.kinds.volcano.plugins import RANK_FLAGS
-from oarlock.kinds.volcano.policies import check_policies, reactions
+from oarlock.kinds.volcano.policies import check_policies, policy_rules
 from oarlock.kinds.volcano.spec import Task, VolcanoSpec
 from oarlock.kinds.volcano.workload import VolcanoWorkload
-from oarlock.model.job import Cleanup, Dependency, Gate, Job, Json, Quorum, RetryLimit, Role
+from oarlock.manifest.schema.fields import load
+from oarlock.manifest.schema.template import check_template, without_nulls
+from oarlock.model.job import CleanPodPolicy, Dependency, Gate, Job, Json, Quorum, RetryLimit, Role
 from oarlock.model.problem import FieldPath, InvalidJob, Problem, without_echoes
 from oarlock.model.replica import Replica, replicas_of
 
@@ -52,12 +52,12 @@ def load_job(kind: Kind, manifest: Json, defaults: Settings) -> VolcanoWorkload:
         leader=_master(plugins) or next((role.members[0] for role in roles.values()), None),
         runs_when=(Quorum(everybody, spec.minimum),),
         succeeds_when=tuple(_goal(spec, everybody)) if everybody else (),
-        reactions=tuple(
-            reaction
+        policy_rules=tuple(
+            policy
             for name, task in tasks.items()
-            for reaction in reactions(name, task, spec.policies)
+            for policy in policy_rules(name, task, spec.policies)
         ),
-        victim_signs=VICTIM_SIGNS if "pytorch" in plugins else None,
+        lost_peer_pattern=LOST_PEER if "pytorch" in plugins else None,
         resizable=True,
         finish_grace=0 if spec.min_success else math.inf,
     )
@@ -76,7 +76,7 @@ def salvage_job(manifest: Json, why: str) -> Job:
     metadata = load(Metadata, manifest["metadata"], ())[0] or Metadata()
     spec = load(VolcanoSpec, manifest.get("spec") or {}, ())[0] or VolcanoSpec()
     settings = read_settings(metadata.annotations, Settings(), _UNUSED_SETTINGS)[0]
-    return replace(_governed(metadata, spec, settings), invalid=why)
+    return replace(_governed(metadata, spec, settings), blocked=why)
 
 
 def _governed(metadata: Metadata, spec: VolcanoSpec, settings: Settings) -> Job:
@@ -88,7 +88,7 @@ def _governed(metadata: Metadata, spec: VolcanoSpec, settings: Settings) -> Job:
         metadata.uid,
         retry_limit=limit,
         ttl=spec.ttl_seconds_after_finished,
-        cleanup=Cleanup.RUNNING,
+        cleanup=CleanPodPolicy.RUNNING,
         force_delete_after=settings.force_delete_after,
         suspended="The job is suspended." if settings.suspend else None,
     )
@@ -113,9 +113,9 @@ def _role(kind: Kind, name: str, spec: VolcanoSpec, plugins: Mapping[str, Flags]
         name,
         task.replicas,
         template,
-        deciding=kind.deciding_containers(template["spec"]),
+        main_containers=kind.main_containers(template["spec"]),
         pod_restart=template["spec"].get("restartPolicy") or "Always",
-        vital=name in ranks,
+        must_succeed=name in ranks,
         gate=gate,
         after=after,
     )

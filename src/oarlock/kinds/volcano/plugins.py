@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 from oarlock.frameworks.pytorch import process_group_env
 from oarlock.frameworks.tensorflow import endpoints, tf_config
-from oarlock.kinds.pods import add_env, every_container, mount, new_object
 from oarlock.kinds.volcano.flags import Flags
-from oarlock.model.addresses import Addresses
 from oarlock.model.job import Job, Json
-from oarlock.model.replica import Replica, replicas_of
+from oarlock.model.podspec import add_env, every_container, mount, new_object
+from oarlock.model.replica import Addresses, Replica, replicas_of
 
 JOB_NAME = "volcano.sh/job-name"
 JOB_NAMESPACE = "volcano.sh/job-namespace"

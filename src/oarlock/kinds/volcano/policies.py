@@ -1,10 +1,10 @@
-"""Volcano's `policies`, as the lifecycle's reactions."""
+"""Volcano's `policies`, as the lifecycle's policy_rules."""
 
 from collections.abc import Iterator, Sequence
 
-from oarlock.kinds.schema.fields import suggest
 from oarlock.kinds.volcano.spec import Policy, Task
-from oarlock.model.job import LOSSES, Reaction, Response, Trigger
+from oarlock.manifest.schema.fields import suggest
+from oarlock.model.job import LOSSES, PolicyRule, Response, Trigger
 from oarlock.model.problem import FieldPath, Problem
 from oarlock.model.text import parse_duration
 
@@ -30,7 +30,7 @@ _ACTIONS = {
 }
 
 
-def reactions(role: str, task: Task, job_policies: Sequence[Policy]) -> Iterator[Reaction]:
+def policy_rules(role: str, task: Task, job_policies: Sequence[Policy]) -> Iterator[PolicyRule]:
     """The task's policies, then the job's, then what Volcano does when none matches."""
     answered: frozenset[Trigger] = frozenset()
     for policy in (*task.policies, *job_policies):
@@ -42,7 +42,7 @@ def reactions(role: str, task: Task, job_policies: Sequence[Policy]) -> Iterator
             triggers -= {Trigger.PENDING}
         code = policy.exit_code
         on = f"exit code {code}" if code else " or ".join(events)
-        yield Reaction(
+        yield PolicyRule(
             role,
             frozenset({Trigger.FAILED}) if code else triggers - answered,
             _ACTIONS[policy.action],
@@ -52,8 +52,8 @@ def reactions(role: str, task: Task, job_policies: Sequence[Policy]) -> Iterator
             delay=parse_duration(policy.timeout or "0"),
         )
         answered |= triggers
-    yield Reaction(role, frozenset({Trigger.DELETED}), Response.RESTART_REPLICA)
-    yield Reaction(role, _FAILED, Response.TOLERATE)
+    yield PolicyRule(role, frozenset({Trigger.DELETED}), Response.RESTART_REPLICA)
+    yield PolicyRule(role, _FAILED, Response.TOLERATE)
 
 
 def check_policies(policies: Sequence[Policy], path: FieldPath) -> Iterator[Problem]:

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from oarlock.kinds.schema.fields import Count, Fields, Int32
+from oarlock.manifest.schema.fields import Count, Fields, Int32
 
 
 class Policy(Fields):

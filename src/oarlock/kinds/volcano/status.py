@@ -3,11 +3,11 @@
 from collections import Counter
 from dataclasses import asdict
 
-from oarlock.kinds import record
-from oarlock.kinds.schema.fields import load
 from oarlock.kinds.volcano.flags import read_plugins
 from oarlock.kinds.volcano.spec import VolcanoSpec
 from oarlock.kinds.volcano.workload import claim_name
+from oarlock.manifest.schema.fields import load
+from oarlock.model import record
 from oarlock.model.cause import Cause
 from oarlock.model.job import Job, Json
 from oarlock.model.plan import Plan
@@ -33,7 +33,7 @@ def project(manifest: Json, job: Job, plan: Plan, now: float) -> Json:
     if _is_settled(before):
         return before
     spec = load(VolcanoSpec, manifest.get("spec") or {}, ())[0] or VolcanoSpec()
-    counts = sum((Counter(asdict(each)) for each in plan.tally.values()), Counter[str]())
+    counts = sum((Counter(asdict(each)) for each in plan.counts.values()), Counter[str]())
     phase = _phase(state, counts)
     history = list(before.get("conditions") or ())
     if phase != last.get("phase") or not history:
@@ -41,7 +41,7 @@ def project(manifest: Json, job: Job, plan: Plan, now: float) -> Json:
     since = history[-1].get("lastTransitionTime") or format_time(now)
     per_task = {
         task: {name.title(): count for name in _POD_PHASES if (count := getattr(tally, name))}
-        for task, tally in plan.tally.items()
+        for task, tally in plan.counts.items()
     }
     optional = {
         **counts,
@@ -115,7 +115,7 @@ def _phase(state: State, counts: Counter[str]) -> str:
 def _controlled(spec: VolcanoSpec, job: Job, state: State) -> dict[str, str]:
     torn_down = state.phase.final or state.phase is Phase.SUSPENDED
     plugins = () if torn_down else read_plugins(spec.plugins, [])
-    claims = [claim_name(job.name, job.uid, volume) for volume in spec.volumes if not job.invalid]
+    claims = [claim_name(job.name, job.uid, volume) for volume in spec.volumes if not job.blocked]
     return {f"plugin-{name}": name for name in plugins} | {f"volume-pvc-{c}": c for c in claims}
 
 

@@ -5,19 +5,18 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from oarlock.kinds.cluster.gate import add_gate
-from oarlock.kinds.cluster.site import Gang, Site
 from oarlock.kinds.kind import Workload
 from oarlock.kinds.metadata import Metadata
-from oarlock.kinds.pods import mount, new_pod
 from oarlock.kinds.volcano import plugins
 from oarlock.kinds.volcano.flags import Flags
 from oarlock.kinds.volcano.plugins import Context
 from oarlock.kinds.volcano.spec import VolcanoSpec, Volume
-from oarlock.model.addresses import Addresses
+from oarlock.model.cluster import ClusterConfig, Gang
 from oarlock.model.job import Json
+from oarlock.model.podspec import mount, new_pod
 from oarlock.model.problem import FieldPath
-from oarlock.model.replica import Replica
+from oarlock.model.replica import Addresses, Replica
+from oarlock.pods.gate import add_gate
 
 TASK_NAME = "volcano.sh/task-spec"
 TASK_INDEX = "volcano.sh/task-index"
@@ -94,19 +93,19 @@ class VolcanoWorkload(Workload):
             claim_name(job.name, job.uid, each): each.volume_claim for each in self.spec.volumes
         }
 
-    def addresses(self, site: Site) -> Addresses:
+    def addresses(self, config: ClusterConfig) -> Addresses:
         return _PodNames(self)
 
-    def cluster_objects(self, site: Site) -> Iterator[Json]:
+    def cluster_objects(self, config: ClusterConfig) -> Iterator[Json]:
         if "svc" in self.plugins:
-            yield from plugins.network(self._context("svc", self.addresses(site)))
+            yield from plugins.network(self._context("svc", self.addresses(config)))
         if "ssh" in self.plugins:
-            yield plugins.ssh_secret(self._context("ssh", self.addresses(site)))
+            yield plugins.ssh_secret(self._context("ssh", self.addresses(config)))
 
-    def fit_to_cluster(self, pod: Json, replica: Replica, site: Site) -> None:
+    def fit_to_cluster(self, pod: Json, replica: Replica, config: ClusterConfig) -> None:
         spec = pod["spec"]
         scheduler = spec.pop("schedulerName", None) or self.spec.scheduler_name
-        if site.has_volcano or scheduler != "volcano":
+        if config.has_volcano or scheduler != "volcano":
             spec["schedulerName"] = scheduler
         own = any(each["name"] == "wait-for-master" for each in spec.get("initContainers", ()))
         if self.job.gate_of(replica) and not own:
@@ -115,8 +114,8 @@ class VolcanoWorkload(Workload):
             like = spec["containers"][0]["name"]
             add_gate(pod, like, image, "wait-for-master", flags["wait-master-timeout"])
 
-    def gang(self, site: Site) -> Gang | None:
-        if not site.has_volcano:
+    def gang(self, config: ClusterConfig) -> Gang | None:
+        if not config.has_volcano:
             return None
         # A gang that counted on pods which wait for it to start would never start.
         first = [name for name, role in self.job.roles.items() if role.after is None]
@@ -134,8 +133,8 @@ class VolcanoWorkload(Workload):
             annotations=self.metadata.annotations,
         )
 
-    def remark(self, site: Site) -> str | None:
-        if site.has_volcano or self.spec.scheduler_name != "volcano":
+    def remark(self, config: ClusterConfig) -> str | None:
+        if config.has_volcano or self.spec.scheduler_name != "volcano":
             return None
         return (
             "Volcano's scheduler is not installed, so the default scheduler places the pods singly."

@@ -1,0 +1,63 @@
+"""What reading gives: documents, and problems that know their file and line."""
+
+import json
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from oarlock.manifest.tree import Node
+from oarlock.model.problem import Problem
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    origin: str
+    line: int | None
+    problem: Problem
+
+    def __str__(self) -> str:
+        place = self.origin if self.line is None else f"{self.origin}:{self.line}"
+        text = f"{place}: {'warning: ' if self.problem.warning else ''}{self.problem}"
+        # Keys and values come from the file, and must not reach a terminal as escapes.
+        return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    """One Kubernetes object. If it was read, its `apiVersion` and `kind` are strings."""
+
+    body: dict[str, Any]
+    origin: str
+    _root: Node | None = field(default=None, repr=False, compare=False)
+
+    @classmethod
+    def of(cls, body: dict[str, Any], origin: str) -> Self:
+        """An object that came from no file, and so has no lines."""
+        return cls(body, origin)
+
+    def locate(self, problem: Problem) -> Finding:
+        """Places a problem at the line of its field, or of the nearest ancestor that exists."""
+        node = self._root
+        if node is None:
+            return Finding(self.origin, None, problem)
+        for step in problem.path:
+            child = node.child(step)
+            if child is None:
+                break
+            node = child
+        return Finding(self.origin, node.line, _as_spelled(problem, node))
+
+
+@dataclass(slots=True)
+class Reading:
+    """Findings that are not warnings mean that `documents` is incomplete or not to be run."""
+
+    documents: list[Document] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+
+def _as_spelled(problem: Problem, node: Node) -> Problem:
+    """Checks see values, so they would tell the author of `3.10` to write "3.1"."""
+    if not node.spelling or isinstance(node.value, str):
+        return problem
+    advice = f'write "{json.dumps(node.value)}"'
+    return replace(problem, message=problem.message.replace(advice, f'write "{node.spelling}"'))

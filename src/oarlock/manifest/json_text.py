@@ -1,0 +1,52 @@
+"""Reads JSON, which YAML parsers nearly do: they fail on surrogate pairs and on streams."""
+
+import json
+import re
+
+from oarlock.manifest.scalars import resolve
+from oarlock.manifest.tree import TreeBuilder, Unreadable
+
+_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\]\n]|[^\s,:{}\[\]"]+')
+_VISIBLE = re.compile(r"[^ \t\n]")
+
+
+def json_fault(text: str) -> Unreadable | None:
+    """Why the text is not a stream of JSON values."""
+    decoder = json.JSONDecoder(parse_int=str)
+    position = 0
+    try:
+        while start := _VISIBLE.search(text, position):
+            _, position = decoder.raw_decode(text, start.start())
+    except json.JSONDecodeError as error:
+        where = f"{error.msg.removesuffix(' at')} at column {error.colno}"
+        return Unreadable(
+            error.lineno, f"is not valid JSON ({where}): check the quotes, commas and brackets"
+        )
+    except RecursionError:
+        pass  # the builder refuses it, with the line
+    return None
+
+
+def build_json(text: str, builder: TreeBuilder) -> None:
+    """The text must have no `json_fault`."""
+    line = 1
+    for match in _TOKEN.finditer(text):
+        token = match.group()
+        if token == "\n":
+            line += 1
+        elif token in ("{", "["):
+            builder.open({} if token == "{" else [], line, None)
+        elif token in ("}", "]"):
+            builder.close()
+        elif token.startswith('"'):
+            builder.scalar(_string(token), line, None)
+        else:
+            value = resolve(token)
+            if isinstance(value, str):
+                builder.report(line, f'Kubernetes has no number {token}: write "{token}"')
+            builder.scalar(value, line, None, token)
+
+
+def _string(token: str) -> str:
+    # Half a surrogate pair cannot be encoded later; kubectl makes it U+FFFD too.
+    return re.sub("[\ud800-\udfff]", "\ufffd", json.loads(token)) if "\\" in token else token[1:-1]

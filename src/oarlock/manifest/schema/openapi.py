@@ -1,0 +1,58 @@
+"""Our models as the structural schemas that a CustomResourceDefinition needs."""
+
+from typing import Any
+
+from oarlock.manifest.schema.fields import Fields
+
+Schema = dict[str, Any]
+
+# A default that the API server does write into objects.
+CRD_DEFAULT = "x-default"
+
+_PRESERVE = "x-kubernetes-preserve-unknown-fields"
+
+
+def structural_schema(model: type[Fields]) -> Schema:
+    """Has no defaults, since the API server would write them into every job."""
+    schema = model.model_json_schema()
+    return _convert(schema, schema.pop("$defs", {}))
+
+
+def _convert(source: Schema, definitions: dict[str, Schema]) -> Schema:
+    schema = _flatten(source, definitions)
+    schema.pop("title", None)
+    schema.pop("default", None)
+    if CRD_DEFAULT in schema:
+        schema["default"] = schema.pop(CRD_DEFAULT)
+    schema.pop("propertyNames", None)
+    if "const" in schema:
+        schema["enum"] = [schema.pop("const")]
+    for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
+        if exclusive in schema:
+            schema[bound], schema[exclusive] = schema[exclusive], True
+    if "items" in schema:
+        schema["items"] = _convert(schema["items"], definitions)
+    values = schema.pop("additionalProperties", True)
+    if "properties" in schema:
+        fields = schema["properties"].items()
+        schema["properties"] = {name: _convert(each, definitions) for name, each in fields}
+    elif isinstance(values, dict) and values:
+        schema["additionalProperties"] = _convert(values, definitions)
+    elif schema.get("type", "object") == "object" and "x-kubernetes-int-or-string" not in schema:
+        schema[_PRESERVE] = True
+    return schema
+
+
+def _flatten(source: Schema, definitions: dict[str, Schema]) -> Schema:
+    """A copy with its reference or union resolved. What the field says beats what its type says."""
+    schema = dict(source)
+    if "$ref" in schema:
+        members = [definitions[schema.pop("$ref").rpartition("/")[2]]]
+    else:
+        members = schema.pop("anyOf", None) or schema.pop("allOf", [])
+    members = [_flatten(each, definitions) for each in members if each.get("type") != "null"]
+    if len(members) == 1:
+        return members[0] | schema
+    if {each.get("type") for each in members} == {"integer", "string"}:
+        schema["x-kubernetes-int-or-string"] = True
+    return schema

@@ -1,0 +1,43 @@
+"""What differs from one cluster to the next."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from oarlock.model.job import Json
+
+KUBECTL_IMAGE = "ghcr.io/kubeflow/training-v1/kubectl-delivery:v1.9.4"
+
+
+@dataclass(frozen=True, slots=True)
+class ClusterConfig:
+    domain: str = ""
+    # For Kubeflow jobs: "volcano", the name of a scheduler-plugins scheduler, or none.
+    gang_scheduler: str = ""
+    # For Volcano Jobs: whether the cluster has Volcano's PodGroups.
+    has_volcano: bool = True
+    # Upstream's template file, which takes the place of the gate of PyTorchJob workers.
+    init_template: str | None = None
+    init_max_tries: int = 100
+    kubectl_image: str = KUBECTL_IMAGE
+    # PriorityClass values, by name.
+    priorities: Mapping[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Gang:
+    """Pods that a scheduler places together or not at all."""
+
+    name: str
+    scheduler: str
+    # Volcano's PodGroup, else that of scheduler-plugins.
+    volcano: bool
+    size: int
+    # The roles that count towards `size`, and any least number of each.
+    roles: tuple[str, ...]
+    minimums: Mapping[str, int] = field(default_factory=dict)
+    resources: Json | None = None
+    queue: str | None = None
+    priority_class: str | None = None
+    timeout: int | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+    annotations: Mapping[str, str] = field(default_factory=dict)

@@ -1,0 +1,104 @@
+"""From a role's template to a pod. Templates stay plain dictionaries, so new fields survive."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+
+import orjson
+
+from oarlock.model.job import Job, Json, Role
+from oarlock.model.quantity import parse_quantity
+from oarlock.model.replica import Env, OwnAddress
+
+ATTEMPT_LABEL = "oarlock/attempt"
+# Names the containers whose exit counts, since webhooks add others.
+MAIN_CONTAINERS_ANNOTATION = "oarlock/decided-by"
+# The replica counts that its env was made for.
+SHAPE_ANNOTATION = "oarlock/shape"
+
+
+def new_pod(job: Job, role: Role, name: str, attempt: int, labels: Mapping[str, str]) -> Json:
+    template: Json = orjson.loads(orjson.dumps(role.template))
+    written, spec = template.get("metadata", {}), template["spec"]
+    metadata = {
+        "name": name,
+        "namespace": job.namespace,
+        "labels": {**written.get("labels", {}), **labels, ATTEMPT_LABEL: str(attempt)},
+        "annotations": {
+            **written.get("annotations", {}),
+            MAIN_CONTAINERS_ANNOTATION: ",".join(role.main_containers),
+            SHAPE_ANNOTATION: job.shape,
+        },
+    }
+    if written.get("finalizers"):
+        metadata["finalizers"] = written["finalizers"]
+    spec["restartPolicy"] = role.pod_restart
+    for container in every_container(spec):
+        # The kubelet then puts a failed container's last lines in the pod's status.
+        container.setdefault("terminationMessagePolicy", "FallbackToLogsOnError")
+        add_env(container, {"OARLOCK_ATTEMPT": str(attempt)})
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+
+def every_container(spec: Json) -> list[Json]:
+    return [*spec.get("initContainers", ()), *spec["containers"]]
+
+
+def is_sidecar(init_container: Json) -> bool:
+    return init_container.get("restartPolicy") == "Always"
+
+
+def add_env(container: Json, env: Env | Mapping[str, Json]) -> None:
+    """Put variables ahead of the container's own, which can then use them or replace them."""
+    own = container.get("env", [])
+    taken = {entry["name"] for entry in own}
+    container["env"] = [*(_entry(*each) for each in env.items() if each[0] not in taken), *own]
+
+
+def mount(spec: Json, volume: Json, containers: Iterable[Json], path: str, **options: str) -> None:
+    """Mount `volume` in each of `containers` that has nothing at `path` yet."""
+    volumes = spec.setdefault("volumes", [])
+    if all(each["name"] != volume["name"] for each in volumes):
+        volumes.append(volume)
+    for container in containers:
+        mounts = container.setdefault("volumeMounts", [])
+        if all(each["mountPath"] != path for each in mounts):
+            mounts.append({"name": volume["name"], "mountPath": path, **options})
+
+
+def container_requests(container: Json) -> dict[str, Decimal]:
+    """As Kubernetes defaults them: each resource's request, else its limit."""
+    resources = container.get("resources", {})
+    amounts = {**resources.get("limits", {}), **resources.get("requests", {})}
+    return {name: parse_quantity(amount) for name, amount in amounts.items()}
+
+
+def pod_requests(spec: Json) -> dict[str, Decimal]:
+    """What the scheduler must find room for: the most that the pod needs at any one time."""
+    steady: Counter[str] = Counter()
+    peak: Counter[str] = Counter()
+    for container in spec.get("initContainers", ()):
+        wanted = Counter(container_requests(container))
+        peak |= steady + wanted
+        if is_sidecar(container):
+            steady += wanted
+    for container in spec["containers"]:
+        steady += Counter(container_requests(container))
+    total = Counter({**(peak | steady), **container_requests(spec)})
+    total.update({name: parse_quantity(n) for name, n in spec.get("overhead", {}).items()})
+    return {name: Decimal(amount) for name, amount in total.items() if amount}
+
+
+def gpus(container: Json) -> int:
+    requests = container_requests(container).items()
+    return int(sum(amount for name, amount in requests if "gpu" in name or "/mig-" in name))
+
+
+def new_object(api_version: str, kind: str, name: str, **body: object) -> Json:
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, **body}
+
+
+def _entry(name: str, value: str | OwnAddress | Json) -> Json:
+    if isinstance(value, OwnAddress):
+        return {"name": name, "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}
+    return {"name": name, "value" if isinstance(value, str) else "valueFrom": value}
