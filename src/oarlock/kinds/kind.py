@@ -65,6 +65,10 @@ class Kind(ABC):
         """The other controller that this job is left to, if any."""
         return None
 
+    def queue(self, manifest: Json) -> str | None:
+        """The Kueue queue that decides when the job is suspended, if any."""
+        return None
+
     @abstractmethod
     def suspension(self, suspend: bool) -> Json:
         """The merge patch that suspends or resumes a job."""

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-# The image of a job that was made for this machine alone: a pod must name one.
-NO_IMAGE = "none"
+from oarlock.model.podspec import NO_IMAGE as NO_IMAGE
 
 
 @dataclass(frozen=True, slots=True)

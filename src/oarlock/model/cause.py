@@ -1,6 +1,7 @@
 """Why a job is where it is. The values are stored in job status, so they never change."""
 
 from enum import StrEnum
+from typing import Self
 
 
 class Cause(StrEnum):
@@ -39,3 +40,12 @@ class Cause(StrEnum):
     TRAINING = "Training"
     FINISHING = "Finishing"
     COMPLETED = "Completed"
+
+    @classmethod
+    def _missing_(cls, value: object) -> Self | None:
+        """A later release may have stored a cause that this one lacks. It is kept as it is."""
+        if not (isinstance(value, str) and value.isalnum()):
+            return None
+        unknown = str.__new__(cls, value)
+        unknown._name_ = unknown._value_ = value
+        return unknown

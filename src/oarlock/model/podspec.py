@@ -10,6 +10,8 @@ from oarlock.model.job import Job, Json, Role
 from oarlock.model.quantity import parse_quantity
 from oarlock.model.replica import Env, OwnAddress
 
+# The image of a job that was made for a local run alone: a pod must name one.
+NO_IMAGE = "none"
 ATTEMPT_LABEL = "oarlock/attempt"
 # Names the containers whose exit counts, since webhooks add others.
 MAIN_CONTAINERS_ANNOTATION = "oarlock/decided-by"

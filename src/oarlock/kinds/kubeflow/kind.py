@@ -56,6 +56,9 @@ class KubeflowKind(Kind):
         manager = ((manifest.get("spec") or {}).get("runPolicy") or {}).get("managedBy")
         return None if manager == OUR_MANAGER else manager
 
+    def queue(self, manifest: Json) -> str | None:
+        return (manifest["metadata"].get("labels") or {}).get("kueue.x-k8s.io/queue-name")
+
     def suspension(self, suspend: bool) -> Json:
         return {"spec": {"runPolicy": {"suspend": suspend}}}
 
