@@ -1,3 +1,4 @@
+import time
 from typing import Annotated, Any, Literal
 
 import pytest
@@ -92,6 +93,31 @@ def test_the_good_fields_survive_the_bad_and_the_input_is_unchanged():
 def test_there_is_no_model_without_a_required_field():
     model, problems = load(Role, {"template": 3}, ())
     assert (model, len(problems)) == (None, 1)
+
+
+@pytest.mark.parametrize(
+    ("data", "advisory", "meant"),
+    [
+        (worker(replica=2), True, "replicas"),
+        ({"zebra": 1}, True, None),
+        ({"rules": [{"action": "Restart", "zebra": 1}]}, True, None),
+        ({"roles": {"Worker": {"templat": {}}}}, False, "template"),
+        ({"rules": [{"acton": "Restart"}]}, False, "action"),
+        ({"title": 3}, False, None),
+    ],
+)
+def test_an_unknown_key_is_advisory_if_the_model_is_valid_without_it(data, advisory, meant):
+    _, (problem,) = load(Spec, data, ("spec",))
+    assert (problem.advisory, problem.meant) == (advisory, meant)
+
+
+def test_thousands_of_unknown_keys_are_counted_quickly():
+    start = time.process_time()
+    spec, problems = load(Spec, worker(**{f"unknown{n}": 1 for n in range(15_000)}), ())
+    assert time.process_time() - start < 1
+    assert list(spec.roles) == ["Worker"]
+    assert [problem.advisory for problem in problems] == [True] * 41
+    assert "14,960 more" in problems[-1].message
 
 
 def test_the_schema_is_structural():

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from oarlock.manifest import Document, parse, read, yaml_text
+from oarlock.manifest.schema.advice import wrong_type
 from oarlock.model.problem import Problem
 
 HEAD = "apiVersion: v1\nkind: Job\n"
@@ -29,9 +30,9 @@ FORMS = {
     "crlf": TEXT.replace("\n", "\r\n").encode(),
     "bom": TEXT.encode("utf-8-sig"),
     "utf-16": TEXT.replace("\n", "\r\n").encode("utf-16"),
-    "utf-16-le without a bom": TEXT.encode("utf-16-le"),
-    "utf-16-be without a bom": TEXT.encode("utf-16-be"),
-    "utf-32": TEXT.encode("utf-32"),
+    "utf-16-be": f"\ufeff{TEXT}".encode("utf-16-be"),
+    "json with a bom": json.dumps(BODY).encode("utf-8-sig"),
+    "json in utf-16": json.dumps(BODY, indent=2).replace("\n", "\r\n").encode("utf-16"),
     "empty documents": f"---\n# nothing\n---\n{TEXT}---\n".encode(),
     "json": json.dumps(BODY).encode(),
     "json with tabs": json.dumps(BODY, indent="\t").encode(),
@@ -46,14 +47,24 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_a_saved_form_gives_the_same_object(form):
     reading = parse(FORMS[form], "job.yaml")
-    assert ([each.body for each in reading.documents], reading.findings) == ([BODY], [])
+    assert ([document.body for document in reading.documents], reading.findings) == ([BODY], [])
+
+
+@pytest.mark.parametrize("text", [HEAD, TEXT, json.dumps(BODY)])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32", "utf-32-be"])
+def test_an_encoding_that_kubectl_refuses_is_refused_with_the_fix(text, encoding):
+    reading = parse(text.encode(encoding), "job.yaml")
+    (finding,) = reading.findings
+    assert "UTF-32 or in UTF-16 with no byte order mark" in str(finding)
+    assert "saved as UTF-8" in str(finding)
+    assert reading.documents == []
 
 
 @pytest.mark.parametrize(
     "text", [f"{TEXT}---\n{TEXT}", f"\ufeff{TEXT}\ufeff---\n{TEXT}", json.dumps(BODY) * 2]
 )
 def test_a_stream_gives_each_object(text):
-    assert [each.body for each in parse(text.encode(), "x").documents] == [BODY, BODY]
+    assert [document.body for document in parse(text.encode(), "x").documents] == [BODY, BODY]
 
 
 def test_reading_works_without_libyaml(monkeypatch):
@@ -134,8 +145,8 @@ def test_findings_print_with_file_line_and_field():
 
 
 def test_advice_to_quote_keeps_the_spelling_in_the_file():
-    finding = only(f"{HEAD}python: 3.10").locate(Problem(("python",), 'write "3.1"'))
-    assert finding.problem.message == 'write "3.10"'
+    finding = only(f"{HEAD}python: 3.10").locate(wrong_type("string", 3.1, ("python",)))
+    assert finding.problem.message == 'must be a string: write "3.10"'
 
 
 def test_folders_are_read_in_order_beside_standard_input(tmp_path, monkeypatch):
@@ -144,6 +155,6 @@ def test_folders_are_read_in_order_beside_standard_input(tmp_path, monkeypatch):
     (tmp_path / "off.yaml").write_text("# later\n")
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(TEXT.encode("utf-16"))))
     reading = read([tmp_path, "-"])
-    origins = [each.origin.removeprefix(f"{tmp_path}/") for each in reading.documents]
+    origins = [document.origin.removeprefix(f"{tmp_path}/") for document in reading.documents]
     assert origins == ["a.yaml", "b.yml", "c.json", "<stdin>"]
-    assert [each.problem.warning for each in reading.findings] == [True]
+    assert [finding.problem.warning for finding in reading.findings] == [True]

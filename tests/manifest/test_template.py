@@ -1,13 +1,18 @@
 import copy
+import time
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from kubernetes import client
 
-from oarlock.manifest.schema.pod_shapes import CONTAINER, POD
-from oarlock.manifest.schema.template import check_template, without_nulls
+from oarlock.manifest import read
+from oarlock.manifest.schema.template import check_template, pod_schema, without_nulls
+from oarlock.model.podspec import add_env, every_container, mount, pod_requests
+from testbed.cluster import KUBERNETES
 
+POD, CONTAINER = (pod_schema()["types"][name]["fields"] for name in ("PodSpec", "Container"))
 MAIN = {"name": "main", "image": "python"}
 GPU = "nvidia.com/gpu"
 
@@ -56,7 +61,7 @@ ERRORS = [
     (container(name="Main"), "is not a container name"),
     (pod(initContainers=[MAIN]), 'another container is named "main"'),
     (pod(volumes=[{"name": "a"}, {"name": "a"}]), "volumes[1].name: another volume"),
-    (pod(volumes=[{"name": "a", "emptyDir": {}, "csi": {}}]), "more than one source"),
+    (pod(volumes=[{"name": "a", "emptyDir": {}, "csi": {"driver": "d"}}]), "more than one source"),
     (pod(volumes=[{"name": "a", "secret": {"name": "s"}}]), "did you mean secretName?"),
     (container(ports=[{"name": "a-name-that-is-long", "containerPort": 1}]), "not a port name"),
     (container(ports=[{"containerPort": 70000}]), "must be from 1 to 65535"),
@@ -68,7 +73,13 @@ ERRORS = [
     (pod(labels={}), "move it under metadata"),
     (container(volumes=[]), "volumes: is not a field here: move it up to spec"),
     (container(limits={}), "move it under resources"),
-    (container(restartPolicy="Never"), "only an init container"),
+    (container(restartPolicy="never"), "did you mean Never?"),
+    (pod(priorityClass="high"), "priorityClass: unknown field: did you mean priorityClassName?"),
+    (
+        pod(affinity={"nodeAffinity": {"requiredDuringSchedulingIgnoreDuringExecution": {}}}),
+        "did you mean requiredDuringSchedulingIgnoredDuringExecution?",
+    ),
+    (pod(volumes=[{"name": "a", "path": "/a"}]), "move it under hostPath or nfs"),
     (container(env=[{"name": "A", "value": 3}]), 'env[0].value: must be a string: write "3"'),
     (container(env={"A": "b"}), "env: must be a list"),
     (container(env=[{"name": "A", "value": "\0"}]), "NUL"),
@@ -111,17 +122,19 @@ def test_a_good_template_passes_and_is_unchanged():
     assert template == FULL
 
 
-@pytest.mark.parametrize(("template", "words"), ERRORS, ids=[words for _, words in ERRORS])
-def test_one_mistake_gives_one_error(template, words):
+@pytest.mark.parametrize(("template", "message"), ERRORS, ids=[message for _, message in ERRORS])
+def test_one_mistake_gives_one_error(template, message):
     (problem,) = check_template(template, ())
-    assert words in str(problem)
+    assert message in str(problem)
     assert not problem.warning
 
 
-@pytest.mark.parametrize(("template", "words"), WARNINGS, ids=[words for _, words in WARNINGS])
-def test_a_trap_gives_a_warning(template, words):
+@pytest.mark.parametrize(
+    ("template", "message"), WARNINGS, ids=[message for _, message in WARNINGS]
+)
+def test_a_trap_gives_a_warning(template, message):
     (problem,) = check_template(template, ())
-    assert words in str(problem)
+    assert message in str(problem)
     assert problem.warning
 
 
@@ -145,9 +158,9 @@ def test_nulls_go_but_a_bare_empty_dir_stays():
 )
 def test_no_field_of_the_official_client_is_taken_for_a_mistake(shape, model):
     build = pod if shape is POD else container
-    for name in set(model.attribute_map.values()) - set(shape.fields):
+    for name in set(model.attribute_map.values()) - set(shape):
         assert [problem.warning for problem in check_template(build(**{name: {}}), ())] == [True]
-    assert shape.fields.keys() <= set(model.attribute_map.values())
+    assert shape.keys() <= set(model.attribute_map.values())
 
 
 def paths(value, path=()):
@@ -161,7 +174,7 @@ JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),
     lambda inner: (
         st.lists(inner, max_size=2)
-        | st.dictionaries(st.sampled_from([*CONTAINER.fields, "cpu", ""]), inner, max_size=2)
+        | st.dictionaries(st.sampled_from([*CONTAINER, "cpu", ""]), inner, max_size=2)
     ),
     max_leaves=4,
 )
@@ -175,7 +188,71 @@ def test_any_value_anywhere_is_reported_or_safe_to_read(path, value):
         parent = parent[step]
     parent[path[-1]] = value
     if all(problem.warning for problem in check_template(holder["t"], ())):
-        for each in without_nulls(holder["t"])["spec"]["containers"]:
-            words = [each["name"], each["image"], *each.get("command", []), *each.get("args", [])]
-            words += [variable["name"] for variable in each.get("env", [])]
-            assert all(isinstance(word, str) for word in words)
+        for main in without_nulls(holder["t"])["spec"]["containers"]:
+            strings = [main["name"], main["image"], *main.get("command", []), *main.get("args", [])]
+            strings += [variable["name"] for variable in main.get("env", [])]
+            assert all(isinstance(string, str) for string in strings)
+
+
+@settings(max_examples=500, derandomize=True, deadline=None, database=None)
+@given(st.sampled_from(list(paths({"t": FULL}))[1:]), JSON, st.booleans())
+def test_a_template_with_only_advisory_errors_is_safe_to_build_from(path, value, misspell):
+    holder = parent = {"t": copy.deepcopy(FULL)}
+    for step in path[:-1]:
+        parent = parent[step]
+    if misspell and len(path) > 1 and isinstance(parent, dict):
+        parent[path[-1] + "x"] = parent.pop(path[-1])
+    else:
+        parent[path[-1]] = value
+    if all(problem.warning or problem.advisory for problem in check_template(holder["t"], ())):
+        spec = without_nulls(holder["t"])["spec"]
+        pod_requests(spec)
+        mount(spec, {"name": "new"}, every_container(spec), "/new")
+        for member in every_container(spec):
+            add_env(member, {"A": "b"})
+            assert isinstance(member["name"], str)
+            assert all(isinstance(port["containerPort"], int) for port in member.get("ports", ()))
+
+
+@pytest.mark.parametrize(
+    ("template", "advisory"),
+    [
+        (container(comand=["a"]), True),
+        (container(volumes=[]), True),
+        (container(name="Main"), True),
+        (container(tty="yes"), True),
+        (pod(restartPolicy="never"), True),
+        (pod(volumes=[{"name": "a", "hostPath": {}}]), True),
+        (pod(restartPolicy=["Never"]), False),
+        (pod(containers=[{"nmae": "main", "image": "python"}]), False),
+        ({"containers": [MAIN]}, False),
+        (container(ports=[{"port": 1}]), False),
+        (container(env=[{"value": "a"}]), False),
+        (resources(limits={"memory": "4GB"}), False),
+    ],
+)
+def test_only_errors_in_what_we_read_are_hard(template, advisory):
+    (problem,) = check_template(template, ())
+    assert (problem.warning, problem.advisory) == (False, advisory)
+
+
+def test_a_typo_says_which_field_was_meant():
+    assert [problem.meant for problem in check_template(container(comand=[]), ())] == ["command"]
+
+
+def test_fields_of_a_newer_kubernetes_pass():
+    (job,) = read([Path(__file__).with_name("newer-pod-fields-pass.yaml")]).documents
+    problems = check_template(job.body["spec"]["pytorchReplicaSpecs"]["Master"]["template"], ())
+    assert [(problem.path[-1], problem.warning) for problem in problems] == [("protocol", True)]
+
+
+def test_the_schema_is_that_of_the_testbeds_kubernetes():
+    assert pod_schema()["kubernetes"] == KUBERNETES, "run python -m testbed.pod_schema"
+
+
+def test_thousands_of_unknown_fields_are_counted_quickly():
+    start = time.process_time()
+    problems = check_template(pod(**{f"unknown{n}": 1 for n in range(15_000)}), ())
+    assert time.process_time() - start < 1
+    assert len(problems) == 41
+    assert "14,960 more" in problems[-1].message

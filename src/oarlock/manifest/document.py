@@ -1,9 +1,9 @@
 """What reading gives: documents, and problems that know their file and line."""
 
-import json
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from oarlock.manifest.schema.advice import quote_it
 from oarlock.manifest.tree import Node
 from oarlock.model.problem import Problem
 
@@ -18,7 +18,7 @@ class Finding:
         place = self.origin if self.line is None else f"{self.origin}:{self.line}"
         text = f"{place}: {'warning: ' if self.problem.warning else ''}{self.problem}"
         # Keys and values come from the file, and must not reach a terminal as escapes.
-        return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+        return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +44,10 @@ class Document:
             if child is None:
                 break
             node = child
-        return Finding(self.origin, node.line, _as_spelled(problem, node))
+        if problem.needs_quotes and node.spelling:
+            # Checks see values, so they would tell the author of `3.10` to write "3.1".
+            problem = replace(problem, message=quote_it(node.spelling))
+        return Finding(self.origin, node.line, problem)
 
 
 @dataclass(slots=True)
@@ -53,11 +56,3 @@ class Reading:
 
     documents: list[Document] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
-
-
-def _as_spelled(problem: Problem, node: Node) -> Problem:
-    """Checks see values, so they would tell the author of `3.10` to write "3.1"."""
-    if not node.spelling or isinstance(node.value, str):
-        return problem
-    advice = f'write "{json.dumps(node.value)}"'
-    return replace(problem, message=problem.message.replace(advice, f'write "{node.spelling}"'))

@@ -3,14 +3,14 @@
 import json
 import re
 
-from oarlock.manifest.scalars import resolve
 from oarlock.manifest.tree import TreeBuilder, Unreadable
+from oarlock.manifest.yaml_text import resolve
 
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\]\n]|[^\s,:{}\[\]"]+')
 _VISIBLE = re.compile(r"[^ \t\n]")
 
 
-def json_fault(text: str) -> Unreadable | None:
+def json_error(text: str) -> Unreadable | None:
     """Why the text is not a stream of JSON values."""
     decoder = json.JSONDecoder(parse_int=str)
     position = 0
@@ -28,7 +28,7 @@ def json_fault(text: str) -> Unreadable | None:
 
 
 def build_json(text: str, builder: TreeBuilder) -> None:
-    """The text must have no `json_fault`."""
+    """The text must have no `json_error`."""
     line = 1
     for match in _TOKEN.finditer(text):
         token = match.group()

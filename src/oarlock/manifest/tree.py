@@ -81,7 +81,7 @@ class TreeBuilder:
         self._add(Node(value, line, spelling, size), anchor)
 
     def alias(self, name: str, line: int) -> None:
-        if any(each.anchor == name for each in self._open):
+        if any(parent.anchor == name for parent in self._open):
             raise Unreadable(line, f"*{name} is used inside &{name}, so it never ends: move it out")
         target = self._anchors.get(name)
         if target is None:
@@ -107,11 +107,11 @@ class TreeBuilder:
 
     def _path(self) -> FieldPath:
         steps: list[str | int] = []
-        for each in self._open:
-            if isinstance(each.node.value, list):
-                steps.append(len(each.node.value))
-            elif each.key is not None:
-                steps.append(_key_text(each.key))
+        for parent in self._open:
+            if isinstance(parent.node.value, list):
+                steps.append(len(parent.node.value))
+            elif parent.key is not None:
+                steps.append(_key_text(parent.key))
         return tuple(steps)
 
     def _add(self, node: Node, anchor: str | None) -> None:

@@ -2,13 +2,12 @@
 
 import base64
 import math
+import re
 from typing import Any
 
 import yaml
 
-from oarlock.manifest.diagnosis import check_pasted_text, explain
-from oarlock.manifest.scalars import resolve
-from oarlock.manifest.tree import Scalar, TreeBuilder, Unreadable
+from oarlock.manifest.tree import TOO_DEEP, Scalar, TreeBuilder, Unreadable
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _STANDARD = "tag:yaml.org,2002:"
@@ -22,14 +21,80 @@ _TYPED_TAGS: dict[str, tuple[type, ...]] = {
     f"{_STANDARD}merge": (str,),
 }
 
+_KEYWORDS: dict[str, Scalar] = {
+    spelling: value
+    for value, keywords in (
+        (True, ("y", "yes", "on", "true")),
+        (False, ("n", "no", "off", "false")),
+        (None, ("", "~", "null")),
+    )
+    for keyword in keywords
+    for spelling in (keyword, keyword.title(), keyword.upper())
+}
+_NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
+_OCTAL = re.compile(r"[-+]?0[0-7]{1,22}")
+_INTEGER = re.compile(
+    r"[-+]?(0[xX][0-9a-fA-F]{1,16}|0[oO][0-7]{1,22}|0[bB][01]{1,64}|[1-9][0-9]{0,19})"
+)
+_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+
+_TEMPLATE = "holds an unrendered {{ }} template: render the file first, or put the value in quotes"
+_TAB = "a tab is used for indentation, which YAML forbids: use spaces"
+_NO_BREAK = "a non-breaking space (U+00A0) stands where YAML needs a space: retype the spaces"
+_CURLY = "curly quotes are not quotes in YAML: retype them as \" or '"
+_CURLY_QUOTES = "\u201c\u201d\u201e\u2018\u2019"
+
+_CAUSES = (
+    (r"^[ -]*\t", _TAB),
+    (r"^\s*\{%|(^|[:\[,-])\s*\{\{", _TEMPLATE),
+    (r"^[ -]*\xa0|:\xa0", _NO_BREAK),
+    (rf"(^|[:\[,-])\s*[{_CURLY_QUOTES}]", _CURLY),
+    (r"^(<{7}|={7}|>{7})( |$)", "holds a merge conflict: resolve it"),
+    (r"^```", "holds a Markdown code fence: remove the line"),
+)
+_INDENT = "line it up with its neighbours, and look for a stray quote"
+_REMEDIES = {
+    "mapping values are not allowed": "check the indentation, and quote a value that holds ': '",
+    "expected ':'": "write key: value, with a space after the colon",
+    "escape": "double the backslash, or use single quotes",
+    "hex": "double the backslash, or use single quotes",
+    "quoted scalar": "close the quote",
+    "flow sequence": "close the [ and put commas between its items",
+    "flow mapping": "close the { and put commas between its items",
+    "cannot start any token": "put the value in quotes",
+    "document start": "put a line with --- between documents",
+}
+
 
 def build_yaml(text: str, builder: TreeBuilder) -> None:
-    """Raises Unreadable at the first fault that hides the rest."""
+    """Raises Unreadable at the first error that hides the rest."""
     try:
         for event in yaml.parse(text, _LOADER):
             _apply(event, builder)
     except (yaml.YAMLError, Unreadable) as error:
-        raise explain(error, text) from None
+        raise _explain(error, text) from None
+
+
+def resolve(text: str) -> Scalar:
+    """What a scalar without quotes means to kubectl.
+
+    That is YAML 1.1 without timestamps, base-60 numbers and `=`, and with `1e-3` and `0o644`.
+    """
+    if text in _KEYWORDS:
+        return _KEYWORDS[text]
+    if text[0] not in "+-.0123456789":
+        return text
+    if _NOT_FINITE.fullmatch(text):
+        return float(text.replace(".", ""))
+    digits = text.replace("_", "")
+    if _OCTAL.fullmatch(digits):
+        return int(digits, 8)
+    if _INTEGER.fullmatch(digits):
+        return int(digits, 0)
+    if _FLOAT.fullmatch(digits) and math.isfinite(number := float(digits)):
+        # kubectl sends 2.0 as 2.
+        return int(number) if number.is_integer() and abs(number) < 2**63 else number
+    return text
 
 
 def _apply(event: Any, builder: TreeBuilder) -> None:
@@ -55,7 +120,7 @@ def _plain_scalar(text: str, line: int, anchor: str | None, builder: TreeBuilder
         builder.report(line, f'Kubernetes has no number {text}: write "{text}"')
         value = text
     if not text.isascii():
-        check_pasted_text(text, line, builder)
+        _check_pasted_text(text, line, builder)
     builder.scalar(value, line, anchor, text)
 
 
@@ -84,3 +149,45 @@ def _unknown_tag(tag: str | None) -> str:
 
 def _short(tag: str) -> str:
     return tag.replace(_STANDARD, "!!")
+
+
+def _explain(error: yaml.YAMLError | Unreadable, text: str) -> Unreadable:
+    """Names the likely cause, which the parser's own message seldom does."""
+    if isinstance(error, Unreadable):
+        return _known_cause(text, [error.line or 1]) or error
+    if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
+        return Unreadable(None, f"is not valid YAML: {' '.join(str(error).split())}")
+    line = error.problem_mark.line + 1
+    start = error.context_mark.line + 1 if error.context_mark else line
+    reason = f"{error.problem} {error.context or ''}".strip()
+    if "nesting depth" in reason:  # libyaml looks ahead, and may meet its own limit first
+        return Unreadable(line, TOO_DEEP)
+    remedy = next((fix for sign, fix in _REMEDIES.items() if sign in reason), _INDENT)
+    # What is left open is noticed only later, so its start is the line to look at.
+    left_open = re.search(
+        "flow (sequence|mapping)|simple key|end of stream|indicator while", reason
+    )
+    blamed = start if left_open and "block" not in reason else line
+    return _known_cause(text, [line, blamed, line - 1]) or Unreadable(
+        blamed, f"is not valid YAML ({reason}): {remedy}"
+    )
+
+
+def _check_pasted_text(scalar: str, line: int, builder: TreeBuilder) -> None:
+    """Text from a web page or a word processor can parse well and mean something else."""
+    if scalar.startswith(("\xa0", "-\xa0")) or re.match(r"[\w./-]+:\xa0", scalar):
+        raise Unreadable(line, _NO_BREAK)
+    if scalar.endswith("\xa0"):
+        builder.report(line, "ends in a non-breaking space (U+00A0): remove it", warning=True)
+    elif scalar[0] in _CURLY_QUOTES and scalar[-1] in _CURLY_QUOTES:
+        builder.report(line, _CURLY, warning=True)
+
+
+def _known_cause(text: str, suspects: list[int]) -> Unreadable | None:
+    lines = text.split("\n")
+    for number in suspects:
+        if 1 <= number <= len(lines):
+            for pattern, message in _CAUSES:
+                if re.search(pattern, lines[number - 1][:1000]):
+                    return Unreadable(number, message)
+    return None

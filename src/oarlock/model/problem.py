@@ -18,6 +18,8 @@ class Problem:
     advisory: bool = False
     # The field that this one is a typo for.
     meant: str | None = None
+    # A number or boolean stands where a string belongs, so the fix is to quote it as it was typed.
+    needs_quotes: bool = False
 
     @property
     def field(self) -> str:

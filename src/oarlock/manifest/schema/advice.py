@@ -1,10 +1,10 @@
-"""The words for a value of the wrong type, and for a field with the wrong name or place."""
+"""Messages for a value of the wrong type, and for a field with the wrong name or place."""
 
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import SequenceMatcher
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from oarlock.model.problem import FieldPath, Problem
 from oarlock.model.quantity import parse_quantity
@@ -13,12 +13,25 @@ JsonType = Literal["string", "integer", "number", "boolean", "array", "object"]
 Shape = TypeVar("Shape")
 
 REQUIRED = "is required: add it"
+# Looking for what was meant is slow, so unknown fields beyond this many are only counted.
+MAX_EXPLAINED = 40
 
 _LONGEST_SHOWN = 60
 
 
+class Move(NamedTuple):
+    """Where a misplaced field belongs. `under` is set if that is inside a field beside it."""
+
+    remedy: str
+    under: str | None = None
+
+    @property
+    def message(self) -> str:
+        return f"is not a field here: {self.remedy}"
+
+
 def suggest(word: str, known: Iterable[str]) -> str | None:
-    """The known name that `word` is a slip for, in case, separators or a letter or two."""
+    """The known name that `word` is a typo for: in case, separators or a letter or two."""
     typed = _letters(word)
     best, best_score = None, 0.74 if len(typed) <= 5 else 0.79
     for name in known:
@@ -26,11 +39,15 @@ def suggest(word: str, known: Iterable[str]) -> str | None:
         if letters == typed:
             return name
         # A much longer name is more likely a newer field, as restartPolicyRules once was.
-        if abs(len(letters) - len(typed)) <= 3:
-            swapped = sorted(letters) == sorted(typed)
-            score = 0.9 if swapped else SequenceMatcher(None, typed, letters).ratio()
-            if score > best_score:
-                best, best_score = name, score
+        if abs(len(letters) - len(typed)) > 3:
+            continue
+        # The shared letters bound the score, and cost far less to count.
+        if 2 * sum(map(letters.__contains__, typed)) <= best_score * len(typed + letters):
+            continue
+        swapped = sorted(letters) == sorted(typed)
+        score = 0.9 if swapped else SequenceMatcher(None, typed, letters).ratio()
+        if score > best_score:
+            best, best_score = name, score
     return best
 
 
@@ -45,13 +62,27 @@ def show(value: object) -> str:
     return json.dumps(value, default=str)
 
 
-def wrong_type(expected: JsonType, value: object) -> str:
+def wrong_type(expected: JsonType, value: object, path: FieldPath) -> Problem:
+    if expected == "string" and isinstance(value, bool | int | float):
+        return Problem(path, quote_it(show(value)), needs_quotes=True)
+    return Problem(path, _type_message(expected, value))
+
+
+def quote_it(spelling: str) -> str:
+    return f'must be a string: write "{spelling}"'
+
+
+def more_unknown(paths: Sequence[FieldPath], *, advisory: bool) -> Problem:
+    """One problem for all the unknown fields beyond `MAX_EXPLAINED`."""
+    message = f"unknown field, the first of {len(paths):,} more: fix those above, then check again"
+    return Problem(paths[0], message, advisory=advisory)
+
+
+def _type_message(expected: JsonType, value: object) -> str:
     if value is None:
         return "is empty: give it a value, or remove it"
     shown = show(value)
     match expected, value:
-        case "string", bool() | int() | float():
-            return f'must be a string: write "{shown}"'
         case "string", dict():
             return "must be a string, not a mapping: put quotes around text that holds ': ' or {}"
         case "string", _:
@@ -86,7 +117,7 @@ def either(names: Sequence[str]) -> str:
     return " or ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
-def quantity_fault(value: object) -> str | None:
+def quantity_error(value: object) -> str | None:
     if isinstance(value, str | int | float) and _is_quantity(value):
         return None
     remedy = "write a number with an optional unit, such as 2, 500m or 64Gi"
@@ -101,7 +132,7 @@ def misplaced(
     key: str,
     trail: Sequence[tuple[FieldPath, Shape]],
     fields_of: Callable[[Shape], Mapping[str, Shape | None]],
-) -> str | None:
+) -> Move | None:
     """Where `key` belongs, if a shape near the last of `trail` has such a field.
 
     `trail` holds the enclosing shapes, outermost first. `fields_of` gives each field of a shape,
@@ -118,21 +149,22 @@ def misplaced(
                 for name, child in fields_of(parent).items()
                 if child is not None
             ]
-            if routes := [route for route, each in layer if key in fields_of(each)]:
+            if routes := [route for route, child in layer if key in fields_of(child)]:
                 return routes
         return []
 
     *ancestors, (_, here) = trail
     if routes := below(here, 1):
-        return f"move it under {either(routes[:3])}"
+        return Move(f"move it under {either(routes[:3])}", routes[0])
     for path, shape in reversed(ancestors):
         if key in fields_of(shape):
-            return f"move it up to {_short(path)}"
+            return Move(f"move it up to {_short(path)}")
     if routes := below(here, 2):
-        return f"move it under {routes[0]}"
-    for path, shape in reversed(ancestors):
+        return Move(f"move it under {routes[0]}")
+    # Deep types reuse names such as `protocol`, so there a distant match is a coincidence.
+    for path, shape in reversed(ancestors if len(trail) <= 3 else ancestors[-1:]):
         if routes := below(shape, 1):
-            return f"move it under {_short((*path, routes[0]))}"
+            return Move(f"move it under {_short((*path, routes[0]))}")
     return None
 
 

@@ -1,10 +1,11 @@
-"""The base of our manifest models, and loading that explains every fault."""
+"""The base of our manifest models, and loading that explains every error."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import replace
+from functools import cache, reduce
+from operator import getitem
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin
 
 from pydantic import (
     BaseModel,
@@ -27,8 +28,8 @@ __all__ = ["Count", "Fields", "Int32", "Quantity", "load", "suggest"]
 
 
 def _quantity(value: object) -> object:
-    if fault := advice.quantity_fault(value):
-        raise ValueError(fault)
+    if message := advice.quantity_error(value):
+        raise ValueError(message)
     return value
 
 
@@ -56,7 +57,7 @@ class Fields(BaseModel):
         if not isinstance(data, dict):
             return data
         known = _annotations(cls)
-        return {key: each for key, each in data.items() if each is not None or key not in known}
+        return {key: value for key, value in data.items() if value is not None or key not in known}
 
 
 M = TypeVar("M", bound=Fields)
@@ -65,32 +66,46 @@ M = TypeVar("M", bound=Fields)
 def load(model: type[M], data: object, path: FieldPath) -> tuple[M | None, list[Problem]]:
     """Validates `data`, which stands at `path` in its manifest.
 
-    Despite problems there is a model if the rest validates with the bad fields at their
-    defaults. It serves to find further problems, and is not to be run.
+    Despite errors there is a model if the rest validates with the bad fields at their defaults.
+    It may be run only if every error is advisory; otherwise it is for finding further problems.
     """
     try:
         return model.model_validate(data), []
     except ValidationError as error:
-        faults = _faults(model, error, path)
+        errors = _locate(model, error, path)
+    loaded, kept = _salvage(model, data, errors, path)
+
+    def can_ignore(key: FieldPath) -> bool:
+        return loaded is not None and _holds(kept, key[len(path) : -1])
+
+    unknown = [error.path for error in errors if error.kind == "extra_forbidden"]
+    counted = unknown[advice.MAX_EXPLAINED :]
+    skipped = set(counted)
+    explained = [(error, _explain(error)) for error in errors if error.path not in skipped]
     # A mistyped key is one mistake, though it also leaves a required key out.
-    meant = {(*fault.path[:-1], fault.meant) for fault in faults if fault.meant}
+    meant = {(*problem.path[:-1], problem.meant) for _, problem in explained if problem.meant}
     problems = [
-        Problem(fault.path, fault.message, meant=fault.meant)
-        for fault in faults
-        if not (fault.missing and fault.path in meant)
+        replace(problem, advisory=error.kind == "extra_forbidden" and can_ignore(error.path))
+        for error, problem in explained
+        if not (error.kind == "missing" and error.path in meant)
     ]
-    return _salvage(model, data, faults, path), problems
-
-
-@dataclass(frozen=True, slots=True)
-class _Fault:
-    path: FieldPath
-    message: str
-    missing: bool = False
-    meant: str | None = None
+    if counted:
+        problems.append(advice.more_unknown(counted, advisory=all(map(can_ignore, counted))))
+    return loaded, problems
 
 
 _Trail = list[tuple[FieldPath, type[Fields]]]
+
+
+class _Error(NamedTuple):
+    """One of pydantic's errors, with its field's path and type, and the models around it."""
+
+    path: FieldPath
+    annotation: Any
+    trail: _Trail
+    kind: str
+    details: ErrorDetails
+
 
 _ERROR_TYPES: dict[str, advice.JsonType] = {
     "string_type": "string",
@@ -115,44 +130,43 @@ _LIMITS = {
 }
 
 
-def _faults(model: type[Fields], error: ValidationError, path: FieldPath) -> list[_Fault]:
-    faults: dict[FieldPath, _Fault] = {}
-    for details in error.errors(include_url=False):
-        fault = _explain(model, details, path)
-        faults.setdefault(fault.path, fault)  # a union fails once for each of its members
-    return list(faults.values())
+def _locate(model: type[Fields], failure: ValidationError, root: FieldPath) -> list[_Error]:
+    errors: dict[FieldPath, _Error] = {}
+    for details in failure.errors(include_url=False):
+        error = _Error(*_follow(model, details["loc"], root), details["type"], details)
+        errors.setdefault(error.path, error)  # a union fails once for each of its members
+    return list(errors.values())
 
 
-def _explain(model: type[Fields], error: ErrorDetails, root: FieldPath) -> _Fault:
-    path, annotation, trail = _follow(model, error["loc"], root)
-    kind, value = error["type"], error["input"]
+def _explain(error: _Error) -> Problem:
+    path, annotation, trail, kind, details = error
+    value = details["input"]
     if kind == "missing":
-        return _Fault(path, advice.REQUIRED, missing=True)
+        return Problem(path, advice.REQUIRED)
     if kind == "extra_forbidden":
         return _unknown_field(path, trail)
     if get_origin(annotation) is Literal:
-        return _Fault(path, advice.not_one_of(get_args(annotation), value))
+        return Problem(path, advice.not_one_of(get_args(annotation), value))
     if kind in _ERROR_TYPES and _is_union(annotation):
         names = {int: "a whole number", float: "a number", str: "a string", bool: "a boolean"}
-        members = [names.get(_bare(each)) for each in get_args(annotation)]
+        members = [names.get(_bare(member)) for member in get_args(annotation)]
         if allowed := advice.either([name for name in members if name]):
-            return _Fault(path, f"must be {allowed}, not {advice.show(value)}")
+            return Problem(path, f"must be {allowed}, not {advice.show(value)}")
     if kind in _ERROR_TYPES:
-        return _Fault(path, advice.wrong_type(_ERROR_TYPES[kind], value))
+        return advice.wrong_type(_ERROR_TYPES[kind], value, path)
     if kind in _LIMITS:
-        return _Fault(path, _LIMITS[kind].format(**error["ctx"], value=advice.show(value)))
-    return _Fault(path, error["msg"].replace("Input should", "must"))
+        return Problem(path, _LIMITS[kind].format(**details["ctx"], value=advice.show(value)))
+    return Problem(path, details["msg"].replace("Input should", "must"))
 
 
-def _unknown_field(path: FieldPath, trail: _Trail) -> _Fault:
+def _unknown_field(path: FieldPath, trail: _Trail) -> Problem:
     key, known = str(path[-1]), _annotations(trail[-1][1])
-    nearest, place = suggest(key, known), advice.misplaced(key, trail, _nested_models)
-    # An exact name elsewhere is better evidence than a like name here.
-    if place:
-        return _Fault(path, f"is not a field here: {place}")
-    if nearest:
-        return _Fault(path, f"unknown field: did you mean {nearest}?", meant=nearest)
-    return _Fault(path, f"unknown field: remove it (known here: {', '.join(known) or 'none'})")
+    # An exact name elsewhere is better evidence than a similar name here.
+    if move := advice.misplaced(key, trail, _nested_models):
+        return Problem(path, move.message)
+    if meant := suggest(key, known):
+        return Problem(path, f"unknown field: did you mean {meant}?", meant=meant)
+    return Problem(path, f"unknown field: remove it (known here: {', '.join(known) or 'none'})")
 
 
 def _follow(
@@ -177,37 +191,45 @@ def _follow(
     return path, annotation, trail
 
 
-def _salvage(model: type[M], data: object, faults: list[_Fault], root: FieldPath) -> M | None:
+def _salvage(
+    model: type[M], data: object, errors: list[_Error], root: FieldPath
+) -> tuple[M | None, object]:
+    """Drops bad fields until the rest validates. Returns the model, and the data that was kept."""
     while True:
-        rest = data
-        for fault in faults:
-            path = fault.path[len(root) : -1 if fault.missing else None]
-            # Taking an item out of a list would give its followers the wrong paths.
+        bad = set()
+        for error in errors:
+            path = error.path[len(root) : -1 if error.kind == "missing" else None]
+            # Taking an item out of a list would give the later items the wrong paths.
             while path and isinstance(path[-1], int):
                 path = path[:-1]
-            if not path:
-                return None
-            rest = _without(rest, path)
-        if rest is data:
-            return None
+            bad.add(path)
+        if () in bad or not any(_holds(data, path) for path in bad):
+            return None, None
+        data = _without(data, bad, {path[:end] for path in bad for end in range(len(path))}, ())
         try:
-            return model.model_validate(data := rest)
-        except ValidationError as error:
-            faults = _faults(model, error, root)
+            return model.model_validate(data), data
+        except ValidationError as failure:
+            errors = _locate(model, failure, root)
 
 
-def _without(data: Any, path: FieldPath) -> Any:
-    """A copy that lacks `path`, or `data` itself if it lacks it already."""
-    step = path[0]
-    if not (isinstance(data, list) or (isinstance(data, dict) and step in data)):
+def _without(data: Any, bad: set[FieldPath], parents: set[FieldPath], path: FieldPath) -> Any:
+    """`data` without the `bad` paths. Only their `parents` are copied."""
+    if path not in parents or not isinstance(data, list | dict):
         return data
-    copy: Any = data.copy()
-    if len(path) == 1:
-        del copy[step]
-        return copy
-    before = copy[step]
-    copy[step] = _without(before, path[1:])
-    return data if copy[step] is before else copy
+    kept = {
+        step: _without(value, bad, parents, (*path, step))
+        for step, value in (enumerate(data) if isinstance(data, list) else data.items())
+        if (*path, step) not in bad
+    }
+    return list(kept.values()) if isinstance(data, list) else kept
+
+
+def _holds(data: Any, path: FieldPath) -> bool:
+    try:
+        reduce(getitem, path, data)
+    except (LookupError, TypeError):
+        return False
+    return True
 
 
 @cache
@@ -216,6 +238,7 @@ def _annotations(model: type[Fields]) -> dict[str, Any]:
     return {field.alias or to_camel(name): _bare(field.annotation) for name, field in fields}
 
 
+@cache
 def _nested_models(model: type[Fields]) -> dict[str, type[Fields] | None]:
     nested = {}
     for key, annotation in _annotations(model).items():
@@ -227,7 +250,7 @@ def _nested_models(model: type[Fields]) -> dict[str, type[Fields] | None]:
 
 def _bare(annotation: Any) -> Any:
     """The type without `Annotated` and `| None`."""
-    members = [each for each in get_args(annotation) if each is not NoneType]
+    members = [member for member in get_args(annotation) if member is not NoneType]
     if get_origin(annotation) is Annotated or (_is_union(annotation) and len(members) == 1):
         return _bare(members[0])
     return annotation

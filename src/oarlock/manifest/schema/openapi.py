@@ -35,7 +35,7 @@ def _convert(source: Schema, definitions: dict[str, Schema]) -> Schema:
     values = schema.pop("additionalProperties", True)
     if "properties" in schema:
         fields = schema["properties"].items()
-        schema["properties"] = {name: _convert(each, definitions) for name, each in fields}
+        schema["properties"] = {name: _convert(field, definitions) for name, field in fields}
     elif isinstance(values, dict) and values:
         schema["additionalProperties"] = _convert(values, definitions)
     elif schema.get("type", "object") == "object" and "x-kubernetes-int-or-string" not in schema:
@@ -44,15 +44,15 @@ def _convert(source: Schema, definitions: dict[str, Schema]) -> Schema:
 
 
 def _flatten(source: Schema, definitions: dict[str, Schema]) -> Schema:
-    """A copy with its reference or union resolved. What the field says beats what its type says."""
+    """A copy with its reference or union resolved. The field's keywords override its type's."""
     schema = dict(source)
     if "$ref" in schema:
         members = [definitions[schema.pop("$ref").rpartition("/")[2]]]
     else:
         members = schema.pop("anyOf", None) or schema.pop("allOf", [])
-    members = [_flatten(each, definitions) for each in members if each.get("type") != "null"]
+    members = [_flatten(member, definitions) for member in members if member.get("type") != "null"]
     if len(members) == 1:
         return members[0] | schema
-    if {each.get("type") for each in members} == {"integer", "string"}:
+    if {member.get("type") for member in members} == {"integer", "string"}:
         schema["x-kubernetes-int-or-string"] = True
     return schema

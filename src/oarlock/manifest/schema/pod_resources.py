@@ -39,7 +39,7 @@ def check_resources(resources: dict[str, Any], path: FieldPath) -> Iterator[Prob
 
 
 def check_pod_resources(resources: dict[str, Any], path: FieldPath) -> Iterator[Problem]:
-    """Pod-level resources exist since Kubernetes 1.34, but most are a slip of indentation."""
+    """Pod-level resources exist since Kubernetes 1.34, but most are an indentation mistake."""
     names = [*_amounts(resources, "requests"), *_amounts(resources, "limits")]
     for name in names:
         if name not in ("cpu", "memory") and not name.startswith("hugepages-"):
@@ -79,7 +79,7 @@ def _check_amount(name: str, amount: Decimal, path: FieldPath) -> Iterator[Probl
 
 def _amounts(resources: dict[str, Any], section: str) -> dict[str, Decimal]:
     written = (resources.get(section) or {}).items()
-    return {str(name): parse_quantity(each) for name, each in written if each is not None}
+    return {str(name): parse_quantity(amount) for name, amount in written if amount is not None}
 
 
 def _is_extended(name: str) -> bool:

@@ -1,13 +1,13 @@
 """What Kubernetes asks of a pod beyond types, and the traps that it lets through.
 
-These read the copy that `TypeCheck` returns, where None stands for a value already reported.
+These read the type-checked copy from template.py, where None stands for a value already reported.
 """
 
 import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from oarlock.manifest.schema.advice import either, show, suggest
+from oarlock.manifest.schema.advice import either, not_one_of, show, suggest
 from oarlock.manifest.schema.pod_resources import check_pod_resources, check_resources, uses_gpus
 from oarlock.model.problem import FieldPath, Problem
 
@@ -20,6 +20,7 @@ _LABEL_WORD = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _PORT_NAME = re.compile(r"(?=.{1,15}$)(?=.*[a-z])[a-z0-9]+(-[a-z0-9]+)*")
 _ENV_NAME = re.compile(r"[ -<>-~]+")
 
+_RESTART_POLICIES = ("Always", "OnFailure", "Never")
 _LABEL_RULE = "up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"
 _NUL = "holds a NUL character, which no process can be given: remove it"
 
@@ -39,20 +40,16 @@ def check_pod(pod: Part, path: FieldPath, provided_volumes: Collection[str]) -> 
     for at, volume in volumes:
         if len(sources := [key for key in _set_keys(volume) if key != "name"]) > 1:
             yield Problem(at, f"has more than one source: keep only {either(sources)}")
-    declared = [*provided_volumes, *(each["name"] for _, each in volumes if each.get("name"))]
+    declared = [*provided_volumes, *(name for _, name in _values(volumes, "name"))]
     for at, container in inits + containers:
         yield from _check_command(container, at)
         yield from _check_env(container, at)
         yield from _check_ports(container, at)
         yield from _check_mounts(container, at, declared)
         yield from check_resources(container.get("resources") or {}, (*at, "resources"))
-    for at, container in inits:
-        if container.get("restartPolicy") not in (None, "Always"):
-            yield Problem((*at, "restartPolicy"), "must be Always, for a sidecar: or remove it")
+        if (policy := container.get("restartPolicy")) not in (None, *_RESTART_POLICIES):
+            yield Problem((*at, "restartPolicy"), not_one_of(_RESTART_POLICIES, policy))
     for at, container in containers:
-        if container.get("restartPolicy") is not None:
-            message = "only an init container may set this: move it up, beside template"
-            yield Problem((*at, "restartPolicy"), message)
         if not pod.get("hostIPC"):
             yield from _check_shared_memory(container, at)
     yield from check_pod_resources(pod.get("resources") or {}, (*path, "resources"))

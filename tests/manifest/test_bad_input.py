@@ -14,7 +14,7 @@ ALIAS_TOWER = "a0: &a0 [x]\n" + "".join(
 )
 ALIAS_CHAIN = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(200))
 
-FAULTS = {
+BAD_INPUTS = {
     "empty": ("# nothing\n---\n", None, "is empty"),
     "binary": (b"\x7fELF\x02\x01\x00\x00", None, "binary file"),
     "latin-1": (f"{HEAD}a: caf\xe9\n".encode("latin-1"), 3, "save the file as UTF-8"),
@@ -55,11 +55,11 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("name", FAULTS)
-def test_a_fault_is_named_with_its_line(name):
-    data, line, words = FAULTS[name]
+@pytest.mark.parametrize("name", BAD_INPUTS)
+def test_bad_input_is_named_with_its_line(name):
+    data, line, message = BAD_INPUTS[name]
     (finding,) = parse(data if isinstance(data, bytes) else data.encode(), "job.yaml").findings
-    assert words in str(finding)
+    assert message in str(finding)
     assert finding.line == line
 
 
