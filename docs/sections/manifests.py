@@ -1,14 +1,14 @@
 """What one input may cost."""
 
 from docs.sections.markdown import table
-from oarlock.manifest import limits as of
+from oarlock.manifest import limits as bounds
 
 
 def limits():
     rows = [
-        ("Size of a file", f"{of.MAX_FILE_BYTES // of.MIB} MiB"),
-        ("Keys and values in a file", f"{of.MAX_VALUES:,}"),
-        ("Levels of nesting", of.MAX_DEPTH),
-        ("What YAML aliases add to a file", f"{of.MAX_ALIAS_BYTES // of.MIB} MiB"),
+        ("Size of a file", f"{bounds.MAX_FILE_BYTES // bounds.MIB} MiB"),
+        ("Keys and values in a file", f"{bounds.MAX_VALUES:,}"),
+        ("Levels of nesting", bounds.MAX_DEPTH),
+        ("What YAML aliases add to a file", f"{bounds.MAX_ALIAS_BYTES // bounds.MIB} MiB"),
     ]
     return table(["Limit", "At most"], rows)
