@@ -29,13 +29,13 @@ class Container:
     replica: Replica
     attempt: int
     restart_policy: str
-    # Its replica's name says enough about its output.
+    # Whether its output is labelled with the replica's name alone, without the container's.
     sole: bool
     node: Node
     changed: Callable[[], None]
 
     status: Json = field(init=False)
-    # Its first start has been tried, or never will be.
+    # Set at its first start, even a failed one, or when it is stopped before any.
     tried: asyncio.Event = field(init=False, default_factory=asyncio.Event)
     _stopping: asyncio.Event = field(init=False, default_factory=asyncio.Event)
     _process: Process | None = field(init=False, default=None)
@@ -61,7 +61,8 @@ class Container:
                 delay = 0.0
             self.status["lastState"] = self.status["state"]
             self._enter("waiting", reason="CrashLoopBackOff")
-            # Even the first restart leaves the lifecycle a moment to forbid it.
+            # The first restart has no back-off, but waits briefly so that the lifecycle can see
+            # the crash and stop the pod instead.
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._stopping.wait(), delay or 0.05)
             delay = min(delay * 2 or 1, MAX_BACKOFF)
@@ -87,7 +88,7 @@ class Container:
             share = node.machine.share(self.replica, launch.container, launch.declared)
             self._process = Process(launch, share, node.reaper, transcript)
         except (OSError, ValueError, Unresolved) as error:
-            self._end(START_ERROR, time.time(), "StartError", _in_words(error))
+            self._end(START_ERROR, time.time(), "StartError", _describe_error(error))
             return
         self._enter("running", startedAt=format_time(time.time(), precise=True))
         code, at = await self._process.ending()
@@ -113,7 +114,7 @@ class Container:
         self.node.tell(Output(self.replica, name, self.attempt, text, partial))
 
 
-def _in_words(error: Exception) -> str:
+def _describe_error(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     return str(error)

@@ -1,4 +1,4 @@
-"""The downward API: what a pod may ask about itself."""
+"""The downward API: the values of `fieldRef` and `resourceFieldRef`."""
 
 import json
 import math
@@ -17,19 +17,19 @@ from oarlock.model.quantity import parse_quantity
 
 NODE = "localhost"
 
-_ONE_MARK = re.compile(r"metadata\.(labels|annotations)\['(.+)'\]")
+_LABEL_OR_ANNOTATION = re.compile(r"metadata\.(labels|annotations)\['(.+)'\]")
 
 
 def field_value(pod: Json, reference: Json) -> str:
     metadata, path = pod["metadata"], reference.get("fieldPath", "")
-    if match := _ONE_MARK.fullmatch(path):
+    if match := _LABEL_OR_ANNOTATION.fullmatch(path):
         return str(metadata[match[1]].get(match[2], ""))
     match path.split("."):
         case ["metadata", "name" | "namespace" | "uid" as key]:
             return str(metadata.get(key, ""))
         case ["metadata", "labels" | "annotations" as key]:
-            marks = sorted(metadata[key].items())
-            return "\n".join(f"{name}={json.dumps(value)}" for name, value in marks)
+            entries = sorted(metadata[key].items())
+            return "\n".join(f"{name}={json.dumps(value)}" for name, value in entries)
         case ["spec", "nodeName"]:
             return NODE
         case ["spec", "serviceAccountName"]:
@@ -41,7 +41,8 @@ def field_value(pod: Json, reference: Json) -> str:
 
 def resource_value(pod: Json, reference: Json, asker: str = "") -> str:
     name = reference.get("containerName") or asker
-    container = next((each for each in every_container(pod["spec"]) if each["name"] == name), None)
+    containers = every_container(pod["spec"])
+    container = next((container for container in containers if container["name"] == name), None)
     if container is None:
         raise Unresolved(f'the pod has no container "{name}": correct containerName')
     bound, _, resource = reference.get("resource", "").partition(".")
@@ -56,7 +57,7 @@ def resource_value(pod: Json, reference: Json, asker: str = "") -> str:
 
 
 def _capacity(resource: str) -> int:
-    """With no limit, a container is told what its node has."""
+    """The node's capacity, which the downward API reports for a container with no limit."""
     match resource:
         case "cpu":
             return cores()

@@ -13,11 +13,11 @@ _REFERENCE = re.compile(r"\$\$|\$\(([^)]*)\)")
 
 def expand(text: str, env: Mapping[str, str]) -> str:
     """`$$` is a dollar, and a reference to an unknown variable stays as it is."""
-    return _REFERENCE.sub(lambda at: "$" if at[1] is None else env.get(at[1], at[0]), text)
+    return _REFERENCE.sub(lambda ref: "$" if ref[1] is None else env.get(ref[1], ref[0]), text)
 
 
 def declared_env(container: Json, pod: Json, sources: Sources) -> dict[str, str]:
-    """Raises Unresolved."""
+    """The variables of `envFrom`, then of `env`, which override them. Raises Unresolved."""
     env: dict[str, str] = {}
     for entry in container.get("envFrom", ()):
         env |= imported(entry, sources)

@@ -1,9 +1,9 @@
 """What a run leaves on disk. This is a stored format: change it only with a new version.
 
-run.json                                   the format's version, and who runs the job
+run.json                                   the format's version, and the process that runs the job
 job.json                                   the job, with its status
 logs/<replica>/<attempt>/<container>.log   output, byte for byte
-volumes/                                   what stands for the pods' volumes
+volumes/                                   the pods' volumes, as folders
 """
 
 import itertools
@@ -62,7 +62,7 @@ class RunFolder:
 
     @classmethod
     def create(cls, job: Json, path: Path | None = None) -> Self:
-        """Claim `path`, or a new folder under RUNS, for this process. Raises OSError."""
+        """Start a run's folder at `path`, or at a new one under RUNS. Raises OSError."""
         folder = cls((path or _new_path(job["metadata"]["name"])).absolute())
         folder.path.mkdir(parents=True, exist_ok=True)
         header = {
@@ -71,7 +71,7 @@ class RunFolder:
             "pid": os.getpid(),
             "pidStartedAt": psutil.Process().create_time(),
         }
-        # Exclusive, so that of two runs that were given one folder only one gets it.
+        # Created exclusively: if two runs are given the same folder, the second fails.
         with (folder.path / "run.json").open("xb") as file:
             file.write(orjson.dumps(header, option=orjson.OPT_INDENT_2))
         folder.store(job)
@@ -87,7 +87,7 @@ class RunFolder:
         header = self._header()
         try:
             process = psutil.Process(header["pid"])
-            # Start times are counted from the boot, which moves when the clock is adjusted.
+            # The start time tells a reused PID apart. It shifts when the clock is adjusted.
             same = abs(process.create_time() - header["pidStartedAt"]) < 2
             return bool(same) and process.status() != psutil.STATUS_ZOMBIE
         except psutil.Error:
@@ -120,13 +120,13 @@ class RunFolder:
             content = orjson.loads((self.path / name).read_bytes())
             if isinstance(content, dict) and content.keys() >= set(keys):
                 return content
-            fault = "is damaged"
+            reason = "is damaged"
         except OSError as error:
-            fault = f"cannot be read ({error.strerror})"
+            reason = f"cannot be read ({error.strerror})"
         except ValueError:
-            fault = "is damaged"
+            reason = "is damaged"
         raise NotARunFolder(
-            f"{self.path} is not a run folder, since its {name} {fault}: "
+            f"{self.path} is not a run folder, since its {name} {reason}: "
             f"give one that `oarlock run` made, by default under {RUNS}"
         )
 

@@ -16,14 +16,14 @@ from oarlock.model.job import Json
 
 @dataclass(frozen=True)
 class Launch:
-    """Only `prepare` changes anything. Every member may raise Unresolved."""
+    """Only `prepare` writes to disk. Every member may raise Unresolved."""
 
     container: Json
     volumes: Volumes
 
     @cached_property
     def declared(self) -> Mapping[str, str]:
-        """The manifest's variables. `$(VAR)` sees no others, as it sees none of an image."""
+        """The manifest's variables. As on a cluster, `$(VAR)` expands only these."""
         return declared_env(self.container, self.volumes.pod, self.volumes.sources)
 
     @cached_property
@@ -32,13 +32,13 @@ class Launch:
 
     @cached_property
     def words(self) -> list[str]:
-        """The command line as a cluster would run it."""
+        """`command` and `args` with `$(VAR)` expanded, before paths are mapped to this machine."""
         written = (*self.container.get("command", ()), *self.container.get("args", ()))
-        return [self._expand(word) for word in written]
+        return [self._expand(argument) for argument in written]
 
     @cached_property
     def argv(self) -> list[str]:
-        return [self.paths.rewrite(word) for word in self.words]
+        return [self.paths.rewrite(argument) for argument in self.words]
 
     @cached_property
     def cwd(self) -> Path:
@@ -48,7 +48,7 @@ class Launch:
     def env(self) -> Mapping[str, str]:
         pod = self.volumes.pod
         env = {
-            # A pipe would hold back the output that a terminal shows at once.
+            # Python buffers output to a pipe, which would delay the logs.
             "PYTHONUNBUFFERED": "1",
             **os.environ,
             "HOSTNAME": pod["spec"].get("hostname") or pod["metadata"]["name"],

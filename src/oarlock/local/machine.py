@@ -31,17 +31,18 @@ class Machine:
         self._job = job
 
     def share(self, replica: Replica, container: Json, env: Mapping[str, str]) -> dict[str, str]:
-        """The variables that confine a container whose manifest gives it `env`."""
+        """The variables that limit a container's threads and GPUs. `env` is its manifest's."""
         share = {}
         if THREADS not in env and THREADS not in os.environ:
             share[THREADS] = str(self._threads(container, env))
         if gpus(container) and self._devices:
-            # An init container runs alone, so it borrows from those that follow it.
-            own = self._grants.get((replica, container["name"])) or self._all_of(replica)
+            # An init container has no GPUs of its own: it runs alone, so it uses its pod's.
+            own = self._assigned_gpus.get((replica, container["name"])) or self._pod_gpus(replica)
             if VISIBLE_GPUS in env:
-                # In a pod, these numbers count the GPUs that it was given.
+                # The manifest's numbers index the container's GPUs, not the machine's.
                 numbered = {str(number): device for number, device in enumerate(own)}
-                own = [numbered[each] for each in env[VISIBLE_GPUS].split(",") if each in numbered]
+                numbers = env[VISIBLE_GPUS].split(",")
+                own = [numbered[number] for number in numbers if number in numbered]
             share[VISIBLE_GPUS] = ",".join(own)
         return share
 
@@ -58,7 +59,7 @@ class Machine:
                 f"The job asks for {asked['memory'] / 2**30:.1f} GiB of memory and this machine"
                 f" has {memory / 2**30:.1f} GiB: it may run out."
             )
-        count = sum(count for _, _, count in self._claimants())
+        count = sum(count for _, _, count in self._gpu_requests())
         if count and count > len(self._devices):
             outcome = "replicas share them" if self._devices else "it runs without"
             found = len(self._devices) or "none"
@@ -71,30 +72,32 @@ class Machine:
         processes = env.get("PET_NPROC_PER_NODE", "")
         return max(share // ((processes.isdecimal() and int(processes)) or 1), 1)
 
-    def _claimants(self) -> Iterator[tuple[Replica, str, int]]:
+    def _gpu_requests(self) -> Iterator[tuple[Replica, str, int]]:
         for role in self._job.roles.values():
             for container in role.template["spec"]["containers"]:
                 if count := gpus(container):
                     yield from ((replica, container["name"], count) for replica in role.members)
 
-    def _all_of(self, replica: Replica) -> list[str]:
-        grants = (each for (owner, _), each in self._grants.items() if owner == replica)
-        return list(dict.fromkeys(itertools.chain(*grants))) or self._devices
+    def _pod_gpus(self, replica: Replica) -> list[str]:
+        assigned = (
+            devices for (owner, _), devices in self._assigned_gpus.items() if owner == replica
+        )
+        return list(dict.fromkeys(itertools.chain(*assigned))) or self._devices
 
     @cached_property
-    def _grants(self) -> dict[tuple[Replica, str], list[str]]:
+    def _assigned_gpus(self) -> dict[tuple[Replica, str], list[str]]:
         turns = itertools.cycle(self._devices)
         return {
             (replica, name): list(itertools.islice(turns, min(count, len(self._devices))))
-            for replica, name, count in self._claimants()
+            for replica, name, count in self._gpu_requests()
         }
 
     @cached_property
     def _devices(self) -> list[str]:
         if (visible := os.environ.get(VISIBLE_GPUS)) is not None:
-            listed = (each.strip() for each in visible.split(","))
+            listed = (entry.strip() for entry in visible.split(","))
             # CUDA stops at the first entry that is no device, such as -1.
-            return list(itertools.takewhile(lambda each: each[:1].isalnum(), listed))
+            return list(itertools.takewhile(lambda entry: entry[:1].isalnum(), listed))
         query = ["nvidia-smi", "--query-gpu=index", "--format=csv,noheader"]
         try:
             return subprocess.check_output(

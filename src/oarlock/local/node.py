@@ -1,4 +1,4 @@
-"""What the pods of one run share."""
+"""What the pods of one run share: the local stand-in for a Kubernetes node."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from oarlock.model.events import Listener, Notice
 @dataclass(frozen=True)
 class Node:
     folder: RunFolder
-    # The folder's volumes, by the path that commands are given.
+    # The path by which commands reach the folder's volumes. It may be a link to them.
     volumes: Path
     path_map: Mapping[str, Path]
     sources: Sources
@@ -25,5 +25,5 @@ class Node:
     wake: Callable[[], None]
 
     def cannot_write(self, error: OSError) -> None:
-        words = f"{self.folder.path} cannot be written ({error.strerror}), so it will have gaps."
-        self.tell(Notice(words, warning=True))
+        message = f"{self.folder.path} cannot be written ({error.strerror}), so it will have gaps."
+        self.tell(Notice(message, warning=True))

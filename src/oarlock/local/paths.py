@@ -16,7 +16,7 @@ def normal(path: str) -> str:
 
 
 def exists(path: str | Path) -> bool:
-    """Unlike Path.exists, it answers for a path that we may not look at."""
+    """Unlike Path.exists, it returns False where permission is denied, and never raises."""
     return "\0" not in str(path) and os.access(path, os.F_OK)
 
 
@@ -25,7 +25,7 @@ class PathMap:
 
     def __init__(self, places: Mapping[str, Path]) -> None:
         self._places = {normal(inside): str(outside) for inside, outside in places.items()}
-        # A lone slash is more often a division than a path.
+        # A lone slash in a script is more often a division sign than the root, so it is not mapped.
         self._places.pop("/", None)
         known = "|".join(map(re.escape, sorted(self._places, key=len, reverse=True)))
         self._pattern = re.compile(f"{_BEFORE}(?:{known or '(?!)'}){_AFTER}")

@@ -16,7 +16,7 @@ from oarlock.local.reaper import Reaper, sweep
 from oarlock.local.transcript import Transcript
 
 _CHUNK = 65_536
-# More than a pipe can hold. A descendant that goes on writing must not keep us reading.
+# Enough to drain a full pipe. The bound stops a descendant that still writes from blocking us.
 _CHUNKS_IN_A_PIPE = 17
 
 
@@ -26,7 +26,7 @@ class Ending(NamedTuple):
 
 
 class Process:
-    """It is waited for on a thread, since asyncio's own way needs signals or every pipe closed."""
+    """A thread waits for its exit: asyncio's subprocesses need signals, or every pipe closed."""
 
     def __init__(
         self, launch: Launch, share: Mapping[str, str], reaper: Reaper, transcript: Transcript
@@ -77,7 +77,7 @@ class Process:
         return Ending(code if code >= 0 else 128 - code, self._exited_at)
 
     async def kill_the_rest(self) -> list[int]:
-        """Returns the processes that would not die."""
+        """Kill what the main process left running. Returns the PIDs that survived SIGKILL."""
         session = self._popen.pid
         survivors = await asyncio.to_thread(sweep, self._reaper.mark, self._tag, [session])
         self._reaper.forget(session)
@@ -96,7 +96,7 @@ class Process:
 
     def _await_exit(self) -> None:
         self._popen.wait()
-        # Blame goes by this time, so it must not wait for a busy loop.
+        # The earliest exit is blamed for a failure, so take the time here: the loop may be busy.
         self._exited_at = time.time()
         with contextlib.suppress(RuntimeError):  # The loop has closed.
             self._loop.call_soon_threadsafe(self._exited.set)

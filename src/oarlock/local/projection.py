@@ -23,7 +23,7 @@ def type_of(volume: Json) -> str:
 
 
 def parts_of(volume: Json) -> list[Json]:
-    """Its sources, each as a projected volume spells it."""
+    """A projected volume's sources. Any other volume is its own single source."""
     kind = type_of(volume)
     return list(volume[kind].get("sources", ())) if kind == "projected" else [volume]
 
@@ -51,7 +51,7 @@ def files_of(volume: Json, pod: Json, sources: Sources) -> dict[PurePosixPath, F
 
 
 def write_files(folder: Path, files: dict[PurePosixPath, File]) -> None:
-    """A reader sees each file whole, as it was or as it will be."""
+    """Each file is replaced atomically, so that a reader never sees half of one."""
     for name, file in files.items():
         path = folder / name
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,9 +1,9 @@
 """Finds and kills all that a container left behind, even after Oarlock itself was killed.
 
-A process belongs to a container if it is in its session, carries its mark in its environment, or
-descends from one that does. The mark finds those that called setsid, as torchrun's trainers do.
+A process belongs to a container if it is in its session, has its marker variable, or descends from
+one that does. The marker finds those that called setsid, as torchrun's trainers do.
 
-This file is also the program that outlives Oarlock, so it imports nothing of it.
+This file also runs as a script that cleans up after Oarlock's death, so it imports none of Oarlock.
 """
 
 import contextlib
@@ -17,21 +17,21 @@ from pathlib import Path
 
 import psutil
 
-# A process can be stuck in a driver, where no signal reaches it.
-PATIENCE = 20.0
+# Seconds to wait for killed processes. One that is stuck in a driver never reacts to a signal.
+KILL_TIMEOUT = 20.0
 
 
 class Reaper:
-    """Starts a process that waits for the end of a pipe, which comes however this one ends."""
+    """Starts a helper that cleans up when its stdin closes, as it does even if we are killed."""
 
-    def __init__(self, litter: Iterable[Path]) -> None:
-        """`litter` is removed at the end."""
-        # The run is in the name, so that a run inside a run keeps both marks.
+    def __init__(self, temporary: Iterable[Path]) -> None:
+        """`temporary` names the folders to remove at the end."""
+        # The variable's name is unique, so that a nested run's processes keep both markers.
         self.mark = f"OARLOCK_RUN_{os.urandom(6).hex().upper()}"
-        self._litter = [str(path) for path in litter]
+        self._temporary = [str(path) for path in temporary]
         self._sessions: set[int] = set()
         self._process = subprocess.Popen(
-            [sys.executable, "-P", __file__, self.mark, *self._litter],
+            [sys.executable, "-P", __file__, self.mark, *self._temporary],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -44,14 +44,14 @@ class Reaper:
         self._tell(session)
 
     def forget(self, session: int) -> None:
-        """It is empty, and its number may be used again."""
+        """Call it once the session has no processes, since its ID may then be reused."""
         self._sessions.discard(session)
         self._tell(-session)
 
     def close(self) -> None:
         if self._sessions:
             sweep(self.mark, None, self._sessions)
-        _remove(self._litter)
+        _remove(self._temporary)
         with self._process:
             self._process.kill()
 
@@ -63,18 +63,18 @@ class Reaper:
 
 def sweep(mark: str, value: str | None, sessions: Collection[int]) -> list[int]:
     """Kill, and wait until they are gone. With no `value`, any matches. Returns the survivors."""
-    deadline, pause = time.monotonic() + PATIENCE, 0.002
-    # A dying process loses its environment before it lets go of its ports.
-    doomed: set[psutil.Process] = set()
-    while doomed := set(filter(_lives, doomed | _members(mark, value, sessions))):
-        for process in doomed:
+    deadline, pause = time.monotonic() + KILL_TIMEOUT, 0.002
+    # Kept across rounds: a dying process loses its marker before it releases its ports.
+    remaining: set[psutil.Process] = set()
+    while remaining := set(filter(_lives, remaining | _members(mark, value, sessions))):
+        for process in remaining:
             with contextlib.suppress(psutil.Error):
                 process.kill()
         if time.monotonic() > deadline:
             break
         time.sleep(pause)
         pause = min(pause * 2, 0.1)
-    return sorted(process.pid for process in doomed)
+    return sorted(process.pid for process in remaining)
 
 
 def _members(mark: str, value: str | None, sessions: Collection[int]) -> set[psutil.Process]:
@@ -107,21 +107,21 @@ def _lives(process: psutil.Process) -> bool:
     return not dead and process.is_running()
 
 
-def _remove(litter: Iterable[str]) -> None:
-    for path in litter:
+def _remove(temporary: Iterable[str]) -> None:
+    for path in temporary:
         shutil.rmtree(path, ignore_errors=True)
 
 
-def _outlive(mark: str, *litter: str) -> None:
+def _clean_up_after_parent(mark: str, *temporary: str) -> None:
     sessions: set[int] = set()
     for number in map(int, sys.stdin):
         (sessions.add if number > 0 else sessions.discard)(abs(number))
     sweep(mark, None, sessions)
-    _remove(litter)
-    # A process that was being started just then shows its mark only once it has called exec.
+    _remove(temporary)
+    # Sweep again: a process that was just being started has its marker only after exec.
     time.sleep(0.2)
     sweep(mark, None, ())
 
 
 if __name__ == "__main__":
-    _outlive(*sys.argv[1:])
+    _clean_up_after_parent(*sys.argv[1:])

@@ -1,4 +1,4 @@
-"""The ConfigMaps, Secrets and claims that a run's pods can refer to."""
+"""The ConfigMaps, Secrets and PVCs that a run's pods can refer to."""
 
 import base64
 import re
@@ -24,7 +24,7 @@ class Sources:
         self.update(documents)
 
     def update(self, documents: Iterable[Json]) -> bool:
-        """Whether anything changed."""
+        """Add or replace documents. Returns whether anything changed."""
         before = dict(self._documents)
         for document in documents:
             metadata = document.get("metadata")

@@ -15,14 +15,15 @@ _LINE_END = re.compile(r"(\r*\n|\r)")
 
 class Transcript:
     def __init__(
-        self, log: Path, on_line: Callable[[str, bool], None], on_fault: Callable[[OSError], None]
+        self, log: Path, on_line: Callable[[str, bool], None], on_error: Callable[[OSError], None]
     ) -> None:
         """`on_line` is also told whether the line ended in a bare carriage return."""
-        self._log, self._on_line, self._on_fault = log, on_line, on_fault
+        self._log, self._on_line, self._on_error = log, on_line, on_error
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._tail = b""
         self._unfinished = ""
-        # The last frame, until more is printed over it. A newline makes it a line after all.
+        # The last text that ended in a bare carriage return, such as a progress bar. If only a
+        # newline follows, it is passed on again as a finished line.
         self._frame = ""
         self._keep(b"")
 
@@ -54,11 +55,11 @@ class Transcript:
         self._on_line(line, False)
 
     def _keep(self, data: bytes) -> None:
-        """Training is worth more than its log, so a full disk does not end it."""
+        """Append to the log. An error is only reported, so that a full disk does not end a job."""
         try:
             if not data:
                 self._log.parent.mkdir(parents=True, exist_ok=True)
             with self._log.open("ab") as file:
                 file.write(data)
         except OSError as error:
-            self._on_fault(error)
+            self._on_error(error)

@@ -29,7 +29,7 @@ SHARED_MEMORY = "/dev/shm"
 class Volumes:
     pod: Json
     root: Path
-    # What sets this pod's folders apart from every other's.
+    # <replica>/<attempt>: the part of a volume's path that is this pod's alone.
     own: Path
     sources: Sources
     path_map: Mapping[str, Path]
@@ -45,11 +45,11 @@ class Volumes:
                 return Path(volume["hostPath"]["path"])
             case "persistentVolumeClaim":
                 return self.root / "claims" / beneath(volume["persistentVolumeClaim"]["claimName"])
-        shelf = SECRETS if holds_secrets(volume) else "pods"
-        return self.root / shelf / self.own / beneath(volume["name"])
+        parent = SECRETS if holds_secrets(volume) else "pods"
+        return self.root / parent / self.own / beneath(volume["name"])
 
     def mounts(self, container: Json) -> list[Json]:
-        """Those that the run serves. The machine's own shared memory needs no stand-in."""
+        """The mounts that need a folder: all but /dev/shm and the paths that the user mapped."""
         return [
             mount
             for mount in container.get("volumeMounts", ())
@@ -78,7 +78,7 @@ class Volumes:
                 place.mkdir(parents=True)
 
     def refresh(self) -> None:
-        """Follow a change in the ConfigMaps."""
+        """Write projected files again, after a ConfigMap has changed."""
         for volume in self.by_name.values():
             if type_of(volume) in PROJECTED and self.folder(volume).exists():
                 self._make(volume)
