@@ -196,7 +196,7 @@ class Api:
         *,
         subresource: str | None = None,
     ) -> bool:
-        """Whether we hold this right in `namespace`, or with None in all of them."""
+        """Whether RBAC permits this in `namespace`, or with None in all of them."""
         attributes = {
             "verb": verb,
             "group": resource.group,

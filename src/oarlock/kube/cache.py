@@ -1,12 +1,10 @@
 """A local copy of a collection, kept current by list and watch.
 
-News arrives two ways: in order from the watch, and early from replies to our own requests.
+Updates arrive two ways: in order from the watch, and early from replies to our own requests.
 Resource versions decide between them, so that an object never goes back in time.
 """
 
 import asyncio
-import random
-import time
 from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import dataclass
@@ -15,16 +13,11 @@ from typing import Generic, NoReturn, TypeVar
 import structlog
 
 from oarlock.kube.api import Api
-from oarlock.kube.errors import Gone, KubeError
 from oarlock.kube.resources import Json, Resource
-from oarlock.kube.selectors import Selector
+from oarlock.kube.watch import ListEnded, ListPage, ListStarted, Outage, WatchEvent, list_and_watch
 
 T = TypeVar("T")
 _Key = tuple[str, str]
-
-_FIRST_PAUSE = 0.05
-_LONGEST_PAUSE = 3.0
-_HEALTHY_SECONDS = 5.0
 
 
 @dataclass(slots=True)
@@ -60,7 +53,6 @@ class Cache(Generic[T]):
         self._namespace = namespace if resource.namespaced else None
         self._labels = labels
         self._fields = fields
-        self._selector = Selector(labels, fields)
         self._project = project
         self._group = group
         self._on_change = on_change
@@ -92,9 +84,8 @@ class Cache(Generic[T]):
         position = _number(self._position or "0")
         if version is None or position is None or version <= position:
             return
-        key = _key(obj)
-        if (not self._namespace or self._namespace == key[0]) and self._selector.matches(obj):
-            self._observe(key, obj, deleted=False)
+        if self._selects(obj):
+            self._observe(_key(obj), obj, deleted=False)
 
     def forget(self, namespace: str | None, name: str, uid: str) -> None:
         """Drop an object that a live read proved gone. Late events do not bring it back."""
@@ -107,41 +98,37 @@ class Cache(Generic[T]):
 
     async def run(self) -> NoReturn:
         """Follow the server until cancelled, through any outage."""
-        pause, must_list, complaint = _FIRST_PAUSE, True, ""
-        while True:
-            started = time.monotonic()
-            try:
-                if must_list:
-                    await self._list()
-                    must_list = False
-                await self._watch()
-                complaint = ""
-            except Gone:
-                must_list = True
-            except KubeError as error:
-                # A server restored from a backup may never reach the version that we ask for.
-                must_list = must_list or "Too large resource version" in str(error)
-                if str(error) != complaint:
-                    complaint = str(error)
-                    self._log.warning("cannot watch; trying again", error=complaint)
-            if time.monotonic() - started > _HEALTHY_SECONDS:
-                pause = _FIRST_PAUSE
-            await asyncio.sleep(pause * random.uniform(0.5, 1))
-            pause = min(pause * 2, _LONGEST_PAUSE)
-
-    async def _list(self) -> None:
-        before = dict(self._entries)
+        before: dict[_Key, _Entry[T]] = {}
         listed: dict[_Key, _Entry[T]] = {}
-        position = ""
-        async for page in self._api.pages(
-            self._resource, self._namespace, labels=self._labels, fields=self._fields
-        ):
-            position = page["metadata"]["resourceVersion"]
-            for obj in page.pop("items"):
-                key = _key(obj)
-                if entry := self._entry(obj, before.get(key)):
-                    listed[key] = entry
-        self._swap(listed, position, before)
+        steps = list_and_watch(
+            self._api, self._resource, self._namespace, self._labels, self._fields
+        )
+        async with aclosing(steps):
+            while True:
+                match step := await anext(steps):
+                    case WatchEvent(event_type, obj):
+                        self._position = obj["metadata"]["resourceVersion"]
+                        if event_type != "BOOKMARK":
+                            self._observe(_key(obj), obj, deleted=event_type == "DELETED")
+                    case ListStarted():
+                        before, listed = dict(self._entries), {}
+                    case ListPage():
+                        # Projected page by page, so the raw list is never in memory whole.
+                        for obj in step.objects:
+                            if entry := self._entry(obj, before.get(_key(obj))):
+                                listed[_key(obj)] = entry
+                    case ListEnded(version):
+                        self._swap(listed, version, before)
+                        before, listed = {}, {}
+                    case Outage(error, same_as_last=False):
+                        self._log.warning("cannot watch; trying again", error=str(error))
+
+    def _selects(self, obj: Json) -> bool:
+        """Whether the watch surely covers it. Of selectors, only a bare label key is evaluated."""
+        metadata = obj["metadata"]
+        in_namespace = not self._namespace or self._namespace == metadata.get("namespace")
+        has_label = not self._labels or self._labels in (metadata.get("labels") or {})
+        return in_namespace and has_label and not self._fields
 
     def _swap(
         self, listed: dict[_Key, _Entry[T]], position: str, before: dict[_Key, _Entry[T]]
@@ -159,20 +146,6 @@ class Cache(Generic[T]):
         self.synced.set()
         for key in previous | self._entries:
             self._announce(previous.get(key), self._entries.get(key))
-
-    async def _watch(self) -> None:
-        events = self._api.watch(
-            self._resource,
-            self._namespace,
-            self._position,
-            labels=self._labels,
-            fields=self._fields,
-        )
-        async with aclosing(events):
-            async for change, obj in events:
-                self._position = obj["metadata"]["resourceVersion"]
-                if change != "BOOKMARK":
-                    self._observe(_key(obj), obj, deleted=change == "DELETED")
 
     def _observe(self, key: _Key, obj: Json, *, deleted: bool) -> None:
         metadata = obj["metadata"]

@@ -50,7 +50,7 @@ class Lease:
         self._leading_until = -math.inf
 
     async def acquire(self) -> None:
-        """Wait to become the leader. A missing right or namespace is raised at once."""
+        """Wait to become the leader. A missing permission or namespace is raised at once."""
         while True:
             try:
                 async with asyncio.timeout(self._renew_deadline):

@@ -1,0 +1,122 @@
+"""The one list-and-watch loop, as in client-go's Reflector.
+
+List a collection, then watch from the list's resource version. A watch ends every minute or so,
+and the next resumes from the last version seen. Only when the server no longer has that version
+is the collection listed again.
+"""
+
+import asyncio
+import random
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import NamedTuple
+
+from oarlock.kube.api import Api
+from oarlock.kube.errors import Gone, KubeError, Overloaded, Unreachable
+from oarlock.kube.resources import Json, Resource
+
+OUTAGE_SECONDS = 120.0
+
+_FIRST_PAUSE = 0.05
+_LONGEST_PAUSE = 3.0
+_HEALTHY_SECONDS = 5.0
+
+
+class ListStarted:
+    """A list is about to be requested. Discard the pages of one that never ended."""
+
+
+class ListPage(NamedTuple):
+    objects: list[Json]
+
+
+class ListEnded(NamedTuple):
+    version: str
+
+
+class WatchEvent(NamedTuple):
+    type: str
+    obj: Json
+
+
+class Outage(NamedTuple):
+    """A request failed, and will be tried again."""
+
+    error: KubeError
+    seconds: float
+    same_as_last: bool
+
+
+async def list_and_watch(
+    api: Api, resource: Resource, namespace: str | None, labels: str | None, fields: str | None
+) -> AsyncGenerator[ListStarted | ListPage | ListEnded | WatchEvent | Outage, None]:
+    """Never ends, and never raises a KubeError: the consumer decides when to give up."""
+    version, pause = "", _FIRST_PAUSE
+    last_error, failing_since = "", 0.0
+    while True:
+        started = time.monotonic()
+        try:
+            if not version:
+                yield ListStarted()
+                async for page in api.pages(resource, namespace, labels=labels, fields=fields):
+                    yield ListPage(page.pop("items"))
+                yield ListEnded(version := page["metadata"]["resourceVersion"])
+            events = api.watch(resource, namespace, version, labels=labels, fields=fields)
+            async with aclosing(events):
+                async for event_type, obj in events:
+                    version, last_error = obj["metadata"]["resourceVersion"], ""
+                    yield WatchEvent(event_type, obj)
+            last_error = ""
+        except Gone:
+            version = ""
+        except KubeError as error:
+            # A server restored from a backup may never reach the version that we ask for.
+            if "Too large resource version" in str(error):
+                version = ""
+            if not last_error:
+                failing_since = time.monotonic()
+            yield Outage(error, time.monotonic() - failing_since, str(error) == last_error)
+            last_error = str(error)
+        if time.monotonic() - started > _HEALTHY_SECONDS:
+            pause = _FIRST_PAUSE
+        await asyncio.sleep(pause * random.uniform(0.5, 1))
+        pause = min(pause * 2, _LONGEST_PAUSE)
+
+
+class Change(NamedTuple):
+    present: list[Json]
+    gone: list[Json]
+
+
+async def changes(
+    api: Api,
+    resource: Resource,
+    namespace: str | None,
+    *,
+    labels: str | None = None,
+    fields: str | None = None,
+) -> AsyncGenerator[Change, None]:
+    """Every object, then each change. A transient error is raised only after OUTAGE_SECONDS."""
+    known: dict[str, Json] = {}
+    listed: dict[str, Json] = {}
+    async with aclosing(list_and_watch(api, resource, namespace, labels, fields)) as steps:
+        async for step in steps:
+            match step:
+                case ListStarted():
+                    listed = {}
+                case ListPage(objects):
+                    listed |= {obj["metadata"]["uid"]: obj for obj in objects}
+                case ListEnded():
+                    gone = [obj for uid, obj in known.items() if uid not in listed]
+                    known = listed
+                    yield Change(list(known.values()), gone)
+                case WatchEvent("DELETED", obj):
+                    known.pop(obj["metadata"]["uid"], None)
+                    yield Change([], [obj])
+                case WatchEvent("ADDED" | "MODIFIED", obj):
+                    known[obj["metadata"]["uid"]] = obj
+                    yield Change([obj], [])
+                case Outage(error, seconds):
+                    if seconds > OUTAGE_SECONDS or not isinstance(error, Unreachable | Overloaded):
+                        raise error
