@@ -1,17 +1,18 @@
 """The Python API's reference, from its signatures and docstrings."""
 
-import dataclasses
 import inspect
+import re
 
 import oarlock
-from docs.sections.markdown import code
+from docs.sections.markdown import code, table
+from oarlock.client.source.loading import Source
 
 
 def reference():
     members = [getattr(oarlock, name) for name in oarlock.__all__ if name != "__version__"]
-    members.sort(key=lambda each: (inspect.isclass(each), _is_error(each)))
+    members.sort(key=lambda member: (inspect.isclass(member), _is_error(member)))
     return "\n\n".join(
-        _class(each) if inspect.isclass(each) else _function(each) for each in members
+        _class(member) if inspect.isclass(member) else _function(member) for member in members
     )
 
 
@@ -20,32 +21,45 @@ def _is_error(member):
 
 
 def _function(function):
-    return f"### {code(_call(function))}\n\n{inspect.getdoc(function)}"
+    heading = f"### {code(function.__name__)}"
+    return f"{heading}\n\n```text\n{_signature(function, 80)}\n```\n\n{inspect.getdoc(function)}"
 
 
 def _class(cls):
-    parts = [f"### {code(cls.__name__)}", inspect.getdoc(cls)]
-    public = {name: each for name, each in vars(cls).items() if not name.startswith("_")}
-    fields = (
-        [each.name for each in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else []
-    )
-    fields += [name for name, each in public.items() if isinstance(each, property)]
-    if fields:
-        parts.append(f"Attributes: {code(*fields)}.")
+    public = {name: member for name, member in vars(cls).items() if not name.startswith("_")}
+    types = inspect.get_annotations(cls) | {
+        name: inspect.signature(member.fget).return_annotation
+        for name, member in public.items()
+        if isinstance(member, property)
+    }
+    rows = [(code(name), code(_type(annotation))) for name, annotation in types.items()]
     methods = [
-        f"- {code(_call(each))} {' '.join((each.__doc__ or '').split())}".rstrip()
-        for each in public.values()
-        if inspect.isfunction(each)
+        f"- {code(_signature(member))} {' '.join(member.__doc__.split())}"
+        for member in public.values()
+        if inspect.isfunction(member)
     ]
-    return "\n\n".join(filter(None, [*parts, "\n".join(methods)]))
+    attributes = rows and table(["Attribute", "Type"], rows)
+    parts = [f"### {code(cls.__name__)}", inspect.getdoc(cls), attributes, "\n".join(methods)]
+    return "\n\n".join(filter(None, parts))
 
 
-def _call(function):
-    """Without annotations, which an editor shows better."""
-    parameters = [
-        each.replace(annotation=each.empty)
-        for each in inspect.signature(function).parameters.values()
-        if each.name != "self"
-    ]
-    spelled = str(inspect.Signature(parameters)).replace("<built-in function print>", "print")
-    return function.__name__ + spelled
+def _signature(function, width=None):
+    """With a parameter on each line, if it is longer than `width`."""
+    signature, parameters = inspect.signature(function), []
+    for name, parameter in signature.parameters.items():
+        if parameter.kind is parameter.KEYWORD_ONLY and "*" not in parameters:
+            parameters.append("*")
+        if name != "self":
+            default = getattr(parameter.default, "__name__", repr(parameter.default))
+            suffix = "" if parameter.default is parameter.empty else f" = {default}"
+            parameters.append(f"{name}: {_type(parameter.annotation)}{suffix}")
+    inside = ", ".join(parameters)
+    if width and len(inside) > width:
+        inside = "".join(f"\n    {parameter}," for parameter in parameters) + "\n"
+    return f"{function.__name__}({inside}) -> {_type(signature.return_annotation)}"
+
+
+def _type(annotation):
+    """As the source writes it: without module names, and with `X | None` for Optional."""
+    text = inspect.formatannotation(annotation).replace(str(Source), "Source")
+    return re.sub(r"^Optional\[(.*)\]$", r"\1 | None", re.sub(r"\b(\w+\.)+(?=\w)", "", text))

@@ -10,12 +10,14 @@ from oarlock.cli.app import app
 
 def reference():
     commands = typer.main.get_command(app).commands
-    return "\n\n".join(_command(name, each) for name, each in commands.items() if each.params)
+    return "\n\n".join(
+        _command(name, command) for name, command in commands.items() if command.params
+    )
 
 
 def _command(name, command):
     paragraphs = map(_paragraph, inspect.cleandoc(command.help).split("\n\n"))
-    rows = [(_spelling(each), each.help) for each in command.params]
+    rows = [(_spelling(param), param.help) for param in command.params]
     return "\n\n".join([f"### {name}", *paragraphs, table(["Argument", "Meaning"], rows)])
 
 

@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING
 from oarlock._version import __version__
 
 if TYPE_CHECKING:
-    from oarlock.client.command import command_job
-    from oarlock.client.diagnosis import Attempt, Diagnosis, Evidence
+    from oarlock.client.api.job import Job, get, submit
+    from oarlock.client.api.run import Run, run
     from oarlock.client.errors import ClusterError, Error, JobNotFound, ManifestError, WaitError
-    from oarlock.client.job import Job, get, submit
-    from oarlock.client.logs import LogLine
-    from oarlock.client.run import Run, run
-    from oarlock.client.status import Status
+    from oarlock.client.read.diagnosis import Attempt, Diagnosis, Evidence
+    from oarlock.client.read.logs import LogLine
+    from oarlock.client.read.status import Status
+    from oarlock.client.source.command import command_job
 
 __all__ = [
     "Attempt",
@@ -43,13 +43,21 @@ __all__ = [
 ]
 
 # Imported on first use, the lightest first: every command and the operator import this package.
-_MODULES = ("errors", "command", "logs", "status", "diagnosis", "run", "job")
+_MODULES = (
+    "errors",
+    "source.command",
+    "read.logs",
+    "read.status",
+    "read.diagnosis",
+    "api.run",
+    "api.job",
+)
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         if name in __all__:
-            modules = (import_module(f"oarlock.client.{each}") for each in _MODULES)
+            modules = (import_module(f"oarlock.client.{path}") for path in _MODULES)
             return next(getattr(module, name) for module in modules if hasattr(module, name))
         raise AttributeError(f"module 'oarlock' has no attribute {name!r}")
 

@@ -5,7 +5,7 @@ import time
 import pytest
 import yaml
 
-from oarlock.client import supervision
+from oarlock.client.cluster import supervision
 from oarlock.lifecycle import teardown
 from oarlock.model.text import format_time
 from oarlock.operator.install import LEASE_NAME

@@ -1,6 +1,7 @@
 """The Python API, as a user imports it."""
 
 import _thread
+import pickle
 import re
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import psutil
 import pytest
 
 import oarlock
-from oarlock.client.remedies import REMEDIES, Finding, remedy
+from oarlock.client.read.remedies import REMEDIES, ClientCause, remedy
 from oarlock.model.cause import Cause
 from tests.support.manifests import pytorch_job
 
@@ -54,7 +55,7 @@ def test_importing_the_package_imports_nothing_else():
 
 
 def test_every_cause_has_a_remedy():
-    assert set(REMEDIES) == {*Cause, *Finding}
+    assert set(REMEDIES) == {*Cause, *ClientCause}
     assert not any("{" in remedy(cause, "job", at) for cause in REMEDIES for at in ("team", None))
 
 
@@ -127,3 +128,25 @@ def test_a_missing_kubeconfig_is_a_cluster_error():
 def test_a_command_without_an_image_is_not_submitted():
     with pytest.raises(oarlock.ManifestError, match="needs an image"):
         oarlock.submit(python("pass"))
+
+
+def test_a_manifest_error_survives_pickling():
+    with pytest.raises(oarlock.ManifestError) as raised:
+        oarlock.run(pytorch_job("Bad"))
+    copy = pickle.loads(pickle.dumps(raised.value))
+    assert copy.problems == tuple(str(raised.value).splitlines())
+
+
+def test_a_cause_from_a_later_release_gets_general_advice():
+    run = oarlock.run(python("1 / 0"), on_log=None)
+    stored = run.folder / "job.json"
+    stored.write_text(stored.read_text().replace('"Crashed"', '"Whatever"'))
+    why = run.why()
+    assert (why.cause, why.attempts[-1].cause) == ("Whatever", "Whatever")
+    assert "ZeroDivisionError" in why.message
+    assert "does not know that cause" in str(why)
+
+
+def test_a_log_of_many_batches_is_read_whole():
+    run = oarlock.run(python("print(*range(2500), sep='\\n')"), on_log=None)
+    assert [line.text for line in run.logs()] == list(map(str, range(2500)))

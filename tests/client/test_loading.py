@@ -1,7 +1,7 @@
 import pytest
 
 from oarlock import ManifestError
-from oarlock.client.loading import load
+from oarlock.client.source.loading import load
 from tests.support.manifests import kubeflow_job, pytorch_job, volcano_job
 
 BATCH_JOB = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "prepare"}, "spec": {}}

@@ -111,7 +111,7 @@ async def test_discovery_agrees_with_the_built_in_resources(api):
     assert await api.resource_for("v1", "Thing") is None
 
 
-async def test_may_reports_the_rights_of_an_impersonated_user(
+async def test_may_reports_the_permissions_of_an_impersonated_user(
     api, namespace, apiserver, kubeconfig
 ):
     rule = {"apiGroups": [""], "resources": ["pods/log"], "verbs": ["get"]}

@@ -13,17 +13,17 @@ from collections.abc import Sequence
 def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
         _collect_rarely()
-    words = list(sys.argv[1:] if argv is None else argv)
-    if words[:1] == ["operator"]:
+    args = list(sys.argv[1:] if argv is None else argv)
+    if args[:1] == ["operator"]:
         # structlog imports Rich whenever it can, for tracebacks that the operator never draws.
         sys.modules.setdefault("rich", None)  # type: ignore[arg-type]
         from oarlock.operator.main import main as operate
 
-        return operate(words[1:])
+        return operate(args[1:])
 
     from oarlock.cli.app import invoke
 
-    return invoke(words)
+    return invoke(args)
 
 
 def _collect_rarely() -> None:

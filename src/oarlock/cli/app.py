@@ -8,9 +8,10 @@ from typing import Annotated
 import typer
 
 from oarlock._version import __version__
-from oarlock.cli import cluster_commands, exits, manifest_commands
-from oarlock.cli.streams import abandon, complain, warn
+from oarlock.cli import cluster_commands, manifest_commands
+from oarlock.cli.streams import ExitCode, abandon, note, warn
 from oarlock.client.errors import Error, ManifestError
+from oarlock.model.problem import Problem
 
 _TAKE_A_COMMAND = ("run", "submit", "render")
 _FLAGS_BY_FIELD = {
@@ -71,44 +72,48 @@ for _command in (
 
 @app.command()
 def operator() -> None:
-    """Run the controller that serves jobs on a cluster."""
+    """Run the controller that manages jobs on a cluster."""
     # Listed here for --help. `main` hands it its arguments before this module is imported.
 
 
-def invoke(words: list[str]) -> int:
+def invoke(args: list[str]) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     # The parser would mix what follows `--` with the files.
     command = None
-    if "--" in words and words[0] in _TAKE_A_COMMAND:
-        cut = words.index("--")
-        words, command = words[:cut], words[cut + 1 :]
+    if "--" in args and args[0] in _TAKE_A_COMMAND:
+        cut = args.index("--")
+        args, command = args[:cut], args[cut + 1 :]
     try:
         try:
-            app(words, prog_name="oarlock", obj=command)
+            app(args, prog_name="oarlock", obj=command)
         finally:
             sys.stdout.flush()
     except SystemExit as leaving:
-        return int(leaving.code or exits.OK)
-    except ManifestError as refusal:
-        warn(dict.fromkeys(map(_in_flags, refusal.problems)) if command else refusal.problems)
-        return exits.REFUSED
+        return int(leaving.code or ExitCode.OK)
+    except ManifestError as invalid:
+        warn(dict.fromkeys(map(_in_flags, invalid.details)) if command else invalid.problems)
+        return ExitCode.INVALID
     except Error as error:
-        complain(str(error))
-        return exits.FAILED
+        note(str(error))
+        return ExitCode.FAILED
     except BrokenPipeError:
         abandon(sys.stdout)
-        return exits.PIPE_CLOSED
+        return ExitCode.PIPE_CLOSED
     except KeyboardInterrupt:
-        return exits.INTERRUPTED
-    return exits.OK
+        return ExitCode.INTERRUPTED
+    return ExitCode.OK
 
 
-def _in_flags(problem: str) -> str:
-    """Whoever wrote no manifest knows its fields as flags."""
-    field, _, message = problem.removeprefix("<manifest>: ").partition(": ")
+def _in_flags(detail: object) -> str:
+    """A problem of a job made from a command line, with the flag in place of the field."""
+    from oarlock.manifest import Finding
+
+    problem = detail.problem if isinstance(detail, Finding) else detail
+    if not isinstance(problem, Problem):
+        return str(detail)
     for pattern, flag in _FLAGS_BY_FIELD.items():
-        if re.search(pattern, field):
-            return f"oarlock: {flag}{message}"
-    return problem.replace("<manifest>", "oarlock", 1)
+        if not problem.warning and re.search(pattern, problem.field):
+            problem = Problem((), flag + problem.message)
+    return str(Finding("oarlock", None, problem))

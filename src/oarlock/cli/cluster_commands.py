@@ -55,8 +55,8 @@ def submit(
     fails; Ctrl-C leaves the jobs running.
     """
     from oarlock.cli.job_source import load_jobs
-    from oarlock.cli.submitting import submit_jobs
-    from oarlock.cli.target import Target
+    from oarlock.cli.jobs import submit_jobs
+    from oarlock.client.cluster.connection import Target
 
     bundle, target = load_jobs(invocation, unique=True), Target(namespace, context, kubeconfig)
     raise typer.Exit(submit_jobs(target, bundle, wait=wait or follow, follow=follow))
@@ -67,7 +67,7 @@ def get(
         list[str] | None, Argument(metavar="JOB", help="NAME, KIND/NAME or a KIND.")
     ] = None,
     filename: p.FileFlags = None,
-    everywhere: Annotated[
+    all_namespaces: Annotated[
         bool, Option("--all-namespaces", "-A", help="List the jobs of every namespace.")
     ] = False,
     watch: Annotated[bool, Option("--watch", "-w", help="Go on to print each change.")] = False,
@@ -79,11 +79,12 @@ def get(
     kubeconfig: p.Kubeconfig = None,
 ) -> None:
     """List jobs of every kind in one table."""
-    from oarlock.cli.listing import Listing
-    from oarlock.cli.target import Target
+    from oarlock.cli.jobs import show_jobs
+    from oarlock.client.cluster.connection import Target
+    from oarlock.client.cluster.watching import JobQuery
 
-    listing = Listing(jobs or [], filename or [], everywhere=everywhere, output=output)
-    Target(namespace, context, kubeconfig).use(listing.watch if watch else listing.show)
+    query = JobQuery.parse(jobs or [], filename or [], all_namespaces)
+    show_jobs(Target(namespace, context, kubeconfig), query, output, watch=watch)
 
 
 def logs(
@@ -109,9 +110,9 @@ def logs(
     kubeconfig: p.Kubeconfig = None,
 ) -> None:
     """Print the logs of all replicas, merged and labelled."""
-    from oarlock.cli.inspecting import show_logs
-    from oarlock.cli.target import Target
-    from oarlock.client.logs import Selection
+    from oarlock.cli.jobs import show_logs
+    from oarlock.client.cluster.connection import Target
+    from oarlock.client.read.logs import Selection
 
     selection = Selection(role or (), replica or (), container, tail)
     show_logs(Target(namespace, context, kubeconfig), job, selection, follow)
@@ -126,8 +127,8 @@ def why(
     kubeconfig: p.Kubeconfig = None,
 ) -> None:
     """Say why a job is stuck or has failed, and what to do."""
-    from oarlock.cli.inspecting import show_why
-    from oarlock.cli.target import Target
+    from oarlock.cli.jobs import show_why
+    from oarlock.client.cluster.connection import Target
 
     show_why(Target(namespace, context, kubeconfig), job, filename or [], as_json=bool(output))
 
@@ -149,8 +150,8 @@ def wait(
 
     Exits 1 as soon as a job ends otherwise, or when the time is up.
     """
-    from oarlock.cli.steering import await_jobs
-    from oarlock.cli.target import Target
+    from oarlock.cli.jobs import await_jobs
+    from oarlock.client.cluster.connection import Target
 
     wanted = phase.removeprefix("condition=").title()
     if wanted not in _AWAITABLE:
@@ -170,8 +171,8 @@ def suspend(
     kubeconfig: p.Kubeconfig = None,
 ) -> None:
     """Stop jobs and free their resources, until resumed."""
-    from oarlock.cli.steering import set_suspended
-    from oarlock.cli.target import Target
+    from oarlock.cli.jobs import set_suspended
+    from oarlock.client.cluster.connection import Target
 
     set_suspended(Target(namespace, context, kubeconfig), jobs or [], filename or [], True)
 
@@ -184,8 +185,8 @@ def resume(
     kubeconfig: p.Kubeconfig = None,
 ) -> None:
     """Start suspended jobs again."""
-    from oarlock.cli.steering import set_suspended
-    from oarlock.cli.target import Target
+    from oarlock.cli.jobs import set_suspended
+    from oarlock.client.cluster.connection import Target
 
     set_suspended(Target(namespace, context, kubeconfig), jobs or [], filename or [], False)
 
@@ -199,9 +200,9 @@ def delete(
 ) -> None:
     """Delete jobs and their pods.
 
-    Other objects in a file stay, since a claim may hold your checkpoints.
+    Other objects in a file stay, since a PVC may hold your checkpoints.
     """
-    from oarlock.cli.steering import delete_jobs
-    from oarlock.cli.target import Target
+    from oarlock.cli.jobs import delete_jobs
+    from oarlock.client.cluster.connection import Target
 
     delete_jobs(Target(namespace, context, kubeconfig), jobs or [], filename or [])

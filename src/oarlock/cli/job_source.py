@@ -1,13 +1,13 @@
-"""Where a command's jobs come from: manifests, or the words after `--`."""
+"""Where a command's jobs come from: manifests, or the command after `--`."""
 
 from collections.abc import Iterable
 from typing import Any
 
 import typer
 
-from oarlock.cli.streams import complain
-from oarlock.client.command import command_job
-from oarlock.client.loading import Bundle, load
+from oarlock.cli.streams import note
+from oarlock.client.source.command import command_job
+from oarlock.client.source.loading import Bundle, load
 
 _COMMAND_FLAGS = ("nodes", "name", "image", "nproc_per_node", "gpus", "env")
 _LAUNCHERS = ("torchrun", "torch.distributed.", ".sh")
@@ -21,8 +21,8 @@ def load_jobs(context: typer.Context, *, local: bool = False, unique: bool = Fal
         # A local run takes --max-restarts with a manifest too.
         for flag in (*_COMMAND_FLAGS, *(() if local else ("max_restarts",))):
             if given.get(flag) not in (None, (), []):
-                words = f"--{flag.replace('_', '-')} goes with a command, which comes after --"
-                context.fail(f"{words}, as in: --nodes 2 -- python train.py")
+                message = f"--{flag.replace('_', '-')} goes with a command, which comes after --"
+                context.fail(f"{message}, as in: --nodes 2 -- python train.py")
         if not files:
             context.fail("give a manifest, or a command, as in: --nodes 2 -- python train.py")
         return load(files, given.get("namespace"))
@@ -40,18 +40,18 @@ def load_jobs(context: typer.Context, *, local: bool = False, unique: bool = Fal
 
 def pairs(values: Iterable[str] | None, flag: str, form: str) -> dict[str, str]:
     found = {}
-    for each in values or ():
-        key, equals, value = each.partition("=")
+    for pair in values or ():
+        key, equals, value = pair.partition("=")
         if not key or not equals:
-            raise typer.BadParameter(f"write {form}, not {each!r}", param_hint=flag)
+            raise typer.BadParameter(f"write {form}, not {pair!r}", param_hint=flag)
         found[key] = value
     return found
 
 
 def _manifest(command: list[str], given: dict[str, Any]) -> dict[str, Any]:
     processes = given["nproc_per_node"]
-    if (processes or 1) > 1 and not any(each in " ".join(command) for each in _LAUNCHERS):
-        complain("warning: only torchrun reads --nproc-per-node: start the command with torchrun")
+    if (processes or 1) > 1 and not any(launcher in " ".join(command) for launcher in _LAUNCHERS):
+        note("warning: only torchrun reads --nproc-per-node: start the command with torchrun")
     return command_job(
         command,
         nodes=given["nodes"] or 1,

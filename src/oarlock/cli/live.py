@@ -15,7 +15,7 @@ from rich.text import Text
 
 from oarlock.cli.screen import Screen
 from oarlock.cli.streams import abandon, is_terminal
-from oarlock.client.report import PHASE_COLOURS, duration
+from oarlock.client.read.report import PHASE_COLOURS, duration
 from oarlock.model.cause import Cause
 from oarlock.model.events import Output, Progress
 from oarlock.model.observation import Pod, Stage
@@ -26,7 +26,7 @@ from oarlock.model.text import counted, one_line
 MAX_ROWS = 10
 
 _REDRAW_SECONDS = 0.1
-# The most telling first.
+# In the order of the table's rows: trouble first.
 _COLOURS = {"Failed": "red", "Stopping": "yellow", "Pending": "yellow", "Waiting": "dim"}
 _COLOURS |= {"Running": "green", "Succeeded": "green", "Stopped": "dim"}
 
@@ -104,26 +104,26 @@ def replica_table(
 ) -> Table:
     """A row for each replica or, when they outnumber `room`, for each state that some are in."""
     latest = {pod.replica: pod for pod in sorted(pods, key=lambda pod: pod.attempt)}
-    replicas = [each for role, count in sizes.items() for each in replicas_of(role, count)]
+    replicas = [replica for role, count in sizes.items() for replica in replicas_of(role, count)]
     rows = []
     if len(replicas) <= room:
         for replica in replicas:
-            word, detail = _standing(latest.get(replica))
-            rows.append((str(replica), word, frames.get(replica, detail)))
+            status, detail = _pod_status(latest.get(replica))
+            rows.append((str(replica), status, frames.get(replica, detail)))
     else:
-        groups: dict[str, list[Replica]] = {word: [] for word in _COLOURS}
+        groups: dict[str, list[Replica]] = {status: [] for status in _COLOURS}
         for replica in replicas:
-            groups[_standing(latest.get(replica))[0]].append(replica)
-        for word, members in groups.items():
+            groups[_pod_status(latest.get(replica))[0]].append(replica)
+        for status, members in groups.items():
             if members:
-                frame = next((frames[each] for each in members if each in frames), None)
-                rows.append((counted(len(members), "replica"), word, frame or name_some(members)))
+                frame = next((frames[replica] for replica in members if replica in frames), None)
+                rows.append((counted(len(members), "replica"), status, frame or name_some(members)))
     table = Table.grid(padding=(0, 2), pad_edge=True, expand=True)
     table.add_column(no_wrap=True)
     table.add_column(no_wrap=True, width=max(map(len, _COLOURS)))
     table.add_column(no_wrap=True, overflow="ellipsis", ratio=1)
-    for who, word, detail in rows[:room]:
-        table.add_row(Text(one_line(who)), Text(word, _COLOURS[word]), Text(one_line(detail)))
+    for who, status, detail in rows[:room]:
+        table.add_row(Text(one_line(who)), Text(status, _COLOURS[status]), Text(one_line(detail)))
     return table
 
 
@@ -144,7 +144,7 @@ def _heading(job: str, state: State) -> Text:
     )
 
 
-def _standing(pod: Pod | None) -> tuple[str, str]:
+def _pod_status(pod: Pod | None) -> tuple[str, str]:
     if pod is None:
         return "Waiting", ""
     if pod.stage is not Stage.SUCCEEDED and (pod.deletion_deadline is not None or pod.stopped):

@@ -9,7 +9,7 @@ import typer
 from typer import Option
 
 from oarlock.cli import parameters as p
-from oarlock.cli.streams import complain, warn
+from oarlock.cli.streams import note, warn
 
 if TYPE_CHECKING:
     from oarlock.manifest import Document
@@ -51,7 +51,7 @@ def run(
     """
     from oarlock.cli.job_source import load_jobs, pairs
     from oarlock.cli.running import run_here
-    from oarlock.local.options import Options
+    from oarlock.local.run import Options
 
     paths = pairs(mapping, "--map", "CONTAINER_PATH=HOST_PATH")
     path_map = {inside: Path(here).expanduser().absolute() for inside, here in paths.items()}
@@ -64,7 +64,7 @@ def validate(context: typer.Context, files: p.Files = None, filename: p.FileFlag
 
     Each problem comes with its file, line and field. Exits 0 if there are only warnings, else 2.
     """
-    from oarlock.client.loading import load, title
+    from oarlock.client.source.loading import load, title
 
     sources = [*(files or ()), *(filename or ())]
     if not sources:
@@ -105,7 +105,7 @@ def render(
     warn(bundle.warnings)
     _mention(bundle.companions, "rendered")
     builders = (Builder(job.workload, config) for job in bundle.jobs)
-    sys.stdout.write(to_yaml([each for plan in builders for each in plan.everything()]))
+    sys.stdout.write(to_yaml([obj for builder in builders for obj in builder.everything()]))
 
 
 def manifests(
@@ -118,15 +118,16 @@ def manifests(
         str, Option("--namespace", "-n", metavar="NAME", help="Where the operator runs.")
     ] = "kubeflow",
     one_namespace: Annotated[
-        bool, Option("--one-namespace", help="Serve, and have rights in, only that namespace.")
+        bool,
+        Option("--one-namespace", help="Watch, and get RBAC permissions in, only that namespace."),
     ] = False,
     enable_scheme: Annotated[
         list[str] | None,
-        Option(metavar="KIND", help="Serve this kind, not every Kubeflow kind. Repeatable."),
+        Option(metavar="KIND", help="Manage this kind, not every Kubeflow kind. Repeatable."),
     ] = None,
     volcano_jobs: Annotated[
         bool,
-        Option("--volcano-jobs", help="Serve Volcano Jobs too. This replaces Volcano's own CRD."),
+        Option("--volcano-jobs", help="Manage Volcano Jobs too. This replaces Volcano's own CRD."),
     ] = False,
     gang_scheduler_name: p.GangScheduler = "",
 ) -> None:
@@ -158,7 +159,7 @@ def manifests(
 
 
 def _mention(companions: Iterable["Document"], verb: str) -> None:
-    from oarlock.client.loading import title
+    from oarlock.client.source.loading import title
 
-    if titles := ", ".join(title(each.body) for each in companions):
-        complain(f"not jobs, so not {verb}: {titles}")
+    if titles := ", ".join(title(document.body) for document in companions):
+        note(f"not jobs, so not {verb}: {titles}")

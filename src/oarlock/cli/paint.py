@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import TextIO
 
 from oarlock.cli.streams import is_terminal
-from oarlock.client.report import Line
+from oarlock.client.read.report import Line
 from oarlock.model.text import printable
 
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33}
@@ -27,7 +27,7 @@ class Painter:
         text = printable(text)
         if not (self._colour and style and text):
             return text
-        return f"\x1b[{';'.join(str(_CODES[each]) for each in style.split())}m{text}\x1b[0m"
+        return f"\x1b[{';'.join(str(_CODES[name]) for name in style.split())}m{text}\x1b[0m"
 
     def page(self, lines: Iterable[Line]) -> str:
         return "".join(f"{self.paint(self._fit(line), line.style)}\n" for line in lines)

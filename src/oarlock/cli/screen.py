@@ -1,4 +1,4 @@
-"""What a job prints and how it fares, as it happens."""
+"""What a job prints and its progress, as it happens."""
 
 import asyncio
 import sys
@@ -6,10 +6,9 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import TextIO
 
-from oarlock.cli import exits
 from oarlock.cli.paint import Painter, label_colour
-from oarlock.cli.streams import abandon, is_terminal
-from oarlock.client.report import Line
+from oarlock.cli.streams import ExitCode, abandon, is_terminal
+from oarlock.client.read.report import Line
 from oarlock.model.cause import Cause
 from oarlock.model.events import Notice, Output, Progress
 from oarlock.model.state import Phase, State
@@ -17,17 +16,17 @@ from oarlock.model.state import Phase, State
 # A progress bar redraws many times a second. A log needs only a sign of life.
 FRAME_SECONDS = 10.0
 
-# Replicas rarely end at the same instant, so a short wait for the last is no news.
+# Replicas rarely end at the same instant, so a short wait for the last is not reported.
 _FINISH_SECONDS = 5.0
 _ORDINARY = (Cause.STARTING, Cause.WAITING_FOR_PEER, Cause.TRAINING)
 
 
 class Screen:
-    """One line after another, open inside `async with`. Oarlock's own words go to stderr."""
+    """One line after another, open inside `async with`. Oarlock's own messages go to stderr."""
 
     def __init__(self, stream: TextIO) -> None:
         # Called once nobody reads the output any more.
-        self.on_closed: Callable[[], object] = lambda: sys.exit(exits.PIPE_CLOSED)
+        self.on_closed: Callable[[], object] = lambda: sys.exit(ExitCode.PIPE_CLOSED)
         self._stream = stream
         self._painter = Painter(stream)
         self._sizes: dict[str, Mapping[str, int]] = {}
@@ -54,7 +53,7 @@ class Screen:
             default=0,
         )
 
-    def hear(self, job: str, event: Output | Notice | Progress) -> None:
+    def show_event(self, job: str, event: Output | Notice | Progress) -> None:
         match event:
             case Output():
                 self._output(job, event)
@@ -86,12 +85,14 @@ class Screen:
         if before and state.history and state.history[-1:] != before.history[-1:]:
             follows = " Restarting." if state.phase is Phase.RESTARTING else ""
             self._notice(job, state.history[-1].message + follows, warning=False)
-        elif state.cause not in _ORDINARY and (before is None or before.cause is not state.cause):
+        elif state.cause not in _ORDINARY and (before is None or before.cause != state.cause):
             patience = _FINISH_SECONDS if state.cause is Cause.FINISHING else 0
-            asyncio.get_running_loop().call_later(patience, self._still, job, state.cause)
+            asyncio.get_running_loop().call_later(
+                patience, self._notice_if_unchanged, job, state.cause
+            )
 
-    def _still(self, job: str, cause: Cause) -> None:
-        if self._states[job].cause is cause:
+    def _notice_if_unchanged(self, job: str, cause: Cause) -> None:
+        if self._states[job].cause == cause:
             self._notice(job, self._states[job].message, warning=False)
 
     def _notice(self, job: str, text: str, warning: bool) -> None:

@@ -1,15 +1,25 @@
-"""Writing to standard output and standard error."""
+"""Standard output, standard error and the exit code."""
 
 import json
 import os
 import sys
 from collections.abc import Iterable, Sequence
+from enum import IntEnum
 from typing import Any, TextIO
 
 from oarlock.model.text import printable
 
 
-def complain(text: str) -> None:
+class ExitCode(IntEnum):
+    OK = 0
+    FAILED = 1
+    INVALID = 2
+    # As a shell reports SIGINT and SIGPIPE.
+    INTERRUPTED = 130
+    PIPE_CLOSED = 141
+
+
+def note(text: str) -> None:
     print(f"oarlock: {printable(text)}", file=sys.stderr)
 
 

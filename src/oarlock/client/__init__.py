@@ -1,5 +1,12 @@
 """The Python API, and all that the commands do besides reading arguments and printing.
 
-Its public names are exported by `oarlock`. This module imports nothing, so that a local run does
-not pay for the HTTP client.
+    api/       the synchronous functions and classes that `oarlock` exports
+    find.py    from what a user typed to a reader, for a run folder or a cluster job
+    cluster/   connecting, submitting, listing and watching; ClusterReader
+    local/     running jobs on this machine; FolderReader
+    read/      the JobReader interface, and what it returns: status, diagnosis, logs
+    source/    from files, dictionaries and command lines to valid jobs
+
+Imports go down this list. No `__init__` imports anything, so that a local run does not pay for
+the HTTP client.
 """

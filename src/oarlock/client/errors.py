@@ -1,4 +1,4 @@
-"""What the API raises. `str()` of each error gives the fault and its remedy."""
+"""What the API raises. `str()` of each error says what is wrong and how to fix it."""
 
 from collections.abc import Iterable
 
@@ -10,11 +10,15 @@ class Error(Exception):
 class ManifestError(Error):
     """The source cannot run, so nothing was started or submitted.
 
-    `problems` has one `file:line: field: message` for each fault and warning.
+    `problems` has one `file:line: field: message` for each error and warning.
     """
 
+    problems: tuple[str, ...]
+
     def __init__(self, problems: Iterable[object]) -> None:
-        self.problems = tuple(map(str, problems))
+        # The same problems before formatting, for the commands. Not part of the public API.
+        self.details = tuple(problems)
+        self.problems = tuple(map(str, self.details))
         super().__init__(self.problems)
 
     def __str__(self) -> str:
@@ -31,3 +35,7 @@ class JobNotFound(Error):
 
 class WaitError(Error):
     """The time ran out, or the job ended without reaching the awaited phase."""
+
+
+class JobArgumentError(Error):
+    """A command was given no job, or several where it takes one. The API never raises it."""

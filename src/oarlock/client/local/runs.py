@@ -8,29 +8,28 @@ from functools import partial
 from pathlib import Path
 
 from oarlock.client.errors import ManifestError
-from oarlock.client.loading import Bundle, LoadedJob, title
-from oarlock.local.options import Options
-from oarlock.local.run import LocalRun
+from oarlock.client.source.loading import Bundle, LoadedJob, title
+from oarlock.local.run import LocalRun, Options
 from oarlock.manifest import Finding
 from oarlock.model.events import Notice, Output, Progress
 from oarlock.model.job import Json
 from oarlock.model.problem import InvalidJob, Problem
 
-# Told the job's label, which is its name unless two jobs share one.
-Listener = Callable[[str, Output | Notice | Progress], None]
+# Called with the job's label, which is its name unless two jobs share one.
+JobListener = Callable[[str, Output | Notice | Progress], None]
 
 _USED_LOCALLY = ("ConfigMap", "Secret", "PersistentVolumeClaim")
-# The API server's own, which spells no words.
+# The alphabet that the API server uses for generateName.
 _SUFFIX_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
 
 
 class LocalRuns:
     """Raises ManifestError, and starts nothing, unless every job can run here."""
 
-    def __init__(self, bundle: Bundle, options: Options, listener: Listener) -> None:
+    def __init__(self, bundle: Bundle, options: Options, listener: JobListener) -> None:
         self.jobs = dict(_labelled([_named(job) for job in bundle.jobs]))
         self._runs: dict[str, LocalRun] = {}
-        used = [each.body for each in bundle.companions if each.body["kind"] in _USED_LOCALLY]
+        used = [doc.body for doc in bundle.companions if doc.body["kind"] in _USED_LOCALLY]
         self.warnings = [*bundle.warnings, *_skipped(bundle)]
         findings: list[Finding] = []
         for label, job in self.jobs.items():
@@ -41,8 +40,8 @@ class LocalRuns:
                 self._runs[label] = LocalRun(
                     job.workload, job.document.body, used, own, partial(listener, label)
                 )
-            except InvalidJob as refusal:
-                findings += map(job.document.locate, refusal.problems)
+            except InvalidJob as invalid:
+                findings += map(job.document.locate, invalid.problems)
         if findings:
             raise ManifestError([*self.warnings, *findings])
 
@@ -55,8 +54,8 @@ class LocalRuns:
             await asyncio.wait(others)
         try:
             return {label: task.result() for label, task in tasks.items()}
-        except InvalidJob as refusal:
-            raise ManifestError(refusal.problems) from None
+        except InvalidJob as invalid:
+            raise ManifestError(invalid.problems) from None
 
     def folder(self, label: str) -> Path:
         return self._runs[label].folder.path
@@ -78,13 +77,13 @@ def _named(job: LoadedJob) -> LoadedJob:
 
 
 def _labelled(jobs: list[LoadedJob]) -> Iterator[tuple[str, LoadedJob]]:
-    names = [each.workload.job.name for each in jobs]
+    names = [job.workload.job.name for job in jobs]
     for position, (name, job) in enumerate(zip(names, jobs, strict=True), start=1):
         yield name if names.count(name) == 1 else f"{name}_{position}", job
 
 
 def _skipped(bundle: Bundle) -> Iterator[Finding]:
-    for each in bundle.companions:
-        if each.body["kind"] not in _USED_LOCALLY:
-            words = f"{title(each.body)} is skipped: it means nothing without a cluster"
-            yield each.locate(Problem((), words, warning=True))
+    for document in bundle.companions:
+        if document.body["kind"] not in _USED_LOCALLY:
+            message = f"{title(document.body)} is skipped: it means nothing without a cluster"
+            yield document.locate(Problem((), message, warning=True))

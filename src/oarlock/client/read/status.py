@@ -11,7 +11,6 @@ from oarlock.kinds.registry import kind_of, state_of
 from oarlock.model import record
 from oarlock.model.cause import Cause
 from oarlock.model.job import Json
-from oarlock.model.problem import InvalidJob
 from oarlock.model.state import Phase, State
 from oarlock.model.text import parse_time, printable
 
@@ -49,6 +48,7 @@ class Status:
 
 def status_of(job: Json) -> Status:
     kind, state, metadata = job_kind(job), job_state(job), job["metadata"]
+    summary = kind.summary(job)
     return Status(
         kind=kind.title,
         name=metadata["name"],
@@ -56,8 +56,8 @@ def status_of(job: Json) -> Status:
         phase=state.phase.value,
         cause=state.cause.value,
         message=printable(state.message),
-        replicas=sum((state.sizes or job_sizes(job)).values()),
-        running=0 if state.phase.final else _running(job.get("status") or {}),
+        replicas=sum((state.sizes or summary.sizes).values()),
+        running=0 if state.phase.final else summary.running,
         restarts=state.restarts,
         created_at=moment(parse_time(metadata.get("creationTimestamp"))),
         started_at=moment(state.started_at),
@@ -73,22 +73,17 @@ def job_kind(job: Json) -> Kind:
 
 
 def job_state(job: Json) -> State:
-    """What the status says, for people: there is always an answer, and upstream is believed."""
+    """The state to show a user. Unlike the operator, it takes upstream's phase on trust."""
     try:
         state = state_of(job_kind(job), job)
     except record.UnreadableRecord as error:
         return State(cause=Cause.INVALID, message=f"{error}.")
     if state is None:
         return State(message="No operator has seen the job yet.")
-    status = job["status"]
-    if status.get(record.KEY) or state.phase is not Phase.CREATED:
-        return state
-    true = {each.get("type") for each in status.get("conditions") or () if each["status"] == "True"}
-    claimed = {*true, (status.get("state") or {}).get("phase")}
-    if Phase.RESTARTING in claimed:
-        return replace(state, phase=Phase.RESTARTING)
-    if Phase.RUNNING in claimed:
-        return replace(state, phase=Phase.RUNNING, cause=Cause.TRAINING)
+    if state.phase is Phase.CREATED and has_foreign_status(job):
+        phase = job_kind(job).summary(job).phase or state.phase
+        cause = Cause.TRAINING if phase is Phase.RUNNING else state.cause
+        return replace(state, phase=phase, cause=cause)
     return state
 
 
@@ -97,12 +92,9 @@ def moment(seconds: float | None) -> datetime | None:
 
 
 def job_sizes(job: Json) -> Mapping[str, int]:
-    try:
-        return job_kind(job).load(job).job.sizes
-    except InvalidJob:
-        return {}
+    return job_kind(job).summary(job).sizes
 
 
-def _running(status: Json) -> int:
-    roles = (status.get("replicaStatuses") or {}).values()
-    return int(status.get("running") or sum(each.get("active", 0) for each in roles))
+def has_foreign_status(job: Json) -> bool:
+    """Whether upstream's controller wrote the status, and ours has yet to."""
+    return bool(job.get("status")) and not job["status"].get(record.KEY)

@@ -1,96 +1,88 @@
-"""Jobs on a cluster: finding, listing, suspending and deleting them."""
+"""Jobs on a cluster: connecting, and finding, suspending and deleting them."""
 
 import asyncio
 import os
 from collections.abc import AsyncIterator, Awaitable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import NamedTuple, TypeVar
 
 from oarlock.client.errors import ClusterError, Error, JobNotFound
-from oarlock.client.status import job_kind, job_state
+from oarlock.client.read.status import job_kind, job_state
+from oarlock.client.source.references import Reference
 from oarlock.kinds.kind import Kind
-from oarlock.kinds.registry import KINDS, kind_named
+from oarlock.kinds.registry import KINDS
 from oarlock.kube.api import Api
 from oarlock.kube.credentials import Credentials, load_credentials
 from oarlock.kube.errors import Forbidden, KubeError, NotFound, Unreachable
 from oarlock.kube.resources import PODS, Resource
+from oarlock.manifest.schema.advice import suggest
 from oarlock.model.job import Json
 
 T = TypeVar("T")
 
 
-class Reference(NamedTuple):
-    """A job as a user names it. What is left out is looked for, or taken from the context."""
+class Target(NamedTuple):
+    """kubectl's --namespace, --context and --kubeconfig. None means the default."""
 
-    name: str
-    kind: Kind | None = None
     namespace: str | None = None
+    context: str | None = None
+    kubeconfig: str | os.PathLike[str] | None = None
 
-    @classmethod
-    def parse(cls, word: str) -> "Reference":
-        """From NAME or KIND/NAME."""
-        prefix, slash, name = word.rpartition("/")
-        kind = kind_named(prefix)
-        if not name or (slash and kind is None):
-            kinds = ", ".join(each.title.lower() for each in KINDS)
-            raise JobNotFound(f'"{word}" is not NAME or KIND/NAME; the kinds are {kinds}')
-        return cls(name, kind)
+    async def access(self) -> "Access":
+        path = os.fspath(self.kubeconfig) if self.kubeconfig else None
+        try:
+            credentials = await load_credentials(path, self.context)
+        except KubeError as error:
+            raise ClusterError(str(error)) from error
+        return Access(credentials, self.namespace or credentials.namespace or "default")
+
+    @asynccontextmanager
+    async def connect(self) -> AsyncIterator["ClusterClient"]:
+        async with (await self.access()).connect() as cluster:
+            yield cluster
 
 
 @dataclass(frozen=True, slots=True)
 class Access:
-    """Where the cluster is, who we are, and the namespace for what names none."""
+    """A resolved Target: later changes to the kubeconfig do not move it to another cluster."""
 
     credentials: Credentials
     namespace: str
 
-    @classmethod
-    async def load(
-        cls, namespace: str | None, context: str | None, kubeconfig: str | os.PathLike[str] | None
-    ) -> "Access":
-        try:
-            credentials = await load_credentials(
-                os.fspath(kubeconfig) if kubeconfig else None, context
-            )
-        except KubeError as error:
-            raise ClusterError(str(error)) from error
-        return cls(credentials, namespace or credentials.namespace or "default")
-
     @asynccontextmanager
-    async def connect(self) -> AsyncIterator["Cluster"]:
+    async def connect(self) -> AsyncIterator["ClusterClient"]:
         """Whatever goes wrong with the cluster inside it comes out as a ClusterError."""
         try:
             async with Api(self.credentials, retries=3) as api:
-                yield Cluster(api, self.namespace)
+                yield ClusterClient(api, self.namespace)
         except Unreachable as error:
             advice = "Check that the cluster is up, and that the context is the one you mean."
             raise ClusterError(f"{error}\n{advice}") from error
         except Forbidden as error:
             by_rbac = " cannot " in error.message
-            advice = "\nAsk the cluster's administrator for that right, or use another namespace."
+            advice = "\nAsk your administrator for that RBAC permission, or use another namespace."
             raise ClusterError(f"denied: {error}{advice * by_rbac}") from error
         except KubeError as error:
             raise ClusterError(str(error)) from error
 
 
 @dataclass(frozen=True, slots=True)
-class Cluster:
+class ClusterClient:
     api: Api
     namespace: str
 
     async def kinds(self, wanted: Sequence[Kind] = KINDS) -> list[Kind]:
         """Those of `wanted` that have a CRD. It is an error if none has."""
-        served = await every(self.api.serves(resource_of(kind)) for kind in wanted)
-        if not any(served):
+        installed = await gather_or_cancel(self.api.serves(resource_of(kind)) for kind in wanted)
+        if not any(installed):
             what = f"{wanted[0].title} CRD" if len(wanted) == 1 else "CRDs for training jobs"
             flag = " --volcano-jobs" if all(kind.opt_in for kind in wanted) else ""
             raise ClusterError(
                 f"the cluster at {self.api.credentials.server} has no {what}\n"
                 f"Install Oarlock: oarlock manifests --image IMAGE{flag} | kubectl apply -f -"
             )
-        return [kind for kind, there in zip(wanted, served, strict=True) if there]
+        return [kind for kind, has_crd in zip(wanted, installed, strict=True) if has_crd]
 
     async def by_kind(
         self, namespace: str | None, wanted: Sequence[Kind] = KINDS, name: str | None = None
@@ -108,7 +100,7 @@ class Cluster:
                 return denial
 
         kinds = await self.kinds(wanted)
-        replies = await every(map(read, kinds))
+        replies = await gather_or_cancel(map(read, kinds))
         found = {k: jobs for k, jobs in zip(kinds, replies, strict=True) if isinstance(jobs, list)}
         if not found and isinstance(replies[0], Forbidden):
             raise replies[0]
@@ -128,6 +120,9 @@ class Cluster:
             case several:
                 choices = " or ".join(map(address, several))
                 raise JobNotFound(f'{len(several)} jobs are named "{name}": write {choices}')
+
+    async def find_all(self, references: Iterable[Reference]) -> list[Json]:
+        return await gather_or_cancel(map(self.find, references))
 
     async def refresh(self, job: Json) -> Json:
         """The same job as it is now, and never a successor of the same name."""
@@ -154,14 +149,14 @@ class Cluster:
 
     async def _hint(self, name: str, namespace: str) -> str:
         try:
-            jobs = [job for each in (await self.by_kind(namespace)).values() for job in each]
+            jobs = [job for found in (await self.by_kind(namespace)).values() for job in found]
         except Forbidden:
             jobs = []
         by_name = {job["metadata"]["name"]: job for job in jobs}
         if name in by_name:
             return f"did you mean {address(by_name[name])}?"
-        near = get_close_matches(name, by_name, n=1) or [n for n in by_name if n.startswith(name)]
-        return f"did you mean {near[0]}?" if near else "`oarlock get -A` lists every job"
+        near = suggest(name, by_name) or next((n for n in by_name if n.startswith(name)), None)
+        return f"did you mean {near}?" if near else "`oarlock get -A` lists every job"
 
 
 def resource_of(kind: Kind) -> Resource:
@@ -192,7 +187,7 @@ def deleted(job: Json) -> JobNotFound:
     return JobNotFound(f"{address(job)} has been deleted")
 
 
-async def every(calls: Iterable[Awaitable[T]]) -> list[T]:
+async def gather_or_cancel(calls: Iterable[Awaitable[T]]) -> list[T]:
     """Like `gather`, but after the first error nothing is left running."""
     tasks = [asyncio.ensure_future(call) for call in calls]
     try:

@@ -8,11 +8,11 @@ from typing import Any
 
 from oarlock import manifest as reader
 from oarlock.client.errors import ManifestError
-from oarlock.client.misnamed import type_problems
-from oarlock.kinds.kind import Workload
+from oarlock.kinds.kind import Kind, Workload
 from oarlock.kinds.metadata import LAST_APPLIED
-from oarlock.kinds.registry import KINDS, kind_of
+from oarlock.kinds.registry import KINDS, kind_named, kind_of
 from oarlock.manifest import Document, Finding, Reading
+from oarlock.manifest.schema.advice import suggest
 from oarlock.model.job import Json
 from oarlock.model.problem import InvalidJob, Problem
 from oarlock.model.text import one_line
@@ -47,7 +47,7 @@ class Bundle:
 
     def only_job(self) -> LoadedJob:
         if len(self.jobs) > 1:
-            names = ", ".join(title(each.document.body) for each in self.jobs)
+            names = ", ".join(title(job.document.body) for job in self.jobs)
             raise ManifestError([f"the source holds several jobs ({names}): give one at a time"])
         return self.jobs[0]
 
@@ -59,20 +59,20 @@ def load(sources: Source | Sequence[Source], namespace: str | None = None) -> Bu
     seen: dict[tuple[str, str, str], Document] = {}
     for document in reading.documents:
         document = replace(document, body=_as_written(document.body))
-        problems = _place(document.body, namespace)
+        problems = _set_namespace(document.body, namespace)
         if kind := kind_of(document.body):
             try:
                 workload = kind.load(document.body)
-            except InvalidJob as refusal:
-                problems += refusal.problems
+            except InvalidJob as invalid:
+                problems += invalid.problems
             else:
                 jobs.append(LoadedJob(document, workload))
-                problems += [*workload.warnings, *_repeated(document, workload, seen)]
+                problems += [*workload.warnings, *_duplicate_name(document, workload, seen)]
         else:
-            problems += type_problems(document.body) or _unnamed(document.body)
+            problems += _type_problems(document.body) or _unnamed(document.body)
             companions.append(document)
-        findings += sorted(map(document.locate, problems), key=lambda each: each.line or 0)
-    if not all(each.problem.warning for each in findings):
+        findings += sorted(map(document.locate, problems), key=lambda finding: finding.line or 0)
+    if not all(finding.problem.warning for finding in findings):
         raise ManifestError(findings)
     if not jobs:
         raise ManifestError([*findings, _no_job(companions)])
@@ -103,8 +103,8 @@ def _parse(manifest: Mapping[str, Any]) -> Reading:
         problem = Problem((), f"{error}: use only dictionaries, lists, strings and numbers")
         return Reading(findings=[Finding(origin, None, problem)])
     return Reading(
-        [Document.of(each.body, origin) for each in reading.documents],
-        [replace(each, line=None) for each in reading.findings],
+        [Document.of(document.body, origin) for document in reading.documents],
+        [replace(finding, line=None) for finding in reading.findings],
     )
 
 
@@ -119,13 +119,13 @@ def _as_written(manifest: Json) -> Json:
     return body
 
 
-def _place(manifest: Json, namespace: str | None) -> list[Problem]:
+def _set_namespace(manifest: Json, namespace: str | None) -> list[Problem]:
     metadata = manifest.get("metadata")
     if not namespace or not isinstance(metadata, dict):
         return []
     if metadata.get("namespace") not in (None, "", namespace):
-        words = f'is "{metadata["namespace"]}", but "{namespace}" was asked for: drop one of them'
-        return [Problem(("metadata", "namespace"), words)]
+        message = f'is "{metadata["namespace"]}", but "{namespace}" was asked for: drop one of them'
+        return [Problem(("metadata", "namespace"), message)]
     metadata["namespace"] = namespace
     return []
 
@@ -142,20 +142,59 @@ def _unnamed(manifest: Json) -> list[Problem]:
     ]
 
 
-def _repeated(
+def _duplicate_name(
     document: Document, workload: Workload, seen: dict[tuple[str, str, str], Document]
 ) -> list[Problem]:
     if not document.body["metadata"].get("name"):
         return []
     job = workload.job
     first = seen.setdefault((workload.kind.name, job.namespace, job.name), document)
-    words = f"is also the name of a {workload.kind.title} in {first.origin}: rename one of them"
-    return [] if first is document else [Problem(("metadata", "name"), words)]
+    message = f"is also the name of a {workload.kind.title} in {first.origin}: rename one of them"
+    return [] if first is document else [Problem(("metadata", "name"), message)]
 
 
 def _no_job(companions: list[Document]) -> Finding:
-    origins = ", ".join(dict.fromkeys(each.origin for each in companions)) or "the source"
+    origins = ", ".join(dict.fromkeys(document.origin for document in companions)) or "the source"
     found = ", ".join(dict.fromkeys(f"{c.body['apiVersion']} {c.body['kind']}" for c in companions))
     kinds = ", ".join(kind.title for kind in KINDS)
-    words = f"holds no training job{found and f', only {found}'}: Oarlock runs {kinds}"
-    return Finding(origins, None, Problem((), words))
+    message = f"holds no training job{found and f', only {found}'}: Oarlock runs {kinds}"
+    return Finding(origins, None, Problem((), message))
+
+
+def _type_problems(manifest: Json) -> list[Problem]:
+    """Errors in the apiVersion or kind of what was meant to be a job. Empty for other objects."""
+    version, name = manifest["apiVersion"], manifest["kind"]
+    if name == "TrainJob":
+        message = "TrainJob belongs to Kubeflow Trainer v2, which Oarlock does not run"
+        return [Problem(("kind",), f"{message}: write the job as a kubeflow.org/v1 PyTorchJob")]
+    kind = _intended_kind(manifest)
+    if kind is None:
+        return []
+    problems = []
+    if version != kind.api_version:
+        message = f'a {kind.title} is not "{one_line(version, 60)}": write {kind.api_version}'
+        if kind.name == "MPIJob" and "v2" in version:
+            message += ", and remove MPI Operator's own fields, such as sshAuthMountPath"
+        problems.append(Problem(("apiVersion",), message))
+    if name != kind.name:
+        message = f'"{one_line(name, 60)}" is not a kind of job: did you mean {kind.name}?'
+        problems.append(Problem(("kind",), message))
+    return problems
+
+
+def _intended_kind(manifest: Json) -> Kind | None:
+    version, name, spec = manifest["apiVersion"], manifest["kind"], manifest.get("spec")
+    fields = set(spec) if isinstance(spec, dict) else set()
+    by_name = kind_named(name) or kind_named(suggest(name, (kind.name for kind in KINDS)) or "")
+    if by_name and by_name.name == name != "Job":
+        return by_name
+    for kind in KINDS:
+        roles = kind.spec.model_fields.get("replica_specs")
+        if roles and roles.alias in fields:
+            return kind
+    if by_name and by_name.name == "Job":
+        # Kubernetes has a Job of its own, and so do others.
+        return by_name if "volcano" in version.lower() or "tasks" in fields else None
+    if by_name is None and version.startswith("batch.volcano.sh/") and "tasks" in fields:
+        return kind_named("vcjob")
+    return by_name if "kubeflow" in version.lower() else None

@@ -5,20 +5,21 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from oarlock.client.cluster import Cluster
-from oarlock.client.diagnosis import Diagnosis, Evidence, diagnose
-from oarlock.client.remedies import Finding, remedy
-from oarlock.client.status import job_kind, job_state
-from oarlock.client.supervision import absence, await_status, next_plan
+from oarlock.client.cluster.connection import ClusterClient
+from oarlock.client.cluster.supervision import await_status, no_operator_evidence
+from oarlock.client.read.diagnosis import Diagnosis, Evidence, diagnose
+from oarlock.client.read.remedies import ClientCause, remedy
+from oarlock.client.read.status import has_foreign_status, job_kind, job_state
 from oarlock.kube.errors import Forbidden
 from oarlock.kube.resources import EVENTS
 from oarlock.lifecycle.evidence import describe_exit
 from oarlock.lifecycle.explain import name_stuck
+from oarlock.lifecycle.rules import decide
 from oarlock.lifecycle.teardown import overdue
-from oarlock.model import record
 from oarlock.model.cause import Cause
 from oarlock.model.job import Json
-from oarlock.model.observation import Pod, Stage
+from oarlock.model.observation import Observation, Pod, Stage
+from oarlock.model.problem import InvalidJob
 from oarlock.model.replica import Replica, name_some
 from oarlock.model.state import Phase, State
 from oarlock.model.text import one_line
@@ -28,9 +29,9 @@ MAX_GROUPS = 6
 MAX_EVENTS = 5
 
 
-async def inquire(cluster: Cluster, job: Json) -> Diagnosis:
+async def inquire(cluster: ClusterClient, job: Json) -> Diagnosis:
     kind, name, namespace = job_kind(job), job["metadata"]["name"], job["metadata"]["namespace"]
-    spelled = f"{name} -n {namespace}" if namespace != cluster.api.credentials.namespace else name
+    job_arg = f"{name} -n {namespace}" if namespace != cluster.api.credentials.namespace else name
     manager = kind.manager(job)
     if not manager:
         job = await await_status(cluster, job)
@@ -40,9 +41,9 @@ async def inquire(cluster: Cluster, job: Json) -> Diagnosis:
         raw_pods = None
     pods = [observe(kind, pod) for pod in raw_pods or ()]
     state = job_state(job)
-    if job.get("status") and not job["status"].get(record.KEY) and raw_pods:
-        state = _in_our_words(job, state, pods)
-    diagnosis = diagnose(job, spelled, local=False, state=state)
+    if has_foreign_status(job) and raw_pods:
+        state = _explained_from_pods(job, state, pods)
+    diagnosis = diagnose(job, job_arg, local=False, state=state)
 
     evidence = list(diagnosis.evidence)
     if raw_pods is None:
@@ -53,57 +54,69 @@ async def inquire(cluster: Cluster, job: Json) -> Diagnosis:
     diagnosis = replace(diagnosis, evidence=tuple(evidence))
 
     if state.phase.final:
-        return _with_leftovers(diagnosis, pods, remedy(Cause.STUCK_TERMINATING, spelled, namespace))
+        return _with_stuck_pods(
+            diagnosis, pods, remedy(Cause.STUCK_TERMINATING, job_arg, namespace)
+        )
     if manager:
-        words = f"Oarlock leaves this job to {one_line(manager)}."
-        finding, words = Finding.MANAGED_ELSEWHERE, f"{words} {diagnosis.message}"
+        message = f"Oarlock leaves this job to {one_line(manager)}."
+        cause, message = ClientCause.MANAGED_ELSEWHERE, f"{message} {diagnosis.message}"
         if not job.get("status"):
-            words = f"Oarlock leaves this job to {one_line(manager)}, which has written no status."
-    elif sign := await absence(cluster, job, raw_pods):
-        finding, words = Finding.NO_OPERATOR, f"No operator is serving this job: {sign}"
+            message = (
+                f"Oarlock leaves this job to {one_line(manager)}, which has written no status."
+            )
+    elif sign := await no_operator_evidence(cluster, job):
+        cause, message = ClientCause.NO_OPERATOR, f"No operator is serving this job: {sign}"
     else:
         return diagnosis
-    advice = remedy(finding, spelled, namespace)
-    return replace(diagnosis, cause=finding.value, message=words, advice=(advice,))
+    advice = remedy(cause, job_arg, namespace)
+    return replace(diagnosis, cause=cause.value, message=message, advice=(advice,))
 
 
-def _with_leftovers(diagnosis: Diagnosis, pods: list[Pod], advice: str) -> Diagnosis:
+def _with_stuck_pods(diagnosis: Diagnosis, pods: list[Pod], advice: str) -> Diagnosis:
     """A final status never changes, so it cannot tell of a pod that still holds its node."""
-    words = name_stuck(overdue(pods, time.time()))
-    if not words:
+    stuck = name_stuck(overdue(pods, time.time()))
+    if not stuck:
         return diagnosis
     others = () if diagnosis.cause == Cause.COMPLETED else diagnosis.advice
-    evidence = (*diagnosis.evidence, Evidence(one_line(words)))
+    evidence = (*diagnosis.evidence, Evidence(one_line(stuck)))
     return replace(diagnosis, evidence=evidence, advice=(*others, advice))
 
 
-def _in_our_words(job: Json, state: State, pods: list[Pod]) -> State:
-    """Upstream's status gives no reasons, but its pods tell us what they tell our operator."""
-    plan = next_plan(job, state, pods, time.time())
-    if plan and plan.rule in ("wait", "stumble", "run"):
-        return replace(state, cause=plan.state.cause, message=plan.state.message)
+def _explained_from_pods(job: Json, state: State, pods: list[Pod]) -> State:
+    """Upstream's status gives no cause, so borrow the one that our operator would store."""
+    try:
+        loaded = job_kind(job).load(job).job
+    except InvalidJob:
+        return state
+    # The finish grace may come from an operator flag that we cannot see.
+    loaded = replace(loaded, finish_grace=float("inf"))
+    ours = decide(loaded, state, Observation(pods, live=True), time.time()).state
+    # If ours would end, restart or suspend the job, its message tells of what has not happened.
+    live = {state.phase, ours.phase} <= {Phase.CREATED, Phase.RUNNING, Phase.RESTARTING}
+    if live and (ours.attempt, ours.history) == (state.attempt, state.history):
+        return replace(state, cause=ours.cause, message=ours.message)
     return state
 
 
 def _pod_groups(pods: list[Pod], state: State) -> Iterator[Evidence]:
-    """However many replicas share a fate, they make one line."""
+    """One line for all the replicas that are in the same condition."""
     if state.phase.final and state.history:
         pods = [pod for pod in pods if pod.deletion_deadline is not None]
     groups: dict[str, list[Replica]] = defaultdict(list)
     logs: dict[str, str] = {}
     for pod in sorted(pods, key=lambda pod: (pod.stage is Stage.RUNNING, pod.replica)):
-        groups[fate := _fate(pod)].append(pod.replica)
+        groups[condition := _condition(pod)].append(pod.replica)
         if pod.exit and not state.history and not pod.stopped:
-            logs.setdefault(fate, pod.exit.log)
-    for fate, members in list(groups.items())[:MAX_GROUPS]:
+            logs.setdefault(condition, pod.exit.log)
+    for condition, members in list(groups.items())[:MAX_GROUPS]:
         yield Evidence(
-            one_line(f"{name_some(members)}: {fate}"), (*logs.get(fate, "").splitlines(),)
+            one_line(f"{name_some(members)}: {condition}"), (*logs.get(condition, "").splitlines(),)
         )
-    if rest := [each for members in list(groups.values())[MAX_GROUPS:] for each in members]:
+    if rest := [replica for members in list(groups.values())[MAX_GROUPS:] for replica in members]:
         yield Evidence(one_line(f"{name_some(rest)}: in other states"))
 
 
-def _fate(pod: Pod) -> str:
+def _condition(pod: Pod) -> str:
     if pod.deletion_deadline is not None:
         late = pod.deletion_deadline < time.time()
         where = f" on {pod.node}" if pod.node else ""
@@ -121,8 +134,10 @@ def _fate(pod: Pod) -> str:
     return pod.stage.name.lower()
 
 
-async def _warnings(cluster: Cluster, job: Json, state: State, pods: list[Pod]) -> list[Evidence]:
-    """The latest Warning events about the job and its troubled pods, each said once."""
+async def _warnings(
+    cluster: ClusterClient, job: Json, state: State, pods: list[Pod]
+) -> list[Evidence]:
+    """The latest Warning events about the job and its troubled pods, without repeats."""
     metadata = job["metadata"]
     if state.cause is Cause.TRAINING:
         return []
@@ -134,14 +149,14 @@ async def _warnings(cluster: Cluster, job: Json, state: State, pods: list[Pod]) 
         p.uid: p for p in pods if p.stage in (Stage.PENDING, Stage.FAILED) or p.deletion_deadline
     }
     gangs = (metadata["name"], f"{metadata['name']}-{metadata['uid']}")
-    said = " ".join([state.message, *(each.message for each in state.history)])
+    in_status = " ".join([state.message, *(end.message for end in state.history)])
     groups: dict[str, set[Replica]] = {}
     for event in sorted(events, key=lambda e: e.get("lastTimestamp") or e.get("eventTime") or ""):
         about, message = event["involvedObject"], event.get("message", "")
         pod = troubled.get(about.get("uid", ""))
         if pod and not pod.stopped:
             message = message.replace(pod.name, "POD").replace(pod.uid, "UID")
-        elif about.get("uid") == metadata["uid"] and not _repeats_status(event, said):
+        elif about.get("uid") == metadata["uid"] and not _repeats_status(event, in_status):
             pod = None
         elif not (about.get("kind") == "PodGroup" and about.get("name") in gangs):
             continue
@@ -153,6 +168,6 @@ async def _warnings(cluster: Cluster, job: Json, state: State, pods: list[Pod]) 
     ]
 
 
-def _repeats_status(event: Json, said: str) -> bool:
+def _repeats_status(event: Json, in_status: str) -> bool:
     """Our operator's events are earlier versions of the status."""
-    return event.get("reason") in tuple(Cause) or event.get("message", "")[:200] in said
+    return event.get("reason") in tuple(Cause) or event.get("message", "")[:200] in in_status

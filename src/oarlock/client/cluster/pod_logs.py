@@ -5,9 +5,9 @@ from collections.abc import AsyncGenerator, Collection, Iterator
 from contextlib import aclosing
 from dataclasses import dataclass
 
-from oarlock.client.cluster import Cluster, every
-from oarlock.client.logs import Selection, last_frame, shown_container
-from oarlock.client.status import job_kind, job_sizes, job_state
+from oarlock.client.cluster.connection import ClusterClient, gather_or_cancel
+from oarlock.client.read.logs import Selection, last_frame, shown_container
+from oarlock.client.read.status import job_kind, job_sizes, job_state
 from oarlock.kinds.kind import Kind
 from oarlock.kube.api import Api
 from oarlock.kube.errors import Invalid, NotFound, Overloaded, Unreachable
@@ -31,7 +31,7 @@ class PodLog:
     pod: Pod
     container: str
     label: str | None
-    run: str
+    container_id: str
     running: bool
 
     async def lines(
@@ -51,13 +51,13 @@ class PodLog:
         async with aclosing(stream):
             async for raw in stream:
                 head, _, line = raw.partition(b" ")
-                # The kubelet's own complaints come in the same stream, with no stamp.
+                # The kubelet's own errors come in the same stream, with no stamp.
                 if head[:4].isdigit() and (stamp := head.decode(errors="replace")) > after:
                     yield stamp, Output(pod.replica, self.label, pod.attempt, last_frame(line))
 
     async def follow(self, api: Api, tail: int | None) -> AsyncGenerator[Output | Notice, None]:
         """Until the container ends. A connection that breaks before then is opened again."""
-        after, complained = "", False
+        after, warned = "", False
         while True:
             stream = self.lines(api, None if after else tail, follow=True, after=after)
             try:
@@ -67,21 +67,23 @@ class PodLog:
             except (NotFound, Invalid):
                 return
             except (Unreachable, Overloaded) as error:
-                if not complained:
+                if not warned:
                     yield _unreadable(self, error)
-                complained = True
+                warned = True
             await asyncio.sleep(1)
-            if not await self._runs_on(api):
+            if not await self._still_running(api):
                 return
 
-    async def _runs_on(self, api: Api) -> bool:
+    async def _still_running(self, api: Api) -> bool:
         try:
             pod = await api.get(PODS, self.namespace, self.pod.name)
         except NotFound:
             return False
         except (Unreachable, Overloaded):
             return True
-        return any(e["containerID"] == self.run and "running" in e["state"] for e in _started(pod))
+        return any(
+            e["containerID"] == self.container_id and "running" in e["state"] for e in _started(pod)
+        )
 
 
 def logs_of(kind: Kind, pod: Json, selection: Selection) -> Iterator[PodLog]:
@@ -98,35 +100,35 @@ def logs_of(kind: Kind, pod: Json, selection: Selection) -> Iterator[PodLog]:
 
 
 async def read_logs(
-    cluster: Cluster, job: Json, selection: Selection
+    cluster: ClusterClient, job: Json, selection: Selection
 ) -> AsyncGenerator[Output | Notice, None]:
     """All that has been printed so far, merged in order of time."""
     selection.among(job_sizes(job))
     state, pods = job_state(job), await cluster.pods(job)
     logs = [log for pod in pods for log in logs_of(job_kind(job), pod, selection)]
-    turns, faults = asyncio.Semaphore(_READ_AT_ONCE), list[Notice]()
+    turns, errors = asyncio.Semaphore(_READ_AT_ONCE), list[Notice]()
 
     async def read(log: PodLog) -> list[tuple[str, Output]]:
         try:
             async with turns:
-                return [each async for each in log.lines(cluster.api, selection.tail)]
+                return [line async for line in log.lines(cluster.api, selection.tail)]
         except (NotFound, Invalid, Overloaded) as error:
-            faults.append(_unreadable(log, error))
+            errors.append(_unreadable(log, error))
             return []
 
-    stamped = [each for lines in await every(map(read, logs)) for each in lines]
-    lines = [line for _, line in sorted(stamped, key=lambda each: each[0])]
-    kept = list(kept_logs(state, selection, {(line.replica, line.attempt) for line in lines}))
-    for event in (*faults[:3], *kept, *lines):
+    stamped = [line for lines in await gather_or_cancel(map(read, logs)) for line in lines]
+    lines = [line for _, line in sorted(stamped, key=lambda pair: pair[0])]
+    stored = list(stored_logs(state, selection, {(line.replica, line.attempt) for line in lines}))
+    for event in (*errors[:3], *stored, *lines):
         yield event
-    if not logs and not kept:
+    if not logs and not stored:
         why = "its pods are gone" if state.phase.final and not pods else "no container has started"
         if selection.container and pods:
             why = f"no container named {selection.container} has started"
         yield Notice(f"There are no logs, since {why}. {state.message}")
 
 
-def kept_logs(
+def stored_logs(
     state: State, selection: Selection, read: Collection[tuple[Replica, int]]
 ) -> Iterator[Output | Notice]:
     """What the status keeps of the replicas and attempts that were not `read` from a pod."""
@@ -143,7 +145,7 @@ def kept_logs(
 def _started(pod: Json) -> Iterator[Json]:
     status = pod.get("status") or {}
     containers = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
-    return (each for each in containers if each.get("containerID"))
+    return (container for container in containers if container.get("containerID"))
 
 
 def _unreadable(log: PodLog, error: Exception) -> Notice:

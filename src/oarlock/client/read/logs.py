@@ -41,8 +41,8 @@ class Selection:
         return cls([role] if role else (), [replica] if replica else (), tail=tail)
 
     def takes(self, replica: Replica) -> bool:
-        roles = {each.lower() for each in self.roles}
-        names = {each.lower() for each in self.replicas}
+        roles = {role.lower() for role in self.roles}
+        names = {name.lower() for name in self.replicas}
         if str(replica) in names:
             return True
         if any(map(str.isdecimal, names)):
@@ -57,11 +57,13 @@ class Selection:
 
     def among(self, sizes: Mapping[str, int]) -> list[Replica]:
         """Raises Error if the job has replicas, but none that is wanted."""
-        everybody = [each for role, count in sizes.items() for each in replicas_of(role, count)]
-        wanted = list(filter(self.takes, everybody))
-        if everybody and not wanted:
+        replicas = [
+            replica for role, count in sizes.items() for replica in replicas_of(role, count)
+        ]
+        wanted = list(filter(self.takes, replicas))
+        if replicas and not wanted:
             asked = " or ".join((*self.roles, *self.replicas))
-            raise Error(f"the job has no {asked}: its replicas are {name_some(everybody, 8)}")
+            raise Error(f"the job has no {asked}: its replicas are {name_some(replicas, 8)}")
         return wanted
 
 
@@ -75,4 +77,5 @@ def last_frame(line: bytes) -> str:
 
 
 def shown_container(name: str, main_containers: Iterable[str]) -> str | None:
+    """A replica's only training container goes unnamed."""
     return None if list(main_containers) == [name] else name

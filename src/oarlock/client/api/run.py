@@ -9,14 +9,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from oarlock.client import background
-from oarlock.client.diagnosis import Diagnosis
-from oarlock.client.folders import diagnose_folder, folder_logs, open_folder
-from oarlock.client.loading import Source, load
-from oarlock.client.local_runs import LocalRuns
-from oarlock.client.logs import LogLine, Selection, log_line
-from oarlock.client.status import Status, status_of
-from oarlock.local.options import Options
+from oarlock.client.api import background
+from oarlock.client.local.folder_reader import FolderReader
+from oarlock.client.local.runs import LocalRuns
+from oarlock.client.read.diagnosis import Diagnosis
+from oarlock.client.read.logs import LogLine, Selection, log_line
+from oarlock.client.read.status import Status
+from oarlock.client.source.loading import Source, load
+from oarlock.local.run import Options
 from oarlock.model.events import Event, Notice, Output
 from oarlock.model.text import printable
 
@@ -28,18 +28,19 @@ class Run:
     folder: Path
 
     def status(self) -> Status:
-        return status_of(open_folder(self.folder).job())
+        """The run as it is now."""
+        return FolderReader(self.folder).status()
 
     def logs(
         self, *, role: str | None = None, replica: str | None = None, tail: int | None = None
     ) -> Iterator[LogLine]:
         """The output of every attempt, or of one `role` or one `replica`, such as "worker-1"."""
-        selection = Selection.of(role, replica, tail)
-        events = folder_logs(open_folder(self.folder), selection)
-        return (log_line(each) for each in events if isinstance(each, Output))
+        lines = FolderReader(self.folder).logs(Selection.of(role, replica, tail), follow=False)
+        return background.iterate(lines, live=False)
 
     def why(self) -> Diagnosis:
-        return diagnose_folder(open_folder(self.folder))
+        """Why it is waiting or has failed, and what to do."""
+        return background.finish(FolderReader(self.folder).why())
 
 
 def run(

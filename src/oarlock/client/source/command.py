@@ -7,7 +7,7 @@ from pathlib import PurePath
 from typing import Any
 
 from oarlock.client.errors import ManifestError
-from oarlock.local.options import NO_IMAGE
+from oarlock.model.podspec import NO_IMAGE
 
 
 def command_job(
@@ -23,7 +23,7 @@ def command_job(
 ) -> dict[str, Any]:
     """A PyTorchJob that runs `command` on `nodes` replicas, to give to `run` or `submit`.
 
-    The words of `command` and the values of `env` arrive as written. `name` defaults to that of
+    The arguments in `command` and the values of `env` arrive as written. `name` defaults to that of
     the script. A cluster needs `image`. `nproc_per_node` is for torchrun, and `gpus` is per node.
     """
     if isinstance(command, str) or not command:

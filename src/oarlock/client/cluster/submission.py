@@ -3,9 +3,9 @@
 from collections.abc import AsyncGenerator
 from typing import NamedTuple
 
-from oarlock.client.cluster import Cluster, address, resource_of
+from oarlock.client.cluster.connection import ClusterClient, address, resource_of
 from oarlock.client.errors import ClusterError, ManifestError
-from oarlock.client.loading import Bundle, title
+from oarlock.client.source.loading import Bundle, title
 from oarlock.kinds.registry import kind_of
 from oarlock.kube.errors import AlreadyExists, ApiError, Invalid, NotFound
 from oarlock.kube.resources import Resource
@@ -20,29 +20,29 @@ class _Item(NamedTuple):
     namespace: str
 
 
-async def submit_bundle(cluster: Cluster, bundle: Bundle) -> AsyncGenerator[Json, None]:
+async def submit_bundle(cluster: ClusterClient, bundle: Bundle) -> AsyncGenerator[Json, None]:
     """Each object as it was stored. The jobs come last, so that they find what they mount."""
-    companions = sorted(bundle.companions, key=lambda each: each.body["kind"] != "Namespace")
+    companions = sorted(bundle.companions, key=lambda doc: doc.body["kind"] != "Namespace")
     documents = [*companions, *(job.document for job in bundle.jobs)]
     items = [await _item(cluster, document) for document in documents]
-    refusals = []
+    rejected = []
     for position, item in enumerate(items):
         try:
             await _store(cluster, item, dry_run=True)
         except Invalid as error:
-            refusals.append(item.document.locate(Problem((), f"the cluster refuses it: {error}")))
+            rejected.append(item.document.locate(Problem((), f"the cluster refuses it: {error}")))
         except NotFound:
-            earlier = (title(each.document.body) for each in items[:position])
+            earlier = (title(other.document.body) for other in items[:position])
             if f"Namespace {item.namespace}" not in earlier:
-                words = f"create it with `kubectl create namespace {item.namespace}`"
-                raise ClusterError(f"there is no namespace {item.namespace}: {words}") from None
-    if refusals:
-        raise ManifestError(refusals)
+                fix = f"create it with `kubectl create namespace {item.namespace}`"
+                raise ClusterError(f"there is no namespace {item.namespace}: {fix}") from None
+    if rejected:
+        raise ManifestError(rejected)
     for item in items:
         yield await _store(cluster, item, dry_run=False)
 
 
-async def _item(cluster: Cluster, document: Document) -> _Item:
+async def _item(cluster: ClusterClient, document: Document) -> _Item:
     body = document.body
     namespace = body["metadata"].get("namespace") or cluster.namespace
     if kind := kind_of(body):
@@ -50,13 +50,13 @@ async def _item(cluster: Cluster, document: Document) -> _Item:
         return _Item(document, resource_of(kind), namespace)
     resource = await cluster.api.resource_for(body["apiVersion"], body["kind"])
     if resource is None:
-        words = f"the cluster has no {body['kind']} in {body['apiVersion']}"
-        problem = Problem(("kind",), f"{words}: check the spelling, or install its CRD")
+        message = f"the cluster has no {body['kind']} in {body['apiVersion']}"
+        problem = Problem(("kind",), f"{message}: check the spelling, or install its CRD")
         raise ManifestError([document.locate(problem)])
     return _Item(document, resource, namespace)
 
 
-async def _store(cluster: Cluster, item: _Item, *, dry_run: bool) -> Json:
+async def _store(cluster: ClusterClient, item: _Item, *, dry_run: bool) -> Json:
     """A job is only ever created: applied over a finished one, it would never run."""
     body, api = item.document.body, cluster.api
     name = body["metadata"].get("name")
@@ -70,7 +70,7 @@ async def _store(cluster: Cluster, item: _Item, *, dry_run: bool) -> Json:
             f"Remove it with `oarlock delete {name} -n {item.namespace}`, or use generateName."
         ) from None
     except ApiError as error:
-        # An apply reports a field that the schema lacks as the server's own fault.
+        # An apply reports a field that the schema lacks as a 500.
         if "typed patch object" in error.message:
             raise Invalid(400, "BadRequest", error.message.rpartition("): ")[2]) from None
         raise

@@ -1,35 +1,29 @@
-"""Whether any operator is looking after a job. A status says nothing of its own writer's death."""
+"""Whether an operator manages a job. A status looks the same after its writer has died."""
 
 import asyncio
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 
-from oarlock.client.cluster import Cluster
-from oarlock.client.report import duration
-from oarlock.client.status import job_kind, job_state
+from oarlock.client.cluster.connection import ClusterClient
+from oarlock.client.read.report import duration
+from oarlock.client.read.status import has_foreign_status, job_kind, job_state
 from oarlock.kube.errors import Forbidden
 from oarlock.kube.resources import LEASES
-from oarlock.lifecycle.rules import decide
-from oarlock.model import record
 from oarlock.model.job import Json
-from oarlock.model.observation import Observation, Pod
-from oarlock.model.plan import Plan
 from oarlock.model.problem import InvalidJob
-from oarlock.model.state import Phase, State
+from oarlock.model.state import Phase
 from oarlock.model.text import parse_time, printable
 from oarlock.operator.install import LEASE_NAME
-from oarlock.pods.observe import observe
 
 # An operator writes a first status well within this.
 FIRST_STATUS_SECONDS = 5.0
-# And it follows a change in the pods well within this, even after a change of leader.
+# And it follows a change in the spec well within this, even after a change of leader.
 CATCH_UP_SECONDS = 30.0
 SECOND_LOOK_SECONDS = 2.0
 
 
-async def await_status(cluster: Cluster, job: Json) -> Json:
+async def await_status(cluster: ClusterClient, job: Json) -> Json:
     """Give the operator its first moments with a job that was created just now."""
     patience = min(FIRST_STATUS_SECONDS, FIRST_STATUS_SECONDS + 1 - _age(job))
     until = time.monotonic() + patience
@@ -39,36 +33,23 @@ async def await_status(cluster: Cluster, job: Json) -> Json:
     return job
 
 
-async def absence(cluster: Cluster, job: Json, pods: list[Json] | None) -> str | None:
-    """The sign that no operator serves this unfinished job, if there is one."""
+async def no_operator_evidence(cluster: ClusterClient, job: Json) -> str | None:
+    """Why we believe that no operator manages this unfinished job, if we do."""
     if not job.get("status"):
         return f"it has no status, {duration(_age(job))} after its creation."
-    if not job["status"].get(record.KEY):
-        if job_kind(job).opt_in:
-            return None  # Its own controller serves it.
-        pods = None  # Upstream shares our Lease, but not our rules.
-    if not (await _lapsed_lease(cluster, job) or _disagreement(job, pods)):
+    if has_foreign_status(job) and job_kind(job).opt_in:
+        return None  # Its own controller manages it, and does not use our Lease.
+    if not (await _lapsed_lease(cluster, job) or _ignored_suspension(job)):
         return None
-    # A pod may have vanished, or a leader stepped down, only a moment ago.
+    # A leader may have stepped down only a moment ago.
     await asyncio.sleep(SECOND_LOOK_SECONDS)
     if (await cluster.refresh(job))["status"] != job["status"]:
         return None
-    sign = await _lapsed_lease(cluster, job) or _disagreement(job, pods)
+    sign = await _lapsed_lease(cluster, job) or _ignored_suspension(job)
     return sign and f"{sign} The last status was: {printable(job_state(job).message)}"
 
 
-def next_plan(job: Json, state: State, pods: list[Pod], now: float) -> Plan | None:
-    """What our operator would do now."""
-    try:
-        workload = job_kind(job).load(job)
-    except InvalidJob:
-        return None
-    # Its finish grace may come from a flag that we cannot see.
-    patient = replace(workload.job, finish_grace=float("inf"))
-    return decide(patient, state, Observation(pods, live=True), now)
-
-
-async def _lapsed_lease(cluster: Cluster, job: Json) -> str | None:
+async def _lapsed_lease(cluster: ClusterClient, job: Json) -> str | None:
     leases: list[Json] = []
     for namespace in (None, job["metadata"]["namespace"], "kubeflow"):
         with suppress(Forbidden):
@@ -89,18 +70,20 @@ def _lease_end(spec: Json) -> float:
     return (parse_time(spec.get("renewTime")) or 0) + float(spec.get("leaseDurationSeconds", 0))
 
 
-def _disagreement(job: Json, pods: list[Json] | None) -> str | None:
-    if pods is None:
+def _ignored_suspension(job: Json) -> str | None:
+    """The one sign left by a dead operator that had no Lease: a suspend or resume goes unmet."""
+    quiet = time.time() - max(_writes(job), default=time.time())
+    if quiet <= CATCH_UP_SECONDS or has_foreign_status(job):
         return None
-    now, state = time.time(), job_state(job)
-    seen = [observe(job_kind(job), pod) for pod in pods]
-    moments = [at for each in (job, *pods) for at in _writes(each)]
-    quiet = now - max(moments, default=now)
-    plan = next_plan(job, state, seen, now) if quiet > CATCH_UP_SECONDS else None
-    if plan is None or plan.state.phase is state.phase:
+    try:
+        suspend = bool(job_kind(job).load(job).job.suspended)
+    except InvalidJob:
         return None
-    due = plan.state.phase if plan.state.phase is not Phase.CREATED else "resumed"
-    return f"it should be {due.lower()}, but for {duration(quiet)} has stayed {state.phase}."
+    phase = job_state(job).phase
+    if suspend == (phase is Phase.SUSPENDED):
+        return None
+    wanted = "suspended" if suspend else "resumed"
+    return f"it should be {wanted}, but for {duration(quiet)} has stayed {phase}."
 
 
 def _writes(obj: Json, subresource: str | None = None) -> Iterator[float]:

@@ -6,21 +6,19 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Seque
 from contextlib import aclosing
 from typing import Literal, TypeVar
 
-from oarlock.client import background
-from oarlock.client.cluster import Access, Cluster, Reference, address
-from oarlock.client.diagnosis import Diagnosis
+from oarlock.client.api import background
+from oarlock.client.cluster.cluster_reader import ClusterReader
+from oarlock.client.cluster.connection import Access, ClusterClient, Target, address
+from oarlock.client.cluster.submission import submit_bundle
+from oarlock.client.cluster.watching import wait_for
 from oarlock.client.errors import ManifestError
-from oarlock.client.following import Follower
-from oarlock.client.inquiry import inquire
-from oarlock.client.loading import Source, load
-from oarlock.client.logs import LogLine, Selection, log_line
-from oarlock.client.pod_logs import read_logs
-from oarlock.client.status import Status, job_kind, status_of
-from oarlock.client.submission import submit_bundle
-from oarlock.client.watching import wait_for
-from oarlock.local.options import NO_IMAGE
-from oarlock.model.events import Output
+from oarlock.client.read.diagnosis import Diagnosis
+from oarlock.client.read.logs import LogLine, Selection
+from oarlock.client.read.status import Status, job_kind, status_of
+from oarlock.client.source.loading import Source, load
+from oarlock.client.source.references import Reference
 from oarlock.model.job import Json
+from oarlock.model.podspec import NO_IMAGE
 from oarlock.model.state import Phase
 
 T = TypeVar("T")
@@ -33,17 +31,26 @@ class Job:
     deleted, even if another has taken its name, and ClusterError if the cluster fails them.
     """
 
+    kind: str
+    name: str
+    namespace: str
+
     def __init__(self, _access: Access, _job: Json) -> None:
         self._access, self._job = _access, _job
-        self.kind: str = job_kind(_job).title
-        self.name: str = _job["metadata"]["name"]
-        self.namespace: str = _job["metadata"]["namespace"]
+        self.kind = job_kind(_job).title
+        self.name = _job["metadata"]["name"]
+        self.namespace = _job["metadata"]["namespace"]
 
     def __repr__(self) -> str:
         return f"<Job {address(self._job)} in {self.namespace}>"
 
     def status(self) -> Status:
-        return self._ask(_status)
+        """The job as it is now."""
+
+        async def read(cluster: ClusterClient, job: Json) -> Status:
+            return ClusterReader(cluster, job).status()
+
+        return self._ask(read)
 
     def wait(
         self,
@@ -70,23 +77,27 @@ class Job:
 
         With `follow` it goes on, across restarts, until the job has ended.
         """
-        return background.iterate(self._lines(Selection.of(role, replica, tail), follow))
+        return background.iterate(
+            self._lines(Selection.of(role, replica, tail), follow), live=follow
+        )
 
     def why(self) -> Diagnosis:
-        return self._ask(inquire)
+        """Why it is waiting or has failed, and what to do."""
+        return self._ask(lambda cluster, job: ClusterReader(cluster, job).why())
 
     def suspend(self) -> None:
         """Stop the replicas and free their resources, until `resume`. It costs no retry."""
         self._ask(lambda cluster, job: cluster.set_suspended(job, True))
 
     def resume(self) -> None:
+        """Start a suspended job again."""
         self._ask(lambda cluster, job: cluster.set_suspended(job, False))
 
     def delete(self) -> None:
-        """Delete the job and its pods. Claims and ConfigMaps submitted with it stay."""
-        self._ask(Cluster.delete)
+        """Delete the job and its pods. PVCs and ConfigMaps submitted with it stay."""
+        self._ask(ClusterClient.delete)
 
-    def _ask(self, question: Callable[[Cluster, Json], Awaitable[T]]) -> T:
+    def _ask(self, question: Callable[[ClusterClient, Json], Awaitable[T]]) -> T:
         async def ask() -> T:
             async with self._access.connect() as cluster:
                 return await question(cluster, await cluster.refresh(self._job))
@@ -95,16 +106,10 @@ class Job:
 
     async def _lines(self, selection: Selection, follow: bool) -> AsyncGenerator[LogLine, None]:
         async with self._access.connect() as cluster:
-            job = await cluster.refresh(self._job)
-            events = (
-                Follower(cluster, job, selection).events()
-                if follow
-                else read_logs(cluster, job, selection)
-            )
-            async with aclosing(events):
-                async for event in events:
-                    if isinstance(event, Output):
-                        yield log_line(event)
+            reader = ClusterReader(cluster, await cluster.refresh(self._job))
+            async with aclosing(reader.logs(selection, follow=follow)) as lines:
+                async for line in lines:
+                    yield line
 
 
 def submit(
@@ -127,9 +132,9 @@ def submit(
         warnings.warn(str(warning), stacklevel=2)
 
     async def store() -> Job:
-        access = await Access.load(namespace, context, kubeconfig)
+        access = await Target(namespace, context, kubeconfig).access()
         async with access.connect() as cluster:
-            stored = [each async for each in submit_bundle(cluster, bundle)]
+            stored = [obj async for obj in submit_bundle(cluster, bundle)]
         return Job(access, stored[-1])
 
     return background.finish(store())
@@ -145,12 +150,8 @@ def get(
     """The job called NAME or KIND/NAME. Raises JobNotFound unless there is exactly one."""
 
     async def find() -> Job:
-        access = await Access.load(namespace, context, kubeconfig)
+        access = await Target(namespace, context, kubeconfig).access()
         async with access.connect() as cluster:
             return Job(access, await cluster.find(Reference.parse(name)))
 
     return background.finish(find())
-
-
-async def _status(_: Cluster, job: Json) -> Status:
-    return status_of(job)

@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
+_BATCH = 1000
+
 
 def start(work: Coroutine[Any, Any, T]) -> Future[T]:
     return asyncio.run_coroutine_threadsafe(work, _loop(os.getpid()))
@@ -24,14 +26,18 @@ def finish(work: Coroutine[Any, Any, T]) -> T:
         future.cancel()
 
 
-def iterate(stream: AsyncGenerator[T, None]) -> Iterator[T]:
+def iterate(stream: AsyncGenerator[T, None], *, live: bool) -> Iterator[T]:
+    """Crossing threads is slow, so items come in batches unless the stream is `live`."""
     turn = asyncio.Lock()
 
     async def step() -> list[T]:
+        batch = []
         async with turn:
             async for item in stream:
-                return [item]
-            return []
+                batch.append(item)
+                if live or len(batch) == _BATCH:
+                    break
+        return batch
 
     async def close() -> None:
         async with turn:  # A cancelled step may still be unwinding.
@@ -39,7 +45,7 @@ def iterate(stream: AsyncGenerator[T, None]) -> Iterator[T]:
 
     try:
         while items := finish(step()):
-            yield items[0]
+            yield from items
     finally:
         # Not waited for: this may be the garbage collector, on any thread or at exit.
         start(close())

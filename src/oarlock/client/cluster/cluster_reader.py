@@ -1,15 +1,19 @@
-"""A job on a cluster as it happens, told in the same events as a local run."""
+"""Reading a job on a cluster. Following one gives the same events as a local run."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
 
-from oarlock.client.cluster import Cluster, owns, pod_labels
-from oarlock.client.logs import Selection
-from oarlock.client.pod_logs import PodLog, kept_logs, logs_of
-from oarlock.client.status import job_kind, job_sizes, job_state
-from oarlock.client.watching import Change, Merger, changes, versions
+from oarlock.client.cluster.connection import ClusterClient, owns, pod_labels
+from oarlock.client.cluster.inquiry import inquire
+from oarlock.client.cluster.pod_logs import PodLog, logs_of, read_logs, stored_logs
+from oarlock.client.cluster.watching import Merger, versions
+from oarlock.client.read.diagnosis import Diagnosis
+from oarlock.client.read.logs import Selection
+from oarlock.client.read.reader import JobReader
+from oarlock.client.read.status import job_kind, job_sizes, job_state
 from oarlock.kube.resources import PODS
+from oarlock.kube.watch import Change, changes
 from oarlock.model.events import Event, Notice, Output, Progress
 from oarlock.model.job import Json
 from oarlock.model.observation import Pod
@@ -18,22 +22,37 @@ from oarlock.pods.observe import observe
 
 # Each followed container takes a connection, here and on the API server.
 MAX_FOLLOWED = 100
-# How long a container that outlives its job is still listened to.
+# How long a container that outlives its job is still followed.
 _LINGER_SECONDS = 2.0
-_UNSERVED_SECONDS = 10.0
+_NO_STATUS_SECONDS = 10.0
+
+
+class ClusterReader(JobReader):
+    """Usable while `cluster` stays connected."""
+
+    def __init__(self, cluster: ClusterClient, job: Json) -> None:
+        self._cluster, self.job = cluster, job
+
+    async def why(self) -> Diagnosis:
+        return await inquire(self._cluster, self.job)
+
+    def events(self, selection: Selection, *, follow: bool) -> AsyncGenerator[Event, None]:
+        if follow:
+            return Follower(self._cluster, self.job, selection).events()
+        return read_logs(self._cluster, self.job, selection)
 
 
 class Follower:
     """With no `selection`, logs are left out. `job` is the latest version seen."""
 
-    def __init__(self, cluster: Cluster, job: Json, selection: Selection | None) -> None:
+    def __init__(self, cluster: ClusterClient, job: Json, selection: Selection | None) -> None:
         self.job = job
         self._cluster, self._selection, self._kind = cluster, selection, job_kind(job)
         self._state = job_state(job)
         self._merger = Merger[Json | Change | Output | Notice]()
         self._pods: dict[str, Pod] = {}
         self._left_out: set[Replica] = set()
-        # By the container's run: the last that was seen of it, and the task that reads it.
+        # By container ID: its latest status, and the task that reads its log.
         self._logs: dict[str, PodLog] = {}
         self._readers: dict[str, asyncio.Task[None]] = {}
         self._read: set[tuple[Replica, int]] = set()
@@ -46,14 +65,14 @@ class Follower:
         if self._left_out:
             yield Notice(f"Following {MAX_FOLLOWED} replicas only: choose by role or replica.")
         async with aclosing(merger):
-            self._take(Change(PODS, await cluster.pods(self.job), []), backlog=True)
-            for kept in self._kept():
-                yield kept
+            self._take(Change(await cluster.pods(self.job), []), backlog=True)
+            for stored in self._stored():
+                yield stored
             namespace = self.job["metadata"]["namespace"]
             watches = [
                 merger.add(versions(cluster, self.job)),
                 merger.add(changes(cluster.api, PODS, namespace, labels=pod_labels(self.job))),
-                merger.add(self._unserved()),
+                merger.add(self._warn_if_no_status()),
             ]
             async for item in merger:
                 if isinstance(item, Output | Notice):
@@ -66,12 +85,12 @@ class Follower:
                 if self._state.phase.final and watches:
                     while watches:
                         watches.pop().cancel()
-                    await self._wind_up()
-                for kept in self._kept():
-                    yield kept
+                    await self._finish_logs()
+                for stored in self._stored():
+                    yield stored
                 yield Progress(self._state, tuple(self._pods.values()))
-            for kept in self._kept():
-                yield kept
+            for stored in self._stored():
+                yield stored
 
     def _take(self, change: Change, *, backlog: bool = False) -> None:
         for pod in change.gone:
@@ -83,42 +102,44 @@ class Follower:
             if self._selection is None or seen.replica in self._left_out:
                 continue
             for log in logs_of(self._kind, pod, self._selection):
-                self._logs[log.run] = log
-                if log.run not in self._readers:
+                self._logs[log.container_id] = log
+                if log.container_id not in self._readers:
                     self._read.add((seen.replica, seen.attempt))
                     tail = self._selection.tail if backlog else None
-                    self._readers[log.run] = self._merger.add(self._lines(log, tail))
+                    self._readers[log.container_id] = self._merger.add(self._lines(log, tail))
 
     async def _lines(self, log: PodLog, tail: int | None) -> AsyncGenerator[Output | Notice, None]:
-        heard = False
+        has_output = False
         async with aclosing(log.follow(self._cluster.api, tail)) as stream:
             async for event in stream:
-                heard = heard or isinstance(event, Output)
+                has_output = has_output or isinstance(event, Output)
                 yield event
-        if not heard and log.label is None and tail is None:
+        if not has_output and log.label is None and tail is None:
             self._read.discard((log.pod.replica, log.pod.attempt))
 
-    def _kept(self) -> Iterator[Output | Notice]:
-        """A pod that fails at once can be replaced before its log is opened."""
+    def _stored(self) -> Iterator[Output | Notice]:
+        """Log tails from the status, for pods that were replaced before we could read them."""
         if self._selection is None:
             return
         # The job's watch can be ahead of the pods'.
         coming = {
             (pod.replica, pod.attempt) for pod in self._pods.values() if pod.alive and not pod.exit
         }
-        for event in list(kept_logs(self._state, self._selection, self._read | coming)):
+        for event in list(stored_logs(self._state, self._selection, self._read | coming)):
             if isinstance(event, Output):
                 self._read.add((event.replica, event.attempt))
             yield event
 
-    async def _wind_up(self) -> None:
-        self._take(Change(PODS, await self._cluster.pods(self.job), []))
-        for run, log in self._logs.items():
+    async def _finish_logs(self) -> None:
+        self._take(Change(await self._cluster.pods(self.job), []))
+        for container_id, log in self._logs.items():
             if log.running:
-                asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._readers[run].cancel)
+                asyncio.get_running_loop().call_later(
+                    _LINGER_SECONDS, self._readers[container_id].cancel
+                )
 
-    async def _unserved(self) -> AsyncGenerator[Notice, None]:
-        await asyncio.sleep(_UNSERVED_SECONDS)
+    async def _warn_if_no_status(self) -> AsyncGenerator[Notice, None]:
+        await asyncio.sleep(_NO_STATUS_SECONDS)
         if not self.job.get("status"):
             name = self.job["metadata"]["name"]
             yield Notice(f"no operator has seen the job yet: try `oarlock why {name}`", True)

@@ -1,0 +1,172 @@
+"""What the commands of `cluster_commands` ask of the client, and what they print."""
+
+import asyncio
+import sys
+from collections.abc import AsyncGenerator, Callable, Coroutine
+from contextlib import aclosing
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any, ParamSpec, TypeVar
+
+import typer
+
+from oarlock.cli.paint import Painter
+from oarlock.cli.screen import Screen, open_screen
+from oarlock.cli.streams import ExitCode, note, print_json, warn
+from oarlock.cli.table import JobTable
+from oarlock.client.cluster.cluster_reader import Follower
+from oarlock.client.cluster.connection import ClusterClient, Target, address, gather_or_cancel
+from oarlock.client.cluster.submission import submit_bundle
+from oarlock.client.cluster.watching import JobQuery, list_jobs, wait_for, watch_jobs
+from oarlock.client.errors import JobArgumentError
+from oarlock.client.find import open_job
+from oarlock.client.read.diagnosis import diagnosis_lines
+from oarlock.client.read.logs import Selection
+from oarlock.client.read.report import outcome_lines
+from oarlock.client.read.status import job_sizes, job_state
+from oarlock.client.source.loading import Bundle
+from oarlock.client.source.references import references
+from oarlock.kinds.registry import kind_of
+from oarlock.model.events import Event
+from oarlock.model.job import Json
+from oarlock.model.state import Phase
+from oarlock.model.text import printable
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _blocking(command: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
+    """Typer cannot await a command, and has its own way to report a bad argument."""
+
+    def run(*args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            return asyncio.run(command(*args, **kwargs))
+        except JobArgumentError as error:
+            raise typer.BadParameter(str(error), param_hint="JOB") from None
+
+    return run
+
+
+@_blocking
+async def show_jobs(target: Target, query: JobQuery, output: str | None, *, watch: bool) -> None:
+    table = JobTable(query, output)
+    async with target.connect() as cluster:
+        if watch:
+            async with aclosing(watch_jobs(cluster, query)) as changes:
+                async for change in changes:
+                    table.print_change(change)
+        else:
+            table.print_all(await list_jobs(cluster, query), cluster.namespace)
+
+
+@_blocking
+async def show_logs(target: Target, name: str | None, selection: Selection, follow: bool) -> None:
+    screen = Screen(sys.stdout)
+    async with open_job(target, name, on_guess=_announce_guess) as reader:
+        screen.expect("", job_sizes(reader.job))
+        await _relay(reader.events(selection, follow=follow), "", screen)
+
+
+@_blocking
+async def show_why(target: Target, name: str | None, files: list[str], *, as_json: bool) -> None:
+    async with open_job(target, name, files, on_guess=_announce_guess) as reader:
+        diagnosis = await reader.why()
+    if as_json:
+        fields = asdict(diagnosis)
+        del fields["status"]["manifest"]
+        print_json(fields)
+    else:
+        sys.stdout.write(Painter(sys.stdout).page(diagnosis_lines(diagnosis, datetime.now(UTC))))
+
+
+@_blocking
+async def await_jobs(
+    target: Target, names: list[str], files: list[str], phase: str, seconds: float | None
+) -> None:
+    async def await_one(job: Json) -> None:
+        job = await wait_for(cluster, job, Phase(phase), seconds)
+        print(address(job), job_state(job).phase.lower(), flush=True)
+
+    named, _ = references(names, files)
+    async with target.connect() as cluster:
+        await gather_or_cancel(map(await_one, await cluster.find_all(named)))
+
+
+@_blocking
+async def set_suspended(target: Target, names: list[str], files: list[str], suspend: bool) -> None:
+    named, _ = references(names, files)
+    async with target.connect() as cluster:
+        for job in await cluster.find_all(named):
+            await cluster.set_suspended(job, suspend)
+            print(address(job), "suspended" if suspend else "resumed")
+
+
+@_blocking
+async def delete_jobs(target: Target, names: list[str], files: list[str]) -> None:
+    named, others = references(names, files)
+    async with target.connect() as cluster:
+        for job in await cluster.find_all(named):
+            await cluster.delete(job)
+            print(address(job), "deleted")
+    if kinds := ", ".join(dict.fromkeys(document.body["kind"] for document in others)):
+        note(f"not jobs, so left in place: {kinds}; `kubectl delete -f` removes those too")
+
+
+@_blocking
+async def submit_jobs(target: Target, bundle: Bundle, *, wait: bool, follow: bool) -> int:
+    warn(bundle.warnings)
+    jobs: list[Json] = []
+    try:
+        async with target.connect() as cluster:
+            async for obj in submit_bundle(cluster, bundle):
+                if kind_of(obj):
+                    jobs.append(obj)
+                    print(address(obj), "created", flush=True)
+                else:
+                    print(printable(f"{obj['kind'].lower()}/{obj['metadata']['name']} applied"))
+            selection = Selection() if follow else None
+            return await _follow(cluster, jobs, selection) if wait else ExitCode.OK
+    except (asyncio.CancelledError, KeyboardInterrupt):  # Ctrl-C arrives as either.
+        for job in jobs:
+            note(f"{address(job)} goes on; `oarlock delete {_name_and_namespace(job)}` stops it")
+        raise
+
+
+async def _follow(cluster: ClusterClient, jobs: list[Json], selection: Selection | None) -> int:
+    screen = open_screen(sys.stdout)
+    names = [job["metadata"]["name"] for job in jobs]
+    if len(set(names)) < len(names):
+        names = [f"{job['metadata']['namespace']}/{address(job)}" for job in jobs]
+    followers = {n: Follower(cluster, job, selection) for n, job in zip(names, jobs, strict=True)}
+    for name, follower in followers.items():
+        screen.expect(name, job_sizes(follower.job))
+    async with screen:
+        await gather_or_cancel(
+            _relay(follower.events(), name, screen) for name, follower in followers.items()
+        )
+    states = {name: job_state(follower.job) for name, follower in followers.items()}
+    for name, state in states.items():
+        verb = "logs" if state.phase is Phase.SUCCEEDED else "why"
+        screen.conclude(
+            outcome_lines(
+                name, state, f"More: oarlock {verb} {_name_and_namespace(followers[name].job)}"
+            )
+        )
+    return (
+        ExitCode.OK if all(s.phase is Phase.SUCCEEDED for s in states.values()) else ExitCode.FAILED
+    )
+
+
+async def _relay(events: AsyncGenerator[Event, None], name: str, screen: Screen) -> None:
+    async with aclosing(events):
+        async for event in events:
+            screen.show_event(name, event)
+
+
+def _announce_guess(path: str) -> None:
+    note(f"reading the local run in {path}")
+
+
+def _name_and_namespace(job: Json) -> str:
+    return f"{job['metadata']['name']} -n {job['metadata']['namespace']}"

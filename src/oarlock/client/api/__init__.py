@@ -1,0 +1,1 @@
+"""The synchronous API that `oarlock` exports."""

@@ -1,0 +1,1 @@
+"""Jobs on a cluster. Importing from here loads the HTTP client."""

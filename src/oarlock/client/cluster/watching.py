@@ -1,0 +1,166 @@
+"""Listing jobs, watching them, and waiting for one to reach a phase."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from itertools import chain
+from typing import Generic, NamedTuple, Self, TypeVar
+
+from oarlock.client.cluster.connection import ClusterClient, address, deleted, locate, resource_of
+from oarlock.client.errors import WaitError
+from oarlock.client.read.status import job_kind, job_state
+from oarlock.client.source.references import Reference, references
+from oarlock.kinds.kind import Kind
+from oarlock.kinds.registry import KINDS, kind_named
+from oarlock.kube.watch import Change, changes
+from oarlock.model.job import Json
+from oarlock.model.state import Phase
+
+T = TypeVar("T")
+
+
+class JobQuery(NamedTuple):
+    """Which jobs to list: those `named`, or else all of `kinds`."""
+
+    named: Sequence[Reference] = ()
+    kinds: Sequence[Kind] = KINDS
+    all_namespaces: bool = False
+
+    @classmethod
+    def parse(cls, names: Sequence[str], files: Sequence[str], all_namespaces: bool) -> "JobQuery":
+        """As with kubectl, the first name may be a kind. `jobs` means all, not only Volcano's."""
+        kind = None
+        if names and (names[0] in ("job", "jobs") or (kind := kind_named(names[0]))):
+            names = names[1:]
+        named = references(names, files)[0] if names or files else []
+        named = [reference._replace(kind=reference.kind or kind) for reference in named]
+        return cls(named, [kind] if kind else KINDS, all_namespaces)
+
+    def matches(self, job: Json) -> bool:
+        return not self.named or any(
+            reference.name == job["metadata"]["name"] and reference.kind in (None, job_kind(job))
+            for reference in self.named
+        )
+
+
+async def list_jobs(cluster: ClusterClient, query: JobQuery) -> list[Json]:
+    """Sorted by namespace and name."""
+    return _sorted(await _by_kind(cluster, query))
+
+
+async def watch_jobs(cluster: ClusterClient, query: JobQuery) -> AsyncGenerator[Change, None]:
+    """What `list_jobs` gives, and then each new version or deletion, once."""
+    by_kind = await _by_kind(cluster, query)
+    jobs = _sorted(by_kind)
+    seen = {job["metadata"]["uid"]: job["metadata"]["resourceVersion"] for job in jobs}
+    homes = {job["metadata"]["namespace"] for job in jobs} if query.named else {cluster.namespace}
+    yield Change(jobs, [])
+    async with aclosing(Merger[Change]()) as merger:
+        for kind in by_kind:
+            for namespace in [None] if query.all_namespaces else homes:
+                merger.add(changes(cluster.api, resource_of(kind), namespace))
+        async for change in merger:
+            updated = []
+            for job in filter(query.matches, change.present):
+                uid, version = job["metadata"]["uid"], job["metadata"]["resourceVersion"]
+                if seen.get(uid) != version:
+                    seen[uid] = version
+                    updated.append(job)
+            gone = [job for job in change.gone if seen.pop(job["metadata"]["uid"], None)]
+            if updated or gone:
+                yield Change(updated, gone)
+
+
+async def _by_kind(cluster: ClusterClient, query: JobQuery) -> dict[Kind, list[Json]]:
+    if query.all_namespaces or not query.named:
+        namespace = None if query.all_namespaces else cluster.namespace
+        found = await cluster.by_kind(namespace, query.kinds)
+        return {kind: list(filter(query.matches, jobs)) for kind, jobs in found.items()}
+    found = {}
+    for job in await cluster.find_all(query.named):
+        found.setdefault(job_kind(job), []).append(job)
+    return found
+
+
+def _sorted(by_kind: dict[Kind, list[Json]]) -> list[Json]:
+    jobs = chain.from_iterable(by_kind.values())
+    return sorted(jobs, key=lambda job: (job["metadata"]["namespace"], job["metadata"]["name"]))
+
+
+async def versions(cluster: ClusterClient, job: Json) -> AsyncGenerator[Json, None]:
+    """The job now and after each change. Raises JobNotFound once it is deleted."""
+    resource, namespace, name = locate(job)
+    stream = changes(cluster.api, resource, namespace, fields=f"metadata.name={name}")
+    async with aclosing(stream):
+        async for change in stream:
+            if [obj["metadata"]["uid"] for obj in change.present] != [job["metadata"]["uid"]]:
+                raise deleted(job)
+            yield change.present[0]
+
+
+async def wait_for(
+    cluster: ClusterClient, job: Json, phase: Phase | None, timeout: float | None
+) -> Json:
+    """The job once it is in `phase`, or with None once it has ended either way."""
+    try:
+        async with asyncio.timeout(timeout), aclosing(versions(cluster, job)) as stream:
+            while not _reached(job, phase):
+                job = await anext(stream)
+    except TimeoutError:
+        state = job_state(job)
+        raise WaitError(
+            f"{address(job)} is still {state.phase} after {timeout:g} s: {state.message}"
+        ) from None
+    return job
+
+
+def _reached(job: Json, phase: Phase | None) -> bool:
+    state = job_state(job)
+    # A short job can pass through Running unseen.
+    if state.phase is phase or (phase is Phase.RUNNING and state.phase is Phase.SUCCEEDED):
+        return True
+    if state.phase.final and phase is not None:
+        raise WaitError(f"{address(job)} has {state.phase.lower()}: {state.message}")
+    return state.phase.final
+
+
+class Merger(Generic[T]):
+    """The items of several streams as they come, until all have ended or one has failed."""
+
+    def __init__(self) -> None:
+        self._queue: asyncio.Queue[T | asyncio.Task[None]] = asyncio.Queue()
+        # So that a slow reader holds the streams back instead of filling memory.
+        self._room = asyncio.Semaphore(1000)
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def add(self, stream: AsyncGenerator[T, None]) -> asyncio.Task[None]:
+        """Cancelling the task ends that stream alone."""
+        task = asyncio.create_task(self._drain(stream))
+        task.add_done_callback(self._queue.put_nowait)
+        self._tasks.add(task)
+        return task
+
+    async def aclose(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> T:
+        while self._tasks:
+            item = await self._queue.get()
+            if not isinstance(item, asyncio.Task):
+                self._room.release()
+                return item
+            self._tasks.remove(item)
+            if not item.cancelled():
+                item.result()
+        raise StopAsyncIteration
+
+    async def _drain(self, stream: AsyncGenerator[T, None]) -> None:
+        async with aclosing(stream):
+            async for item in stream:
+                await self._room.acquire()
+                self._queue.put_nowait(item)

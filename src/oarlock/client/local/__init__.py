@@ -1,0 +1,1 @@
+"""Jobs on this machine, and the run folders that they leave."""

@@ -1,0 +1,1 @@
+"""What can be read of a job, wherever it runs."""

@@ -1,0 +1,105 @@
+"""What to do next, for every cause."""
+
+from enum import StrEnum
+
+from oarlock.model.cause import Cause
+
+
+class ClientCause(StrEnum):
+    """Causes that `why` finds by itself, since nothing is running that could store them."""
+
+    NO_OPERATOR = "NoOperator"
+    MANAGED_ELSEWHERE = "ManagedElsewhere"
+    ABANDONED = "Abandoned"
+
+
+# {job} is how the commands name the job, and {n} is kubectl's namespace flag.
+REMEDIES: dict[Cause | ClientCause, str] = {
+    Cause.INVALID: "Fix the fields that the message names, check the file with"
+    " `oarlock validate FILE`, and submit it again.",
+    Cause.STUCK_TERMINATING: "Check the pod's node and its finalizers. If the node is gone for"
+    " good, run `kubectl delete pod POD{n} --force`.",
+    Cause.QUOTA: "See what is in use with `kubectl describe quota{n}`. End other jobs, ask for"
+    " less, or have the quota raised; the job then goes on by itself.",
+    Cause.REFUSED: "Change the pod template so that it meets the rule that the message quotes, and"
+    " submit the job again; or ask the cluster's administrator for an exception.",
+    Cause.MISSING_OBJECT: "Create the missing object in the job's namespace, and the job goes on"
+    " by itself. If the name is wrong, fix it and submit the job again.",
+    Cause.IMAGE_PULL: "Check the image's name and tag, and that it was pushed. A private registry"
+    " needs imagePullSecrets in the pod template.",
+    Cause.GANG: "All replicas must fit at once. See the scheduler's reasons with"
+    " `kubectl describe podgroups{n}`; free capacity, or ask for fewer or smaller replicas.",
+    Cause.UNSCHEDULABLE: "Compare the requests, node selectors and tolerations with"
+    " `kubectl describe nodes`. Ask for less, or add nodes; the job starts once there is room.",
+    Cause.CRASH_LOOP: "Read `oarlock logs {job}` and fix the error. With restartPolicy Always the"
+    " container is restarted in place; OnFailure restarts the group.",
+    Cause.INIT_RUNNING: "See what the init container waits for with `oarlock logs {job}`. Training"
+    " starts when it ends.",
+    Cause.STARTING: "Wait: a large image can take minutes to pull. `oarlock logs {job} -f` shows"
+    " the output as soon as there is any.",
+    Cause.WAITING_FOR_PEER: "Wait for the replica that the message names; the others follow by"
+    " themselves.",
+    Cause.CRASHED: "Fix the error of the replica that failed first: its peers' errors only follow"
+    " from it. `oarlock logs {job}` has the rest of the output.",
+    Cause.INIT_FAILED: "Fix the init container's command, or what it needs. `oarlock logs {job}`"
+    " has its output.",
+    Cause.OUT_OF_MEMORY: "Raise resources.limits.memory, or use smaller batches or fewer data"
+    " loader workers. A volume with medium Memory counts towards the limit.",
+    Cause.EVICTED: "The program is not at fault. Save checkpoints, use restartPolicy OnFailure,"
+    " and consider a higher priorityClassName.",
+    Cause.DELETED: "Somebody or something deleted the pod: see `kubectl get events{n}`. With"
+    " restartPolicy OnFailure the job restarts at no cost.",
+    Cause.RESIZED: "Wait: the job restarts at its new size. Only an elastic job can change size"
+    " without a restart.",
+    Cause.SUSPENDED: "Run `oarlock resume {job}` to start it.",
+    Cause.POLICY: "One of the job's own policies did this. Change `policies` in the manifest if"
+    " that is not what you want.",
+    Cause.DEADLINE: "Raise or remove activeDeadlineSeconds, and run the job again. Time spent"
+    " waiting for nodes or images counts too.",
+    Cause.RETRIES_USED: "If the failures were transient, raise backoffLimit (maxRetry in a Volcano"
+    " Job) and run the job again.",
+    Cause.ABORTED: "A policy with the action AbortJob, or a command, stopped the job. Fix what set"
+    " it off, then delete the job and submit it again.",
+    Cause.TERMINATED: "A policy with the action TerminateJob, or a command, ended the job. Fix"
+    " what set it off, then delete the job and submit it again.",
+    Cause.INTERRUPTED: "Run the job again. Checkpoints in the run folder's volumes carry over if"
+    " you name them with --map.",
+    Cause.TRAINING: "Nothing is wrong. `oarlock logs {job} -f` follows the output.",
+    Cause.FINISHING: "Wait. If those replicas never end by themselves, set the annotation"
+    " oarlock/finish-grace to 0s.",
+    Cause.COMPLETED: "Nothing is wrong. `oarlock logs {job}` has the output.",
+    ClientCause.NO_OPERATOR: "Check the operator with `kubectl get pods -n kubeflow`, and that it"
+    " watches this kind and namespace. To install it, run"
+    " `oarlock manifests --image IMAGE | kubectl apply -f -`.",
+    ClientCause.MANAGED_ELSEWHERE: "Ask that controller, or remove spec.runPolicy.managedBy and"
+    " submit the job again.",
+    ClientCause.ABANDONED: "It was killed, or the machine went down. `oarlock logs {job}` shows"
+    " how far it got; run the job again.",
+}
+
+QUEUED = (
+    "Kueue starts the job when its queue has room. `kubectl describe workloads{n}` says what it"
+    " lacks. Do not resume the job yourself."
+)
+
+UNKNOWN_CAUSE = (
+    "This release of Oarlock does not know that cause. Go by the message and"
+    " `oarlock logs {job}`, or upgrade Oarlock for advice."
+)
+
+ON_THIS_MACHINE: dict[Cause | ClientCause, str] = {
+    Cause.SUSPENDED: "Remove the suspension from the manifest, and run it again.",
+    Cause.STARTING: "Wait. `oarlock logs {job} -f` shows the output as soon as there is any.",
+    Cause.RETRIES_USED: "If the failures were transient, run it with a higher --max-restarts.",
+    Cause.MISSING_OBJECT: "Give `oarlock run` the file that holds the missing object.",
+    Cause.ABORTED: "A policy with the action AbortJob stopped the job. Fix what set it off.",
+    Cause.TERMINATED: "A policy with the action TerminateJob ended it. Fix what set it off.",
+}
+
+
+def remedy(cause: Cause | ClientCause, job: str, namespace: str | None = None) -> str:
+    """With no namespace, the job is a local run's folder."""
+    remedies = REMEDIES if namespace else REMEDIES | ON_THIS_MACHINE
+    return remedies.get(cause, UNKNOWN_CAUSE).format(
+        job=job, n=f" -n {namespace}" if namespace else ""
+    )

@@ -1,0 +1,69 @@
+"""Styled lines of text, and the summary of a job that has ended."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from oarlock.model.cause import Cause
+from oarlock.model.state import Phase, State
+from oarlock.model.text import counted
+
+PHASE_COLOURS = {
+    "Running": "green",
+    "Succeeded": "green",
+    "Restarting": "yellow",
+    "Suspended": "yellow",
+    "Failed": "red",
+}
+
+_NOT_A_FAILURE = (Cause.SUSPENDED, Cause.RESIZED)
+_UNITS = ((86400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s"))
+
+
+class Line(NamedTuple):
+    text: str
+    style: str = ""
+    # Prose is wrapped to fit a terminal. Logs and paths stay whole, to be copied.
+    prose: bool = True
+
+
+def duration(seconds: float) -> str:
+    """As kubectl spells an age: two units at most."""
+    seconds = max(0, round(seconds))
+    for size, unit, part, small in _UNITS:
+        whole, rest = divmod(seconds, size)
+        if whole:
+            more = f"{rest // part}{small}" if whole < 10 and rest >= part else ""
+            return f"{whole}{unit}{more}"
+    return f"{seconds}s"
+
+
+def outcome_lines(name: str, state: State, pointer: str = "") -> Iterator[Line]:
+    """The first failure comes first, since the peers' errors only follow from it."""
+    yield Line(_headline(name, state), f"bold {PHASE_COLOURS.get(state.phase, '')}")
+    if state.phase is not Phase.SUCCEEDED:
+        yield from _failure(state)
+    if pointer:
+        yield Line(pointer, "dim", prose=False)
+
+
+def _headline(name: str, state: State) -> str:
+    outcome = state.phase.lower() if state.phase.final else f"is {state.phase.lower()}"
+    if state.cause is Cause.INTERRUPTED:
+        outcome = "was interrupted"
+    if state.started_at is not None and state.ended_at is not None:
+        outcome += f" after {duration(state.ended_at - state.started_at)}"
+        if state.restarts:
+            outcome += f" and {counted(state.restarts, 'restart')}"
+    return f"{name} {outcome}."
+
+
+def _failure(state: State) -> Iterator[Line]:
+    failures = [end for end in state.history if end.cause not in _NOT_A_FAILURE]
+    if failures and failures[0].message not in state.message:
+        yield Line(f"First failure, in attempt {failures[0].attempt}: {failures[0].message}")
+    if state.cause is not Cause.INTERRUPTED:
+        yield Line(state.message)
+    for end in failures:
+        if end.log:
+            yield Line(f"Last lines of {end.replica}, in attempt {end.attempt}:")
+            yield from (Line(f"  {text}", prose=False) for text in end.log.splitlines())

@@ -1,0 +1,1 @@
+"""From files, dictionaries and command lines to valid jobs."""
