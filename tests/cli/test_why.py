@@ -5,7 +5,6 @@ import time
 import pytest
 import yaml
 
-from oarlock.client.cluster import supervision
 from oarlock.lifecycle import teardown
 from oarlock.model.text import format_time
 from oarlock.operator.install import LEASE_NAME
@@ -27,7 +26,7 @@ def _unserved(tmp_path_factory):
 def unserved(_unserved, aim, monkeypatch):
     """A namespace with the CRDs and no operator, and a `why` that has no patience."""
     for name in ("FIRST_STATUS_SECONDS", "SECOND_LOOK_SECONDS"):
-        monkeypatch.setattr(supervision, name, 0)
+        monkeypatch.setattr(f"oarlock.client.cluster.why.{name}", 0)
     tenant = Tenant(_unserved)
     aim(_unserved, tenant.namespace)
     return tenant
@@ -132,7 +131,7 @@ def test_a_status_that_has_long_lagged_means_no_operator(oarlock, unserved, monk
     unserved.create(pytorch_job(suspend=True))
     write_status(unserved, "pytorchjobs", ours("Running", "Training", "All is well."))
     assert "NoOperator" not in oarlock("why", "train").out
-    monkeypatch.setattr(supervision, "CATCH_UP_SECONDS", 0)
+    monkeypatch.setattr("oarlock.client.cluster.why.CATCH_UP_SECONDS", 0)
     assert "it should be suspended, but for" in oarlock("why", "train").out
 
 

@@ -49,9 +49,9 @@ CAUSES = [
         ["worker-0..19", "5000 cpu"],
     ),
     (
-        job("image", master(container={"image": "absent.blocked/a:1"})),
+        job("image", master(container={"image": "absent.invalid/a:1"})),
         "ImagePull",
-        ["absent.blocked/a:1"],
+        ["absent.invalid/a:1"],
     ),
     (
         job("claim", mounting(persistentVolumeClaim={"claimName": "corpus"})),

@@ -10,8 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import typer
 
-from oarlock.cli.paint import Painter
-from oarlock.cli.screen import Screen, open_screen
+from oarlock.cli.screen import Painter, Screen
 from oarlock.cli.streams import ExitCode, note, print_json, warn
 from oarlock.cli.table import JobTable
 from oarlock.client.cluster.cluster_reader import Follower
@@ -24,8 +23,7 @@ from oarlock.client.read.diagnosis import diagnosis_lines
 from oarlock.client.read.logs import Selection
 from oarlock.client.read.report import outcome_lines
 from oarlock.client.read.status import job_sizes, job_state
-from oarlock.client.source.loading import Bundle
-from oarlock.client.source.references import references
+from oarlock.client.source.loading import Bundle, references
 from oarlock.kinds.registry import kind_of
 from oarlock.model.events import Event
 from oarlock.model.job import Json
@@ -63,14 +61,14 @@ async def show_jobs(target: Target, query: JobQuery, output: str | None, *, watc
 @_blocking
 async def show_logs(target: Target, name: str | None, selection: Selection, follow: bool) -> None:
     screen = Screen(sys.stdout)
-    async with open_job(target, name, on_guess=_announce_guess) as reader:
+    async with open_job(target, name, notify=note) as reader:
         screen.expect("", job_sizes(reader.job))
         await _relay(reader.events(selection, follow=follow), "", screen)
 
 
 @_blocking
 async def show_why(target: Target, name: str | None, files: list[str], *, as_json: bool) -> None:
-    async with open_job(target, name, files, on_guess=_announce_guess) as reader:
+    async with open_job(target, name, files, notify=note) as reader:
         diagnosis = await reader.why()
     if as_json:
         fields = asdict(diagnosis)
@@ -134,7 +132,7 @@ async def submit_jobs(target: Target, bundle: Bundle, *, wait: bool, follow: boo
 
 
 async def _follow(cluster: ClusterClient, jobs: list[Json], selection: Selection | None) -> int:
-    screen = open_screen(sys.stdout)
+    screen = Screen(sys.stdout)
     names = [job["metadata"]["name"] for job in jobs]
     if len(set(names)) < len(names):
         names = [f"{job['metadata']['namespace']}/{address(job)}" for job in jobs]
@@ -164,8 +162,6 @@ async def _relay(events: AsyncGenerator[Event, None], name: str, screen: Screen)
             screen.show_event(name, event)
 
 
-def _announce_guess(path: str) -> None:
-    note(f"reading the local run in {path}")
 
 
 def _name_and_namespace(job: Json) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TextIO
 
@@ -13,11 +13,9 @@ from rich.segment import Segment, Segments
 from rich.table import Table
 from rich.text import Text
 
-from oarlock.cli.screen import Screen
-from oarlock.cli.streams import abandon, is_terminal
 from oarlock.client.read.report import PHASE_COLOURS, duration
 from oarlock.model.cause import Cause
-from oarlock.model.events import Output, Progress
+from oarlock.model.events import Event, Output, Progress
 from oarlock.model.observation import Pod, Stage
 from oarlock.model.replica import Replica, name_some, replicas_of
 from oarlock.model.state import State
@@ -31,11 +29,17 @@ _COLOURS = {"Failed": "red", "Stopping": "yellow", "Pending": "yellow", "Waiting
 _COLOURS |= {"Running": "green", "Succeeded": "green", "Stopped": "dim"}
 
 
-class LiveScreen(Screen):
-    """Lines are printed in batches, since each printing redraws the table."""
+class LiveTable:
+    """Drawn from its creation until `close`. `sizes` has each job's replica counts."""
 
-    def __init__(self, stream: TextIO) -> None:
-        super().__init__(stream)
+    def __init__(
+        self, stream: TextIO, sizes: Mapping[str, Mapping[str, int]], on_closed: Callable[[], None]
+    ) -> None:
+        # Output to print above the table, in batches, since each print redraws it.
+        self.unprinted: list[str] = []
+        self._sizes, self._on_closed = sizes, on_closed
+        self._progress: dict[str, Progress] = {}
+        self._frames: dict[str, dict[Replica, str]] = defaultdict(dict)
         self._console = Console(file=stream)
         self._live = Live(
             console=self._console,
@@ -44,36 +48,23 @@ class LiveScreen(Screen):
             redirect_stdout=False,
             redirect_stderr=False,
         )
-        self._unprinted: list[str] = []
-        self._pods: dict[str, Sequence[Pod]] = {}
-        self._frames: dict[str, dict[Replica, str]] = defaultdict(dict)
-
-    async def __aenter__(self) -> None:
         self._live.start()
         self._drawing = asyncio.create_task(self._keep_drawing())
 
-    async def __aexit__(self, *_: object) -> None:
+    def update(self, job: str, event: Event) -> None:
+        match event:
+            case Progress():
+                self._progress[job] = event
+            case Output(partial=True):
+                self._frames[job][event.replica] = event.text
+            case Output():
+                self._frames[job].pop(event.replica, None)
+
+    def close(self) -> None:
         self._drawing.cancel()
         self._draw()
         with suppress(OSError):
             self._live.stop()
-
-    def _output(self, job: str, event: Output) -> None:
-        if event.partial:
-            self._frames[job][event.replica] = event.text
-        else:
-            self._frames[job].pop(event.replica, None)
-            super()._output(job, event)
-
-    def _progress(self, job: str, event: Progress) -> None:
-        self._pods[job] = event.pods
-        super()._progress(job, event)
-
-    def _show(self, stream: TextIO, text: str) -> None:
-        if is_terminal(stream):
-            self._unprinted.append(text)
-        else:
-            super()._show(stream, text)
 
     async def _keep_drawing(self) -> None:
         while True:
@@ -81,22 +72,22 @@ class LiveScreen(Screen):
             await asyncio.sleep(_REDRAW_SECONDS)
 
     def _draw(self) -> None:
-        text, self._unprinted = "".join(self._unprinted), []
+        text, self.unprinted = "".join(self.unprinted), []
         try:
             self._live.update(Group(*self._tables()), refresh=not text)
             if text:
                 self._console.print(Segments([Segment(text)]), crop=False, end="")
         except OSError:
-            abandon(self._stream)
-            self.on_closed()
+            self._on_closed()
+
 
     def _tables(self) -> Iterator[RenderableType]:
-        room = min(MAX_ROWS, self._console.height // 2 // max(1, len(self._states)) - 1)
+        room = min(MAX_ROWS, self._console.height // 2 // max(1, len(self._progress)) - 1)
         yield Text()
-        for job, state in self._states.items():
-            yield _heading(job, state)
+        for job, progress in self._progress.items():
+            yield _heading(job, progress.state)
             if room > 0:
-                yield replica_table(self._sizes[job], self._pods[job], self._frames[job], room)
+                yield replica_table(self._sizes[job], progress.pods, self._frames[job], room)
 
 
 def replica_table(

@@ -1,7 +1,6 @@
 """The commands that need no cluster."""
 
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,7 +11,7 @@ from oarlock.cli import parameters as p
 from oarlock.cli.streams import note, warn
 
 if TYPE_CHECKING:
-    from oarlock.manifest import Document
+    from oarlock.client.source.loading import Bundle
 
 
 def run(
@@ -70,8 +69,7 @@ def validate(context: typer.Context, files: p.Files = None, filename: p.FileFlag
     if not sources:
         context.fail("give a manifest: a file, a folder, or - for standard input")
     bundle = load(sources)
-    warn(bundle.warnings)
-    _mention(bundle.companions, "checked")
+    _warn_about(bundle, "checked")
     for job in bundle.jobs:
         print(f"{title(job.document.body)} is valid")
 
@@ -102,8 +100,7 @@ def render(
     from oarlock.pods.build import Builder
 
     bundle, config = load_jobs(context), ClusterConfig(gang_scheduler=gang_scheduler_name)
-    warn(bundle.warnings)
-    _mention(bundle.companions, "rendered")
+    _warn_about(bundle, "rendered")
     builders = (Builder(job.workload, config) for job in bundle.jobs)
     sys.stdout.write(to_yaml([obj for builder in builders for obj in builder.everything()]))
 
@@ -158,8 +155,9 @@ def manifests(
     sys.stdout.write(to_yaml(objects))
 
 
-def _mention(companions: Iterable["Document"], verb: str) -> None:
+def _warn_about(bundle: "Bundle", verb: str) -> None:
     from oarlock.client.source.loading import title
 
-    if titles := ", ".join(title(document.body) for document in companions):
+    warn(bundle.warnings)
+    if titles := ", ".join(title(document.body) for document in bundle.companions):
         note(f"not jobs, so not {verb}: {titles}")

@@ -5,8 +5,8 @@ import signal
 import sys
 from functools import partial
 
-from oarlock.cli.screen import open_screen
-from oarlock.cli.streams import ExitCode, one_or_list, print_json, warn
+from oarlock.cli.screen import Screen
+from oarlock.cli.streams import ExitCode, as_list, print_json, warn
 from oarlock.client.local.folder_reader import short_path
 from oarlock.client.local.runs import LocalRuns
 from oarlock.client.read.report import outcome_lines
@@ -20,7 +20,7 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def run_here(bundle: Bundle, options: Options, *, as_json: bool) -> int:
-    screen = open_screen(sys.stderr if as_json else sys.stdout)
+    screen = Screen(sys.stderr if as_json else sys.stdout)
     runs = LocalRuns(bundle, options, screen.show_event)
     warn(runs.warnings)
     for label, job in runs.jobs.items():
@@ -50,7 +50,8 @@ def run_here(bundle: Bundle, options: Options, *, as_json: bool) -> int:
             outcome_lines(label, job_state(final), f"Run folder: {short_path(runs.folder(label))}")
         )
     if as_json:
-        print_json(one_or_list(list(finals.values())))
+        jobs = list(finals.values())
+        print_json(jobs[0] if len(jobs) == 1 else as_list(jobs))
     if all(job_state(final).phase is Phase.SUCCEEDED for final in finals.values()):
         return ExitCode.OK
     return ExitCode.INTERRUPTED if interrupted else ExitCode.FAILED

@@ -1,17 +1,25 @@
-"""What a job prints and its progress, as it happens."""
+"""A job's output and progress as they happen, in colour and wrapped on a terminal."""
 
 import asyncio
+import os
+import re
+import shutil
 import sys
+import textwrap
 import time
+import zlib
 from collections.abc import Callable, Iterable, Mapping
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
-from oarlock.cli.paint import Painter, label_colour
 from oarlock.cli.streams import ExitCode, abandon, is_terminal
 from oarlock.client.read.report import Line
 from oarlock.model.cause import Cause
 from oarlock.model.events import Notice, Output, Progress
 from oarlock.model.state import Phase, State
+from oarlock.model.text import printable
+
+if TYPE_CHECKING:
+    from oarlock.cli.live import LiveTable
 
 # A progress bar redraws many times a second. A log needs only a sign of life.
 FRAME_SECONDS = 10.0
@@ -19,10 +27,13 @@ FRAME_SECONDS = 10.0
 # Replicas rarely end at the same instant, so a short wait for the last is not reported.
 _FINISH_SECONDS = 5.0
 _ORDINARY = (Cause.STARTING, Cause.WAITING_FOR_PEER, Cause.TRAINING)
+_CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33}
+_CODES |= {"blue": 34, "magenta": 35, "cyan": 36}
+_LABEL_COLOURS = ("cyan", "magenta", "blue", "green", "yellow")
 
 
 class Screen:
-    """One line after another, open inside `async with`. Oarlock's own messages go to stderr."""
+    """One line after another. Oarlock's own messages go to stderr."""
 
     def __init__(self, stream: TextIO) -> None:
         # Called once nobody reads the output any more.
@@ -34,12 +45,19 @@ class Screen:
         self._prefixes: dict[str, str] = {}
         self._last_frames: dict[str, float] = {}
         self._label_width = 0
+        self._live: LiveTable | None = None
 
     async def __aenter__(self) -> None:
-        pass
+        """On a terminal, a live table of replicas stays below the output until `__aexit__`."""
+        if is_terminal(self._stream):
+            from oarlock.cli.live import LiveTable
+
+            self._live = LiveTable(self._stream, self._sizes, lambda: self._closed(self._stream))
 
     async def __aexit__(self, *_: object) -> None:
-        pass
+        if self._live:
+            self._live.close()
+            self._live = None
 
     def expect(self, job: str, sizes: Mapping[str, int]) -> None:
         """Announce a job before its first event."""
@@ -54,6 +72,8 @@ class Screen:
         )
 
     def show_event(self, job: str, event: Output | Notice | Progress) -> None:
+        if self._live:
+            self._live.update(job, event)
         match event:
             case Output():
                 self._output(job, event)
@@ -63,13 +83,13 @@ class Screen:
                 self._progress(job, event)
 
     def conclude(self, lines: Iterable[Line]) -> None:
-        self._write(self._stream, self._painter.page([Line(""), *lines]))
+        self._show(self._stream, self._painter.page([Line(""), *lines]))
 
     def _output(self, job: str, event: Output) -> None:
         label = self._label(job, str(event.replica), event.container)
         if event.partial:
             now = time.monotonic()
-            if now - self._last_frames.setdefault(label, now) < FRAME_SECONDS:
+            if self._live or now - self._last_frames.setdefault(label, now) < FRAME_SECONDS:
                 return
             self._last_frames[label] = now
         if label not in self._prefixes:
@@ -106,21 +126,54 @@ class Screen:
         return "/".join(filter(None, (job if len(self._sizes) > 1 else None, replica, container)))
 
     def _show(self, stream: TextIO, text: str) -> None:
-        self._write(stream, text)
-
-    def _write(self, stream: TextIO, text: str) -> None:
+        if self._live and is_terminal(stream):
+            self._live.unprinted.append(text)
+            return
         try:
             stream.write(text)
             stream.flush()
         except OSError:
-            abandon(stream)
-            self.on_closed()
+            self._closed(stream)
+
+    def _closed(self, stream: TextIO) -> None:
+        abandon(stream)
+        self.on_closed()
 
 
-def open_screen(stream: TextIO) -> Screen:
-    """With a live table if `stream` is a terminal."""
-    if not is_terminal(stream):
-        return Screen(stream)
-    from oarlock.cli.live import LiveScreen
+class Painter:
+    """All text passes through `printable`, so no escape from a job reaches the terminal."""
 
-    return LiveScreen(stream)
+    def __init__(self, stream: TextIO) -> None:
+        terminal = is_terminal(stream)
+        self.width = shutil.get_terminal_size().columns if terminal else None
+        self._colour = terminal and not os.environ.get("NO_COLOR")
+
+    def paint(self, text: str, style: str = "") -> str:
+        text = printable(text)
+        if not (self._colour and style and text):
+            return text
+        return f"\x1b[{';'.join(str(_CODES[name]) for name in style.split())}m{text}\x1b[0m"
+
+    def page(self, lines: Iterable[Line]) -> str:
+        return "".join(f"{self.paint(self._fit(line), line.style)}\n" for line in lines)
+
+    def _fit(self, line: Line) -> str:
+        if not (self.width and line.prose):
+            return line.text
+        indent = " " * (len(line.text) - len(line.text.lstrip()))
+        # A command stays on one line, to be copied. textwrap breaks at no NUL.
+        text = re.sub("`[^`]*`", lambda quote: quote[0].replace(" ", "\0"), printable(line.text))
+        return textwrap.fill(
+            text,
+            min(self.width, 120),
+            subsequent_indent=indent + ("  " if indent else ""),
+            break_long_words=False,
+            break_on_hyphens=False,
+        ).replace("\0", " ")
+
+
+def label_colour(label: str) -> str:
+    """The same in every run, and different for neighbours."""
+    role, _, index = label.rpartition("-")
+    step = int(index) if index.isdecimal() else zlib.crc32(index.encode())
+    return _LABEL_COLOURS[(zlib.crc32(role.encode()) + step) % len(_LABEL_COLOURS)]

@@ -32,10 +32,6 @@ def print_json(value: object) -> None:
     print(json.dumps(value, indent=2, default=lambda moment: moment.isoformat()), flush=True)
 
 
-def one_or_list(objects: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    return objects[0] if len(objects) == 1 else as_list(objects)
-
-
 def as_list(objects: Sequence[dict[str, Any]]) -> dict[str, Any]:
     return {"apiVersion": "v1", "kind": "List", "items": list(objects)}
 

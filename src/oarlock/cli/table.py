@@ -3,7 +3,7 @@
 import sys
 from datetime import UTC, datetime
 
-from oarlock.cli.paint import Painter
+from oarlock.cli.screen import Painter
 from oarlock.cli.streams import as_list, note, print_json
 from oarlock.client.cluster.watching import JobQuery
 from oarlock.client.read.report import PHASE_COLOURS, duration

@@ -9,7 +9,7 @@ from oarlock.client.cluster.connection import Target
 from oarlock.client.errors import ClusterError, JobArgumentError, JobNotFound
 from oarlock.client.local.folder_reader import FolderReader, short_path
 from oarlock.client.read.reader import JobReader
-from oarlock.client.source.references import references
+from oarlock.client.source.loading import references
 from oarlock.kinds.registry import kind_named
 from oarlock.kube.errors import CredentialsError
 from oarlock.local.folder import RunFolder
@@ -17,18 +17,18 @@ from oarlock.local.folder import RunFolder
 
 @asynccontextmanager
 async def open_job(
-    target: Target, name: str | None, files: Sequence[str] = (), *, on_guess: Callable[[str], None]
+    target: Target, name: str | None, files: Sequence[str] = (), *, notify: Callable[[str], None]
 ) -> AsyncIterator[JobReader]:
     """The job at a run folder's path, or the one on the cluster that `name` or `files` name.
 
-    Unless `target` asks for a cluster, two guesses are made, and `on_guess` gets the folder: with
+    Unless `target` asks for a cluster, two guesses are made, and `notify` is told: with
     no job named, the latest local run; with no credentials, the latest local run of that name.
     """
     if name and _is_folder(name):
         yield FolderReader(name)
         return
     if not name and not files and not any(target) and (latest := RunFolder.latest()):
-        on_guess(short_path(latest.path))
+        notify(f"reading the local run in {short_path(latest.path)}")
         yield FolderReader(latest.path)
         return
     named, _ = references([name] if name else [], files)
@@ -47,7 +47,7 @@ async def open_job(
             reason = str(error).partition("\n")[0]
             hint = f"For the local run of that name, give its folder: {path}"
             raise type(error)(f"{reason}\n{hint}") from None
-        on_guess(path)
+        notify(f"reading the local run in {path}")
         yield FolderReader(local.path)
 
 

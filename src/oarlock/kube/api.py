@@ -218,7 +218,6 @@ class Api:
         follow: bool = False,
         tail: int | None = None,
         since: str | None = None,
-        previous: bool = False,
         timestamps: bool = False,
     ) -> AsyncGenerator[bytes, None]:
         """A container's log lines, each with its newline if it has one."""
@@ -227,7 +226,6 @@ class Api:
             "follow": follow,
             "tailLines": tail,
             "sinceTime": since,
-            "previous": previous,
             "timestamps": timestamps,
         }
         return self._transport.lines(PODS.path(namespace, pod, "log"), query, seconds=None)

@@ -79,24 +79,9 @@ ACCESS_REVIEWS = Resource(
     namespaced=False,
 )
 
+# Every resource above, by apiVersion and kind.
 BUILT_IN: dict[tuple[str, str], Resource] = {
     (resource.api_version, resource.kind): resource
-    for resource in (
-        PODS,
-        SERVICES,
-        CONFIG_MAPS,
-        SECRETS,
-        SERVICE_ACCOUNTS,
-        PVCS,
-        EVENTS,
-        NODES,
-        ROLES,
-        ROLE_BINDINGS,
-        NETWORK_POLICIES,
-        AUTOSCALERS,
-        PRIORITY_CLASSES,
-        LEASES,
-        CRDS,
-        ACCESS_REVIEWS,
-    )
+    for resource in list(globals().values())
+    if isinstance(resource, Resource)
 }

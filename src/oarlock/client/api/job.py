@@ -8,15 +8,15 @@ from typing import Literal, TypeVar
 
 from oarlock.client.api import background
 from oarlock.client.cluster.cluster_reader import ClusterReader
-from oarlock.client.cluster.connection import Access, ClusterClient, Target, address
+from oarlock.client.cluster.connection import ClusterClient, Target, address, connect
 from oarlock.client.cluster.submission import submit_bundle
 from oarlock.client.cluster.watching import wait_for
 from oarlock.client.errors import ManifestError
 from oarlock.client.read.diagnosis import Diagnosis
 from oarlock.client.read.logs import LogLine, Selection
 from oarlock.client.read.status import Status, job_kind, status_of
-from oarlock.client.source.loading import Source, load
-from oarlock.client.source.references import Reference
+from oarlock.client.source.loading import Reference, Source, load
+from oarlock.kube.credentials import Credentials
 from oarlock.model.job import Json
 from oarlock.model.podspec import NO_IMAGE
 from oarlock.model.state import Phase
@@ -35,8 +35,8 @@ class Job:
     name: str
     namespace: str
 
-    def __init__(self, _access: Access, _job: Json) -> None:
-        self._access, self._job = _access, _job
+    def __init__(self, _credentials: Credentials, _job: Json) -> None:
+        self._credentials, self._job = _credentials, _job
         self.kind = job_kind(_job).title
         self.name = _job["metadata"]["name"]
         self.namespace = _job["metadata"]["namespace"]
@@ -46,11 +46,7 @@ class Job:
 
     def status(self) -> Status:
         """The job as it is now."""
-
-        async def read(cluster: ClusterClient, job: Json) -> Status:
-            return ClusterReader(cluster, job).status()
-
-        return self._ask(read)
+        return self._ask(lambda cluster, job: ClusterReader(cluster, job).status())
 
     def wait(
         self,
@@ -99,13 +95,13 @@ class Job:
 
     def _ask(self, question: Callable[[ClusterClient, Json], Awaitable[T]]) -> T:
         async def ask() -> T:
-            async with self._access.connect() as cluster:
+            async with connect(self._credentials, self.namespace) as cluster:
                 return await question(cluster, await cluster.refresh(self._job))
 
         return background.finish(ask())
 
     async def _lines(self, selection: Selection, follow: bool) -> AsyncGenerator[LogLine, None]:
-        async with self._access.connect() as cluster:
+        async with connect(self._credentials, self.namespace) as cluster:
             reader = ClusterReader(cluster, await cluster.refresh(self._job))
             async with aclosing(reader.logs(selection, follow=follow)) as lines:
                 async for line in lines:
@@ -132,10 +128,9 @@ def submit(
         warnings.warn(str(warning), stacklevel=2)
 
     async def store() -> Job:
-        access = await Target(namespace, context, kubeconfig).access()
-        async with access.connect() as cluster:
+        async with Target(namespace, context, kubeconfig).connect() as cluster:
             stored = [obj async for obj in submit_bundle(cluster, bundle)]
-        return Job(access, stored[-1])
+        return Job(cluster.api.credentials, stored[-1])
 
     return background.finish(store())
 
@@ -150,8 +145,7 @@ def get(
     """The job called NAME or KIND/NAME. Raises JobNotFound unless there is exactly one."""
 
     async def find() -> Job:
-        access = await Target(namespace, context, kubeconfig).access()
-        async with access.connect() as cluster:
-            return Job(access, await cluster.find(Reference.parse(name)))
+        async with Target(namespace, context, kubeconfig).connect() as cluster:
+            return Job(cluster.api.credentials, await cluster.find(Reference.parse(name)))
 
     return background.finish(find())

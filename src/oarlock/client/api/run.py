@@ -29,7 +29,7 @@ class Run:
 
     def status(self) -> Status:
         """The run as it is now."""
-        return FolderReader(self.folder).status()
+        return background.finish(FolderReader(self.folder).status())
 
     def logs(
         self, *, role: str | None = None, replica: str | None = None, tail: int | None = None

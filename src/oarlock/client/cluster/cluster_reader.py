@@ -1,23 +1,28 @@
 """Reading a job on a cluster. Following one gives the same events as a local run."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Collection, Iterator
 from contextlib import aclosing
+from dataclasses import dataclass
 
-from oarlock.client.cluster.connection import ClusterClient, owns, pod_labels
-from oarlock.client.cluster.inquiry import inquire
-from oarlock.client.cluster.pod_logs import PodLog, logs_of, read_logs, stored_logs
+from oarlock.client.cluster.connection import ClusterClient, gather_or_cancel, owns, pod_labels
 from oarlock.client.cluster.watching import Merger, versions
+from oarlock.client.cluster.why import inquire
 from oarlock.client.read.diagnosis import Diagnosis
-from oarlock.client.read.logs import Selection
+from oarlock.client.read.logs import Selection, last_frame, shown_container
 from oarlock.client.read.reader import JobReader
 from oarlock.client.read.status import job_kind, job_sizes, job_state
+from oarlock.kinds.kind import Kind
+from oarlock.kube.api import Api
+from oarlock.kube.errors import Invalid, NotFound, Overloaded, Unreachable
 from oarlock.kube.resources import PODS
 from oarlock.kube.watch import Change, changes
 from oarlock.model.events import Event, Notice, Output, Progress
 from oarlock.model.job import Json
 from oarlock.model.observation import Pod
 from oarlock.model.replica import Replica
+from oarlock.model.state import State
+from oarlock.pods.gate import GATE_CONTAINERS
 from oarlock.pods.observe import observe
 
 # Each followed container takes a connection, here and on the API server.
@@ -25,6 +30,7 @@ MAX_FOLLOWED = 100
 # How long a container that outlives its job is still followed.
 _LINGER_SECONDS = 2.0
 _NO_STATUS_SECONDS = 10.0
+_READ_AT_ONCE = 32
 
 
 class ClusterReader(JobReader):
@@ -39,7 +45,73 @@ class ClusterReader(JobReader):
     def events(self, selection: Selection, *, follow: bool) -> AsyncGenerator[Event, None]:
         if follow:
             return Follower(self._cluster, self.job, selection).events()
-        return read_logs(self._cluster, self.job, selection)
+        return _read_logs(self._cluster, self.job, selection)
+
+
+@dataclass(frozen=True, slots=True)
+class PodLog:
+    """The output of one run of one container."""
+
+    namespace: str
+    pod: Pod
+    container: str
+    label: str | None
+    container_id: str
+    running: bool
+
+    async def lines(
+        self, api: Api, tail: int | None, *, follow: bool = False, after: str = ""
+    ) -> AsyncGenerator[tuple[str, Output], None]:
+        """Each with its time stamp. Stamps have a fixed width, so they sort as text."""
+        pod = self.pod
+        stream = api.logs(
+            self.namespace,
+            pod.name,
+            self.container,
+            follow=follow,
+            tail=tail,
+            since=after,
+            timestamps=True,
+        )
+        async with aclosing(stream):
+            async for raw in stream:
+                head, _, line = raw.partition(b" ")
+                # The kubelet's own errors come in the same stream, with no stamp.
+                if head[:4].isdigit() and (stamp := head.decode(errors="replace")) > after:
+                    yield stamp, Output(pod.replica, self.label, pod.attempt, last_frame(line))
+
+    async def follow(self, api: Api, tail: int | None) -> AsyncGenerator[Output | Notice, None]:
+        """Until the container ends. A connection that breaks before then is opened again."""
+        after, warned = "", False
+        while True:
+            stream = self.lines(api, None if after else tail, follow=True, after=after)
+            try:
+                async with aclosing(stream):
+                    async for after, line in stream:  # noqa: B007
+                        yield line
+            except (NotFound, Invalid):
+                return
+            except (Unreachable, Overloaded) as error:
+                if not warned:
+                    yield self.unreadable(error)
+                warned = True
+            await asyncio.sleep(1)
+            if not await self._still_running(api):
+                return
+
+    def unreadable(self, error: Exception) -> Notice:
+        return Notice(f"cannot read the log of {self.pod.replica}: {error}", warning=True)
+
+    async def _still_running(self, api: Api) -> bool:
+        try:
+            pod = await api.get(PODS, self.namespace, self.pod.name)
+        except NotFound:
+            return False
+        except (Unreachable, Overloaded):
+            return True
+        return any(
+            e["containerID"] == self.container_id and "running" in e["state"] for e in _started(pod)
+        )
 
 
 class Follower:
@@ -101,7 +173,7 @@ class Follower:
             self._pods[pod["metadata"]["uid"]] = seen = observe(self._kind, pod)
             if self._selection is None or seen.replica in self._left_out:
                 continue
-            for log in logs_of(self._kind, pod, self._selection):
+            for log in _logs_of(self._kind, pod, self._selection):
                 self._logs[log.container_id] = log
                 if log.container_id not in self._readers:
                     self._read.add((seen.replica, seen.attempt))
@@ -125,7 +197,7 @@ class Follower:
         coming = {
             (pod.replica, pod.attempt) for pod in self._pods.values() if pod.alive and not pod.exit
         }
-        for event in list(stored_logs(self._state, self._selection, self._read | coming)):
+        for event in list(_stored_logs(self._state, self._selection, self._read | coming)):
             if isinstance(event, Output):
                 self._read.add((event.replica, event.attempt))
             yield event
@@ -143,3 +215,69 @@ class Follower:
         if not self.job.get("status"):
             name = self.job["metadata"]["name"]
             yield Notice(f"no operator has seen the job yet: try `oarlock why {name}`", True)
+
+
+
+
+def _logs_of(kind: Kind, pod: Json, selection: Selection) -> Iterator[PodLog]:
+    seen = observe(kind, pod)
+    if not selection.takes(seen.replica):
+        return
+    for status in _started(pod):
+        name = status["name"]
+        ours = name in GATE_CONTAINERS and name != selection.container
+        if selection.takes_container(name) and not ours:
+            label = shown_container(name, kind.main_containers(pod["spec"]))
+            namespace, running = pod["metadata"]["namespace"], "running" in status["state"]
+            yield PodLog(namespace, seen, name, label, status["containerID"], running)
+
+
+async def _read_logs(
+    cluster: ClusterClient, job: Json, selection: Selection
+) -> AsyncGenerator[Output | Notice, None]:
+    """All that has been printed so far, merged in order of time."""
+    selection.among(job_sizes(job))
+    state, pods = job_state(job), await cluster.pods(job)
+    logs = [log for pod in pods for log in _logs_of(job_kind(job), pod, selection)]
+    turns, errors = asyncio.Semaphore(_READ_AT_ONCE), list[Notice]()
+
+    async def read(log: PodLog) -> list[tuple[str, Output]]:
+        try:
+            async with turns:
+                return [line async for line in log.lines(cluster.api, selection.tail)]
+        except (NotFound, Invalid, Overloaded) as error:
+            errors.append(log.unreadable(error))
+            return []
+
+    stamped = [line for lines in await gather_or_cancel(map(read, logs)) for line in lines]
+    lines = [line for _, line in sorted(stamped, key=lambda pair: pair[0])]
+    stored = list(_stored_logs(state, selection, {(line.replica, line.attempt) for line in lines}))
+    for event in (*errors[:3], *stored, *lines):
+        yield event
+    if not logs and not stored:
+        why = "its pods are gone" if state.phase.final and not pods else "no container has started"
+        if selection.container and pods:
+            why = f"no container named {selection.container} has started"
+        yield Notice(f"There are no logs, since {why}. {state.message}")
+
+
+def _stored_logs(
+    state: State, selection: Selection, read: Collection[tuple[Replica, int]]
+) -> Iterator[Output | Notice]:
+    """What the status keeps of the replicas and attempts that were not `read` from a pod."""
+    if selection.tail == 0 or selection.container:
+        return
+    for ending in state.history:
+        replica, attempt = ending.replica, ending.attempt
+        if ending.log and replica and selection.takes(replica) and (replica, attempt) not in read:
+            yield Notice(f"The log of {replica} in attempt {attempt} is gone. Its last lines were:")
+            for text in selection.last(ending.log.splitlines()):
+                yield Output(replica, None, attempt, text)
+
+
+def _started(pod: Json) -> Iterator[Json]:
+    status = pod.get("status") or {}
+    containers = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
+    return (container for container in containers if container.get("containerID"))
+
+

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from oarlock.client.errors import ClusterError, Error, JobNotFound
 from oarlock.client.read.status import job_kind, job_state
-from oarlock.client.source.references import Reference
+from oarlock.client.source.loading import Reference
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.registry import KINDS
 from oarlock.kube.api import Api
@@ -29,42 +29,33 @@ class Target(NamedTuple):
     context: str | None = None
     kubeconfig: str | os.PathLike[str] | None = None
 
-    async def access(self) -> "Access":
+    @asynccontextmanager
+    async def connect(self) -> AsyncIterator["ClusterClient"]:
         path = os.fspath(self.kubeconfig) if self.kubeconfig else None
         try:
             credentials = await load_credentials(path, self.context)
         except KubeError as error:
             raise ClusterError(str(error)) from error
-        return Access(credentials, self.namespace or credentials.namespace or "default")
-
-    @asynccontextmanager
-    async def connect(self) -> AsyncIterator["ClusterClient"]:
-        async with (await self.access()).connect() as cluster:
+        namespace = self.namespace or credentials.namespace or "default"
+        async with connect(credentials, namespace) as cluster:
             yield cluster
 
 
-@dataclass(frozen=True, slots=True)
-class Access:
-    """A resolved Target: later changes to the kubeconfig do not move it to another cluster."""
-
-    credentials: Credentials
-    namespace: str
-
-    @asynccontextmanager
-    async def connect(self) -> AsyncIterator["ClusterClient"]:
-        """Whatever goes wrong with the cluster inside it comes out as a ClusterError."""
-        try:
-            async with Api(self.credentials, retries=3) as api:
-                yield ClusterClient(api, self.namespace)
-        except Unreachable as error:
-            advice = "Check that the cluster is up, and that the context is the one you mean."
-            raise ClusterError(f"{error}\n{advice}") from error
-        except Forbidden as error:
-            by_rbac = " cannot " in error.message
-            advice = "\nAsk your administrator for that RBAC permission, or use another namespace."
-            raise ClusterError(f"denied: {error}{advice * by_rbac}") from error
-        except KubeError as error:
-            raise ClusterError(str(error)) from error
+@asynccontextmanager
+async def connect(credentials: Credentials, namespace: str) -> AsyncIterator["ClusterClient"]:
+    """Whatever goes wrong with the cluster inside it comes out as a ClusterError."""
+    try:
+        async with Api(credentials, retries=3) as api:
+            yield ClusterClient(api, namespace)
+    except Unreachable as error:
+        advice = "Check that the cluster is up, and that the context is the one you mean."
+        raise ClusterError(f"{error}\n{advice}") from error
+    except Forbidden as error:
+        by_rbac = " cannot " in error.message
+        advice = "\nAsk the administrator for that RBAC permission, or use another namespace."
+        raise ClusterError(f"denied: {error}{advice * by_rbac}") from error
+    except KubeError as error:
+        raise ClusterError(str(error)) from error
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from typing import Generic, NamedTuple, Self, TypeVar
 from oarlock.client.cluster.connection import ClusterClient, address, deleted, locate, resource_of
 from oarlock.client.errors import WaitError
 from oarlock.client.read.status import job_kind, job_state
-from oarlock.client.source.references import Reference, references
+from oarlock.client.source.loading import Reference, references
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.registry import KINDS, kind_named
 from oarlock.kube.watch import Change, changes
@@ -80,6 +80,8 @@ async def _by_kind(cluster: ClusterClient, query: JobQuery) -> dict[Kind, list[J
     for job in await cluster.find_all(query.named):
         found.setdefault(job_kind(job), []).append(job)
     return found
+
+
 
 
 def _sorted(by_kind: dict[Kind, list[Json]]) -> list[Json]:
@@ -164,3 +166,5 @@ class Merger(Generic[T]):
             async for item in stream:
                 await self._room.acquire()
                 self._queue.put_nowait(item)
+
+

@@ -129,14 +129,14 @@ def diagnosis_lines(diagnosis: Diagnosis, now: datetime) -> Iterator[Line]:
     yield Line(headline, f"bold {'red' if stale else PHASE_COLOURS.get(status.phase, '')}")
     yield Line(diagnosis.message)
     if diagnosis.evidence:
-        yield from _heading("Evidence")
+        yield from (Line(""), Line("Evidence", "bold"))
     for evidence in diagnosis.evidence:
         yield Line(f"  {evidence.text}")
         yield from (Line(f"    | {text}", prose=False) for text in evidence.log)
-    yield from _heading("What to do")
+    yield from (Line(""), Line("What to do", "bold"))
     yield from (Line(f"  {advice}") for advice in diagnosis.advice)
     if diagnosis.attempts:
-        yield from _heading("Attempts")
+        yield from (Line(""), Line("Attempts", "bold"))
     shown = diagnosis.message
     for attempt in diagnosis.attempts:
         yield Line(_timeline_row(attempt, None if stale else now), prose=False)
@@ -145,9 +145,6 @@ def diagnosis_lines(diagnosis: Diagnosis, now: datetime) -> Iterator[Line]:
             shown += attempt.message
 
 
-def _heading(text: str) -> Iterator[Line]:
-    yield Line("")
-    yield Line(text, "bold")
 
 
 def _timeline_row(attempt: Attempt, now: datetime | None) -> str:

@@ -71,11 +71,15 @@ def log_line(event: Output) -> LogLine:
     return LogLine(str(event.replica), event.container, event.attempt, printable(event.text))
 
 
-def last_frame(line: bytes) -> str:
-    """A progress bar rewrites its line. Only its last state counts."""
-    return line.rstrip(b"\r\n").rpartition(b"\r")[2].decode(errors="replace")
 
 
 def shown_container(name: str, main_containers: Iterable[str]) -> str | None:
     """A replica's only training container goes unnamed."""
     return None if list(main_containers) == [name] else name
+
+
+def last_frame(line: bytes) -> str:
+    """A progress bar rewrites its line. Only its last state counts."""
+    return line.rstrip(b"\r\n").rpartition(b"\r")[2].decode(errors="replace")
+
+

@@ -17,7 +17,7 @@ class JobReader(ABC):
     # The job object, as of opening the reader.
     job: Json
 
-    def status(self) -> Status:
+    async def status(self) -> Status:
         return status_of(self.job)
 
     @abstractmethod

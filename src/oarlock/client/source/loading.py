@@ -4,10 +4,10 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from oarlock import manifest as reader
-from oarlock.client.errors import ManifestError
+from oarlock.client.errors import JobArgumentError, JobNotFound, ManifestError
 from oarlock.kinds.kind import Kind, Workload
 from oarlock.kinds.metadata import LAST_APPLIED
 from oarlock.kinds.registry import KINDS, kind_named, kind_of
@@ -86,6 +86,48 @@ def read(sources: Source | Sequence[Source]) -> Reading:
         whole.documents += part.documents
         whole.findings += part.findings
     return whole
+
+
+class Reference(NamedTuple):
+    """A job as a user names it. What is left out is looked for, or taken from the context."""
+
+    name: str
+    kind: Kind | None = None
+    namespace: str | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "Reference":
+        """From NAME or KIND/NAME."""
+        prefix, slash, name = text.rpartition("/")
+        kind = kind_named(prefix)
+        if not name or (slash and kind is None):
+            kinds = ", ".join(known.title.lower() for known in KINDS)
+            raise JobNotFound(f'"{text}" is not NAME or KIND/NAME; the kinds are {kinds}')
+        return cls(name, kind)
+
+
+def references(
+    names: Sequence[str], files: Sequence[str]
+) -> tuple[list[Reference], list[Document]]:
+    """The jobs named, and the files' other objects. A job need not be valid to be named."""
+    if not names and not files:
+        raise JobArgumentError("give NAME, KIND/NAME or -f FILE")
+    found, others = list(map(Reference.parse, names)), []
+    reading = read(files)
+    errors = [finding for finding in reading.findings if not finding.problem.warning]
+    for document in reading.documents:
+        kind, metadata = kind_of(document.body), document.body.get("metadata")
+        fields = metadata if isinstance(metadata, dict) else {}
+        if kind is None:
+            others.append(document)
+        elif name := fields.get("name"):
+            found.append(Reference(str(name), kind, str(fields.get("namespace") or "")))
+        else:
+            advice = "is missing, so the file names no one job: give its name, from `oarlock get`"
+            errors.append(document.locate(Problem(("metadata", "name"), advice)))
+    if errors or not found:
+        raise ManifestError(errors or [f"{', '.join(files)}: holds no training job"])
+    return found, others
 
 
 def title(manifest: Json) -> str:
