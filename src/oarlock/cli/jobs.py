@@ -162,7 +162,5 @@ async def _relay(events: AsyncGenerator[Event, None], name: str, screen: Screen)
             screen.show_event(name, event)
 
 
-
-
 def _name_and_namespace(job: Json) -> str:
     return f"{job['metadata']['name']} -n {job['metadata']['namespace']}"

@@ -80,7 +80,6 @@ class LiveTable:
         except OSError:
             self._on_closed()
 
-
     def _tables(self) -> Iterator[RenderableType]:
         room = min(MAX_ROWS, self._console.height // 2 // max(1, len(self._progress)) - 1)
         yield Text()

@@ -12,8 +12,6 @@ from oarlock.kube.resources import ACCESS_REVIEWS, PODS, Json, Resource, discove
 from oarlock.kube.throttle import RateLimit, Throttle
 from oarlock.kube.transport import Query, Transport
 
-__all__ = ["Api", "Json"]
-
 # A dead connection looks like a quiet one, so this is also how long one can go unnoticed.
 WATCH_SECONDS = (45, 60)
 WATCH_GRACE_SECONDS = 5.0

@@ -217,8 +217,6 @@ class Follower:
             yield Notice(f"no operator has seen the job yet: try `oarlock why {name}`", True)
 
 
-
-
 def _logs_of(kind: Kind, pod: Json, selection: Selection) -> Iterator[PodLog]:
     seen = observe(kind, pod)
     if not selection.takes(seen.replica):
@@ -279,5 +277,3 @@ def _started(pod: Json) -> Iterator[Json]:
     status = pod.get("status") or {}
     containers = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
     return (container for container in containers if container.get("containerID"))
-
-

@@ -1,10 +1,10 @@
 """Listing jobs, watching them, and waiting for one to reach a phase."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing
 from itertools import chain
-from typing import Generic, NamedTuple, Self, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from oarlock.client.cluster.connection import ClusterClient, address, deleted, locate, resource_of
 from oarlock.client.errors import WaitError
@@ -82,8 +82,6 @@ async def _by_kind(cluster: ClusterClient, query: JobQuery) -> dict[Kind, list[J
     return found
 
 
-
-
 def _sorted(by_kind: dict[Kind, list[Json]]) -> list[Json]:
     jobs = chain.from_iterable(by_kind.values())
     return sorted(jobs, key=lambda job: (job["metadata"]["namespace"], job["metadata"]["name"]))
@@ -147,24 +145,19 @@ class Merger(Generic[T]):
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    def __aiter__(self) -> Self:
-        return self
-
-    async def __anext__(self) -> T:
+    async def __aiter__(self) -> AsyncIterator[T]:
         while self._tasks:
             item = await self._queue.get()
             if not isinstance(item, asyncio.Task):
                 self._room.release()
-                return item
-            self._tasks.remove(item)
-            if not item.cancelled():
-                item.result()
-        raise StopAsyncIteration
+                yield item
+            else:
+                self._tasks.remove(item)
+                if not item.cancelled():
+                    item.result()
 
     async def _drain(self, stream: AsyncGenerator[T, None]) -> None:
         async with aclosing(stream):
             async for item in stream:
                 await self._room.acquire()
                 self._queue.put_nowait(item)
-
-

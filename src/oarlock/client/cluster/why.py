@@ -226,8 +226,6 @@ async def _lapsed_lease(cluster: ClusterClient, job: Json) -> str | None:
     return f"the operator's Lease ran out {duration(time.time() - max(ends))} ago."
 
 
-
-
 def _ignored_suspension(job: Json) -> str | None:
     """The one sign left by a dead operator that had no Lease: a suspend or resume goes unmet."""
     quiet = time.time() - max(_writes(job), default=time.time())

@@ -145,8 +145,6 @@ def diagnosis_lines(diagnosis: Diagnosis, now: datetime) -> Iterator[Line]:
             shown += attempt.message
 
 
-
-
 def _timeline_row(attempt: Attempt, now: datetime | None) -> str:
     began, ended = attempt.began_at, attempt.ended_at or now
     when = f"{at.astimezone():%b %d %H:%M:%S}" if (at := began or ended) else ""

@@ -71,8 +71,6 @@ def log_line(event: Output) -> LogLine:
     return LogLine(str(event.replica), event.container, event.attempt, printable(event.text))
 
 
-
-
 def shown_container(name: str, main_containers: Iterable[str]) -> str | None:
     """A replica's only training container goes unnamed."""
     return None if list(main_containers) == [name] else name
@@ -81,5 +79,3 @@ def shown_container(name: str, main_containers: Iterable[str]) -> str | None:
 def last_frame(line: bytes) -> str:
     """A progress bar rewrites its line. Only its last state counts."""
     return line.rstrip(b"\r\n").rpartition(b"\r")[2].decode(errors="replace")
-
-
