@@ -50,7 +50,7 @@ def run(
     """
     from oarlock.cli.job_source import load_jobs, pairs
     from oarlock.cli.running import run_here
-    from oarlock.local.run import Options
+    from oarlock.local.options import Options
 
     paths = pairs(mapping, "--map", "CONTAINER_PATH=HOST_PATH")
     path_map = {inside: Path(here).expanduser().absolute() for inside, here in paths.items()}

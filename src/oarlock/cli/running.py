@@ -12,7 +12,7 @@ from oarlock.client.local.runs import LocalRuns
 from oarlock.client.read.report import outcome_lines
 from oarlock.client.read.status import job_state
 from oarlock.client.source.loading import Bundle
-from oarlock.local.run import Options
+from oarlock.local.options import Options
 from oarlock.model.job import Json
 from oarlock.model.state import Phase
 

@@ -16,7 +16,7 @@ from oarlock.client.read.diagnosis import Diagnosis
 from oarlock.client.read.logs import LogLine, Selection, log_line
 from oarlock.client.read.status import Status
 from oarlock.client.source.loading import Source, load
-from oarlock.local.run import Options
+from oarlock.local.options import Options
 from oarlock.model.events import Event, Notice, Output
 from oarlock.model.text import printable
 

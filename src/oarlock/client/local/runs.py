@@ -9,7 +9,8 @@ from pathlib import Path
 
 from oarlock.client.errors import ManifestError
 from oarlock.client.source.loading import Bundle, LoadedJob, title
-from oarlock.local.run import LocalRun, Options
+from oarlock.local.options import Options
+from oarlock.local.run import LocalRun
 from oarlock.manifest import Finding
 from oarlock.model.events import Notice, Output, Progress
 from oarlock.model.job import Json
