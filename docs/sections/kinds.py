@@ -35,11 +35,11 @@ def overview() -> str:
     rows = (
         (
             kind.name,
-            code(kind.replica_field),
+            code(kind.spec.replica_field()),
             ", ".join(kind.spec.roles),
-            code(kind.container) if kind.container else "the first",
-            f"{code(kind.port[0])} {kind.port[1]}" if kind.port else "none",
-            kind.restart,
+            code(kind.spec.container) if kind.spec.container else "the first",
+            f"{code(kind.spec.port[0])} {kind.spec.port[1]}" if kind.spec.port else "none",
+            kind.spec.default_restart,
         )
         for kind in KUBEFLOW_KINDS
     )
@@ -94,9 +94,9 @@ def _manifest(api_version: str, kind: str, spec: Json) -> Json:
 
 def _sample(title: str, sizes: Mapping[str, int], spec: Json) -> Builder:
     kind = _KINDS[title.partition(",")[0]]
-    role = {"restartPolicy": "OnFailure", "template": _template(kind.container or "mpi")}
+    role = {"restartPolicy": "OnFailure", "template": _template(kind.spec.container or "mpi")}
     roles = {name: {"replicas": size, **role} for name, size in sizes.items()}
-    manifest = _manifest(kind.api_version, kind.name, {kind.replica_field: roles, **spec})
+    manifest = _manifest(kind.api_version, kind.name, {kind.spec.replica_field(): roles, **spec})
     return Builder(kind.load(manifest), ClusterConfig())
 
 
@@ -111,7 +111,7 @@ def _behaviour(builder: Builder) -> Iterable[str]:
     yield f"the replica{exception}" if alone else "the group"
     gate = next(filter(None, map(job.gate_of, job.replicas)))
     yield f"{'start' if gate.until_started else 'address'} of {_names(gate.peers)}"
-    services = [each for each in builder.fixed_objects() if each["kind"] == "Service"]
+    services = [each for each in builder.everything() if each["kind"] == "Service"]
     names = {each["metadata"]["name"] for each in services}
     named = [each for each in job.replicas if workload.pod_name(each) in names]
     yield "all" if len(named) == len(job.replicas) else _names(named)
@@ -122,7 +122,7 @@ def _names(replicas: Collection[Replica]) -> str:
 
 
 def _env(builder: Builder, replica: Replica) -> dict[str, str]:
-    config_maps = builder.workload.config_maps(builder.addresses, ())
+    config_maps = (owned.body for owned in builder.objects() if "data" in owned.body)
     maps = {key: v for each in config_maps for key, v in each["data"].items()}
     entries = builder.pod(replica, attempt=0)["spec"]["containers"][0]["env"]
     return {

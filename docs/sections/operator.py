@@ -9,7 +9,7 @@ from oarlock.kinds.registry import KINDS
 from oarlock.model.cluster import ClusterConfig
 from oarlock.operator import metrics as our_metrics
 from oarlock.operator.flags import build_parser
-from oarlock.operator.permissions import job_resource, rights
+from oarlock.operator.permissions import permissions
 
 
 def flags():
@@ -25,9 +25,9 @@ def granted():
     """The rights on the jobs themselves are the same for every kind, and left out."""
     users = {}
     for kind in KINDS:
-        for right in rights([kind], ClusterConfig()):
-            if right.resource != job_resource(kind):
-                users.setdefault((right.name, right.verbs), []).append(kind.title)
+        for permission in permissions([kind], ClusterConfig()):
+            if permission.resource != kind.resource:
+                users.setdefault((permission.name, permission.verbs), []).append(kind.title)
     rows = [
         (code(name), ", ".join(verbs), "all" if len(kinds) == len(KINDS) else ", ".join(kinds))
         for (name, verbs), kinds in users.items()

@@ -1,6 +1,7 @@
 import pytest
 
 from oarlock.model.podspec import pod_requests
+from oarlock.pods.gang import fallback_note
 from tests.kinds.built import Built, main_container
 from tests.support.manifests import kubeflow_job, pytorch_job, role, task, volcano_job
 
@@ -92,4 +93,4 @@ def test_without_volcano_the_default_scheduler_is_used_and_that_is_said():
     built = Built(volcano_job("j"), has_volcano=False)
     assert not built.all("PodGroup")
     assert "schedulerName" not in built.spec("j-master-0")
-    assert "default scheduler" in built.builder.workload.remark(built.builder.config)
+    assert "default scheduler" in fallback_note(built.builder.workload, built.builder.config)

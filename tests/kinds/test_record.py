@@ -9,6 +9,8 @@ from oarlock.model.cause import Cause
 from oarlock.model.record import UnreadableRecord, decode, encode
 from oarlock.model.replica import Replica, replicas_of
 from oarlock.model.state import AttemptEnd, Phase, State
+from tests.lifecycle.bench import Bench
+from tests.support.manifests import pytorch_job
 
 V1 = json.loads(Path(__file__).with_name("record-v1.json").read_text())
 V1_CAUSES = """
@@ -58,6 +60,25 @@ STATE = State(
 def test_version_1_decodes():
     assert decode(V1) == decode({**V1, "addedLater": 1}) == STATE
     assert set(V1_CAUSES.split()) <= {cause.value for cause in Cause}
+
+
+def test_an_unknown_cause_and_unknown_fields_are_read_and_written_back():
+    first, last = V1["setbacks"]
+    later = V1 | {
+        "cause": "CosmicRay",
+        "addedLater": {"a": [1]},
+        "setbacks": [first, last | {"cause": "SolarFlare", "rack": "r7"}],
+    }
+    state = decode(later)
+    assert (state.phase, state.cause, state.retries) == (Phase.FAILED, "CosmicRay", 3)
+    assert json.loads(json.dumps(encode(state))) == later
+
+
+def test_unknown_fields_outlive_a_restart():
+    job = Bench(pytorch_job()).start()
+    job.status["oarlock"] |= {"cause": "CosmicRay", "addedLater": 1}
+    job.exit("worker-0", code=1)
+    assert (job.state.attempt, job.status["oarlock"]["addedLater"]) == (1, 1)
 
 
 @pytest.mark.parametrize("state", [State(), STATE, State(replaced={Replica("a..b-1", 2): 1})])

@@ -35,7 +35,7 @@ def test_kubexec_passes_each_word_on_as_it_is(text, tmp_path):
 def test_discover_hosts_lists_the_running_workers():
     running = [Replica("worker", 2), Replica("worker", 10), Replica("launcher", 0)]
     builder = Built(mpi_job(slotsPerWorker=2)).builder
-    (config,) = builder.workload.config_maps(builder.addresses, running)
+    (config,) = (o.body for o in builder.objects(running=running) if o.body["kind"] == "ConfigMap")
     assert sh(config["data"]["discover_hosts.sh"]) == "j-worker-10:2\nj-worker-2:2\n"
 
 

@@ -103,7 +103,7 @@ ONE_MISTAKE = [
     (volcano_job(minAvailable=4), "spec.minAvailable", "above the 3 replicas"),
     (volcano_job(volumes=[{"mountPath": "/a"}]), "spec.volumes[0]", "volumeClaim"),
     (volcano_job(plugins={"ray": []}), "spec.plugins.ray", "not served"),
-    (volcano_job(plugins={"svc": ["--fast"]}), "spec.plugins.svc[0]", "--fast is not served"),
+    (volcano_job(plugins={"svc": ["--fast"]}), "spec.plugins.svc[0]", "--fast is not supported"),
     (volcano_job(plugins={"pytorch": ["--port=0"]}), "spec.plugins.pytorch[0]", "1 to 65535"),
     (volcano_job(tasks=[task("a")], plugins={"pytorch": []}), "plugins.pytorch", "--master=TASK"),
     (volcano_job(tasks=[task("a")], plugins={"pytorch": ["--mastr=a"]}), "[0]", "mean --master?"),

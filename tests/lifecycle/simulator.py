@@ -281,7 +281,11 @@ def _suspend(world, suspend):
 def _scale(world, more):
     if manifest := deepcopy(world.manifest):
         spec = manifest["spec"]
-        workers = spec["tasks"][-1] if "tasks" in spec else spec[world.kind.replica_field]["Worker"]
+        workers = (
+            spec["tasks"][-1]
+            if "tasks" in spec
+            else spec[world.kind.spec.replica_field()]["Worker"]
+        )
         workers["replicas"] += more
         world.edit(manifest)
 

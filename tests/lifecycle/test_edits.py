@@ -1,7 +1,6 @@
 """A job's manifest and status can change under it."""
 
-from oarlock.model.cause import Cause
-from oarlock.model.observation import Obstacle
+from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.state import Phase
 from tests.lifecycle.bench import Bench
 from tests.support.manifests import kubeflow_job, pytorch_job, task, volcano_job

@@ -7,8 +7,8 @@ from oarlock.lifecycle.facts import Facts
 from tests.lifecycle.simulator import simulate
 
 SEEDS = range(330)
-# Nothing in the simulated world is invalid.
-UNREACHED = {"refuse", "hold", "reject"}
+# Nothing in the simulated world is invalid, and it is no local run.
+UNREACHED = {"invalid manifest", "hold", "invalid object", "interrupt"}
 
 
 def test_every_promise_holds_whatever_goes_wrong():
@@ -23,8 +23,8 @@ def changed(name, **changes):
 @pytest.mark.parametrize(
     ("owner", "name", "mutant", "complaint"),
     [
-        (rules, "RULES", changed("look again", phases=()), "is blamed|overlap"),
-        (rules, "RULES", changed("give up", phases=()), "past its limit"),
+        (rules, "RULES", changed("read live", phases=()), "is blamed|overlap"),
+        (rules, "RULES", changed("retries used up", phases=()), "past its limit"),
         (rules, "RULES", changed("restart", target=None), "undeclared transition"),
         (rules, "RULES", changed("clean up", actions=lambda s: ()), "outlives its job"),
         (rules, "_timers", lambda s: (), "is stuck|causes writes"),

@@ -1,8 +1,7 @@
 import orjson
 import pytest
 
-from oarlock.model.cause import Cause
-from oarlock.model.observation import Obstacle
+from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.plan import Create, Release
 from oarlock.model.state import Phase
 from tests.lifecycle.bench import Bench
@@ -72,7 +71,7 @@ def test_no_pod_is_created_until_the_gang_is_admitted():
 )
 def test_a_refused_pod_shows_on_its_job_and_ends_it_if_invalid(cause, phase):
     job = Bench(pytorch_job())
-    job.circumstances = {"refusals": {"worker": Obstacle(cause, "the server said no")}}
+    job.circumstances = {"create_errors": {"worker": Obstacle(cause, "the server said no")}}
     state = job.decide().state
     assert (state.phase, state.cause) == (phase, cause)
     assert "the server said no" in state.message

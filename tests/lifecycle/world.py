@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from oarlock.kinds.registry import kind_of
 from oarlock.model.replica import Replica
 from oarlock.model.text import format_time
+from oarlock.pods.build import Builder
 from oarlock.pods.observe import observe
 
 EPOCH = 1_800_000_000.0
@@ -73,7 +74,7 @@ class World:
     def create(self, workload, action):
         if workload.pod_name(action.replica) in self.pods:
             return None
-        body = workload.pod(action.replica, action.attempt, _NoAddresses())
+        body = Builder(workload, local=_NoAddresses()).pod(action.replica, action.attempt)
         body["metadata"] |= {
             "uid": f"pod-{next(self._order)}",
             "creationTimestamp": format_time(self.now),

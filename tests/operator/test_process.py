@@ -77,7 +77,7 @@ def test_a_template_that_cannot_be_rendered_stops_the_start(tmp_path, capsys):
     template.write_text("- image: {{.Image}}")
     with pytest.raises(SystemExit):
         parse_flags([f"--pytorch-init-container-template-file={template}"])
-    assert f"{template}: {{{{.Image}}}} is not served" in capsys.readouterr().err
+    assert f"{template}: {{{{.Image}}}} is not supported" in capsys.readouterr().err
 
 
 def test_sigterm_ends_it_cleanly_and_frees_the_lease(tenant, operate):

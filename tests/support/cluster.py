@@ -7,17 +7,17 @@ import uuid
 
 import requests
 
+from oarlock.kinds.owned import pod_groups
 from oarlock.kinds.registry import KINDS, kind_of
 from oarlock.kube.resources import BUILT_IN, Resource
 from oarlock.model.text import format_time
-from oarlock.operator.permissions import job_resource, pod_groups
 from tests.support.waiting import eventually
 
 _RESOURCES = {
     **{each.plural: each for each in BUILT_IN.values()},
-    **{kind.plural: job_resource(kind) for kind in KINDS},
-    "podgroups": pod_groups("volcano"),
-    "plugin-podgroups": pod_groups("scheduler-plugins"),
+    **{kind.plural: kind.resource for kind in KINDS},
+    "podgroups": pod_groups("volcano").resource,
+    "plugin-podgroups": pod_groups("scheduler-plugins").resource,
     "namespaces": Resource("", "v1", "namespaces", "Namespace", namespaced=False),
     "resourcequotas": Resource("", "v1", "resourcequotas", "ResourceQuota"),
 }

@@ -1,47 +1,22 @@
-"""What every framework answers. It is given sizes and addresses, and returns data."""
+"""What every framework answers. It is given replica counts and addresses, and returns data."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
 from oarlock.model.job import Gate, Quorum
 from oarlock.model.replica import Addresses, Env, Replica, replicas_of
 
 
-@dataclass(frozen=True, slots=True)
-class RemoteShell:
-    """`caller` runs commands inside the replicas of `target`."""
+class RemoteShell(NamedTuple):
+    """The role `caller` runs commands inside the replicas of the role `target`."""
 
     caller: str
     target: str
 
 
-@dataclass(frozen=True, slots=True)
-class Team:
-    """How a framework's replicas depend on each other."""
-
-    leader: Replica
-    # Their success is the job's: of all of them, or of any one.
-    goal: Collection[Replica]
-    any_one: bool = False
-    servers: Collection[str] = ()
-    gates: Mapping[str, Gate] = field(default_factory=dict)
-    # Who must run for the job to be Running, when that is not everybody.
-    minimum: tuple[Quorum, ...] | None = None
-    # Who is looked up by name, when that is not everybody.
-    named: Collection[Replica] | None = None
-    # Whether a lone replica can rejoin; if so, whose loss it still cannot survive.
-    rejoins: bool = False
-    anchor: Replica | None = None
-    # Roles whose failure for good does not fail the job.
-    expendable: Collection[str] = ()
-    resizable: bool = False
-    lost_peer_pattern: str | None = None
-    remote_shell: RemoteShell | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Folder:
+class Folder(NamedTuple):
     """Files that every replica finds at `path`. Those named `*.sh` are executable."""
 
     volume: str
@@ -51,14 +26,66 @@ class Folder:
 
 @dataclass(frozen=True)
 class Framework(ABC):
+    """The defaults fit a fixed group of ranks that all connect to the first."""
+
     # Replicas per role. A role of size zero is absent.
     sizes: Mapping[str, int]
 
-    @abstractmethod
-    def team(self) -> Team: ...
+    # Matches what a rank prints when it fails only because a peer has gone.
+    lost_peer_pattern: ClassVar[str | None] = None
 
     @abstractmethod
     def env(self, replica: Replica, addresses: Addresses) -> Env: ...
+
+    @property
+    def leader(self) -> Replica:
+        return Replica(next(iter(self.sizes)), 0)
+
+    @property
+    def succeeds_when(self) -> Quorum:
+        return Quorum.all_of([self.leader])
+
+    @property
+    def runs_when(self) -> tuple[Quorum, ...]:
+        return (Quorum.all_of(self.members(*self.sizes)),)
+
+    @property
+    def gates(self) -> Mapping[str, Gate]:
+        """Whom each role waits for before it starts."""
+        return dict.fromkeys(self.sizes, Gate((self.leader,)))
+
+    @property
+    def servers(self) -> Collection[str]:
+        """The roles that never exit by themselves."""
+        return ()
+
+    @property
+    def named(self) -> Collection[Replica] | None:
+        """The replicas that are looked up by name. None is all of them."""
+        return None
+
+    @property
+    def rejoins(self) -> bool:
+        """Whether a replica that is replaced alone can join its running peers."""
+        return False
+
+    @property
+    def anchor(self) -> Replica | None:
+        """The replica whose loss restarts the group, although the others can rejoin."""
+        return None
+
+    @property
+    def expendable(self) -> Collection[str]:
+        """The roles whose permanent failure does not fail the job."""
+        return ()
+
+    @property
+    def resizable(self) -> bool:
+        return False
+
+    @property
+    def remote_shell(self) -> RemoteShell | None:
+        return None
 
     def folder(self, addresses: Addresses, running: Collection[Replica]) -> Folder | None:
         return None
@@ -72,8 +99,4 @@ class Framework(ABC):
         return sum(self.sizes.values())
 
     def members(self, *roles: str) -> tuple[Replica, ...]:
-        return tuple(each for role in roles for each in replicas_of(role, self.sizes.get(role, 0)))
-
-    def behind(self, leader: Replica) -> dict[str, Gate]:
-        """Gates that hold everybody else until `leader` has started."""
-        return {role: Gate((leader,)) for role in self.sizes}
+        return tuple(r for role in roles for r in replicas_of(role, self.sizes.get(role, 0)))

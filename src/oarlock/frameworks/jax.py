@@ -2,27 +2,24 @@
 
 from dataclasses import dataclass
 
-from oarlock.frameworks.framework import Framework, Team
+from oarlock.frameworks.framework import Framework
+from oarlock.model.job import Quorum
 from oarlock.model.replica import Addresses, Env, Replica
-
-COORDINATOR = Replica("worker", 0)
 
 
 @dataclass(frozen=True)
 class Jax(Framework):
-    def team(self) -> Team:
-        return Team(
-            COORDINATOR,
-            goal=self.members("worker"),
-            gates=self.behind(COORDINATOR),
-            lost_peer_pattern=r"Connection (closed|reset) by peer|distributed service detected fatal",
-        )
+    lost_peer_pattern = r"Connection (closed|reset) by peer|distributed service detected fatal"
+
+    @property
+    def succeeds_when(self) -> Quorum:
+        return Quorum.all_of(self.members(*self.sizes))
 
     def env(self, replica: Replica, addresses: Addresses) -> Env:
         return {
             "PYTHONUNBUFFERED": "1",
-            "COORDINATOR_PORT": str(addresses.port(COORDINATOR)),
-            "COORDINATOR_ADDRESS": addresses.host(COORDINATOR),
+            "COORDINATOR_PORT": str(addresses.port(self.leader)),
+            "COORDINATOR_ADDRESS": addresses.host(self.leader),
             "NUM_PROCESSES": str(self.total),
             "PROCESS_ID": str(replica.index),
         }

@@ -2,14 +2,13 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
-from oarlock.frameworks.framework import Folder, Framework, RemoteShell, Team
+from oarlock.frameworks.framework import Folder, Framework, RemoteShell
 from oarlock.model.job import Gate
 from oarlock.model.replica import Addresses, Env, Replica
 
-LAUNCHER = Replica("launcher", 0)
 FOLDER = "/etc/mpi"
 KUBECTL = "/opt/kube/kubectl"
 
@@ -42,33 +41,43 @@ class Mpi(Framework):
     # A launcher with GPUs runs ranks too.
     launcher_trains: bool = False
     worker_container: str | None = None
+    launcher: str = "launcher"
+    worker: str = "worker"
 
-    def team(self) -> Team:
-        workers = self.members("worker")
-        return Team(
-            LAUNCHER,
-            goal=[LAUNCHER],
-            servers=("worker",),
-            gates={"launcher": Gate(workers)} if workers else {},
-            named=(),
-            # Elastic Horovod follows discover_hosts.sh, and a fixed mpirun ignores newcomers.
-            resizable=True,
-            remote_shell=RemoteShell("launcher", "worker"),
-        )
+    named = ()
+    # Elastic Horovod follows discover_hosts.sh, and a fixed mpirun ignores newcomers.
+    resizable = True
+
+    @property
+    def leader(self) -> Replica:
+        return Replica(self.launcher, 0)
+
+    @property
+    def gates(self) -> Mapping[str, Gate]:
+        workers = self.members(self.worker)
+        return {self.launcher: Gate(workers)} if workers else {}
+
+    @property
+    def servers(self) -> Collection[str]:
+        return (self.worker,)
+
+    @property
+    def remote_shell(self) -> RemoteShell:
+        return RemoteShell(self.launcher, self.worker)
 
     def env(self, replica: Replica, addresses: Addresses) -> Env:
-        if replica != LAUNCHER:
+        if replica != self.leader:
             return {}
         if addresses.loopback:
             return _TRANSPORT | _ON_LOOPBACK
         return _TRANSPORT if self.launcher_trains else _TRANSPORT | _WITHOUT_GPUS
 
     def idle_command(self, role: str) -> list[str] | None:
-        return ["sleep", "365d"] if role == "worker" else None
+        return ["sleep", "365d"] if role == self.worker else None
 
     def folder(self, addresses: Addresses, running: Collection[Replica]) -> Folder:
-        workers = self.members("worker")
-        live = sorted((each for each in workers if each in running), key=addresses.host)
+        workers = self.members(self.worker)
+        live = sorted((worker for worker in workers if worker in running), key=addresses.host)
         hostfile = (f"{host} slots={n}\n" for host, n in self._slots(workers, addresses).items())
         discovered = (
             f"echo {shlex.quote(f'{host}:{n}')}\n"
@@ -87,8 +96,8 @@ class Mpi(Framework):
 
     def _slots(self, workers: Iterable[Replica], addresses: Addresses) -> Counter[str]:
         """Replicas that share a host pool their slots, and mpirun then forks the ranks itself."""
-        trains = self.launcher_trains or "worker" not in self.sizes
+        trains = self.launcher_trains or self.worker not in self.sizes
         slots: Counter[str] = Counter()
-        for replica in (*([LAUNCHER] if trains else []), *workers):
+        for replica in (*([self.leader] if trains else []), *workers):
             slots[addresses.host(replica)] += self.slots
         return slots

@@ -4,7 +4,8 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from oarlock.frameworks.framework import Framework, Team
+from oarlock.frameworks.framework import Framework
+from oarlock.model.job import Gate, Quorum
 from oarlock.model.replica import Addresses, Env, Replica
 
 
@@ -13,23 +14,28 @@ class MXNet(Framework):
     # Each role's `tuner-server-key` annotation.
     tuner_keys: Mapping[str, str] = field(default_factory=dict)
 
-    def team(self) -> Team:
-        goal = self.members("tuner") or self.members("worker") or self.members(*self.sizes)
+    servers = ("scheduler", "server", "tunertracker", "tunerserver")
+
+    @property
+    def leader(self) -> Replica:
+        return min(self.succeeds_when.members)
+
+    @property
+    def succeeds_when(self) -> Quorum:
+        return Quorum.all_of(self.members("tuner") or self.members("worker"))
+
+    @property
+    def gates(self) -> Mapping[str, Gate]:
         hosts = self.members("scheduler", "tunertracker")
-        return Team(
-            goal[0],
-            goal,
-            servers=("scheduler", "server", "tunertracker", "tunerserver"),
-            gates=self.behind(hosts[0]) if hosts else {},
-        )
+        return dict.fromkeys(self.sizes, Gate(hosts[:1])) if hosts else {}
 
     def env(self, replica: Replica, addresses: Addresses) -> Env:
         roles = sorted(self.sizes)
         config = {
             "cluster": {
                 role: [
-                    {"url": addresses.host(each), "port": addresses.port(each)}
-                    for each in self.members(role)
+                    {"url": addresses.host(peer), "port": addresses.port(peer)}
+                    for peer in self.members(role)
                 ]
                 for role in roles
             },

@@ -1,8 +1,10 @@
 """Paddle: collective mode with workers alone, parameter-server mode with masters as servers."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
-from oarlock.frameworks.framework import Framework, Team
+from oarlock.frameworks.framework import Framework
+from oarlock.model.job import Quorum
 from oarlock.model.replica import Addresses, Env, OwnAddress, Replica
 
 
@@ -11,17 +13,12 @@ class Paddle(Framework):
     job_name: str
 
     @property
-    def leader(self) -> Replica:
-        return self.members("master", "worker")[0]
+    def succeeds_when(self) -> Quorum:
+        return Quorum.all_of(self.members("worker") or self.members("master"))
 
-    def team(self) -> Team:
-        workers = self.members("worker")
-        return Team(
-            self.leader,
-            goal=workers or self.members("master"),
-            servers=("master",) if workers else (),
-            gates=self.behind(self.leader),
-        )
+    @property
+    def servers(self) -> Collection[str]:
+        return ("master",) if "worker" in self.sizes else ()
 
     def env(self, replica: Replica, addresses: Addresses) -> Env:
         env: dict[str, str | OwnAddress] = {

@@ -1,10 +1,10 @@
 """PyTorch: plain scripts, static torchrun and elastic torchrun."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from oarlock.frameworks.framework import Framework, Team
-from oarlock.model.job import Quorum
+from oarlock.frameworks.framework import Framework
+from oarlock.model.job import Gate, Quorum
 from oarlock.model.replica import Addresses, Env, OwnAddress, Replica
 
 # What gloo, NCCL and the store say when a peer has gone. The last is torchrun's summary of a
@@ -31,31 +31,37 @@ class PyTorch(Framework):
     processes: Mapping[str, str] = field(default_factory=dict)
     # How many of them WORLD_SIZE counts: only a number that the manifest wrote.
     counted_processes: int = 1
+    master: str = "master"
+    worker: str = "worker"
+
+    lost_peer_pattern = LOST_PEER
 
     @property
     def leader(self) -> Replica:
-        return Replica("master" if "master" in self.sizes else "worker", 0)
+        return Replica(self.master if self.master in self.sizes else self.worker, 0)
 
-    def team(self) -> Team:
-        leader = self.leader
-        return Team(
-            leader,
-            goal=[leader],
-            gates=self.behind(leader),
-            named=[leader],
-            lost_peer_pattern=LOST_PEER,
-        )
+    @property
+    def named(self) -> Collection[Replica]:
+        return [self.leader]
+
+    def rank(self, replica: Replica) -> int | None:
+        """None for a role that does not train."""
+        first = {self.worker: self.sizes.get(self.master, 0), self.master: 0}.get(replica.role)
+        return None if first is None else first + replica.index
+
+    def group_env(self, replica: Replica, addresses: Addresses) -> Env:
+        nodes = sum(self.sizes.get(role, 0) for role in {self.master, self.worker})
+        size = nodes * self.counted_processes
+        return process_group_env(self.leader, self.rank(replica), size, addresses)
 
     def env(self, replica: Replica, addresses: Addresses) -> Env:
-        rank = replica.index + (self.sizes.get("master", 0) if replica.role == "worker" else 0)
-        size = self.total * self.counted_processes
-        group = process_group_env(self.leader, rank, size, addresses)
+        group = self.group_env(replica, addresses)
         return {
             "PYTHONUNBUFFERED": "1",
             **group,
             "PET_MASTER_PORT": group["MASTER_PORT"],
             "PET_MASTER_ADDR": group["MASTER_ADDR"],
-            "PET_NODE_RANK": str(rank),
+            "PET_NODE_RANK": group["RANK"],
             "PET_NPROC_PER_NODE": self.processes[replica.role],
             "PET_NNODES": str(self.total),
         }
@@ -63,10 +69,10 @@ class PyTorch(Framework):
 
 @dataclass(frozen=True, kw_only=True)
 class ElasticPyTorch(PyTorch):
-    """`fewest` and `most` count nodes, a master included."""
+    """`min_nodes` and `max_nodes` count nodes, a master included."""
 
-    fewest: int
-    most: int
+    min_nodes: int
+    max_nodes: int
     backend: str = "c10d"
     # A store outside the job. Without one, worker 0 hosts it.
     external_host: str | None = None
@@ -78,34 +84,38 @@ class ElasticPyTorch(PyTorch):
     # A pod's hostname is not its Service's name, so torchrun cannot tell that it is the host.
     renamed_hosts: bool = False
 
-    @property
-    def store(self) -> Replica | None:
-        return None if self.external_host else Replica("worker", 0)
+    rejoins = resizable = True
 
-    def team(self) -> Team:
-        everybody = frozenset(self.members(*self.sizes))
-        return Team(
-            self.leader,
-            goal=self.members("master") or everybody,
-            any_one=True,
-            gates=self.behind(self.store) if self.store else {},
-            minimum=(Quorum(everybody, min(self.fewest, self.total)),),
-            named={self.leader, self.store or self.leader},
-            rejoins=True,
-            anchor=self.store,
-            resizable=True,
-            lost_peer_pattern=LOST_PEER,
-        )
+    @property
+    def anchor(self) -> Replica | None:
+        """The host of the rendezvous store."""
+        return None if self.external_host else Replica(self.worker, 0)
+
+    @property
+    def succeeds_when(self) -> Quorum:
+        return Quorum(frozenset(self.members(self.master) or self.members(self.worker)), 1)
+
+    @property
+    def runs_when(self) -> tuple[Quorum, ...]:
+        return (Quorum(frozenset(self.members(*self.sizes)), min(self.min_nodes, self.total)),)
+
+    @property
+    def gates(self) -> Mapping[str, Gate]:
+        return dict.fromkeys(self.sizes, Gate((self.anchor,))) if self.anchor else {}
+
+    @property
+    def named(self) -> Collection[Replica]:
+        return {self.leader, self.anchor or self.leader}
 
     def env(self, replica: Replica, addresses: Addresses) -> Env:
         static = super().env(replica, addresses)
-        kept = static if "master" in self.sizes else ("PYTHONUNBUFFERED", "PET_NPROC_PER_NODE")
-        first = Replica("worker", 0)
+        kept = static if self.master in self.sizes else ("PYTHONUNBUFFERED", "PET_NPROC_PER_NODE")
+        first = Replica(self.worker, 0)
         host = self.external_host or addresses.host(first)
         port = self.port if self.external_host or not addresses.loopback else None
         options = dict(self.options)
-        if self.store and self.backend == "c10d" and (addresses.loopback or self.renamed_hosts):
-            options.setdefault("is_host", str(int(replica == self.store)))
+        if self.anchor and self.backend == "c10d" and (addresses.loopback or self.renamed_hosts):
+            options.setdefault("is_host", str(int(replica == self.anchor)))
         optional = {
             "PET_MAX_RESTARTS": self.max_restarts,
             "PET_RDZV_ID": self.run_id,
@@ -116,7 +126,7 @@ class ElasticPyTorch(PyTorch):
             **{name: static[name] for name in kept},
             "PET_RDZV_ENDPOINT": f"{host}:{port or addresses.port(first)}",
             "PET_RDZV_BACKEND": self.backend,
-            "PET_NNODES": f"{self.fewest}:{self.most}",
+            "PET_NNODES": f"{self.min_nodes}:{self.max_nodes}",
             **{name: str(value) for name, value in optional.items() if value is not None},
             # Rank 0 can fall to any node, and only the store's host has a name.
             "PET_LOCAL_ADDR": OwnAddress(),

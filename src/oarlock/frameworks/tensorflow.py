@@ -1,60 +1,84 @@
 """TensorFlow: everything is in TF_CONFIG."""
 
 import json
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 
-from oarlock.frameworks.framework import Framework, Team
+from oarlock.frameworks.framework import Framework
 from oarlock.model.job import Gate, Quorum
 from oarlock.model.replica import Addresses, Env, Replica
 
-
-def endpoints(replicas: Iterable[Replica], at: Addresses) -> list[str]:
-    return [f"{at.qualified_host(each)}:{at.port(each)}" for each in replicas]
-
-
-def tf_config(cluster: Mapping[str, object], task: str, index: int, **more: str) -> Env:
-    config = {"cluster": cluster, "task": {"type": task, "index": index}, **more}
-    return {"TF_CONFIG": json.dumps(config, separators=(",", ":"))}
+TASK_TYPES = ("chief", "evaluator", "master", "ps", "worker")
 
 
 @dataclass(frozen=True)
 class TensorFlow(Framework):
     all_workers: bool = False
     dynamic: bool = False
+    # The role that plays each of TensorFlow's task types, in the order of TF_CONFIG.
+    roles: Mapping[str, str] = field(default_factory=lambda: {task: task for task in TASK_TYPES})
+    environment: str | None = "cloud"
 
-    def team(self) -> Team:
-        chiefs, workers = self.members("chief", "master"), self.members("worker")
-        others = self.members("evaluator", "ps")
-        goal = chiefs or (workers if self.all_workers else workers[:1]) or others[:1]
+    @property
+    def leader(self) -> Replica:
+        return self._tasks("chief", "master", "worker", "evaluator", "ps")[0]
+
+    @property
+    def succeeds_when(self) -> Quorum:
+        workers = self._tasks("worker") if self.all_workers else ()
+        return Quorum.all_of(self._tasks("chief", "master") or workers or [self.leader])
+
+    @property
+    def runs_when(self) -> tuple[Quorum, ...]:
+        if not self.dynamic:
+            return super().runs_when
+        workers, others = self._tasks("worker"), self._tasks("chief", "master", "evaluator", "ps")
+        return Quorum.all_of(others), Quorum(frozenset(workers), min(len(workers), 1))
+
+    @property
+    def gates(self) -> Mapping[str, Gate]:
         # A name that is looked up before it exists stays unknown for as long as DNS caches it.
-        peers = self.members("ps") if self.dynamic else (*chiefs, *workers, *self.members("ps"))
-        gate = Gate(peers, until_started=False)
-        minimum = (Quorum.all_of((*chiefs, *others)), Quorum(frozenset(workers), bool(workers)))
-        return Team(
-            goal[0],
-            goal,
-            servers=("ps",),
-            gates=dict.fromkeys(self.sizes, gate) if peers and self.total > 1 else {},
-            minimum=minimum if self.dynamic else None,
-            rejoins=self.dynamic or "ps" in self.sizes,
-            expendable=("worker",) if self.dynamic else (),
-            resizable=self.dynamic,
+        peers = (
+            self._tasks("ps") if self.dynamic else self._tasks("chief", "master", "worker", "ps")
         )
+        gate = Gate(peers, until_started=False)
+        return dict.fromkeys(self.sizes, gate) if peers and self.total > 1 else {}
+
+    @property
+    def servers(self) -> Collection[str]:
+        return (self.roles["ps"],)
+
+    @property
+    def rejoins(self) -> bool:
+        return self.dynamic or self.roles["ps"] in self.sizes
+
+    @property
+    def expendable(self) -> Collection[str]:
+        return (self.roles["worker"],) if self.dynamic else ()
+
+    @property
+    def resizable(self) -> bool:
+        return self.dynamic
 
     def env(self, replica: Replica, addresses: Addresses) -> Env:
         if self.total == 1:
             return {}
-        role, index = replica
-        if not self.dynamic:
-            cluster = {
-                each: endpoints(self.members(each), addresses) for each in sorted(self.sizes)
-            }
-            return tf_config(cluster, role, index, environment="cloud")
-        # Workers come and go, so each is told of itself alone.
-        sparse: dict[str, object] = {"worker": {}}
-        for listed in self.sizes.keys() & {"ps", role} - {"worker"}:
-            sparse[listed] = endpoints(self.members(listed), addresses)
-        if role == "worker":
-            sparse[role] = {str(index): endpoints([replica], addresses)[0]}
-        return tf_config(dict(sorted(sparse.items())), role, index)
+
+        def endpoint(peer: Replica) -> str:
+            return f"{addresses.qualified_host(peer)}:{addresses.port(peer)}"
+
+        own = {role: task for task, role in self.roles.items()}.get(replica.role, replica.role)
+        cluster: dict[str, object] = {
+            task: list(map(endpoint, self.members(role)))
+            for task, role in self.roles.items()
+            if role in self.sizes and (not self.dynamic or task in {"ps", own} - {"worker"})
+        }
+        config = {"cluster": cluster, "task": {"type": own, "index": replica.index}}
+        if self.dynamic:
+            # Workers come and go, so each is told of itself alone.
+            cluster["worker"] = {str(replica.index): endpoint(replica)} if own == "worker" else {}
+        more = {"environment": self.environment} if self.environment and not self.dynamic else {}
+        return {"TF_CONFIG": json.dumps(config | more, separators=(",", ":"))}
+
+    def _tasks(self, *types: str) -> tuple[Replica, ...]:
+        return self.members(*(self.roles[task] for task in types if task in self.roles))

@@ -2,21 +2,19 @@
 
 from dataclasses import dataclass
 
-from oarlock.frameworks.framework import Framework, Team
+from oarlock.frameworks.framework import Framework
 from oarlock.frameworks.pytorch import process_group_env
 from oarlock.model.replica import Addresses, Env, Replica
-
-MASTER = Replica("master", 0)
 
 
 @dataclass(frozen=True)
 class XGBoost(Framework):
-    def team(self) -> Team:
-        return Team(MASTER, goal=[MASTER], gates=self.behind(MASTER))
-
     def env(self, replica: Replica, addresses: Addresses) -> Env:
-        rank = 0 if replica == MASTER else replica.index + 1
-        env = {**process_group_env(MASTER, rank, self.total, addresses), "PYTHONUNBUFFERED": "1"}
+        rank = 0 if replica == self.leader else replica.index + 1
+        env = {
+            **process_group_env(self.leader, rank, self.total, addresses),
+            "PYTHONUNBUFFERED": "1",
+        }
         if workers := self.members("worker"):
             env["WORKER_PORT"] = str(addresses.port(workers[0]))
             env["WORKER_ADDRS"] = ",".join(map(addresses.host, workers))

@@ -1,22 +1,43 @@
-"""What each API answers: a Kind reads manifests and status, a Workload describes one job."""
+"""What every kind answers. docs/adding-a-kind.md walks through it.
+
+A kind only translates. `Kind.load` turns a manifest into a `Workload`: the job in the lifecycle's
+terms, and the pods and objects that upstream's controller would make. `Kind.status` turns the
+lifecycle's state into upstream's status. What Oarlock adds to pods is in `oarlock.pods`.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
-from typing import ClassVar
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple
 
-from oarlock.kinds.settings import Settings
-from oarlock.manifest.schema.fields import Fields
-from oarlock.model.cluster import ClusterConfig, Gang
+from oarlock.frameworks.framework import RemoteShell
+from oarlock.kinds.metadata import Envelope, Metadata
+from oarlock.kinds.owned import Gang, OwnedObject, OwnedType
+from oarlock.kinds.settings import Settings, read_settings
+from oarlock.kube.resources import Resource
+from oarlock.manifest.schema.fields import Fields, load
+from oarlock.model.cause import Obstacle
+from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Job, Json
 from oarlock.model.plan import Plan
-from oarlock.model.problem import FieldPath, Problem
+from oarlock.model.problem import FieldPath, InvalidJob, Problem, without_echoes
 from oarlock.model.replica import Addresses, Replica
 from oarlock.model.state import Phase, State
 
 
-@dataclass(frozen=True, slots=True)
-class Summary:
+class ObjectReference(NamedTuple):
+    """Another object that a manifest names at `path`, and cannot be loaded without."""
+
+    resource: Resource
+    name: str
+    path: FieldPath
+
+
+class MissingReference(InvalidJob):
+    """The manifest may be fine, so on a cluster the job waits for the object."""
+
+
+class Summary(NamedTuple):
     """What a job object says of itself, whichever controller wrote its status."""
 
     # Replicas per role, as its spec asks.
@@ -26,14 +47,54 @@ class Summary:
     phase: Phase | None
 
 
+@dataclass
+class Translation:
+    """A manifest on its way to a job: the parts that are read so far, and their problems."""
+
+    metadata: Metadata
+    settings: Settings
+    manifest: Json
+    # An instance of `Kind.spec`, with any invalid field at its default. None if it has no default.
+    spec: Any
+    referenced: Mapping[ObjectReference, Json] = field(default_factory=dict)
+    strict: bool = True
+    problems: list[Problem] = field(default_factory=list)
+
+    def report(self, *problems: Problem) -> None:
+        for problem in problems:
+            waived = problem.advisory and not self.strict
+            self.problems.append(replace(problem, warning=True) if waived else problem)
+
+    def report_new(self, problems: Iterable[Problem]) -> None:
+        """Report those that do not merely follow from an error that is known already."""
+        self.report(*without_echoes(problems, self.problems))
+
+    def raise_if_invalid(self) -> None:
+        if not all(problem.warning for problem in self.problems):
+            raise InvalidJob(self.problems)
+
+    def job(self, **fields: Any) -> Job:
+        """A job with these fields, and with all that its metadata and settings decide."""
+        metadata = self.metadata
+        return Job(
+            metadata.likely_name,
+            metadata.namespace or "default",
+            metadata.uid,
+            force_delete_after=self.settings.force_delete_after,
+            **fields,
+        )
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Kind(ABC):
     group: ClassVar[str]
     version: ClassVar[str]
     # The label that holds the job's name, on its pods and on all else that it owns.
     job_label: ClassVar[str]
-    # Another controller may serve it, so the operator does only when asked.
-    opt_in: ClassVar[bool] = False
+    # The flag that makes the operator serve it, if it may have a controller of its own.
+    enable_flag: ClassVar[str | None] = None
+    # The `oarlock/` settings that mean nothing to it, each with what to do instead.
+    unused_settings: ClassVar[Mapping[str, str]] = {}
 
     # As a manifest writes it, and as people say it.
     name: str
@@ -41,8 +102,9 @@ class Kind(ABC):
     # The `framework` label of its metrics.
     framework: str
     spec: type[Fields]
-    # The kinds of object that its jobs may own, besides pods and PodGroups.
-    owns: tuple[str, ...] = ("Service",)
+    # What its jobs may own besides pods and PodGroups, and what they may name in `references`.
+    owns: tuple[OwnedType, ...] = ()
+    reads: tuple[Resource, ...] = ()
     short_names: tuple[str, ...] = ()
 
     @property
@@ -53,13 +115,78 @@ class Kind(ABC):
     def plural(self) -> str:
         return f"{self.name.lower()}s"
 
-    @abstractmethod
-    def load(self, manifest: Json, defaults: Settings | None = None) -> "Workload":
-        """Raises InvalidJob, with every problem."""
+    @property
+    def resource(self) -> Resource:
+        return Resource(self.group, self.version, self.plural, self.name)
+
+    @property
+    def opt_in(self) -> bool:
+        return self.enable_flag is not None
+
+    # From a manifest to a job.
+
+    def load(
+        self,
+        manifest: Json,
+        defaults: Settings | None = None,
+        others: Collection[Json] = (),
+        *,
+        strict: bool = True,
+    ) -> "Workload":
+        """Raises InvalidJob, with every problem.
+
+        The objects that the manifest names are looked for among `others`. Unless `strict`, what
+        the API server can judge better than we can is only a warning.
+        """
+        source = self._read(manifest, defaults or Settings(), strict)
+        source.referenced = {ref: _find(ref, others) for ref in self.references(manifest)}
+        return self.translate(source)
+
+    def load_blocked(self, manifest: Json, why: Obstacle) -> Job:
+        """What still holds of a stored job that cannot be loaded, such as its TTL."""
+        return replace(self.run_policy(self._read(manifest, Settings(), False)), blocked=why)
+
+    def references(self, manifest: Json) -> Iterable[ObjectReference]:
+        return ()
 
     @abstractmethod
-    def without_roles(self, manifest: Json, why: str) -> Job:
-        """What still holds of a stored job that cannot be loaded, such as its time to live."""
+    def run_policy(self, source: Translation) -> Job:
+        """The job without its roles. The manifest may be invalid."""
+
+    @abstractmethod
+    def translate(self, source: Translation) -> "Workload":
+        """Report every problem to `source`, call its `raise_if_invalid`, and then translate."""
+
+    # From the lifecycle's state to a status, and back.
+
+    @abstractmethod
+    def status(self, manifest: Json, job: Job, plan: Plan, now: float) -> Json:
+        """The status that follows the manifest's. It is equal to that when nothing changed."""
+
+    @abstractmethod
+    def inherit_state(self, manifest: Json) -> State | None:
+        """The state in a status that upstream's controller wrote."""
+
+    @abstractmethod
+    def summary(self, manifest: Json) -> Summary:
+        """Cheap, and has an answer for an invalid job too."""
+
+    @abstractmethod
+    def crd_version(self) -> Json:
+        """The `subresources` and `additionalPrinterColumns` of its CRD, and its `status` schema."""
+
+    # Where upstream keeps things.
+
+    @abstractmethod
+    def replica_of(self, pod: Json) -> Replica | None: ...
+
+    @abstractmethod
+    def main_containers(self, pod_spec: Json) -> tuple[str, ...]:
+        """The containers whose exit is the replica's result. The others are sidecars."""
+
+    @abstractmethod
+    def suspension(self, suspend: bool) -> Json:
+        """The merge patch that suspends or resumes a job."""
 
     def manager(self, manifest: Json) -> str | None:
         """The other controller that this job is left to, if any."""
@@ -69,50 +196,37 @@ class Kind(ABC):
         """The Kueue queue that decides when the job is suspended, if any."""
         return None
 
-    @abstractmethod
-    def suspension(self, suspend: bool) -> Json:
-        """The merge patch that suspends or resumes a job."""
-
-    @abstractmethod
-    def replica_of(self, pod: Json) -> Replica | None: ...
-
-    @abstractmethod
-    def main_containers(self, pod_spec: Json) -> tuple[str, ...]: ...
-
-    @abstractmethod
-    def inherit_state(self, manifest: Json) -> State | None:
-        """The state in a status that upstream's controller wrote."""
-
-    @abstractmethod
-    def status(self, manifest: Json, job: Job, plan: Plan, now: float) -> Json:
-        """The status that follows the manifest's. It is equal to that when nothing changed."""
-
-    @abstractmethod
-    def summary(self, manifest: Json) -> Summary:
-        """Cheap, and has an answer for an invalid job too."""
-
-    @abstractmethod
-    def event_reason(self, word: str) -> str: ...
-
-    @abstractmethod
-    def crd_version(self) -> Json:
-        """The `subresources` and `additionalPrinterColumns` of its CRD, and its `status` schema."""
-
-    def outlives(self, object_kind: str, state: State) -> bool:
-        """Whether an owned object of that kind stays while the job is suspended or over."""
-        return object_kind not in ("PodGroup", "Role", "RoleBinding")
-
-    @abstractmethod
     def gang_scheduler(self, config: ClusterConfig) -> str:
-        """The scheduler whose PodGroups its jobs get there, if any."""
+        """The scheduler whose PodGroups its jobs get, if any."""
+        return config.gang_scheduler
+
+    def _read(self, manifest: Json, defaults: Settings, strict: bool) -> Translation:
+        envelope, in_envelope = load(Envelope, manifest, ())
+        metadata = envelope.metadata if envelope else Metadata()
+        settings, in_settings = read_settings(metadata.annotations, defaults, self.unused_settings)
+        spec, in_spec = load(self.spec, manifest.get("spec") or {}, ("spec",))
+        source = Translation(metadata, settings, manifest, spec, strict=strict)
+        source.report(*in_envelope, *in_settings, *in_spec)
+        return source
 
 
 @dataclass(frozen=True, kw_only=True)
 class Workload(ABC):
+    """One valid job, and what upstream's controller would make for it."""
+
     kind: Kind
     job: Job
     settings: Settings
     warnings: tuple[Problem, ...]
+    # Its `objects` depend on which replicas have pods.
+    follows_pods: bool = False
+    remote_shell: RemoteShell | None = None
+    # The replica whose name the workers poll in upstream's init container template.
+    polled_master: Replica | None = None
+    # The scheduler of the pods whose template names none.
+    scheduler: str | None = None
+    # What a local run cannot honour, beyond fields of the pod.
+    local_warnings: tuple[str, ...] = ()
 
     def pod_name(self, replica: Replica) -> str:
         return f"{self.job.name}-{replica}"
@@ -122,41 +236,35 @@ class Workload(ABC):
         """Where the manifest wrote this role's pod template."""
 
     @abstractmethod
-    def pod(self, replica: Replica, attempt: int, addresses: Addresses) -> Json:
-        """The pod as both runtimes need it. It shares nothing that may be changed later."""
+    def labels(self, replica: Replica) -> Mapping[str, str]: ...
 
     @abstractmethod
-    def config_maps(self, addresses: Addresses, running: Collection[Replica]) -> Iterator[Json]:
-        """The ConfigMaps that its pods mount."""
-
-    @property
-    def local_caveats(self) -> tuple[str, ...]:
-        """What cannot be honoured without a cluster, beyond fields of the pod."""
-        return ()
-
-    @property
-    def claims(self) -> Mapping[str, Json | None]:
-        """The claims that must exist before its pods, with the spec of those that it makes."""
-        return {}
+    def configure(self, pod: Json, replica: Replica, attempt: int, addresses: Addresses) -> None:
+        """Add upstream's variables, ports and volumes to a copy of the role's template."""
 
     @abstractmethod
-    def addresses(self, config: ClusterConfig) -> Addresses: ...
+    def addresses(self, config: ClusterConfig) -> Addresses:
+        """The replicas' names on a cluster."""
 
     @abstractmethod
-    def cluster_objects(self, config: ClusterConfig) -> Iterator[Json]:
-        """Services and the like. Owners and the job label are added later."""
+    def objects(
+        self, addresses: Addresses, present: Collection[Replica], running: Collection[Replica]
+    ) -> Iterator[OwnedObject]:
+        """What must exist before its pods, in order. The `present` replicas have a pod."""
 
-    def rights(self, present: Collection[Replica]) -> Iterator[Json]:
-        """The Roles that let its pods act on those of its replicas which have a pod."""
-        return iter(())
-
-    @abstractmethod
-    def fit_to_cluster(self, pod: Json, replica: Replica, config: ClusterConfig) -> None:
-        """Add what only a cluster needs, its gate included."""
-
-    @abstractmethod
-    def gang(self, config: ClusterConfig) -> Gang | None: ...
-
-    def remark(self, config: ClusterConfig) -> str | None:
-        """What the user should know about how this cluster runs the job."""
+    def gang(self, config: ClusterConfig) -> Gang | None:
         return None
+
+
+def _find(reference: ObjectReference, others: Collection[Json]) -> Json:
+    resource, name, path = reference
+    for other in others:
+        metadata = other.get("metadata")
+        if (
+            other["kind"] == resource.kind
+            and isinstance(metadata, dict)
+            and metadata.get("name") == name
+        ):
+            return other
+    message = f'there is no {resource.kind} "{name}": create it, or correct the name'
+    raise MissingReference([Problem(path, message)])

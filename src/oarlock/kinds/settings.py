@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from oarlock.manifest.schema.fields import suggest
+from oarlock.manifest.schema.advice import suggest
 from oarlock.model.problem import Problem
 from oarlock.model.text import parse_duration
 
@@ -65,9 +65,10 @@ def read_settings(
         if name in unused:
             problems.append(Problem(path, f"does not apply to this kind: {unused[name]}"))
         elif name not in PARSERS:
+            # A later release may know it, so it must not stop a job that runs.
             nearest = suggest(name, PARSERS)
             hint = f"did you mean {PREFIX}{nearest}?" if nearest else f"known: {', '.join(PARSERS)}"
-            problems.append(Problem(path, f"unknown setting: {hint}"))
+            problems.append(Problem(path, f"unknown setting: {hint}", advisory=True))
         else:
             try:
                 changes[name.replace("-", "_")] = PARSERS[name](text)

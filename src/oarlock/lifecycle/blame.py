@@ -1,4 +1,4 @@
-"""Which one incident a job must answer, when several replicas fall together."""
+"""Finds what went wrong, and which replica is to blame when several fail together."""
 
 import re
 from collections.abc import Iterator
@@ -35,7 +35,7 @@ class Incident:
 
 
 def find_incidents(facts: Facts) -> list[Incident]:
-    """Everything that the job has a policy to and has not answered, the likeliest cause first."""
+    """What a policy rule covers and the job has not answered, the likeliest cause first."""
     if facts.job.blocked:
         return []
     found = [*_losses(facts)]

@@ -1,4 +1,4 @@
-"""An incident, put into words and kept."""
+"""Describes an incident, for the job's message and its history."""
 
 import re
 import signal
@@ -15,16 +15,16 @@ from oarlock.model.text import counted, one_line
 KEPT_HISTORY = 10
 
 _EXCEPTION = re.compile(r"\b\w+(Error|Exception): \S")
-_SIGNALS = {128 + each.value: each.name for each in signal.Signals}
+_SIGNALS = {128 + number.value: number.name for number in signal.Signals}
 
 
 def ending_of(incident: Incident, facts: Facts) -> AttemptEnd:
-    cause, words = _account(incident)
+    cause, message = _account(incident)
     pod, end = incident.pod, incident.exit
     return AttemptEnd(
         attempt=facts.state.attempt_of(incident.replica),
         cause=cause,
-        message=words,
+        message=message,
         at=min(incident.at, facts.now) if incident.trigger is Trigger.FAILED else facts.now,
         began_at=pod.created_at if pod else facts.state.launched_at,
         replica=incident.replica,
@@ -35,10 +35,10 @@ def ending_of(incident: Incident, facts: Facts) -> AttemptEnd:
     )
 
 
-def remembering(history: tuple[AttemptEnd, ...], latest: AttemptEnd) -> tuple[AttemptEnd, ...]:
+def with_ending(history: tuple[AttemptEnd, ...], latest: AttemptEnd) -> tuple[AttemptEnd, ...]:
     """Status must not grow with attempts: keep a few, and one log."""
     earlier = history[1 - KEPT_HISTORY :]
-    return (*(replace(each, log="") if latest.log else each for each in earlier), latest)
+    return (*(replace(old, log="") if latest.log else old for old in earlier), latest)
 
 
 def describe_exit(end: Exit, where: str = "") -> tuple[Cause, str]:

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from oarlock.lifecycle.evidence import describe_exit
 from oarlock.lifecycle.facts import Facts
 from oarlock.lifecycle.teardown import overdue
-from oarlock.model.cause import Cause
+from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.job import Role
-from oarlock.model.observation import Obstacle, Pod, Stage
+from oarlock.model.observation import Pod, Stage
 from oarlock.model.replica import Replica, name_some
 from oarlock.model.state import Phase
 from oarlock.model.text import counted, format_time
@@ -23,14 +23,14 @@ _STARTING = Obstacle(Cause.STARTING, "starting")
 
 
 def explain_waiting(facts: Facts) -> tuple[Cause, str]:
-    cause, words = _obstacles(facts)
+    cause, message = _obstacles(facts)
     history = facts.state.history
     in_place = any(pod.container_restarts for pod in facts.current.values())
     if facts.state.phase is Phase.RESTARTING and history and not in_place:
         # An ordinary start is not the news; what made it necessary is.
         ordinary = cause in (Cause.STARTING, Cause.WAITING_FOR_PEER)
-        return history[-1].cause if ordinary else cause, f"{history[-1].message} {words}"
-    return cause, words
+        return history[-1].cause if ordinary else cause, f"{history[-1].message} {message}"
+    return cause, message
 
 
 def explain_running(facts: Facts) -> tuple[Cause, str]:
@@ -41,11 +41,11 @@ def explain_running(facts: Facts) -> tuple[Cause, str]:
         others = f"No policy answers that, so {len(facts.running)} of {total} replicas run on"
         return ending.cause, f"{ending.message} {others}; they may be waiting for it."
     if facts.finish_by is not None and facts.finish_by != float("inf"):
-        words = f"The work is done. Waiting up to {facts.job.finish_grace:g} s for"
-        return Cause.FINISHING, f"{words} {name_some(facts.unfinished)} to finish."
+        message = f"The work is done. Waiting up to {facts.job.finish_grace:g} s for"
+        return Cause.FINISHING, f"{message} {name_some(facts.unfinished)} to finish."
     if len(facts.started) < total:
-        cause, words = _obstacles(facts)
-        return cause, f"{len(facts.started)} of {total} replicas have started. {words}"
+        cause, message = _obstacles(facts)
+        return cause, f"{len(facts.started)} of {total} replicas have started. {message}"
     running = len(facts.running)
     if running < total:
         return Cause.TRAINING, f"Running: {running} of {total} replicas; the rest have succeeded."
@@ -77,10 +77,10 @@ def _obstacles(facts: Facts) -> tuple[Cause, str]:
                 groups[_why_pending(facts, pod, held) if pod else absent].append(replica)
     if not groups:
         return Cause.STARTING, "It has no replicas."
-    ranked = sorted(groups, key=lambda each: (_RANK[each.cause], groups[each][0]))
+    ranked = sorted(groups, key=lambda obstacle: (_RANK[obstacle.cause], groups[obstacle][0]))
     sentences = (
-        f"Waiting for {name_some(groups[each])}: {each.detail.rstrip('.')}."
-        for each in ranked[:MAX_OBSTACLES]
+        f"Waiting for {name_some(groups[obstacle])}: {obstacle.detail.rstrip('.')}."
+        for obstacle in ranked[:MAX_OBSTACLES]
     )
     return ranked[0].cause, " ".join(sentences)
 
@@ -107,14 +107,14 @@ def _why_held(facts: Facts, role: Role) -> Obstacle:
 
 def _why_absent(facts: Facts, role: Role) -> Obstacle:
     not_before = facts.state.not_before
-    if refusal := facts.seen.refusals.get(role.name):
+    if refusal := facts.seen.create_errors.get(role.name):
         return refusal
     if not_before is not None and not facts.due(not_before):
         return Obstacle(Cause.STARTING, f"backing off until {format_time(not_before)}")
     if facts.stale:
         return Obstacle(Cause.STARTING, "the last attempt is being stopped")
     if role.after and role.name not in facts.creatable:
-        needed = frozenset[Replica]().union(*(each.members for each in role.after.quorums))
+        needed = frozenset[Replica]().union(*(quorum.members for quorum in role.after.quorums))
         return Obstacle(
             Cause.WAITING_FOR_PEER, f"not created until {name_some(needed)} has started"
         )

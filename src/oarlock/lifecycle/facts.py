@@ -48,18 +48,18 @@ class Facts:
 
     @cached_property
     def failed(self) -> frozenset[Replica]:
-        """Replicas whose failure was judged, and that are left as they are."""
+        """Replicas whose failure was answered without a restart."""
         return self._wanted(self.state.failed)
 
     @cached_property
     def first_failure(self) -> AttemptEnd | None:
-        """What befell the first of the `failed`."""
+        """The record of the first failure that was tolerated in this attempt."""
         attempt_of = self.state.attempt_of
         kept = (
-            each
-            for each in self.state.history
-            if each.replica and each.replica in self.failed
-            if each.attempt == attempt_of(each.replica)
+            ending
+            for ending in self.state.history
+            if ending.replica and ending.replica in self.failed
+            if ending.attempt == attempt_of(ending.replica)
         )
         return next(kept, None)
 
@@ -159,7 +159,9 @@ class Facts:
         return {role: ReplicaCounts(**counts[role]) for role in (*self.job.roles, *counts)}
 
     def _is_met(self, dependency: Dependency) -> bool:
-        started = self.succeeded.union(each for each in self.running if self.current[each].ready)
+        started = self.succeeded.union(
+            replica for replica in self.running if self.current[replica].ready
+        )
         return sum(quorum.met_by(started) for quorum in dependency.quorums) >= dependency.count
 
     def _is_open(self, gate: Gate) -> bool:

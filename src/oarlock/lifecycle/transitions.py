@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from oarlock.lifecycle.blame import Incident
-from oarlock.lifecycle.evidence import ending_of, remembering
+from oarlock.lifecycle.evidence import ending_of, with_ending
 from oarlock.lifecycle.facts import Facts
 from oarlock.model.cause import Cause
 from oarlock.model.job import LOSSES, Response, Trigger
@@ -13,25 +13,34 @@ from oarlock.model.state import AttemptEnd, Phase, State
 from oarlock.model.text import counted
 
 # An attempt that lives this long resets the back-off.
-YOUNG = 120.0
+BACKOFF_RESET = 120.0
 MAX_BACKOFF = 300.0
 
 
-def noted(facts: Facts) -> State:
-    """The state with all that the pods have shown since it was stored."""
+def with_progress(facts: Facts) -> State:
+    """The stored state, plus all that the pods have shown since. Every transition starts here.
+
+    Pods can be deleted at any time, so which replicas were launched and which succeeded is copied
+    into the state. Two cases change attempt numbers as well:
+
+    - A replica that was scaled away is moved on to its next attempt. Its pod then counts as old,
+      and is deleted, and a later scale-up does not mistake the missing pod for a loss.
+    - Pods with a higher attempt than the state mean that the status was wiped, as it is on a way
+      back to upstream. The state then catches up with them.
+    """
     state = facts.state
-    # Disowned before they are deleted, so that scaling up again does not find them lost.
     surplus = {
         pod.replica: pod.attempt + 1
         for pod in facts.stale
         if pod.attempt >= state.attempt_of(pod.replica) and not facts.job.has(pod.replica)
     }
-    # A status that was lost, as it is on a way back to upstream, catches up with its pods.
     attempt, ahead = state.attempt, {}
     if facts.lagging and facts.current:
         attempt = max(attempt, min(pod.attempt for pod in facts.current.values()))
-        ahead = {each: pod.attempt for each, pod in facts.current.items() if pod.attempt > attempt}
-    replaced = {each: number for each, number in state.replaced.items() if number > attempt}
+        ahead = {
+            replica: pod.attempt for replica, pod in facts.current.items() if pod.attempt > attempt
+        }
+    replaced = {replica: number for replica, number in state.replaced.items() if number > attempt}
     return replace(
         state,
         attempt=attempt,
@@ -47,7 +56,9 @@ def noted(facts: Facts) -> State:
 
 
 def end(facts: Facts, phase: Phase, cause: Cause, message: str) -> State:
-    return replace(noted(facts), phase=phase, cause=cause, message=message, ended_at=facts.now)
+    return replace(
+        with_progress(facts), phase=phase, cause=cause, message=message, ended_at=facts.now
+    )
 
 
 def succeed(facts: Facts) -> State:
@@ -65,7 +76,7 @@ def complete(facts: Facts, incident: Incident, lost: set[Replica]) -> State:
     return replace(state, failed=state.failed | lost)
 
 
-def fall_short(facts: Facts) -> State:
+def end_without_success(facts: Facts) -> State:
     """End a job whose tolerated failures leave it no way to succeed."""
     blamed = facts.first_failure
     total = f"{len(facts.succeeded)} of {len(facts.job.replicas)} replicas succeeded."
@@ -74,29 +85,29 @@ def fall_short(facts: Facts) -> State:
     return end(facts, Phase.FAILED, blamed.cause, f"{blamed.message} {total}")
 
 
-def fail_over(facts: Facts, incident: Incident, why: str, cause: Cause | None = None) -> State:
+def fail_because(facts: Facts, incident: Incident, why: str, cause: Cause | None = None) -> State:
     ending = ending_of(incident, facts)
     state = end(facts, Phase.FAILED, cause or ending.cause, f"{ending.message} {why}".strip())
     return replace(
         state,
         failed=state.failed | _lost([incident]),
-        history=remembering(state.history, ending),
+        history=with_ending(state.history, ending),
     )
 
 
 def tolerate(facts: Facts, incidents: Sequence[Incident]) -> State:
     """Only the first failure is kept as evidence, or its victims would crowd it out."""
-    state = noted(facts)
+    state = with_progress(facts)
     if facts.first_failure is None:
-        evidence = remembering(state.history, ending_of(incidents[0], facts))
+        evidence = with_ending(state.history, ending_of(incidents[0], facts))
         state = replace(state, history=evidence)
     return replace(state, failed=state.failed | _lost(incidents))
 
 
-def restart(facts: Facts, incident: Incident, fallen: Sequence[Incident]) -> State:
-    """One restart, charged to `incident`, answers for all that have `fallen` with it."""
+def restart(facts: Facts, incident: Incident, incidents: Sequence[Incident]) -> State:
+    """One restart, charged to `incident`, answers all the `incidents` that came with it."""
     ending = ending_of(incident, facts)
-    if replicas := _restart_scope(facts, fallen):
+    if replicas := _restart_scope(facts, incidents):
         state, what = _replacing(facts, replicas), name_some(replicas)
     else:
         state, what = _next_attempt(facts), "the whole group"
@@ -114,18 +125,18 @@ def restart(facts: Facts, incident: Incident, fallen: Sequence[Incident]) -> Sta
 
 
 def resize(facts: Facts) -> State:
-    words = f"The job was resized to {counted(len(facts.job.replicas), 'replica')}."
-    ending = _interruption(facts, Cause.RESIZED, words)
+    message = f"The job was resized to {counted(len(facts.job.replicas), 'replica')}."
+    ending = _interruption(facts, Cause.RESIZED, message)
     return _restarting(_next_attempt(facts), ending, "Restarting the whole group.")
 
 
 def suspend(facts: Facts) -> State:
-    state, words = facts.state, facts.job.suspended or ""
-    # Pods may exist that were never recorded; a new attempt disowns those too.
+    state, message = facts.state, facts.job.suspended or ""
+    # Pods may exist that were never recorded; a new attempt ends those too.
     if facts.launched or facts.seen.pods or state.started_at is not None:
-        history = remembering(state.history, _interruption(facts, Cause.SUSPENDED, words))
+        history = with_ending(state.history, _interruption(facts, Cause.SUSPENDED, message))
         state = replace(_next_attempt(facts), started_at=state.started_at, history=history)
-    return replace(state, phase=Phase.SUSPENDED, cause=Cause.SUSPENDED, message=words)
+    return replace(state, phase=Phase.SUSPENDED, cause=Cause.SUSPENDED, message=message)
 
 
 def resume(facts: Facts) -> State:
@@ -143,33 +154,36 @@ def resume(facts: Facts) -> State:
 
 def _lost(incidents: Sequence[Incident]) -> set[Replica]:
     fatal = LOSSES | {Trigger.CRASH_LOOP}
-    return {each.replica for each in incidents if each.trigger in fatal}
+    return {incident.replica for incident in incidents if incident.trigger in fatal}
 
 
-def _restart_scope(facts: Facts, fallen: Sequence[Incident]) -> set[Replica] | None:
+def _restart_scope(facts: Facts, incidents: Sequence[Incident]) -> set[Replica] | None:
     """None is the whole group."""
     replicas, roles = set(), set()
-    for each in fallen:
-        if each.policy.response is Response.RESTART_GROUP or each.replica == facts.job.anchor:
+    for incident in incidents:
+        if (
+            incident.policy.response is Response.RESTART_GROUP
+            or incident.replica == facts.job.anchor
+        ):
             return None
-        replicas.add(each.replica)
-        if each.policy.response is Response.RESTART_ROLE:
-            roles.add(each.replica.role)
+        replicas.add(incident.replica)
+        if incident.policy.response is Response.RESTART_ROLE:
+            roles.add(incident.replica.role)
     return replicas.union(*(facts.job.roles[role].members for role in roles))
 
 
-def _interruption(facts: Facts, cause: Cause, words: str) -> AttemptEnd:
-    return AttemptEnd(facts.state.attempt, cause, words, facts.now, facts.state.launched_at)
+def _interruption(facts: Facts, cause: Cause, message: str) -> AttemptEnd:
+    return AttemptEnd(facts.state.attempt, cause, message, facts.now, facts.state.launched_at)
 
 
-def _restarting(state: State, ending: AttemptEnd, words: str) -> State:
+def _restarting(state: State, ending: AttemptEnd, message: str) -> State:
     return replace(
         state,
         phase=Phase.RESTARTING,
         cause=ending.cause,
-        message=f"{ending.message} {words}",
+        message=f"{ending.message} {message}",
         restarts=state.restarts + 1,
-        history=remembering(state.history, ending),
+        history=with_ending(state.history, ending),
     )
 
 
@@ -183,18 +197,19 @@ def _next_attempt(facts: Facts) -> State:
         retries=state.retries,
         streak=state.streak,
         history=state.history,
+        unknown=state.unknown,
     )
 
 
 def _replacing(facts: Facts, replicas: Collection[Replica]) -> State:
-    state = noted(facts)
+    state = with_progress(facts)
     used = {
-        each: pod.attempt if (pod := facts.current.get(each)) else state.attempt_of(each)
-        for each in replicas
+        replica: pod.attempt if (pod := facts.current.get(replica)) else state.attempt_of(replica)
+        for replica in replicas
     }
     return replace(
         state,
-        replaced={**state.replaced, **{each: attempt + 1 for each, attempt in used.items()}},
+        replaced={**state.replaced, **{replica: attempt + 1 for replica, attempt in used.items()}},
         launched=state.launched.difference(replicas),
         succeeded=state.succeeded.difference(replicas),
         failed=state.failed.difference(replicas),
@@ -204,9 +219,9 @@ def _replacing(facts: Facts, replicas: Collection[Replica]) -> State:
 def _back_off(state: State, ending: AttemptEnd) -> tuple[int, float | None]:
     """The new streak, and when pods may be created again."""
     began_at = ending.began_at or ending.at
-    if state.streak == 0 or ending.at - began_at >= YOUNG:
+    if state.streak == 0 or ending.at - began_at >= BACKOFF_RESET:
         return 1, None
     if state.replaced and state.history and ending.attempt <= state.history[-1].attempt:
-        # Replicas that fell together are one round of bad luck, not a streak.
+        # Replicas that failed together count once.
         return state.streak, state.not_before
     return state.streak + 1, ending.at + min(2.0 ** min(state.streak - 1, 16), MAX_BACKOFF)

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from oarlock.kinds.kind import Workload
 from oarlock.local.launch import Launch
-from oarlock.local.limit import ends_crash_loops
+from oarlock.local.options import ends_crash_loops
 from oarlock.local.paths import exists, normal
-from oarlock.local.preflight import Draft
+from oarlock.local.preflight import DryRunPod
 from oarlock.local.projection import PROJECTED, files_of, parts_of, type_of
 from oarlock.model.job import Json
 from oarlock.model.problem import FieldPath, Problem
@@ -37,31 +37,31 @@ _MAP = "--map CONTAINER_PATH=HOST_PATH"
 _PORT_FLAG = re.compile(r"(?:master[-_]port[= ]|rdzv[-_]endpoint[= ]\S+:)([1-9]\d+)\b", re.I)
 _SCRIPT = re.compile(r"/[\w./-]+\.(py|sh)")
 
-Finding = tuple[FieldPath, str]
+_Warning = tuple[FieldPath, str]
 
 
-def caveats(workload: Workload, drafts: Iterable[Draft]) -> Iterator[str]:
+def caveats(workload: Workload, drafts: Iterable[DryRunPod]) -> Iterator[str]:
     """Each is named once, at the first field that it concerns."""
     fields: dict[str, list[FieldPath]] = {}
     for draft in drafts:
-        for path, words in _of_pod(workload, draft):
-            fields.setdefault(words, []).append(path)
+        for path, message in _of_pod(workload, draft):
+            fields.setdefault(message, []).append(path)
     for words, (first, *others) in fields.items():
         more = f" (and {len(others)} more)" if others else ""
-        yield f"{Problem(first, words).field}{more}: {words}"
-    yield from workload.local_caveats
+        yield f"{Problem(first, message).field}{more}: {message}"
+    yield from workload.local_warnings
 
 
-def _of_pod(workload: Workload, draft: Draft) -> Iterator[Finding]:
+def _of_pod(workload: Workload, draft: DryRunPod) -> Iterator[_Warning]:
     yield from _fields(draft.path, draft.written, _POD_FIELDS)
     if draft.role.pod_restart != "Never" and not ends_crash_loops(workload.job):
-        words = "containers are restarted without limit: bound that with --max-restarts"
-        yield (*draft.path, "restartPolicy"), words
+        message = "containers are restarted without limit: bound that with --max-restarts"
+        yield (*draft.path, "restartPolicy"), message
     for path, volume in draft.mounted():
         yield from _of_volume(path, volume)
         claim = volume.get("persistentVolumeClaim", {}).get("claimName")
         # One that the files do not create is likely to hold data already.
-        if claim and not draft.volumes.sources.has_claim(claim) and not workload.claims.get(claim):
+        if claim and not draft.volumes.sources.has_claim(claim):
             yield path, f"claim {claim} starts empty here: if it holds data, give that with {_MAP}"
     for path, written, launch in draft.containers():
         yield from _fields(path, written, _CONTAINER_FIELDS)
@@ -73,7 +73,7 @@ def _of_pod(workload: Workload, draft: Draft) -> Iterator[Finding]:
             yield from _one_worker_port(path, written, launch)
 
 
-def _fields(path: FieldPath, written: Json, unserved: dict[str, str]) -> Iterator[Finding]:
+def _fields(path: FieldPath, written: Json, unserved: dict[str, str]) -> Iterator[_Warning]:
     for field, why in unserved.items():
         *parent, key = field.split(".")
         value = (written.get(parent[0], {}) if parent else written).get(key)
@@ -81,7 +81,7 @@ def _fields(path: FieldPath, written: Json, unserved: dict[str, str]) -> Iterato
             yield (*path, *parent, key), f"{key} is ignored, as {why}"
 
 
-def _of_volume(path: FieldPath, volume: Json) -> Iterator[Finding]:
+def _of_volume(path: FieldPath, volume: Json) -> Iterator[_Warning]:
     kind = type_of(volume)
     if kind not in _SERVED_VOLUMES:
         yield path, f"this {kind} volume is an empty folder here: give its files with {_MAP}"
@@ -94,57 +94,59 @@ def _of_volume(path: FieldPath, volume: Json) -> Iterator[Finding]:
             yield path, f"{source} is not on this machine: say where it is, with {_MAP}"
 
 
-def _unreachable_mounts(path: FieldPath, written: Json, launch: Launch) -> Iterator[Finding]:
+def _unreachable_mounts(path: FieldPath, written: Json, launch: Launch) -> Iterator[_Warning]:
     """Nothing is really mounted, so a program finds a volume only by a path that it is given."""
     volumes, folder = launch.volumes, written.get("workingDir", "")
-    named = launch.paths.named_in("\n".join([*launch.words, *launch.declared.values(), folder]))
+    named = launch.paths.named_in(
+        "\n".join([*launch.command_line, *launch.declared.values(), folder])
+    )
     in_files = launch.paths.named_in(_mounted_text(launch))
     for index, mount in enumerate(written.get("volumeMounts", ())):
         inside = normal(mount["mountPath"])
         same = launch.paths.rewrite(inside) == inside
         if mount in volumes.mounts(written) and not same and inside not in named - in_files:
-            words = (
+            message = (
                 f"{inside} is replaced only in command, args, env and workingDir, so a program"
                 " that spells it out will not find the volume: pass the path in one of those"
             )
-            yield (*path, "volumeMounts", index), words
+            yield (*path, "volumeMounts", index), message
 
 
 def _fixed_addresses(
     workload: Workload, path: FieldPath, written: Json, launch: Launch
-) -> Iterator[Finding]:
+) -> Iterator[_Warning]:
     job = workload.job
     host = re.compile(rf"(?<![\w/-]){re.escape(job.name)}-({'|'.join(job.roles)})-\d+(?![\w-])")
-    declared = {str(each["containerPort"]) for each in launch.container.get("ports", ())}
+    declared = {str(port["containerPort"]) for port in launch.container.get("ports", ())}
     texts = {
         "command": " ".join(written["command"]),
         "args": " ".join(written.get("args", ())),
         "env": " ".join(
-            f"{each['name']}={each.get('value', '')}" for each in written.get("env", ())
+            f"{entry['name']}={entry.get('value', '')}" for entry in written.get("env", ())
         ),
     }
     for field, text in texts.items():
         if name := host.search(text):
-            words = "resolves only on a cluster: use the address in the job's variables"
-            yield (*path, field), f"{name[0]} {words}"
+            message = "resolves only on a cluster: use the address in the job's variables"
+            yield (*path, field), f"{name[0]} {message}"
         numbers = re.findall(r"(?:port[= ]|:)(\d+)\b", text, re.I)
         for port in sorted(declared.intersection(numbers).union(_PORT_FLAG.findall(text))):
-            words = "is shared by all replicas and jobs here: use the port in the job's variables"
-            yield (*path, field), f"port {port} {words}"
+            message = "is shared by all replicas and jobs here: use the port in the job's variables"
+            yield (*path, field), f"port {port} {message}"
 
 
-def _missing_scripts(path: FieldPath, launch: Launch) -> Iterator[Finding]:
-    for word in launch.words[1:]:
+def _missing_scripts(path: FieldPath, launch: Launch) -> Iterator[_Warning]:
+    for word in launch.command_line[1:]:
         unmapped = _SCRIPT.fullmatch(word) and launch.paths.rewrite(word) == word
         if unmapped and not exists(word):
             yield path, f"{word} is not on this machine: say where it is, with {_MAP}"
 
 
-def _one_worker_port(path: FieldPath, written: Json, launch: Launch) -> Iterator[Finding]:
+def _one_worker_port(path: FieldPath, written: Json, launch: Launch) -> Iterator[_Warning]:
     several = "," in launch.declared.get("WORKER_ADDRS", "")
     if several and re.search("(?i:lightgbm)|WORKER_PORT", f"{written} {_mounted_text(launch)}"):
-        words = "LightGBM's workers all listen on WORKER_PORT, which only one can here"
-        yield path, f"{words}: run one worker"
+        message = "LightGBM's workers all listen on WORKER_PORT, which only one can here"
+        yield path, f"{message}: run one worker"
 
 
 def _mounted_text(launch: Launch) -> str:

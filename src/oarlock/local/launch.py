@@ -31,14 +31,14 @@ class Launch:
         return self.volumes.paths(self.container, self._expand)
 
     @cached_property
-    def words(self) -> list[str]:
+    def command_line(self) -> list[str]:
         """`command` and `args` with `$(VAR)` expanded, before paths are mapped to this machine."""
         written = (*self.container.get("command", ()), *self.container.get("args", ()))
         return [self._expand(argument) for argument in written]
 
     @cached_property
     def argv(self) -> list[str]:
-        return [self.paths.rewrite(argument) for argument in self.words]
+        return [self.paths.rewrite(argument) for argument in self.command_line]
 
     @cached_property
     def cwd(self) -> Path:

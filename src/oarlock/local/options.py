@@ -1,10 +1,16 @@
-"""What a local run is told, beyond its manifest."""
+"""What a local run is told beyond its manifest, and how that limits its restarts."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from oarlock.model.job import Job, RetryLimit, Trigger
 from oarlock.model.podspec import NO_IMAGE as NO_IMAGE
+
+# A cluster may retry a job for ever. Somebody is waiting for a local run.
+DEFAULT_LIMIT = RetryLimit(
+    3, "a local run stops after 3 restarts, unless backoffLimit or --max-restarts allows more"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,3 +21,19 @@ class Options:
     path_map: Mapping[str, Path] = field(default_factory=dict)
     # Replaces the manifest's own limit.
     max_restarts: int | None = None
+
+
+def limited(job: Job, max_restarts: int | None) -> Job:
+    if max_restarts is not None:
+        limit = RetryLimit(max_restarts, f"--max-restarts is {max_restarts}")
+        return replace(job, retry_limit=limit)
+    # Pods that restart in place never fail, so a limit on their failures is no limit.
+    in_place = all(role.pod_restart != "Never" for role in job.roles.values())
+    if job.retry_limit is None or (in_place and not ends_crash_loops(job)):
+        return replace(job, retry_limit=DEFAULT_LIMIT)
+    return job
+
+
+def ends_crash_loops(job: Job) -> bool:
+    counts = job.retry_limit is not None and job.retry_limit.counts_container_restarts
+    return counts or any(Trigger.CRASH_LOOP in rule.triggers for rule in job.policy_rules)

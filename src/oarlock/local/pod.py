@@ -5,7 +5,6 @@ import time
 import uuid
 from pathlib import Path
 
-from oarlock.kinds.kind import Workload
 from oarlock.local.addresses import HOST
 from oarlock.local.container import Container
 from oarlock.local.downward import NODE
@@ -16,8 +15,8 @@ from oarlock.model.job import Json
 from oarlock.model.observation import Pod
 from oarlock.model.plan import Create
 from oarlock.model.podspec import is_sidecar
-from oarlock.model.replica import Addresses
 from oarlock.model.text import format_time
+from oarlock.pods.build import Builder
 from oarlock.pods.gate import GATE_ANNOTATION
 from oarlock.pods.observe import STOP, observe
 
@@ -27,31 +26,29 @@ DEFAULT_GRACE = 30
 class LocalPod:
     """It starts as soon as it is made. `task` is done once all its processes are gone."""
 
-    def __init__(self, workload: Workload, order: Create, addresses: Addresses, node: Node) -> None:
-        self._workload, self._order, self._node = workload, order, node
-        self._pod = workload.pod(order.replica, order.attempt, addresses)
+    def __init__(self, builder: Builder, order: Create, node: Node) -> None:
+        self._workload, self._order, self._node = builder.workload, order, node
+        self._pod = builder.pod(order.replica, order.attempt, HOST if order.released else None)
         self._metadata, self._spec = self._pod["metadata"], self._pod["spec"]
         self._metadata["uid"] = str(uuid.uuid4())
         self._metadata["creationTimestamp"] = format_time(time.time(), precise=True)
         self._spec["nodeName"] = NODE
         own = Path(str(order.replica), str(order.attempt))
         self.volumes = Volumes(self._pod, node.volumes, own, node.sources, node.path_map)
-        self._inits = [self._init_container(each) for each in self._spec.get("initContainers", ())]
+        self._inits = [self._init_container(spec) for spec in self._spec.get("initContainers", ())]
         self._mains = [
-            self._container(each, self._spec["restartPolicy"]) for each in self._spec["containers"]
+            self._container(spec, self._spec["restartPolicy"]) for spec in self._spec["containers"]
         ]
         self._status: Json = {
             "phase": "Pending",
             "podIP": HOST,
-            "initContainerStatuses": [each.status for each in self._inits],
-            "containerStatuses": [each.status for each in self._mains],
+            "initContainerStatuses": [init.status for init in self._inits],
+            "containerStatuses": [main.status for main in self._mains],
         }
         self._pod["status"] = self._status
         self._seen: Pod | None = None
         self._gate = asyncio.Event()
-        if workload.job.gate_of(order.replica) and not order.released:
-            self._metadata["annotations"][GATE_ANNOTATION] = ""
-        else:
+        if self._metadata["annotations"].get(GATE_ANNOTATION) != "":
             self._gate.set()
         self.stopping = False
         self._timers: list[asyncio.TimerHandle] = []
@@ -118,7 +115,7 @@ class LocalPod:
                 await task
         for timer in self._timers:
             timer.cancel()
-        done = all(each.succeeded for each in self._mains) and "reason" not in self._status
+        done = all(main.succeeded for main in self._mains) and "reason" not in self._status
         self._status["phase"] = "Succeeded" if done else "Failed"
         self._changed()
 

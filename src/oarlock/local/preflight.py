@@ -20,6 +20,7 @@ from oarlock.local.volumes import Volumes
 from oarlock.model.job import Job, Json, Role
 from oarlock.model.podspec import every_container
 from oarlock.model.problem import FieldPath, Problem
+from oarlock.pods.build import Builder
 
 # Where a draft's volumes would be. Nothing is ever there.
 _NOWHERE = Path(os.devnull, "volumes")
@@ -27,7 +28,7 @@ _OWN_FILES = 50
 
 
 @dataclass(frozen=True)
-class Draft:
+class DryRunPod:
     """A role's first pod, built but not run, beside the template that the manifest wrote."""
 
     role: Role
@@ -40,29 +41,38 @@ class Draft:
 
     def containers(self) -> Iterator[tuple[FieldPath, Json, Launch]]:
         """Each one's path, the container as it was written, and how it would start."""
-        built = {each["name"]: each for each in every_container(self.volumes.pod["spec"])}
+        built = {
+            container["name"]: container for container in every_container(self.volumes.pod["spec"])
+        }
         for field in ("initContainers", "containers"):
-            for index, each in enumerate(self.written.get(field, ())):
-                yield (*self.path, field, index), each, Launch(built[each["name"]], self.volumes)
+            for index, container in enumerate(self.written.get(field, ())):
+                yield (
+                    (*self.path, field, index),
+                    container,
+                    Launch(built[container["name"]], self.volumes),
+                )
 
     def mounted(self) -> Iterator[tuple[FieldPath, Json]]:
         """The volumes that the run must provide."""
         containers = every_container(self.written)
-        used = {mount["name"] for each in containers for mount in self.volumes.mounts(each)}
+        used = {
+            mount["name"] for container in containers for mount in self.volumes.mounts(container)
+        }
         for index, volume in enumerate(self.written.get("volumes", ())):
             if volume["name"] in used:
                 yield (*self.path, "volumes", index, type_of(volume)), volume
 
 
-def drafts_of(workload: Workload, sources: Sources, path_map: Mapping[str, Path]) -> list[Draft]:
-    sources.update(workload.config_maps(DryRun(), running=()))
+def drafts_of(
+    workload: Workload, sources: Sources, path_map: Mapping[str, Path]
+) -> list[DryRunPod]:
+    builder = Builder(workload, local=DryRun())
+    sources.update(owned.body for owned in builder.objects())
     return [
-        Draft(
+        DryRunPod(
             role,
             (*workload.template_path(name), "spec"),
-            Volumes(
-                workload.pod(role.members[0], 0, DryRun()), _NOWHERE, Path(), sources, path_map
-            ),
+            Volumes(builder.pod(role.members[0], 0), _NOWHERE, Path(), sources, path_map),
         )
         for name, role in workload.job.roles.items()
     ]
@@ -71,13 +81,13 @@ def drafts_of(workload: Workload, sources: Sources, path_map: Mapping[str, Path]
 def check_options(options: Options) -> Iterator[Problem]:
     for inside, outside in options.path_map.items():
         if not inside.startswith("/") or not inside.strip("/"):
-            words = "the path in the container must be absolute, and not / itself"
-            yield Problem((), f"--map {inside}={outside}: {words}")
+            message = "the path in the container must be absolute, and not / itself"
+            yield Problem((), f"--map {inside}={outside}: {message}")
         elif not exists(Path(outside).expanduser()):
             yield Problem((), f"--map {inside}={outside}: {outside} does not exist: create it")
     folder = Path(options.folder or RUNS)
     try:
-        nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
+        nearest = next(parent for parent in (folder, *folder.absolute().parents) if parent.exists())
         if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
             yield unusable_folder(folder, f"{nearest} is not a folder that you can write to")
         elif options.folder and nearest == folder and any(folder.iterdir()):
@@ -100,13 +110,13 @@ def check_size(job: Job) -> Iterator[Problem]:
     )
     allowed = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     if allowed != resource.RLIM_INFINITY and needed > allowed:
-        words = (
+        message = (
             f"its {len(job.replicas)} replicas need {needed} open files, and {allowed} are allowed"
         )
-        yield Problem(("spec",), f"{words}: run fewer here, or raise `ulimit -n`")
+        yield Problem(("spec",), f"{message}: run fewer here, or raise `ulimit -n`")
 
 
-def check_draft(draft: Draft) -> list[Problem]:
+def check_draft(draft: DryRunPod) -> list[Problem]:
     problems: list[Problem] = []
     pod, sources = draft.volumes.pod, draft.volumes.sources
 
@@ -114,8 +124,8 @@ def check_draft(draft: Draft) -> list[Problem]:
     def resolving(*path: str | int) -> Iterator[None]:
         try:
             yield
-        except Unresolved as fault:
-            problems.append(Problem(path, str(fault)))
+        except Unresolved as error:
+            problems.append(Problem(path, str(error)))
 
     for path, volume in draft.mounted():
         with resolving(*path):
@@ -136,8 +146,8 @@ def check_draft(draft: Draft) -> list[Problem]:
                     mount.get("subPath") or expand(mount.get("subPathExpr", ""), usable.declared)
                 )
         if not launch.container.get("command"):
-            words = "is required here, where the image's entrypoint is unknown: write it out"
-            problems.append(Problem((*path, "command"), words))
+            message = "is required here, where the image's entrypoint is unknown: write it out"
+            problems.append(Problem((*path, "command"), message))
         elif not preceded:
             problems += _check_start(path, usable)
         preceded = preceded or "initContainers" in path[-2:]
@@ -149,7 +159,7 @@ def _without_references(launch: Launch) -> Launch:
     try:
         _ = launch.declared
     except Unresolved:
-        plain = [each for each in launch.container["env"] if "valueFrom" not in each]
+        plain = [entry for entry in launch.container["env"] if "valueFrom" not in entry]
         return Launch({**launch.container, "env": plain, "envFrom": []}, launch.volumes)
     return launch
 
@@ -165,15 +175,15 @@ def _check_volume(volumes: Volumes, volume: Json) -> None:
 
 def _check_start(path: FieldPath, launch: Launch) -> Iterator[Problem]:
     with suppress(Unresolved):
-        folder, name = launch.container.get("workingDir"), launch.words[0]
+        folder, name = launch.container.get("workingDir"), launch.command_line[0]
         in_volume = launch.cwd.is_relative_to(_NOWHERE)
         if not in_volume and not exists(launch.cwd):
-            words = f"{folder} is not on this machine: say where it is, with --map {folder}=PATH"
-            yield Problem((*path, "workingDir"), words)
+            message = f"{folder} is not on this machine: say where it is, with --map {folder}=PATH"
+            yield Problem((*path, "workingDir"), message)
             if "/" in name and not name.startswith("/"):
                 return
-        if "$(" not in name and (fault := _why_not_executable(launch)):
-            yield Problem((*path, "command", 0), f'"{name}" {fault}')
+        if "$(" not in name and (error := _why_not_executable(launch)):
+            yield Problem((*path, "command", 0), f'"{name}" {error}')
 
 
 def _why_not_executable(launch: Launch) -> str | None:

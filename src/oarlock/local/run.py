@@ -10,15 +10,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from oarlock.kinds.kind import Workload
-from oarlock.lifecycle import decide, transitions
-from oarlock.lifecycle.facts import Facts
+from oarlock.lifecycle import decide
 from oarlock.local.addresses import Loopback
 from oarlock.local.caveats import caveats
 from oarlock.local.folder import RUNS, RunFolder
-from oarlock.local.limit import limited
 from oarlock.local.machine import Machine
 from oarlock.local.node import Node
-from oarlock.local.options import NO_IMAGE, Options
+from oarlock.local.options import Options, limited
 from oarlock.local.paths import normal
 from oarlock.local.pod import LocalPod
 from oarlock.local.preflight import (
@@ -31,15 +29,16 @@ from oarlock.local.preflight import (
 from oarlock.local.reaper import Reaper
 from oarlock.local.sources import Sources
 from oarlock.local.volumes import SECRETS
-from oarlock.model.cause import Cause
 from oarlock.model.events import Event, Listener, Notice, Progress
 from oarlock.model.job import Job, Json
 from oarlock.model.observation import Observation, Stage
 from oarlock.model.plan import Action, Create, Delete, Plan, Release, Stop
+from oarlock.model.podspec import NO_IMAGE
 from oarlock.model.problem import InvalidJob
 from oarlock.model.replica import Replica
 from oarlock.model.state import Phase, State
 from oarlock.model.text import format_time
+from oarlock.pods.build import Builder
 
 
 class LocalRun:
@@ -73,6 +72,7 @@ class LocalRun:
 
         self._state = State()
         self._addresses = Loopback()
+        self._builder = Builder(self._workload, local=self._addresses)
         self._pods: dict[Replica, LocalPod] = {}
         self._running: set[Replica] | None = None
         self._progress: Progress | None = None
@@ -134,11 +134,13 @@ class LocalRun:
         if self._job.suspended:
             self._tell(Notice("The manifest suspends the job, so nothing is started."))
             return
-        containers = (each for draft in self._drafts for each in draft.written["containers"])
-        if any(each.get("image") != NO_IMAGE for each in containers):
+        containers = (
+            container for draft in self._drafts for container in draft.written["containers"]
+        )
+        if any(container.get("image") != NO_IMAGE for container in containers):
             self._tell(Notice("Images are not used: commands run in your own environment."))
-        for words in (*node.machine.shortfalls(), *caveats(self._workload, self._drafts)):
-            self._tell(Notice(words, warning=True))
+        for message in (*node.machine.shortfalls(), *caveats(self._workload, self._drafts)):
+            self._tell(Notice(message, warning=True))
 
     async def _drive(self, node: Node) -> None:
         while True:
@@ -160,13 +162,8 @@ class LocalRun:
 
     def _decide(self, node: Node, *, interrupted: bool) -> Plan:
         """Observe, decide, and record the outcome."""
-        seen, now, state = self._observe(), time.time(), self._state
-        if interrupted and not state.phase.final:
-            facts = Facts(self._job, state, seen, now)
-            state = transitions.end(
-                facts, Phase.FAILED, Cause.INTERRUPTED, "The run was interrupted."
-            )
-        plan = decide(self._job, state, seen, now)
+        seen, now = replace(self._observe(), interrupted=interrupted), time.time()
+        plan = decide(self._job, self._state, seen, now)
         self._state = plan.state
         status = self._workload.kind.status(self._object, self._job, plan, now)
         if status != self._object["status"]:
@@ -193,10 +190,12 @@ class LocalRun:
 
     def _follow(self, running: set[Replica], node: Node) -> None:
         """Keep the job's own ConfigMaps current, and the volumes that show them."""
-        if running == self._running:
+        if self._running is not None and (
+            running == self._running or not self._workload.follows_pods
+        ):
             return
         self._running = running
-        if self._sources.update(self._workload.config_maps(self._addresses, running)):
+        if self._sources.update(owned.body for owned in self._builder.objects(running=running)):
             try:
                 for pod in self._pods.values():
                     pod.volumes.refresh()
@@ -206,7 +205,7 @@ class LocalRun:
     def _perform(self, action: Action, node: Node) -> None:
         match action:
             case Create(replica):
-                self._pods[replica] = LocalPod(self._workload, action, self._addresses, node)
+                self._pods[replica] = LocalPod(self._builder, action, node)
                 self._changed.set()
             case Release(pod):
                 self._pods[pod.replica].release()

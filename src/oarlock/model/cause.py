@@ -1,11 +1,12 @@
 """Why a job is where it is. The values are stored in job status, so they never change."""
 
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Self
 
 
 class Cause(StrEnum):
-    # Obstacles, the most telling first: a job that has several reports the first.
+    # What a job waits for. A job that waits for several things reports the first of this list.
     INVALID = "Invalid"
     STUCK_TERMINATING = "StuckTerminating"
     QUOTA = "Quota"
@@ -49,3 +50,11 @@ class Cause(StrEnum):
         unknown = str.__new__(cls, value)
         unknown._name_ = unknown._value_ = value
         return unknown
+
+
+@dataclass(frozen=True, slots=True)
+class Obstacle:
+    """Why a pod cannot start yet. `detail` names no replica, so all that share it make one line."""
+
+    cause: Cause
+    detail: str

@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from oarlock.model.job import Json
-
 KUBECTL_IMAGE = "ghcr.io/kubeflow/training-v1/kubectl-delivery:v1.9.4"
 
 
@@ -21,23 +19,3 @@ class ClusterConfig:
     kubectl_image: str = KUBECTL_IMAGE
     # PriorityClass values, by name.
     priorities: Mapping[str, int] = field(default_factory=dict)
-
-
-@dataclass(frozen=True, slots=True)
-class Gang:
-    """Pods that a scheduler places together or not at all."""
-
-    name: str
-    scheduler: str
-    # Volcano's PodGroup, else that of scheduler-plugins.
-    volcano: bool
-    size: int
-    # The roles that count towards `size`, and any least number of each.
-    roles: tuple[str, ...]
-    minimums: Mapping[str, int] = field(default_factory=dict)
-    resources: Json | None = None
-    queue: str | None = None
-    priority_class: str | None = None
-    timeout: int | None = None
-    labels: Mapping[str, str] = field(default_factory=dict)
-    annotations: Mapping[str, str] = field(default_factory=dict)

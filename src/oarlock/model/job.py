@@ -6,6 +6,7 @@ from enum import Enum, StrEnum, auto
 from functools import cached_property
 from typing import Any
 
+from oarlock.model.cause import Obstacle
 from oarlock.model.replica import Replica, replicas_of
 
 Json = dict[str, Any]
@@ -33,6 +34,9 @@ class Gate:
     peers: tuple[Replica, ...]
     # Peers that all wait for each other can only wait for addresses.
     until_started: bool = True
+    # The init container that waits, and after how many seconds it fails.
+    container: str = "wait-for-peers"
+    timeout: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +58,7 @@ class Role:
     pod_restart: str = "Never"
     # A server never ends by itself, so nobody waits for it to.
     is_server: bool = False
-    # A job cannot succeed while a replica of a vital role lies failed.
+    # The job cannot succeed once one of these replicas has failed, even if that is tolerated.
     must_succeed: bool = False
     gate: Gate | None = None
     after: Dependency | None = None
@@ -62,6 +66,11 @@ class Role:
     @property
     def members(self) -> tuple[Replica, ...]:
         return replicas_of(self.name, self.replicas)
+
+    def main_container(self, pod_spec: Json) -> Json:
+        """The first of its main containers, in its template or in one of its pods."""
+        containers: list[Json] = pod_spec["containers"]
+        return next(c for c in containers if c["name"] in self.main_containers)
 
 
 class Trigger(Enum):
@@ -92,7 +101,7 @@ RESTARTS = (Response.RESTART_GROUP, Response.RESTART_ROLE, Response.RESTART_REPL
 
 @dataclass(frozen=True, slots=True)
 class PolicyRule:
-    """When one of `triggers` befalls a replica of `role`, give `response` after `delay`."""
+    """When one of `triggers` happens to a replica of `role`, give `response` after `delay`."""
 
     role: str
     triggers: frozenset[Trigger]
@@ -146,8 +155,9 @@ class Job:
     force_delete_after: float | None = None
     # Why the job is held back, when it is.
     suspended: str | None = None
-    # Why the manifest cannot run. Such a job has no roles.
-    blocked: str | None = None
+    # Why its manifest cannot be loaded: it is invalid, or an object that it names is missing.
+    # Such a job has no roles.
+    blocked: Obstacle | None = None
 
     @cached_property
     def replicas(self) -> tuple[Replica, ...]:
@@ -169,7 +179,12 @@ class Job:
         return None if gate and gate.until_started and replica in gate.peers else gate
 
     def replaces_alone(self, replica: Replica) -> bool:
-        """Whether this replica can get a new address while its peers keep running."""
+        """Whether this replica can get a new pod, and so a new address, while its peers run on.
+
+        That is so if any policy rule that can be reached restarts just the replica or its role.
+        The first matching rule wins, so a rule for every exit code hides its triggers from the
+        rules after it; `undecided` holds the losses that no rule has hidden yet.
+        """
         if replica == self.anchor:
             return False
         undecided = set(LOSSES)

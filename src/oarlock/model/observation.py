@@ -4,25 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from oarlock.model.cause import Cause
+from oarlock.model.cause import Obstacle
 from oarlock.model.replica import Replica
 
 
 class Stage(Enum):
-    """Where a replica's deciding containers are, whatever its sidecars do."""
+    """Where a replica's main containers are, whatever its sidecars do."""
 
     PENDING = auto()
     RUNNING = auto()
     SUCCEEDED = auto()
     FAILED = auto()
-
-
-@dataclass(frozen=True, slots=True)
-class Obstacle:
-    """`detail` names no single replica, so that all who share it make one line."""
-
-    cause: Cause
-    detail: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +53,7 @@ class Pod:
     stopped: bool = False
     # Set once it is being deleted: when its grace period ends.
     deletion_deadline: float | None = None
-    # Its deletion has no grace period left to cut.
+    # Already force-deleted.
     force_deleted: bool = False
     # Why the cluster, and not the program, ended it.
     disruption: str | None = None
@@ -81,4 +73,8 @@ class Observation:
     # What holds back the job as a whole.
     obstacle: Obstacle | None = None
     # Why the last pod of a role could not be created.
-    refusals: Mapping[str, Obstacle] = field(default_factory=dict)
+    create_errors: Mapping[str, Obstacle] = field(default_factory=dict)
+    # A sentence about how this runtime runs the job, for the message of a live job.
+    note: str | None = None
+    # The user has interrupted a local run.
+    interrupted: bool = False

@@ -1,45 +1,15 @@
-"""From a role's template to a pod. Templates stay plain dictionaries, so new fields survive."""
+"""Reading and editing pod specs. They stay plain dictionaries, so that newer fields survive."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 
-import orjson
-
-from oarlock.model.job import Job, Json, Role
+from oarlock.model.job import Json
 from oarlock.model.quantity import parse_quantity
 from oarlock.model.replica import Env, OwnAddress
 
 # The image of a job that was made for a local run alone: a pod must name one.
 NO_IMAGE = "none"
-ATTEMPT_LABEL = "oarlock/attempt"
-# Names the containers whose exit counts, since webhooks add others.
-MAIN_CONTAINERS_ANNOTATION = "oarlock/decided-by"
-# The replica counts that its env was made for.
-SHAPE_ANNOTATION = "oarlock/shape"
-
-
-def new_pod(job: Job, role: Role, name: str, attempt: int, labels: Mapping[str, str]) -> Json:
-    template: Json = orjson.loads(orjson.dumps(role.template))
-    written, spec = template.get("metadata", {}), template["spec"]
-    metadata = {
-        "name": name,
-        "namespace": job.namespace,
-        "labels": {**written.get("labels", {}), **labels, ATTEMPT_LABEL: str(attempt)},
-        "annotations": {
-            **written.get("annotations", {}),
-            MAIN_CONTAINERS_ANNOTATION: ",".join(role.main_containers),
-            SHAPE_ANNOTATION: job.shape,
-        },
-    }
-    if written.get("finalizers"):
-        metadata["finalizers"] = written["finalizers"]
-    spec["restartPolicy"] = role.pod_restart
-    for container in every_container(spec):
-        # The kubelet then puts a failed container's last lines in the pod's status.
-        container.setdefault("terminationMessagePolicy", "FallbackToLogsOnError")
-        add_env(container, {"OARLOCK_ATTEMPT": str(attempt)})
-    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
 def every_container(spec: Json) -> list[Json]:
@@ -54,17 +24,20 @@ def add_env(container: Json, env: Env | Mapping[str, Json]) -> None:
     """Put variables ahead of the container's own, which can then use them or replace them."""
     own = container.get("env", [])
     taken = {entry["name"] for entry in own}
-    container["env"] = [*(_entry(*each) for each in env.items() if each[0] not in taken), *own]
+    container["env"] = [
+        *(_entry(*variable) for variable in env.items() if variable[0] not in taken),
+        *own,
+    ]
 
 
 def mount(spec: Json, volume: Json, containers: Iterable[Json], path: str, **options: str) -> None:
     """Mount `volume` in each of `containers` that has nothing at `path` yet."""
     volumes = spec.setdefault("volumes", [])
-    if all(each["name"] != volume["name"] for each in volumes):
+    if all(other["name"] != volume["name"] for other in volumes):
         volumes.append(volume)
     for container in containers:
         mounts = container.setdefault("volumeMounts", [])
-        if all(each["mountPath"] != path for each in mounts):
+        if all(other["mountPath"] != path for other in mounts):
             mounts.append({"name": volume["name"], "mountPath": path, **options})
 
 

@@ -1,9 +1,13 @@
 """The lifecycle's state as it is stored, under `status.oarlock`.
 
-This is a stored format: add fields freely, but change none without a new version and a migration.
+This is a stored format. Fields and causes can be added freely: a release reads what it knows, and
+writes the rest back as it found it. Changing a field needs a new version and a migration.
 """
 
+from collections.abc import Callable, Mapping
+from dataclasses import MISSING, fields
 from operator import index
+from typing import Any, NamedTuple
 
 from oarlock.model.cause import Cause
 from oarlock.model.job import Json
@@ -20,91 +24,104 @@ class UnreadableRecord(Exception):
 
 
 def encode(state: State) -> Json:
-    by_attempt: dict[int, list[Replica]] = {}
-    for replica, attempt in state.replaced.items():
-        by_attempt.setdefault(attempt, []).append(replica)
-    counts = {"attempt": state.attempt, "restarts": state.restarts, "retries": state.retries}
-    optional = {
-        "message": state.message,
-        "startedAt": _time(state.started_at),
-        "endedAt": _time(state.ended_at),
-        "replaced": {str(attempt): spans(each) for attempt, each in by_attempt.items()},
-        "streak": state.streak,
-        "notBefore": _time(state.not_before),
-        "setbacks": [_encode_ending(each) for each in state.history],
-        "launchedAt": _time(state.launched_at),
-        "sizes": dict(state.sizes),
-        "launched": spans(state.launched),
-        "succeeded": spans(state.succeeded),
-        "failed": spans(state.failed),
-        "goalReachedAt": _time(state.goal_reached_at),
-    }
-    head = {"version": VERSION, "phase": state.phase.value, "cause": state.cause.value}
-    return head | counts | {key: value for key, value in optional.items() if value}
+    return {"version": VERSION, **_STATE.write(state)}
 
 
 def decode(record: Json) -> State:
     try:
         if record["version"] > VERSION:
             raise UnreadableRecord(f"status.{KEY} has version {record['version']}: upgrade Oarlock")
-        return State(
-            phase=Phase(record["phase"]),
-            cause=Cause(record["cause"]),
-            message=record.get("message", ""),
-            started_at=parse_time(record.get("startedAt")),
-            ended_at=parse_time(record.get("endedAt")),
-            attempt=index(record["attempt"]),
-            replaced={
-                replica: int(attempt)
-                for attempt, folded in record.get("replaced", {}).items()
-                for replica in from_spans(folded)
-            },
-            restarts=index(record["restarts"]),
-            retries=index(record["retries"]),
-            streak=index(record.get("streak", 0)),
-            not_before=parse_time(record.get("notBefore")),
-            history=tuple(map(_decode_ending, record.get("setbacks", ()))),
-            launched_at=parse_time(record.get("launchedAt")),
-            sizes=record.get("sizes", {}),
-            launched=frozenset(from_spans(record.get("launched", ()))),
-            succeeded=frozenset(from_spans(record.get("succeeded", ()))),
-            failed=frozenset(from_spans(record.get("failed", ()))),
-            goal_reached_at=parse_time(record.get("goalReachedAt")),
-        )
+        state: State = _STATE.read({key: record[key] for key in record if key != "version"})
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise UnreadableRecord(f"status.{KEY} is damaged ({error!r}): remove it") from None
+    return state
 
 
-def _encode_ending(ending: AttemptEnd) -> Json:
-    fields = {
-        "attempt": ending.attempt,
-        "cause": ending.cause.value,
-        "message": ending.message,
-        "at": _time(ending.at),
-        "beganAt": _time(ending.began_at),
-        "replica": ending.replica and str(ending.replica),
-        "node": ending.node,
-        "exitCode": ending.exit_code,
-        "reason": ending.reason,
-        "log": ending.log,
+class _Codec(NamedTuple):
+    write: Callable[[Any], Any]
+    read: Callable[[Any], Any]
+
+
+def _object(cls: type, required: tuple[str, ...], **keys: tuple[str, _Codec]) -> _Codec:
+    """`keys` gives each stored key its attribute. One at its default is left out of the record."""
+    defaults = {
+        field.name: field.default if field.default_factory is MISSING else field.default_factory()
+        for field in fields(cls)
     }
-    return {key: value for key, value in fields.items() if value not in (None, "")}
+
+    def write(value: Any) -> Json:
+        known = {
+            key: codec.write(attribute)
+            for key, (name, codec) in keys.items()
+            if (attribute := getattr(value, name)) != defaults[name] or key in required
+        }
+        return {**known, **value.unknown}
+
+    def read(stored: Json) -> object:
+        known = {
+            name: codec.read(stored[key])
+            for key, (name, codec) in keys.items()
+            if key in stored or key in required
+        }
+        return cls(**known, unknown={key: stored[key] for key in stored if key not in keys})
+
+    return _Codec(write, read)
 
 
-def _decode_ending(record: Json) -> AttemptEnd:
-    return AttemptEnd(
-        attempt=record["attempt"],
-        cause=Cause(record["cause"]),
-        message=record.get("message", ""),
-        at=parse_time(record["at"]) or 0.0,
-        began_at=parse_time(record.get("beganAt")),
-        replica=Replica.parse(record["replica"]) if "replica" in record else None,
-        node=record.get("node"),
-        exit_code=record.get("exitCode"),
-        reason=record.get("reason", ""),
-        log=record.get("log", ""),
-    )
+def _list_of(item: _Codec) -> _Codec:
+    return _Codec(lambda items: [*map(item.write, items)], lambda items: (*map(item.read, items),))
 
 
-def _time(seconds: float | None) -> str | None:
-    return None if seconds is None else format_time(seconds, precise=True)
+def _by_attempt(replaced: Mapping[Replica, int]) -> Json:
+    groups: dict[int, list[Replica]] = {}
+    for replica, attempt in replaced.items():
+        groups.setdefault(attempt, []).append(replica)
+    return {str(attempt): spans(replicas) for attempt, replicas in groups.items()}
+
+
+def _by_replica(stored: Json) -> dict[Replica, int]:
+    return {replica: int(n) for n, folded in stored.items() for replica in from_spans(folded)}
+
+
+_TEXT = _Codec(str, str.__str__)
+_NUMBER = _Codec(int, index)
+_CAUSE = _Codec(str, Cause)
+_TIME = _Codec(lambda seconds: format_time(seconds, precise=True), parse_time)
+_REPLICAS = _Codec(spans, lambda folded: frozenset(from_spans(folded)))
+
+_ATTEMPT_END = _object(
+    AttemptEnd,
+    ("attempt", "cause", "at"),
+    attempt=("attempt", _NUMBER),
+    cause=("cause", _CAUSE),
+    message=("message", _TEXT),
+    at=("at", _TIME),
+    beganAt=("began_at", _TIME),
+    replica=("replica", _Codec(str, Replica.parse)),
+    node=("node", _TEXT),
+    exitCode=("exit_code", _NUMBER),
+    reason=("reason", _TEXT),
+    log=("log", _TEXT),
+)
+_STATE = _object(
+    State,
+    ("phase", "cause", "attempt", "restarts", "retries"),
+    phase=("phase", _Codec(str, Phase)),
+    cause=("cause", _CAUSE),
+    attempt=("attempt", _NUMBER),
+    restarts=("restarts", _NUMBER),
+    retries=("retries", _NUMBER),
+    message=("message", _TEXT),
+    startedAt=("started_at", _TIME),
+    endedAt=("ended_at", _TIME),
+    replaced=("replaced", _Codec(_by_attempt, _by_replica)),
+    streak=("streak", _NUMBER),
+    notBefore=("not_before", _TIME),
+    setbacks=("history", _list_of(_ATTEMPT_END)),
+    launchedAt=("launched_at", _TIME),
+    sizes=("sizes", _Codec(dict, lambda sizes: {role: index(n) for role, n in sizes.items()})),
+    launched=("launched", _REPLICAS),
+    succeeded=("succeeded", _REPLICAS),
+    failed=("failed", _REPLICAS),
+    goalReachedAt=("goal_reached_at", _TIME),
+)

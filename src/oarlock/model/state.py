@@ -40,6 +40,8 @@ class AttemptEnd:
     exit_code: int | None = None
     reason: str = ""
     log: str = ""
+    # Stored fields that this release does not know, kept for the one that does.
+    unknown: Mapping[str, object] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +71,9 @@ class State:
     succeeded: frozenset[Replica] = frozenset()
     failed: frozenset[Replica] = frozenset()
     goal_reached_at: float | None = None
+
+    # Stored fields that this release does not know, kept for the one that does.
+    unknown: Mapping[str, object] = field(default_factory=dict, compare=False)
 
     def attempt_of(self, replica: Replica) -> int:
         return self.replaced.get(replica, self.attempt)

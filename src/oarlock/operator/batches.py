@@ -5,8 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TypeVar
 
 from oarlock.kube.errors import ApiError
-from oarlock.model.cause import Cause
-from oarlock.model.observation import Obstacle
+from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.text import one_line
 
 # Half of the client's own cap, so that a huge job leaves room for a small one.
@@ -29,11 +28,11 @@ class Refused(Exception):
         if error.status in (401, 429):
             return error
         said = error.message.replace(f' "{name}"', "", 1).partition("is forbidden: ")
-        words = said[2] or said[0]
-        if "quota" in words:
-            return cls(Cause.QUOTA, f"the namespace's quota has no room for its {what} ({words})")
+        message = said[2] or said[0]
+        if "quota" in message:
+            return cls(Cause.QUOTA, f"the namespace's quota has no room for its {what} ({message})")
         cause = Cause.INVALID if error.status == 422 else Cause.REFUSED
-        return cls(cause, f"the API server refused its {what} ({words})")
+        return cls(cause, f"the API server refused its {what} ({message})")
 
 
 async def for_each(items: Iterable[T], act: Callable[[T], Awaitable[None]]) -> None:

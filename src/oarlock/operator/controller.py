@@ -20,13 +20,13 @@ from oarlock.operator import metrics
 from oarlock.operator.events import Events
 from oarlock.operator.gangs import Capacity
 from oarlock.operator.preflight import CannotOperate, Scope
-from oarlock.operator.reconciler import Cluster, Reconciler, generation
+from oarlock.operator.reconciler import Reconciler, Shared, generation
 from oarlock.operator.watches import JobKey, Watches
 
-# A pass costs time in proportion to a job's pods, and so does the number of its events. A rest
-# in proportion to the cost keeps the total linear, and lets a burst of events become one pass.
-REST_PER_EFFORT = 20
-MIN_REST, MAX_REST = 0.02, 2.0
+# Large jobs are reconciled less often. Both the cost of a pass and the number of events grow with
+# a job's pods, so a delay in proportion to the cost keeps the total linear.
+DELAY_PER_EFFORT = 20
+MIN_DELAY, MAX_DELAY = 0.02, 2.0
 
 log = structlog.get_logger()
 
@@ -40,7 +40,7 @@ class Controller:
         self.watches = Watches(api, scope, self._queue.add)
         self._capacity, self._surveys = Capacity(api), NODES not in scope.denied
         config = replace(scope.config, priorities=self.watches.priorities)
-        self._cluster = Cluster(api, events, self.watches, self._capacity, config, defaults)
+        self._shared = Shared(api, events, self.watches, self._capacity, config, defaults)
         self._reconcilers: dict[JobKey, Reconciler] = {}
         metrics.QUEUE_DEPTH.set_function(lambda: len(self._queue))
 
@@ -96,11 +96,11 @@ class Controller:
             return None
         reconciler = self._reconcilers.get(key)
         if reconciler is None or reconciler.generation != generation(manifest):
-            reconciler = self._reconcilers[key] = Reconciler(self._cluster, key, manifest)
+            reconciler = self._reconcilers[key] = await Reconciler.load(self._shared, key, manifest)
         wake_at = await reconciler.run(manifest)
-        if reconciler.finished:
+        if reconciler.spent:
             del self._reconcilers[key]
         if not reconciler.behind:
-            rest = min(max(reconciler.effort * REST_PER_EFFORT, MIN_REST), MAX_REST)
-            self._queue.hold(key, rest)
+            delay = min(max(reconciler.effort * DELAY_PER_EFFORT, MIN_DELAY), MAX_DELAY)
+            self._queue.hold(key, delay)
         return wake_at

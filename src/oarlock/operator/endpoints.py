@@ -6,12 +6,12 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from oarlock.operator.flags import Options
+from oarlock.operator.flags import Flags
 from oarlock.operator.preflight import CannotOperate
 
 
 @asynccontextmanager
-async def serve_endpoints(options: Options, is_ready: Callable[[], bool]) -> AsyncIterator[None]:
+async def serve_endpoints(options: Flags, is_ready: Callable[[], bool]) -> AsyncIterator[None]:
     async def metrics(_: web.Request) -> web.Response:
         return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
@@ -38,8 +38,8 @@ async def serve_endpoints(options: Options, is_ready: Callable[[], bool]) -> Asy
                 if address:
                     await web.TCPSite(runner, *address).start()
             except OSError as error:
-                words = f"cannot listen ({error.strerror}): give {flag} another address, or 0"
-                raise CannotOperate(words) from None
+                message = f"cannot listen ({error.strerror}): give {flag} another address, or 0"
+                raise CannotOperate(message) from None
         yield
     finally:
         await runner.cleanup()

@@ -11,6 +11,7 @@ from typing import Any
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.registry import KINDS, kind_named
 from oarlock.kinds.settings import PARSERS, Settings
+from oarlock.kinds.volcano.kind import VOLCANO_JOB
 from oarlock.model.cluster import KUBECTL_IMAGE, ClusterConfig
 from oarlock.model.problem import InvalidJob
 from oarlock.model.text import GO_BOOLEANS
@@ -29,7 +30,7 @@ _IGNORED = (
 
 
 @dataclass(frozen=True, slots=True)
-class Options:
+class Flags:
     kubeconfig: str | None
     context: str | None
     namespace: str | None
@@ -50,13 +51,13 @@ class Options:
     defaults: Settings
 
 
-def parse_flags(argv: Sequence[str]) -> Options:
+def parse_flags(argv: Sequence[str]) -> Flags:
     """Exits with status 2 on a bad flag."""
     parser = build_parser()
     given = parser.parse_args([re.sub(r"^-(?=[a-z]{2})", "--", word) for word in argv])
-    named = (*given.enable_scheme, *(kind for kind in KINDS if kind.opt_in and given.volcano_jobs))
+    named = (*given.enable_scheme, *([VOLCANO_JOB] * given.volcano_jobs))
     usual = () if given.enable_scheme else tuple(kind for kind in KINDS if not kind.opt_in)
-    return Options(
+    return Flags(
         kubeconfig=given.kubeconfig,
         context=given.context,
         namespace=given.namespace or None,

@@ -14,12 +14,12 @@ from typing import NoReturn
 
 import structlog
 
+from oarlock.kinds.owned import Gang
 from oarlock.kube.api import Api
 from oarlock.kube.errors import KubeError
 from oarlock.kube.resources import NODES, PODS
-from oarlock.model.cause import Cause
-from oarlock.model.cluster import Gang
-from oarlock.model.observation import Obstacle, Pod, Stage
+from oarlock.model.cause import Cause, Obstacle
+from oarlock.model.observation import Pod, Stage
 from oarlock.model.podspec import pod_requests
 from oarlock.model.quantity import format_quantity, parse_quantity
 from oarlock.operator.watches import CachedObject
@@ -28,7 +28,7 @@ from oarlock.pods.gang import needs
 
 # A gang that is placed within this time is not worth a survey of the cluster.
 PATIENCE = 2.0
-# Reading every pod of the cluster is dear, so all waiting gangs share one reading for this long.
+# Reading every pod of the cluster is expensive, so waiting gangs share one reading for this long.
 SURVEY_SECONDS = 15.0
 
 Amounts = Mapping[str, Decimal]
@@ -100,7 +100,7 @@ class GangStatus:
     def __init__(self) -> None:
         self.admitted = True
         self.obstacle: Obstacle | None = None
-        self.look_again_at: float | None = None
+        self.check_at: float | None = None
         self._waits_since: float | None = None
 
     def judge(
@@ -112,16 +112,16 @@ class GangStatus:
         self.admitted = group is not None and not (gang.volcano and group.phase in ("", "Pending"))
         unplaced = pods and all(pod.node is None and pod.stage is Stage.PENDING for pod in pods)
         if self.admitted and not unplaced:
-            self.obstacle = self.look_again_at = self._waits_since = None
+            self.obstacle = self.check_at = self._waits_since = None
             return
         now = time.time()
         self._waits_since = self._waits_since or now
         waited = now - self._waits_since
-        self.look_again_at = now + min(max(waited / 2, PATIENCE), SURVEY_SECONDS / 2)
+        self.check_at = now + min(max(waited / 2, PATIENCE), SURVEY_SECONDS / 2)
         if waited >= PATIENCE:
             reasons = "; ".join(_reasons(builder, gang, group, capacity.latest()))
-            words = f"the gang of {gang.size} is not admitted by {gang.scheduler}: {reasons}"
-            self.obstacle = Obstacle(Cause.GANG, words)
+            message = f"the gang of {gang.size} is not admitted by {gang.scheduler}: {reasons}"
+            self.obstacle = Obstacle(Cause.GANG, message)
 
 
 def _reasons(
@@ -136,7 +136,7 @@ def _reasons(
         return short
     amounts = " and ".join(f"{format_quantity(n)} {name}" for name, n in total.items())
     queue = f" from the queue {gang.queue or 'default'}" if gang.volcano else ""
-    said = [f"the scheduler says: {group.complaint}"] if group and group.complaint else []
+    said = [f"the scheduler says: {group.unschedulable}"] if group and group.unschedulable else []
     return [f"it needs {amounts or 'a turn'}{queue}", *said]
 
 
@@ -146,7 +146,7 @@ def _shortfalls(
     """What is free is left unsaid: it moves all the time, and every move would be a write."""
     for name, amount in total.items():
         room = rooms.get(name, Room())
-        shares = {role: each[name] for role, each in asked.items() if name in each}
+        shares = {role: requests[name] for role, requests in asked.items() if name in requests}
         who = ", ".join(f"{format_quantity(n)} for each {role}" for role, n in shares.items())
         need = f"it needs {format_quantity(amount)} {name}" + (f" ({who})" if who else "")
         if amount > room.total:

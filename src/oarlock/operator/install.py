@@ -10,7 +10,7 @@ from oarlock.kube.resources import CRDS, ROLES
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Json
 from oarlock.model.podspec import new_object
-from oarlock.operator.permissions import LEASE_PERMISSION, READ, Permission, job_resource, rights
+from oarlock.operator.permissions import LEASE_PERMISSION, READ, Permission, permissions
 
 NAME = "oarlock"
 # Upstream's, so that an upstream operator which elects a leader never leads beside ours.
@@ -48,8 +48,8 @@ def manifests(
     arguments = ["--leader-elect"]
     if {kind for kind in kinds if not kind.opt_in} != set(_USUAL_KINDS):
         arguments += [f"--enable-scheme={kind.title.lower()}" for kind in kinds]
-    elif any(kind.opt_in for kind in kinds):
-        arguments.append("--volcano-jobs")
+    else:
+        arguments += filter(None, (kind.enable_flag for kind in kinds))
     if one_namespace:
         arguments.append(f"--namespace={namespace}")
     if gang_scheduler:
@@ -64,10 +64,10 @@ def manifests(
         new_object("v1", "Service", NAME, spec={"selector": _LABELS, "ports": ports}),
         _deployment(image, arguments),
     ]
-    for each in objects:
-        each["metadata"]["labels"] = _LABELS | each["metadata"].get("labels", {})
-        if not each["kind"].startswith(("Cluster", "FlowSchema")):
-            each["metadata"]["namespace"] = namespace
+    for obj in objects:
+        obj["metadata"]["labels"] = _LABELS | obj["metadata"].get("labels", {})
+        if not obj["kind"].startswith(("Cluster", "FlowSchema")):
+            obj["metadata"]["namespace"] = namespace
     return [*crds, new_object("v1", "Namespace", namespace), *objects]
 
 
@@ -75,9 +75,9 @@ def _operator_roles(
     kinds: Sequence[Kind], gang_scheduler: str, namespace: str, one_namespace: bool
 ) -> Iterator[Json]:
     wanted = [
-        each
-        for each in rights(kinds, ClusterConfig(gang_scheduler=gang_scheduler))
-        if each.resource.namespaced or not one_namespace
+        permission
+        for permission in permissions(kinds, ClusterConfig(gang_scheduler=gang_scheduler))
+        if permission.resource.namespaced or not one_namespace
     ]
     rules = _rules(wanted)
     for rule in rules:
@@ -95,11 +95,11 @@ def _operator_roles(
 
 def _user_roles(kinds: Sequence[Kind]) -> Iterator[Json]:
     """Upstream's three, which Kubeflow's profiles and Kubernetes' own roles take in."""
-    resources = [job_resource(kind) for kind in kinds]
+    resources = [kind.resource for kind in kinds]
     write = ("create", "update", "patch", "delete", "deletecollection")
-    view = [Permission(each, READ, part) for each in resources for part in (None, "status")]
-    edit = [*view, *(Permission(each, write) for each in resources)]
-    edit += [Permission(each, ("get", "update", "patch"), "scale") for each in resources]
+    view = [Permission(resource, READ, part) for resource in resources for part in (None, "status")]
+    edit = [*view, *(Permission(resource, write) for resource in resources)]
+    edit += [Permission(resource, ("get", "update", "patch"), "scale") for resource in resources]
     for level, granted in (("admin", edit), ("edit", edit), ("view", view)):
         role = new_object(f"{_RBAC}/v1", "ClusterRole", f"kubeflow-training-{level}")
         role["metadata"]["labels"] = {
@@ -124,8 +124,8 @@ def _lease_priority(namespace: str) -> Json:
 
 def _rules(granted: Iterable[Permission]) -> list[Json]:
     names: dict[tuple[str, tuple[str, ...]], list[str]] = {}
-    for each in granted:
-        names.setdefault((each.resource.group, each.verbs), []).append(each.name)
+    for permission in granted:
+        names.setdefault((permission.resource.group, permission.verbs), []).append(permission.name)
     return [
         {"apiGroups": [group], "resources": resources, "verbs": list(verbs)}
         for (group, verbs), resources in names.items()

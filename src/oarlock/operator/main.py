@@ -21,7 +21,7 @@ from oarlock.operator import metrics
 from oarlock.operator.controller import Controller
 from oarlock.operator.endpoints import serve_endpoints
 from oarlock.operator.events import Events
-from oarlock.operator.flags import Options, parse_flags
+from oarlock.operator.flags import Flags, parse_flags
 from oarlock.operator.logs import configure_logs
 from oarlock.operator.preflight import CannotOperate, lease_namespace, survey
 
@@ -47,7 +47,7 @@ def main(argv: Sequence[str]) -> int:
     return status
 
 
-async def _until_signalled(options: Options) -> None:
+async def _until_signalled(options: Flags) -> None:
     operating = asyncio.create_task(_operate(options))
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, operating.cancel)
@@ -56,7 +56,7 @@ async def _until_signalled(options: Options) -> None:
         operating.result()
 
 
-async def _operate(options: Options) -> None:
+async def _operate(options: Flags) -> None:
     controller: Controller | None = None
     async with AsyncExitStack() as stack:
         enter = stack.enter_async_context
@@ -96,7 +96,7 @@ async def _lead(controller: Controller, lease: Lease | None, workers: int) -> No
         tasks.create_task(controller.run(workers))
 
 
-def _lease(api: Api, options: Options) -> Lease:
+def _lease(api: Api, options: Flags) -> Lease:
     identity = f"{socket.gethostname()}_{uuid.uuid4()}"
     return Lease(api, lease_namespace(api, options), options.lease_name, identity)
 

@@ -1,144 +1,163 @@
-"""Keeps a job's Services, ConfigMaps, PodGroup and the like as its builder has them."""
+"""Keeps a job's Services, ConfigMaps, PodGroup and the like as its builder describes them."""
 
 import asyncio
 import hashlib
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from itertools import groupby
-from typing import NamedTuple
 
 import orjson
 
+from oarlock.kinds.owned import Lifetime, OwnedObject, OwnedType
 from oarlock.kube.api import Api
 from oarlock.kube.cache import Cache
 from oarlock.kube.errors import AlreadyExists, ApiError, Conflict, NotFound
-from oarlock.kube.resources import Resource
 from oarlock.model.cause import Cause
 from oarlock.model.job import CleanPodPolicy, Job, Json
-from oarlock.model.observation import Pod
+from oarlock.model.observation import Pod, Stage
 from oarlock.model.state import State
 from oarlock.operator.batches import Refused, cautiously, for_each
-from oarlock.operator.ssh_keys import with_ssh_keys
 from oarlock.operator.watches import DIGEST_ANNOTATION, CachedObject, JobKey, controller_of, family
 from oarlock.pods.build import Builder
 
-# The user may have made these already, and then they are used as they are.
-_BORROWABLE = ("ServiceAccount", "PersistentVolumeClaim")
-# Their contents are set once.
-_FIXED = ("Secret", *_BORROWABLE)
-
-
-class Wanted(NamedTuple):
-    resource: Resource
-    name: str
-    digest: str
-    body: Json
+_Key = tuple[OwnedType, str]
+_Found = tuple[OwnedType, CachedObject]
 
 
 class OwnedObjects:
     def __init__(
-        self, api: Api, caches: Mapping[Resource, Cache[CachedObject | None]], key: JobKey, job: Job
+        self,
+        api: Api,
+        caches: Mapping[OwnedType, Cache[CachedObject | None]],
+        key: JobKey,
+        job: Job,
     ) -> None:
         self._api, self._caches, self._key, self._job = api, caches, key, job
         self._family = family(job.namespace, job.uid)
-        self._fixed: list[Wanted] | None = None
-        self._borrowed: set[tuple[Resource, str]] = set()
+        self._wanted: dict[_Key, OwnedObject] | None = None
+        # Those that the user made, and that are used as they are.
+        self._reused: set[_Key] = set()
 
-    def owned(self) -> Iterator[CachedObject]:
-        for cache in self._caches.values():
-            yield from filter(None, cache.members(self._family))
+    def of_type(self, owned_type: OwnedType) -> list[CachedObject]:
+        return list(filter(None, self._caches[owned_type].members(self._family)))
 
-    def pod_group(self) -> CachedObject | None:
-        groups = (cache for resource, cache in self._caches.items() if resource.kind == "PodGroup")
-        return next((each for cache in groups for each in cache.members(self._family)), None)
-
-    async def provide(self, builder: Builder, pods: Collection[Pod]) -> None:
-        """Raises Refused."""
-        if self._fixed is None:
-            self._fixed = self._describe(builder.fixed_objects())
-        wanted = [*self._fixed, *self._describe(builder.changing_objects(pods))]
-        owned = {(each.resource, each.name): each for each in self.owned()}
+    async def ensure(self, builder: Builder, pods: Collection[Pod]) -> None:
+        """Create, update and delete until the job owns what it should. Raises Refused."""
+        if self._wanted is None or builder.workload.follows_pods:
+            staying = (pod for pod in pods if pod.deletion_deadline is None)
+            running = {pod.replica for pod in staying if pod.stage is Stage.RUNNING}
+            objects = map(_with_digest, builder.objects({pod.replica for pod in pods}, running))
+            self._wanted = {(obj.type, obj.body["metadata"]["name"]): obj for obj in objects}
+        existing = {(owned_type, cached.name): cached for owned_type, cached in self._existing()}
         outdated = []
-        for each in wanted:
-            found = owned.pop(each[:2], None)
-            if (found is None or found.digest != each.digest) and each[:2] not in self._borrowed:
-                outdated.append((each, found is not None))
-        # The server refuses a binding to a Role that it does not have yet.
-        for _, alike in groupby(outdated, lambda each: each[0].resource):
-            await cautiously(list(alike), lambda each: self._put(*each))
+        for key, wanted in self._wanted.items():
+            found = existing.pop(key, None)
+            digest = wanted.body["metadata"]["annotations"][DIGEST_ANNOTATION]
+            if (found is None or found.digest != digest) and key not in self._reused:
+                outdated.append((wanted, found is not None))
+        # Type by type, since the server refuses a binding to a Role that it does not have yet.
+        for _, alike in groupby(outdated, lambda change: change[0].type):
+            await cautiously(list(alike), lambda change: self._put(*change))
         # One without a digest is upstream's, and its pods may still use it.
-        surplus = [
-            each for each in owned.values() if each.digest and each.resource.kind not in _FIXED
-        ]
+        surplus = (
+            (owned_type, cached)
+            for (owned_type, _), cached in existing.items()
+            if cached.digest and not owned_type.immutable
+        )
         await for_each(surplus, self._delete)
 
-    def look_for_borrowed_again(self) -> None:
-        """What was borrowed can go with the job that made it."""
-        self._borrowed.clear()
+    def forget_reused(self) -> None:
+        """What was reused may have been deleted with the job that made it."""
+        self._reused.clear()
 
-    async def withdraw(self, state: State, pods: Collection[Pod]) -> None:
-        """Delete what a suspended or ended job has no use for."""
+    async def clean_up(self, state: State, pods: Collection[Pod]) -> None:
+        """Delete what a suspended or finished job has no use for."""
         deletes_pods = self._job.cleanup in (CleanPodPolicy.ALL, CleanPodPolicy.RUNNING)
         staying = {pod.name for pod in pods if pod.deletion_deadline is None}
 
-        def is_spent(each: CachedObject) -> bool:
-            lost_its_pod = each.resource.kind == "Service" and each.name not in staying
-            outlives = self._key.kind.outlives(each.resource.kind, state)
-            return not outlives or (deletes_pods and lost_its_pod)
+        def has_expired(found: _Found) -> bool:
+            match found[0].lifetime:
+                case Lifetime.JOB:
+                    return False
+                case Lifetime.UNSUSPENDED if state.phase.final:
+                    return False
+                case Lifetime.POD if state.phase.final:
+                    return deletes_pods and found[1].name not in staying
+            return True
 
-        await for_each(filter(is_spent, self.owned()), self._delete)
+        await for_each(filter(has_expired, self._existing()), self._delete)
 
-    def _describe(self, objects: Iterable[Json]) -> list[Wanted]:
-        by_kind = {resource.kind: resource for resource in self._caches}
-        described = []
-        for body in objects:
-            text = orjson.dumps(body, option=orjson.OPT_SORT_KEYS)
-            digest = hashlib.blake2b(text, digest_size=8).hexdigest()
-            body["metadata"].setdefault("annotations", {})[DIGEST_ANNOTATION] = digest
-            described.append(Wanted(by_kind[body["kind"]], body["metadata"]["name"], digest, body))
-        return described
+    def _existing(self) -> Iterator[_Found]:
+        for owned_type in self._caches:
+            yield from ((owned_type, cached) for cached in self.of_type(owned_type))
 
-    async def _put(self, wanted: Wanted, exists: bool) -> None:
-        resource, name = wanted[:2]
+    async def _put(self, wanted: OwnedObject, exists: bool) -> None:
+        kind, name = wanted.body["kind"], wanted.body["metadata"]["name"]
         try:
             stored = await (self._update(wanted) if exists else self._create(wanted))
         except (Conflict, NotFound):
-            raise Refused(Cause.STARTING, f"its {resource.kind} {name} is being changed") from None
+            raise Refused(Cause.STARTING, f"its {kind} {name} is being changed") from None
         except ApiError as error:
-            raise Refused.by_server(error, resource.kind, name) from None
-        self._caches[resource].remember(stored)
+            raise Refused.by_server(error, kind, name) from None
+        self._caches[wanted.type].remember(stored)
 
-    async def _create(self, wanted: Wanted) -> Json:
+    async def _create(self, wanted: OwnedObject) -> Json:
         body = wanted.body
-        if wanted.resource.kind == "Secret":
-            body = await asyncio.to_thread(with_ssh_keys, body)
+        if wanted.ssh_keys:
+            keys = await asyncio.to_thread(_new_ssh_keys, *wanted.ssh_keys)
+            body = body | {"stringData": body["stringData"] | keys}
         try:
-            return await self._api.create(wanted.resource, self._job.namespace, body)
+            return await self._api.create(wanted.type.resource, self._job.namespace, body)
         except AlreadyExists:
             return await self._update(wanted)
 
-    async def _update(self, wanted: Wanted) -> Json:
-        resource, name, _, body = wanted
-        live = await self._api.get(resource, self._job.namespace, name)
+    async def _update(self, wanted: OwnedObject) -> Json:
+        owned_type, body, name = wanted.type, wanted.body, wanted.body["metadata"]["name"]
+        live = await self._api.get(owned_type.resource, self._job.namespace, name)
         if controller_of(live).get("uid") != self._job.uid:
-            if resource.kind not in _BORROWABLE:
-                raise name_taken(resource.kind, live, self._key)
-            self._borrowed.add((resource, name))
+            if not owned_type.reusable:
+                raise name_taken(body["kind"], live, self._key)
+            self._reused.add((owned_type, name))
             return live
         for field in ("labels", "annotations"):
             live["metadata"].setdefault(field, {}).update(body["metadata"].get(field, {}))
-        if resource.kind not in _FIXED:
-            live |= {key: each for key, each in body.items() if key not in ("metadata", "spec")}
-            if "spec" in body:
-                # A PodGroup stays in the queue that admitted it.
-                kept = {key: each for key, each in live["spec"].items() if key == "queue" and each}
-                base = {} if resource.kind == "PodGroup" else live["spec"]
-                live["spec"] = base | body["spec"] | kept
-        return await self._api.replace(resource, self._job.namespace, name, live)
+        if not owned_type.immutable:
+            live |= {key: value for key, value in body.items() if key not in ("metadata", "spec")}
+            if "spec" in body and owned_type.kept_fields is None:
+                live["spec"] |= body["spec"]
+            elif "spec" in body:
+                kept = {
+                    key: old
+                    for key in owned_type.kept_fields or ()
+                    if (old := live["spec"].get(key))
+                }
+                live["spec"] = body["spec"] | kept
+        return await self._api.replace(owned_type.resource, self._job.namespace, name, live)
 
-    async def _delete(self, each: CachedObject) -> None:
-        if not each.leaving:
-            await self._api.delete(each.resource, self._job.namespace, each.name, uid=each.uid)
-            self._caches[each.resource].forget(self._job.namespace, each.name, each.uid)
+    async def _delete(self, found: _Found) -> None:
+        (owned_type, cached), namespace = found, self._job.namespace
+        if not cached.terminating:
+            await self._api.delete(owned_type.resource, namespace, cached.name, uid=cached.uid)
+            self._caches[owned_type].forget(namespace, cached.name, cached.uid)
+
+
+def _with_digest(wanted: OwnedObject) -> OwnedObject:
+    text = orjson.dumps(wanted.body, option=orjson.OPT_SORT_KEYS)
+    digest = hashlib.blake2b(text, digest_size=8).hexdigest()
+    wanted.body["metadata"].setdefault("annotations", {})[DIGEST_ANNOTATION] = digest
+    return wanted
+
+
+def _new_ssh_keys(private_name: str, *public_names: str) -> dict[str, str]:
+    # Imported late: few jobs need it, and it is several MiB.
+    from cryptography.hazmat.primitives import serialization as formats
+    from cryptography.hazmat.primitives.asymmetric import rsa
+
+    key = rsa.generate_private_key(public_exponent=65537, key_size=2048)
+    private = key.private_bytes(
+        formats.Encoding.PEM, formats.PrivateFormat.TraditionalOpenSSL, formats.NoEncryption()
+    )
+    public = key.public_key().public_bytes(formats.Encoding.OpenSSH, formats.PublicFormat.OpenSSH)
+    return {private_name: private.decode(), **dict.fromkeys(public_names, f"{public.decode()}\n")}
 
 
 def name_taken(what: str, other: Json, key: JobKey) -> Refused:

@@ -9,9 +9,9 @@ from oarlock.kube.api import Api
 from oarlock.kube.cache import Cache
 from oarlock.kube.errors import AlreadyExists, ApiError, NotFound
 from oarlock.kube.resources import PODS
-from oarlock.model.cause import Cause
+from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.job import Json
-from oarlock.model.observation import Obstacle, Pod, Stage
+from oarlock.model.observation import Pod, Stage
 from oarlock.model.plan import Create, Delete, Release, Stop
 from oarlock.model.problem import InvalidJob
 from oarlock.model.text import format_time
@@ -33,8 +33,8 @@ class Pods:
     def __init__(self, api: Api, cache: Cache[OwnedPod | None], key: JobKey, uid: str) -> None:
         self._api, self._cache, self._key, self._uid = api, cache, key, uid
         self._family = family(key.namespace, uid)
-        # For each pod that lingers at an open gate: since when, and when to nudge it next.
-        self._lingering: dict[str, tuple[float, float]] = {}
+        # For each pod that ignores its release: since when, and when to nudge it next.
+        self._ignoring: dict[str, tuple[float, float]] = {}
 
     def cached(self) -> list[Pod]:
         return [owned.pod for owned in self._cache.members(self._family) if owned]
@@ -52,29 +52,29 @@ class Pods:
 
     async def create(self, builder: Builder, actions: Sequence[Create]) -> dict[str, Obstacle]:
         """Returns the roles that were refused, and why."""
-        refusals: dict[str, Obstacle] = {}
-        released = {each.replica.role for each in actions if each.released}
+        errors: dict[str, Obstacle] = {}
+        released = {action.replica.role for action in actions if action.released}
         peers = self._peer_lists(builder, released)
 
         async def create(action: Create) -> None:
             role = action.replica.role
-            if role in refusals:
+            if role in errors:
                 return
             try:
                 await self._create(builder.pod(action.replica, action.attempt, peers.get(role)))
             except Refused as refused:
-                refusals.setdefault(role, refused.obstacle)
+                errors.setdefault(role, refused.obstacle)
             except InvalidJob as error:
-                refusals[role] = Obstacle(Cause.INVALID, f"the init container template {error}")
+                errors[role] = Obstacle(Cause.INVALID, f"the init container template {error}")
 
         # Each role has its own template, so each gets its own first batch.
-        by_role = [list(each) for _, each in groupby(actions, lambda each: each.replica.role)]
-        await for_each((each for role in by_role for each in role[:FIRST_BATCH]), create)
-        await for_each((each for role in by_role for each in role[FIRST_BATCH:]), create)
-        return refusals
+        by_role = [list(group) for _, group in groupby(actions, lambda action: action.replica.role)]
+        await for_each((action for role in by_role for action in role[:FIRST_BATCH]), create)
+        await for_each((action for role in by_role for action in role[FIRST_BATCH:]), create)
+        return errors
 
     async def release(self, builder: Builder, actions: Sequence[Release]) -> None:
-        peers = self._peer_lists(builder, {each.pod.replica.role for each in actions})
+        peers = self._peer_lists(builder, {action.pod.replica.role for action in actions})
 
         async def release(action: Release) -> None:
             latest = self._cache.get(self._key.namespace, action.pod.name)
@@ -95,15 +95,15 @@ class Pods:
             [pod for pod in self.cached() if pod.ignores_release and not pod.deletion_deadline],
         )
         first = now, now + FIRST_NUDGE
-        self._lingering = {pod.uid: self._lingering.get(pod.uid, first) for pod in pods}
+        self._ignoring = {pod.uid: self._ignoring.get(pod.uid, first) for pod in pods}
 
         async def nudge(pod: Pod) -> None:
-            since = self._lingering[pod.uid][0]
-            self._lingering[pod.uid] = since, now + (now - since)
+            since = self._ignoring[pod.uid][0]
+            self._ignoring[pod.uid] = since, now + (now - since)
             await self._patch(pod, {"annotations": {NUDGE_ANNOTATION: format_time(now)}})
 
-        await for_each((pod for pod in pods if self._lingering[pod.uid][1] <= now), nudge)
-        return min((due for _, due in self._lingering.values()), default=None)
+        await for_each((pod for pod in pods if self._ignoring[pod.uid][1] <= now), nudge)
+        return min((due for _, due in self._ignoring.values()), default=None)
 
     async def end(self, action: Stop | Delete) -> None:
         pod, namespace = action.pod, self._key.namespace

@@ -12,22 +12,19 @@ from oarlock.kube.api import Api
 from oarlock.kube.errors import Forbidden
 from oarlock.kube.resources import CRDS, Resource
 from oarlock.model.cluster import ClusterConfig
-from oarlock.operator.flags import Options
+from oarlock.operator.flags import Flags
 from oarlock.operator.permissions import (
     LEASE_PERMISSION,
     Permission,
-    job_resource,
-    pod_groups,
-    rights,
+    permissions,
 )
-
-_INSTALL_CRDS = "run `oarlock manifests --crds{} | kubectl apply -f -`"
+from oarlock.kinds.owned import pod_groups
 
 log = structlog.get_logger()
 
 
 class CannotOperate(Exception):
-    """The message says what to mend."""
+    """The message says what to fix."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +32,7 @@ class Scope:
     kinds: tuple[Kind, ...]
     namespace: str | None
     config: ClusterConfig
-    # The resources of the optional rights that it lacks.
+    # The resources of the optional permissions that it lacks.
     denied: frozenset[Resource]
 
 
@@ -46,63 +43,69 @@ def pruning_error(kind: Kind) -> CannotOperate:
     )
 
 
-async def survey(api: Api, options: Options) -> Scope:
+async def survey(api: Api, options: Flags) -> Scope:
     kinds = await _served_kinds(api, options)
-    config = replace(options.config, has_volcano=await api.serves(pod_groups("volcano")))
-    if config.gang_scheduler and not await api.serves(groups := pod_groups(config.gang_scheduler)):
+    config = replace(options.config, has_volcano=await api.serves(pod_groups("volcano").resource))
+    if config.gang_scheduler and not await api.serves(
+        groups := pod_groups(config.gang_scheduler).resource
+    ):
         raise CannotOperate(
             f"the CRD podgroups.{groups.group} is missing: install the scheduler"
             f" {config.gang_scheduler}, or drop --gang-scheduler-name"
         )
-    wanted = rights(kinds, config)
+    wanted = permissions(kinds, config)
     lacking = await _lacking(api, wanted, options.namespace)
     if options.leader_elect:
         lacking += await _lacking(api, [LEASE_PERMISSION], lease_namespace(api, options))
-    if needed := [each for each in lacking if not each.optional]:
+    if needed := [permission for permission in lacking if not permission.optional]:
         where = (
             f"in the namespace {options.namespace}" if options.namespace else "in all namespaces"
         )
-        listed = "; ".join(f"{', '.join(each.verbs)} {each.name}" for each in needed)
+        listed = "; ".join(f"{', '.join(lack.verbs)} {lack.name}" for lack in needed)
         raise CannotOperate(
-            f"missing rights {where}: {listed}. Apply the RBAC that `oarlock manifests` prints for"
-            " these flags, or narrow --enable-scheme or --namespace"
+            f"missing RBAC permissions {where}: {listed}. Apply what `oarlock manifests` prints"
+            " for these flags, or narrow --enable-scheme or --namespace"
         )
     await asyncio.gather(*(_check_crd(api, kind) for kind in kinds))
-    return Scope(kinds, options.namespace, config, frozenset(each.resource for each in lacking))
+    return Scope(
+        kinds, options.namespace, config, frozenset(permission.resource for permission in lacking)
+    )
 
 
-def lease_namespace(api: Api, options: Options) -> str:
+def lease_namespace(api: Api, options: Flags) -> str:
     return options.lease_namespace or api.credentials.namespace
 
 
-async def _served_kinds(api: Api, options: Options) -> tuple[Kind, ...]:
+async def _served_kinds(api: Api, options: Flags) -> tuple[Kind, ...]:
     asked = (*options.required_kinds, *options.optional_kinds)
-    answers = await asyncio.gather(*(api.serves(job_resource(kind)) for kind in asked))
+    answers = await asyncio.gather(*(api.serves(kind.resource) for kind in asked))
     served = tuple(kind for kind, answer in zip(asked, answers, strict=True) if answer)
     for kind in asked:
         if kind in served:
             continue
-        words = f"the CRD {kind.plural}.{kind.group} is missing: {_remedy(kind)}"
+        message = f"the CRD {kind.plural}.{kind.group} is missing: {_remedy(kind)}"
         if kind in options.required_kinds or not served:
-            raise CannotOperate(words)
-        log.warning(f"not serving {kind.title}, since {words}")
+            raise CannotOperate(message)
+        log.warning(f"not serving {kind.title}, since {message}")
     return served
 
 
 async def _lacking(
     api: Api, wanted: Iterable[Permission], namespace: str | None
 ) -> list[Permission]:
-    async def rest(right: Permission) -> Permission:
+    async def rest(permission: Permission) -> Permission:
         answers = await asyncio.gather(
             *(
-                api.may(verb, right.resource, namespace, subresource=right.subresource)
-                for verb in right.verbs
+                api.may(verb, permission.resource, namespace, subresource=permission.subresource)
+                for verb in permission.verbs
             )
         )
-        verbs = (verb for verb, allowed in zip(right.verbs, answers, strict=True) if not allowed)
-        return replace(right, verbs=tuple(verbs))
+        verbs = (
+            verb for verb, allowed in zip(permission.verbs, answers, strict=True) if not allowed
+        )
+        return replace(permission, verbs=tuple(verbs))
 
-    return [each for each in await asyncio.gather(*map(rest, wanted)) if each.verbs]
+    return [lack for lack in await asyncio.gather(*map(rest, wanted)) if lack.verbs]
 
 
 async def _check_crd(api: Api, kind: Kind) -> None:
@@ -115,4 +118,5 @@ async def _check_crd(api: Api, kind: Kind) -> None:
 
 
 def _remedy(kind: Kind) -> str:
-    return _INSTALL_CRDS.format(" --volcano-jobs" if kind.opt_in else "")
+    flags = " ".join(filter(None, ["--crds", kind.enable_flag]))
+    return f"run `oarlock manifests {flags} | kubectl apply -f -`"

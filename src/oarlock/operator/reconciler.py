@@ -1,18 +1,22 @@
 """One pass over one job: observe, decide, act, store."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
 
+from oarlock.kinds.kind import MissingReference
 from oarlock.kinds.settings import Settings
 from oarlock.kube.api import Api
-from oarlock.kube.errors import ApiError
+from oarlock.kube.errors import ApiError, NotFound
 from oarlock.lifecycle import decide
-from oarlock.model.cause import Cause
+from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Json
-from oarlock.model.observation import Observation, Obstacle, Pod, Stage
+from oarlock.model.observation import Observation, Pod, Stage
 from oarlock.model.plan import Create, Delete, DeleteJob, Plan, ReadLive, Release, Stop
-from oarlock.model.problem import InvalidJob
+from oarlock.model.problem import InvalidJob, Problem
 from oarlock.model.state import State
 from oarlock.model.text import one_line
 from oarlock.operator import metrics
@@ -20,19 +24,20 @@ from oarlock.operator.batches import Refused, for_each
 from oarlock.operator.events import Events
 from oarlock.operator.gangs import Capacity, GangStatus
 from oarlock.operator.owned import OwnedObjects
-from oarlock.operator.permissions import job_resource
 from oarlock.operator.pods import Pods
-from oarlock.operator.status import Status
+from oarlock.operator.status import StatusWriter
 from oarlock.operator.watches import JobKey, Watches
 from oarlock.pods.build import Builder
+from oarlock.pods.gang import fallback_note
 
 # A huge job is decided again after this many pods, so that it can be stopped on the way up.
 CREATES_PER_PASS = 1000
-MAX_REFUSAL_PAUSE = 10.0
+MAX_PAUSE = 10.0
+REFERENCE_POLL = 5.0
 
 
 @dataclass(frozen=True, slots=True)
-class Cluster:
+class Shared:
     """What all jobs share."""
 
     api: Api
@@ -49,42 +54,59 @@ def generation(manifest: Json) -> object:
 
 
 class Reconciler:
-    """Serves one generation of one job. It holds nothing that its loss would get wrong."""
+    """Serves one generation of one job. Dropping it loses nothing that is not stored."""
 
-    def __init__(self, cluster: Cluster, key: JobKey, manifest: Json) -> None:
+    def __init__(self, shared: Shared, key: JobKey, manifest: Json, referenced: list[Json]) -> None:
         self.generation = generation(manifest)
         # The seconds spent deciding in the last pass, which grow with the size of the job.
         self.effort = 0.0
         # The last pass left pods to create, and nothing stands in their way.
         self.behind = False
-        self.finished = False
-        self._cluster, self._key = cluster, key
+        # It is not worth keeping: the job has ended, or must be loaded again.
+        self.spent = False
+        self._shared, self._key = shared, key
         self._builder: Builder | None = None
-        remark = None
+        self._note: str | None = None
+        self._warnings: list[Problem] = []
         try:
-            workload = key.kind.load(manifest, cluster.defaults)
-            self._builder, self._job = Builder(workload, cluster.config), workload.job
-            remark = workload.remark(cluster.config)
+            workload = key.kind.load(manifest, shared.defaults, referenced, strict=False)
+            self._builder, self._job = Builder(workload, shared.config), workload.job
+            self._note = fallback_note(workload, shared.config)
+            self._warnings = [problem for problem in workload.warnings if problem.advisory]
+        except MissingReference as error:
+            why = Obstacle(Cause.MISSING_OBJECT, one_line(f"The job waits for an object. {error}"))
+            self._job = key.kind.load_blocked(manifest, why)
         except InvalidJob as error:
-            self._job = key.kind.without_roles(
-                manifest, one_line(f"The job is invalid. {error}", 2000)
-            )
-        api, watches = cluster.api, cluster.watches
-        self._status = Status(api, cluster.events, watches.jobs[key.kind], key, self._job, remark)
+            why = Obstacle(Cause.INVALID, one_line(f"The job is invalid. {error}", 2000))
+            self._job = key.kind.load_blocked(manifest, why)
+        api, watches = shared.api, shared.watches
+        self._status = StatusWriter(api, shared.events, watches.jobs[key.kind], key, self._job)
         self._pods = Pods(api, watches.pods(key.kind), key, self._job.uid)
-        self._supports = OwnedObjects(api, watches.supports(key.kind), key, self._job)
+        self._owned = OwnedObjects(api, watches.owned(key.kind), key, self._job)
         self._gang = GangStatus()
-        # What the server last refused, a supporting object or the pods of a role, and the pause.
-        self._blocker: Obstacle | None = None
-        self._refusals: dict[str, Obstacle] = {}
+        # What the server last refused, an owned object or the pods of a role, and the back-off.
+        self._object_error: Obstacle | None = None
+        self._create_errors: dict[str, Obstacle] = {}
         self._pause, self._paused_until = 0.0, 0.0
+
+    @classmethod
+    async def load(cls, shared: Shared, key: JobKey, manifest: Json) -> Self:
+        referenced = []
+        for resource, name, _ in key.kind.references(manifest):
+            with suppress(NotFound):
+                referenced.append(await shared.api.get(resource, key.namespace, name))
+        return cls(shared, key, manifest, referenced)
 
     async def run(self, manifest: Json) -> float | None:
         """Returns when the job next needs a pass, if nothing changes before."""
         self.effort, self.behind = 0.0, False
         state = self._status.read(manifest)
-        self.finished = state.phase.final
-        await self._tend_supports(state)
+        # Nothing watches the objects that a manifest names, so a missing one is polled.
+        polls = self._job.blocked is not None and self._job.blocked.cause is Cause.MISSING_OBJECT
+        self.spent = state.phase.final or polls
+        if not state.phase.final:
+            self._warn(first=not manifest.get("status"))
+        await self._sync_owned(state)
         plan = self._decide(state)
         if ReadLive() in plan.actions:
             if not await self._read_live(manifest, state):
@@ -103,20 +125,31 @@ class Reconciler:
             plan.wake_at,
             await self._status.store(plan),
             await self._pods.nudge(),
-            self._gang.look_again_at,
-            self._paused_until if self._refusals or self._blocker else None,
+            self._gang.check_at,
+            time.time() + REFERENCE_POLL if polls and not state.phase.final else None,
+            self._paused_until if self._create_errors or self._object_error else None,
             time.time() if ReadLive() in plan.actions else None,
         )
         return min(filter(None, timers), default=None)
+
+    def _warn(self, *, first: bool) -> None:
+        """Once for each generation, as events: the job runs despite these."""
+        emit = partial(self._shared.events.emit, self._key, self._job.uid, "Warning")
+        if self._warnings:
+            emit("ManifestWarning", one_line("; ".join(map(str, self._warnings)), 1000))
+            self._warnings = []
+        if self._note and first:
+            emit("SchedulerFallback", self._note)
 
     def _decide(self, state: State, live: bool = False) -> Plan:
         began = time.perf_counter()
         seen = Observation(
             pods=[self._with_mount_failure(pod) for pod in self._pods.cached()],
             live=live,
-            admitted=self._blocker is None and self._gang.admitted,
-            obstacle=self._blocker or self._gang.obstacle,
-            refusals=self._refusals,
+            admitted=self._object_error is None and self._gang.admitted,
+            obstacle=self._object_error or self._gang.obstacle,
+            create_errors=self._create_errors,
+            note=self._note,
         )
         plan = decide(self._job, state, seen, time.time())
         self.effort += time.perf_counter() - began
@@ -125,9 +158,9 @@ class Reconciler:
     def _with_mount_failure(self, pod: Pod) -> Pod:
         # A pod gets its address after its volumes, so an older event is then void.
         if pod.stage is Stage.PENDING and pod.node and not (pod.address or pod.obstacle):
-            failures = self._cluster.watches.mount_failures.members(pod.uid)
-            if words := min((each.message for each in failures), default=None):
-                return replace(pod, obstacle=Obstacle(Cause.MISSING_OBJECT, words))
+            failures = self._shared.watches.mount_failures.members(pod.uid)
+            if message := min((failure.message for failure in failures), default=None):
+                return replace(pod, obstacle=Obstacle(Cause.MISSING_OBJECT, message))
         return pod
 
     async def _read_live(self, manifest: Json, state: State) -> bool:
@@ -136,53 +169,56 @@ class Reconciler:
         expected = state.launched - state.succeeded - state.failed
         names = map(self._builder.workload.pod_name, expected) if self._builder else ()
         await self._pods.read_live(set(names))
-        live = await self._cluster.api.get(job_resource(kind), namespace, name)
-        self._cluster.watches.jobs[kind].remember(live)
+        live = await self._shared.api.get(kind.resource, namespace, name)
+        self._shared.watches.jobs[kind].remember(live)
         return bool(live["metadata"]["resourceVersion"] == manifest["metadata"]["resourceVersion"])
 
-    async def _tend_supports(self, state: State) -> None:
+    async def _sync_owned(self, state: State) -> None:
         pods = self._pods.cached()
         if not state.phase.live:
-            self._blocker, self._refusals, self._gang = None, {}, GangStatus()
-            await self._supports.withdraw(state, pods)
+            self._object_error, self._create_errors, self._gang = None, {}, GangStatus()
+            await self._owned.clean_up(state, pods)
         elif self._builder and not self._job.suspended:
-            if self._blocker is None or time.time() >= self._paused_until:
+            if self._object_error is None or time.time() >= self._paused_until:
                 try:
-                    await self._supports.provide(self._builder, pods)
-                    self._blocker = None
+                    await self._owned.ensure(self._builder, pods)
+                    self._object_error = None
                 except Refused as refused:
-                    self._blocker = refused.obstacle
+                    self._object_error = refused.obstacle
                     self._back_off()
-            group = self._supports.pod_group()
-            self._gang.judge(self._builder, group, pods, self._cluster.capacity)
+            if gang := self._builder.gang:
+                group = next(iter(self._owned.of_type(gang.type)), None)
+                self._gang.judge(self._builder, group, pods, self._shared.capacity)
 
     async def _act(self, plan: Plan) -> bool:
         """Returns whether pods may have come or gone."""
-        ends = [each for each in plan.actions if isinstance(each, Stop | Delete)]
-        releases = [each for each in plan.actions if isinstance(each, Release)]
-        creates = [each for each in plan.actions if isinstance(each, Create)][:CREATES_PER_PASS]
+        ends = [action for action in plan.actions if isinstance(action, Stop | Delete)]
+        releases = [action for action in plan.actions if isinstance(action, Release)]
+        creates = [action for action in plan.actions if isinstance(action, Create)][
+            :CREATES_PER_PASS
+        ]
         if not creates:
-            self._refusals = {}
-        elif self._refusals and time.time() < self._paused_until:
+            self._create_errors = {}
+        elif self._create_errors and time.time() < self._paused_until:
             creates = []
         await for_each(ends, self._pods.end)
         if self._builder and releases:
             await self._pods.release(self._builder, releases)
         if self._builder and creates:
-            self._refusals = await self._pods.create(self._builder, creates)
-            if self._refusals:
-                self._supports.look_for_borrowed_again()
+            self._create_errors = await self._pods.create(self._builder, creates)
+            if self._create_errors:
+                self._owned.forget_reused()
                 self._back_off()
             else:
                 self._pause, self.behind = 0.0, len(creates) == CREATES_PER_PASS
         return bool(ends or creates)
 
     def _back_off(self) -> None:
-        self._pause = min(max(self._pause * 2, 0.25), MAX_REFUSAL_PAUSE)
+        self._pause = min(max(self._pause * 2, 0.25), MAX_PAUSE)
         self._paused_until = time.time() + self._pause
 
     async def _delete_job(self) -> None:
         kind, namespace, name = self._key
-        if await self._cluster.api.delete(job_resource(kind), namespace, name, uid=self._job.uid):
+        if await self._shared.api.delete(kind.resource, namespace, name, uid=self._job.uid):
             metrics.DELETED.labels(namespace, kind.framework).inc()
-        self._cluster.watches.jobs[kind].forget(namespace, name, self._job.uid)
+        self._shared.watches.jobs[kind].forget(namespace, name, self._job.uid)

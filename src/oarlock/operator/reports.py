@@ -11,7 +11,7 @@ from oarlock.operator import metrics
 from oarlock.operator.events import Events
 from oarlock.operator.watches import JobKey
 
-# What a job can wait on that somebody has to mend.
+# What a job can wait on that somebody has to fix.
 TROUBLE = (
     Cause.INVALID,
     Cause.STUCK_TERMINATING,
@@ -27,20 +27,19 @@ TROUBLE = (
 log = structlog.get_logger()
 
 
-def report(
-    events: Events, key: JobKey, uid: str, before: State | None, after: State, remark: str | None
-) -> None:
+def report(events: Events, key: JobKey, uid: str, before: State | None, after: State) -> None:
     _count(key, before, after)
     if before is None or (before.phase, before.cause) != (after.phase, after.cause):
         log.info(after.message, phase=after.phase.value, cause=after.cause.value)
-    if remark and before is None:
-        events.emit(key, uid, "Warning", "SchedulerFallback", remark)
     for type_, reason in _events(key, before or State(), after):
         events.emit(key, uid, type_, reason, after.message)
 
 
 def _events(key: JobKey, before: State, after: State) -> Iterator[tuple[str, str]]:
-    reason = key.kind.event_reason
+
+    def reason(word: str) -> str:
+        return f"{key.kind.name}{word}"
+
     if after.restarts > before.restarts:
         yield "Warning", reason("Restarting")
     elif after.phase is not before.phase and (after.phase.final or after.phase is Phase.SUSPENDED):

@@ -1,7 +1,6 @@
 """Reads and writes one job's status, with as few writes as keep it true."""
 
 import time
-from dataclasses import replace
 
 from oarlock.kinds.registry import state_of
 from oarlock.kube.api import Api
@@ -11,7 +10,6 @@ from oarlock.model.job import Job, Json
 from oarlock.model.plan import Plan
 from oarlock.model.state import State
 from oarlock.operator.events import Events
-from oarlock.operator.permissions import job_resource
 from oarlock.operator.preflight import pruning_error
 from oarlock.operator.reports import TROUBLE, report
 from oarlock.operator.watches import JobKey, StoredJob
@@ -20,18 +18,12 @@ from oarlock.operator.watches import JobKey, StoredJob
 PROGRESS_DELAY = 3.0
 
 
-class Status:
+class StatusWriter:
     def __init__(
-        self,
-        api: Api,
-        events: Events,
-        jobs: Cache[StoredJob],
-        key: JobKey,
-        job: Job,
-        remark: str | None,
+        self, api: Api, events: Events, jobs: Cache[StoredJob], key: JobKey, job: Job
     ) -> None:
         self._api, self._events, self._jobs = api, events, jobs
-        self._key, self._job, self._remark = key, job, remark
+        self._key, self._job = key, job
         self._manifest: Json = {}
         self._stored: State | None = None
         # The last plan that the status was found to match.
@@ -50,8 +42,14 @@ class Status:
         return self._stored or State()
 
     async def store(self, plan: Plan) -> float | None:
-        """Write the status if it is due. Returns when it will be, if it is put off."""
-        now, plan = time.time(), self._remarked(plan)
+        """Write the status, or put that off and return the time at which it is due.
+
+        A transition is written at once, since actions wait for it. A routine change, such as a
+        count or the wording, waits up to PROGRESS_DELAY, because a transition usually follows
+        and carries it for free. Until then `read` returns it, so that it is not forgotten.
+        Building a status costs time in proportion to the job, so an unchanged plan skips that.
+        """
+        now = time.time()
         if self._due and now < self._due and self._is_routine(plan.state):
             self._unstored = plan.state
             return self._due
@@ -67,12 +65,6 @@ class Status:
                 await self._write(status, plan.state)
         self._unstored = self._due = None
         return None
-
-    def _remarked(self, plan: Plan) -> Plan:
-        state = plan.state
-        if not self._remark or not state.phase.live or self._remark in state.message:
-            return plan
-        return replace(plan, state=replace(state, message=f"{state.message} {self._remark}"))
 
     def _is_routine(self, state: State) -> bool:
         stored = self._stored
@@ -94,9 +86,9 @@ class Status:
             "status": status,
         }
         written = await self._api.replace(
-            job_resource(kind), namespace, name, body, subresource="status"
+            kind.resource, namespace, name, body, subresource="status"
         )
         if record.KEY not in written["status"]:
             raise pruning_error(kind)
         self._jobs.remember(written)
-        report(self._events, self._key, self._job.uid, self._stored, state, self._remark)
+        report(self._events, self._key, self._job.uid, self._stored, state)

@@ -9,6 +9,7 @@ import orjson
 
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.metadata import LAST_APPLIED
+from oarlock.kinds.owned import OwnedType
 from oarlock.kinds.registry import kind_of
 from oarlock.kube.api import Api
 from oarlock.kube.cache import Cache
@@ -16,7 +17,7 @@ from oarlock.kube.resources import EVENTS, PODS, PRIORITY_CLASSES, Resource
 from oarlock.model.job import Json
 from oarlock.model.observation import Pod
 from oarlock.model.text import one_line
-from oarlock.operator.permissions import job_resource, owned_resources
+from oarlock.operator.permissions import owned_types
 from oarlock.operator.preflight import Scope
 from oarlock.pods.observe import observe
 
@@ -52,14 +53,13 @@ class CachedObject:
     """An object other than a pod that a job owns."""
 
     key: JobKey
-    resource: Resource
     name: str
     uid: str
     digest: str | None
-    leaving: bool
-    # Of a PodGroup: its phase, and what its scheduler says against it.
+    terminating: bool
+    # Of a PodGroup: its phase, and why its scheduler cannot place it.
     phase: str = ""
-    complaint: str = ""
+    unschedulable: str = ""
 
 
 class MountFailure(NamedTuple):
@@ -86,12 +86,14 @@ class Watches:
         # Kinds that share a job label share their caches.
         labels = {kind.job_label for kind in scope.kinds}
         self._pods = {label: self._watch_owned(PODS, label, _pod) for label in labels}
-        self._supports: dict[tuple[str, Resource], Cache[CachedObject | None]] = {}
-        self._owned = {kind: owned_resources(kind, scope.config) for kind in scope.kinds}
-        for kind, resources in self._owned.items():
-            for resource in resources:
-                if (kind.job_label, resource) not in self._supports:
-                    self._supports[kind.job_label, resource] = self._watch_supports(kind, resource)
+        self._owned: dict[tuple[str, Resource], Cache[CachedObject | None]] = {}
+        self._types = {kind: owned_types(kind, scope.config) for kind in scope.kinds}
+        for kind, types in self._types.items():
+            for resource in (owned.resource for owned in types):
+                if (kind.job_label, resource) not in self._owned:
+                    self._owned[kind.job_label, resource] = self._watch_owned(
+                        resource, kind.job_label, _cached
+                    )
         # A volume that cannot be mounted shows nowhere in a pod's status.
         self.mount_failures = self._watch(
             EVENTS,
@@ -101,11 +103,11 @@ class Watches:
             fields="reason=FailedMount",
         )
         self.priorities: dict[str, int] = {}
-        has_gangs = any(resource.kind == "PodGroup" for _, resource in self._supports)
+        has_gangs = any(resource.kind == "PodGroup" for _, resource in self._owned)
         if has_gangs and PRIORITY_CLASSES not in scope.denied:
             self._watch(
                 PRIORITY_CLASSES,
-                lambda each: {each["metadata"]["name"]: each["value"]},
+                lambda priority: {priority["metadata"]["name"]: priority["value"]},
                 self.priorities.update,
             )
 
@@ -116,8 +118,8 @@ class Watches:
     def pods(self, kind: Kind) -> Cache[OwnedPod | None]:
         return self._pods[kind.job_label]
 
-    def supports(self, kind: Kind) -> dict[Resource, Cache[CachedObject | None]]:
-        return {each: self._supports[kind.job_label, each] for each in self._owned[kind]}
+    def owned(self, kind: Kind) -> dict[OwnedType, Cache[CachedObject | None]]:
+        return {owned: self._owned[kind.job_label, owned.resource] for owned in self._types[kind]}
 
     def _watch(
         self,
@@ -128,9 +130,9 @@ class Watches:
         **selectors: str,
     ) -> Cache[T]:
         def on_change(old: T | None, new: T | None) -> None:
-            for each in (old, new):
-                if each is not None:
-                    changed(each)
+            for version in (old, new):
+                if version is not None:
+                    changed(version)
 
         cache = Cache(
             self._api,
@@ -153,7 +155,7 @@ class Watches:
             # orjson's buffer is larger than its text; a copy is not.
             return StoredJob(key, bytes(memoryview(orjson.dumps(job))))
 
-        return self._watch(job_resource(kind), project, lambda stored: self._wake(stored.key))
+        return self._watch(kind.resource, project, lambda stored: self._wake(stored.key))
 
     def _watch_owned(
         self, resource: Resource, label: str, project: Callable[[JobKey, Json], Any]
@@ -176,11 +178,6 @@ class Watches:
             labels=label,
         )
 
-    def _watch_supports(self, kind: Kind, resource: Resource) -> Cache[CachedObject | None]:
-        return self._watch_owned(
-            resource, kind.job_label, lambda key, obj: _support(key, resource, obj)
-        )
-
     def _wake_for_mount(self, failure: MountFailure) -> None:
         for cache in self._pods.values():
             if owned := cache.get(failure.namespace, failure.pod_name):
@@ -191,29 +188,28 @@ def _pod(key: JobKey, pod: Json) -> OwnedPod:
     return OwnedPod(key, observe(key.kind, pod))
 
 
-def _support(key: JobKey, resource: Resource, obj: Json) -> CachedObject:
+def _cached(key: JobKey, obj: Json) -> CachedObject:
     metadata = obj["metadata"]
-    status = obj.get("status", {}) if resource.kind == "PodGroup" else {}
-    complaints = (
-        each.get("message", "")
-        for each in status.get("conditions") or ()
-        if each.get("type") == "Unschedulable" and each.get("status") == "True"
+    status = obj.get("status") or {}
+    messages = (
+        condition.get("message", "")
+        for condition in status.get("conditions") or ()
+        if condition.get("type") == "Unschedulable" and condition.get("status") == "True"
     )
     return CachedObject(
         key,
-        resource,
         metadata["name"],
         metadata["uid"],
         digest=metadata.get("annotations", {}).get(DIGEST_ANNOTATION),
-        leaving="deletionTimestamp" in metadata,
+        terminating="deletionTimestamp" in metadata,
         phase=status.get("phase", ""),
-        complaint=one_line(next(complaints, ""), 200),
+        unschedulable=one_line(next(messages, ""), 200),
     )
 
 
 def _mount_failure(event: Json) -> MountFailure:
     pod = event["involvedObject"]
-    words = one_line(event.get("message", "")).replace(
+    message = one_line(event.get("message", "")).replace(
         "MountVolume.SetUp failed for", "cannot mount"
     )
-    return MountFailure(pod.get("namespace", ""), pod.get("name", ""), words.replace(" : ", ": "))
+    return MountFailure(pod.get("namespace", ""), pod.get("name", ""), message.replace(" : ", ": "))

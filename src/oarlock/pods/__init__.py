@@ -1,1 +1,1 @@
-"""What a job needs on a cluster and not on a laptop."""
+"""What Oarlock adds to a pod, and what it reads from one. The same for every kind, and pure."""

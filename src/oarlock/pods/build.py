@@ -1,68 +1,130 @@
-"""Everything that the operator creates for one job, which `oarlock render` prints."""
+"""Builds the pods and other objects of a job of any kind, for a cluster or for a local run."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from enum import Flag, auto
+
+import orjson
 
 from oarlock.kinds.kind import Workload
+from oarlock.kinds.owned import OwnedObject
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Json
-from oarlock.model.observation import Pod, Stage
-from oarlock.model.podspec import new_object
-from oarlock.model.replica import Replica
-from oarlock.pods import gang
-from oarlock.pods.gate import GATE_ANNOTATION, peer_list
+from oarlock.model.observation import Pod
+from oarlock.model.podspec import add_env, every_container
+from oarlock.model.replica import Addresses, Replica
+from oarlock.pods import gang, gate, remote_shell
+from oarlock.pods.draft import ATTEMPT_LABEL, MAIN_CONTAINERS_ANNOTATION, SHAPE_ANNOTATION, PodDraft
+
+
+class Runtime(Flag):
+    CLUSTER = auto()
+    LOCAL = auto()
+    BOTH = CLUSTER | LOCAL
+
+
+def _identify(draft: PodDraft) -> None:
+    draft.labels[ATTEMPT_LABEL] = str(draft.attempt)
+    draft.annotations[MAIN_CONTAINERS_ANNOTATION] = ",".join(draft.role.main_containers)
+    draft.annotations[SHAPE_ANNOTATION] = draft.job.shape
+
+
+def _set_restart_policy(draft: PodDraft) -> None:
+    draft.spec["restartPolicy"] = draft.role.pod_restart
+
+
+def _keep_last_lines(draft: PodDraft) -> None:
+    """The kubelet then puts a failed container's last lines in the pod's status."""
+    for container in every_container(draft.spec):
+        container.setdefault("terminationMessagePolicy", "FallbackToLogsOnError")
+
+
+def _set_attempt_variable(draft: PodDraft) -> None:
+    for container in every_container(draft.spec):
+        add_env(container, {"OARLOCK_ATTEMPT": str(draft.attempt)})
+
+
+def _configure_as_upstream(draft: PodDraft) -> None:
+    draft.workload.configure(draft.pod, draft.replica, draft.attempt, draft.addresses)
+
+
+# All that is done to a copy of the role's template, in order. To add something to every pod of
+# every kind, add a line.
+STEPS: tuple[tuple[Runtime, Callable[[PodDraft], None]], ...] = (
+    (Runtime.BOTH, _identify),
+    (Runtime.BOTH, _set_restart_policy),
+    (Runtime.BOTH, _keep_last_lines),
+    (Runtime.BOTH, _set_attempt_variable),
+    (Runtime.BOTH, _configure_as_upstream),
+    (Runtime.CLUSTER, remote_shell.deliver_kubectl),
+    (Runtime.LOCAL, remote_shell.stand_in_for_workers),
+    (Runtime.CLUSTER, gang.choose_scheduler),
+    (Runtime.CLUSTER, gate.add_gate),
+    (Runtime.LOCAL, gate.close_gate),
+    (Runtime.CLUSTER, gang.join_gang),
+)
 
 
 class Builder:
-    def __init__(self, workload: Workload, config: ClusterConfig) -> None:
-        self.workload, self.config, self.job = workload, config, workload.job
-        self.addresses = workload.addresses(config)
-        self.gang = workload.gang(config)
+    """For the cluster of `config`, or with `local` addresses for a run on this machine."""
+
+    def __init__(
+        self,
+        workload: Workload,
+        config: ClusterConfig | None = None,
+        *,
+        local: Addresses | None = None,
+    ) -> None:
+        self.workload, self.job, self.config = workload, workload.job, config or ClusterConfig()
+        self.addresses = local or workload.addresses(self.config)
+        self.gang = None if local else workload.gang(self.config)
+        runtime = Runtime.LOCAL if local else Runtime.CLUSTER
+        self._steps = [step for where, step in STEPS if runtime in where]
 
     def pod(self, replica: Replica, attempt: int, peers: str | None = None) -> Json:
         """With `peers`, its gate is open from the start."""
-        pod = self.workload.pod(replica, attempt, self.addresses)
-        self.workload.fit_to_cluster(pod, replica, self.config)
-        if peers and GATE_ANNOTATION in pod["metadata"]["annotations"]:
-            pod["metadata"]["annotations"][GATE_ANNOTATION] = peers
-        if self.gang:
-            gang.enlist(pod, replica.role, self.gang)
-        return self._owned(pod)
+        template: Json = orjson.loads(orjson.dumps(self.job.roles[replica.role].template))
+        written = template.get("metadata", {})
+        metadata = {
+            "name": self.workload.pod_name(replica),
+            "namespace": self.job.namespace,
+            "labels": {**written.get("labels", {}), **self.workload.labels(replica)},
+            "annotations": written.get("annotations", {}),
+        }
+        if written.get("finalizers"):
+            metadata["finalizers"] = written["finalizers"]
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]}
+        draft = PodDraft(
+            pod, replica, attempt, peers, self.workload, self.config, self.addresses, self.gang
+        )
+        for step in self._steps:
+            step(draft)
+        self.adopt(pod)
+        return pod
 
     def peers(self, role: str, pods: Mapping[Replica, Pod]) -> str:
-        return peer_list(self.job, role, pods, self.addresses)
+        return gate.peer_list(self.job, role, pods, self.addresses)
 
-    def fixed_objects(self) -> Iterator[Json]:
-        """What must exist before the pods, and follows from the manifest alone."""
-        if self.gang:
-            yield self._owned(gang.pod_group(self.gang, self.job, self.config.priorities))
-        for name, spec in self.workload.claims.items():
-            if spec is not None:
-                yield self._owned(new_object("v1", "PersistentVolumeClaim", name, spec=spec))
-        yield from map(self._owned, self.workload.cluster_objects(self.config))
-
-    def changing_objects(self, pods: Collection[Pod]) -> Iterator[Json]:
-        """What follows from the job's pods as well."""
-        running = {
-            pod.replica for pod in pods if pod.stage is Stage.RUNNING and not pod.deletion_deadline
-        }
-        return self._following({pod.replica for pod in pods}, running)
+    def objects(
+        self, present: Collection[Replica] = (), running: Collection[Replica] = ()
+    ) -> list[OwnedObject]:
+        """All that the job owns besides pods, while the `present` replicas have one."""
+        group = [gang.pod_group(self.gang, self.job, self.config.priorities)] if self.gang else []
+        objects = [*group, *self.workload.objects(self.addresses, present, running)]
+        for owned in objects:
+            self.adopt(owned.body)
+        return objects
 
     def everything(self) -> Iterator[Json]:
-        """A first attempt, in the order of its creation."""
-        yield from self.fixed_objects()
-        yield from self._following(present=set(self.job.replicas), running=set())
+        """A first attempt, in the order of its creation. `oarlock render` prints it."""
+        yield from (owned.body for owned in self.objects(present=self.job.replicas))
         yield from (self.pod(replica, attempt=0) for replica in self.job.replicas)
 
-    def _following(self, present: set[Replica], running: set[Replica]) -> Iterator[Json]:
-        yield from map(self._owned, self.workload.config_maps(self.addresses, running))
-        yield from map(self._owned, self.workload.rights(present))
-
-    def _owned(self, obj: Json) -> Json:
-        kind, job, metadata = self.workload.kind, self.job, obj["metadata"]
+    def adopt(self, child: Json) -> None:
+        """Give an object the job's namespace, label and owner reference."""
+        kind, job, metadata = self.workload.kind, self.job, child["metadata"]
         metadata["namespace"] = job.namespace
         metadata.setdefault("labels", {})[kind.job_label] = job.name
         if job.uid:
             owner = {"apiVersion": kind.api_version, "kind": kind.name, "name": job.name}
             flags = {"controller": True, "blockOwnerDeletion": True}
             metadata["ownerReferences"] = [{**owner, "uid": job.uid, **flags}]
-        return obj

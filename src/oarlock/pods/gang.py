@@ -1,20 +1,44 @@
-"""PodGroups, for Volcano and for scheduler-plugins."""
+"""Which scheduler places a job's pods, and its PodGroup for Volcano or for scheduler-plugins."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
 
+from oarlock.kinds.kind import Workload
 from oarlock.kinds.metadata import LAST_APPLIED
-from oarlock.model.cluster import Gang
+from oarlock.kinds.owned import Gang, OwnedObject
+from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Job, Json
-from oarlock.model.podspec import new_object, pod_requests
+from oarlock.model.podspec import pod_requests
 from oarlock.model.quantity import format_quantity, parse_quantity
-
-VOLCANO_API = "scheduling.volcano.sh/v1beta1"
-PLUGINS_API = "scheduling.x-k8s.io/v1alpha1"
+from oarlock.pods.draft import PodDraft
 
 
-def pod_group(gang: Gang, job: Job, priorities: Mapping[str, int]) -> Json:
+def choose_scheduler(draft: PodDraft) -> None:
+    if default := draft.workload.scheduler:
+        scheduler = draft.spec.pop("schedulerName", None) or default
+        if draft.config.has_volcano or scheduler != "volcano":
+            draft.spec["schedulerName"] = scheduler
+
+
+def fallback_note(workload: Workload, config: ClusterConfig) -> str | None:
+    if config.has_volcano or workload.scheduler != "volcano":
+        return None
+    return "Volcano's scheduler is not installed, so the default scheduler places the pods singly."
+
+
+def join_gang(draft: PodDraft) -> None:
+    if not (gang := draft.gang):
+        return
+    draft.spec["schedulerName"] = draft.spec.get("schedulerName") or gang.scheduler
+    if gang.volcano:
+        draft.annotations["scheduling.k8s.io/group-name"] = gang.name
+        draft.annotations["volcano.sh/task-spec"] = draft.replica.role
+    else:
+        draft.labels["scheduling.x-k8s.io/pod-group"] = gang.name
+
+
+def pod_group(gang: Gang, job: Job, priorities: Mapping[str, int]) -> OwnedObject:
     resources = {name: format_quantity(n) for name, n in needs(gang, job, priorities).items()}
     optional: Json = {"minResources": resources}
     if gang.volcano:
@@ -26,24 +50,11 @@ def pod_group(gang: Gang, job: Job, priorities: Mapping[str, int]) -> Json:
     else:
         optional["scheduleTimeoutSeconds"] = gang.timeout
     spec = {"minMember": gang.size} | {key: value for key, value in optional.items() if value}
-    group = new_object(
-        VOLCANO_API if gang.volcano else PLUGINS_API, "PodGroup", gang.name, spec=spec
-    )
-    group["metadata"]["labels"] = dict(gang.labels)
-    group["metadata"]["annotations"] = {
+    group = gang.type.new(gang.name, gang.labels, spec=spec)
+    group.body["metadata"]["annotations"] = {
         key: value for key, value in gang.annotations.items() if key != LAST_APPLIED
     }
     return group
-
-
-def enlist(pod: Json, role: str, gang: Gang) -> None:
-    metadata, spec = pod["metadata"], pod["spec"]
-    spec["schedulerName"] = spec.get("schedulerName") or gang.scheduler
-    if gang.volcano:
-        metadata["annotations"]["scheduling.k8s.io/group-name"] = gang.name
-        metadata["annotations"]["volcano.sh/task-spec"] = role
-    else:
-        metadata["labels"]["scheduling.x-k8s.io/pod-group"] = gang.name
 
 
 def needs(gang: Gang, job: Job, priorities: Mapping[str, int]) -> dict[str, Decimal]:

@@ -19,11 +19,12 @@ from oarlock.model.observation import Pod
 from oarlock.model.podspec import mount
 from oarlock.model.problem import InvalidJob, Problem
 from oarlock.model.replica import Addresses, Replica
+from oarlock.pods.draft import PodDraft
 
-# Empty while the gate is shut.
+# Empty while the gate is closed.
 GATE_ANNOTATION = "oarlock/peers"
-GATE_CONTAINER = "wait-for-peers"
-GATE_CONTAINERS = (GATE_CONTAINER, "wait-for-master", "init-pytorch")
+# Ours, Volcano's and Training Operator's.
+GATE_CONTAINERS = ("wait-for-peers", "wait-for-master", "init-pytorch")
 # Every pod carries the whole list, so beyond this many the names are left to DNS.
 MAX_PINNED = 256
 
@@ -38,51 +39,32 @@ _CHECK = '[ $((tries += 1)) -le {tries} ] || {{ echo "no master after {timeout} 
 _PEERS = {"path": "peers", "fieldRef": {"fieldPath": f"metadata.annotations['{GATE_ANNOTATION}']"}}
 
 
-def add_gate(
-    pod: Json, like: str, image: str, name: str = GATE_CONTAINER, timeout: int | None = None
-) -> None:
-    """`like` names the container whose resources and user the gate borrows."""
-    spec = pod["spec"]
-    model = next(each for each in spec["containers"] if each["name"] == like)
-    check = _CHECK.format(tries=timeout * 10, timeout=timeout) if timeout else ""
-    gate = helper_container(spec, model, name, image, _SCRIPT.format(check=check))
+def add_gate(draft: PodDraft) -> None:
+    workload, config, spec = draft.workload, draft.config, draft.spec
+    image = workload.settings.wait_image
+    if (master := workload.polled_master) and config.init_template is not None:
+        values = workload.pod_name(master), image, config.init_max_tries
+        containers = render_init_template(config.init_template, *values)
+        if containers and draft.replica != master:
+            spec.setdefault("initContainers", []).extend(containers)
+        return
+    gate = draft.job.gate_of(draft.replica)
+    if not gate or any(own["name"] == gate.container for own in spec.get("initContainers", ())):
+        return
+    check = _CHECK.format(tries=gate.timeout * 10, timeout=gate.timeout) if gate.timeout else ""
+    waiter = draft.add_init_container(gate.container, image, _SCRIPT.format(check=check))
+    signal = {"name": "oarlock-gate", "downwardAPI": {"items": [_PEERS]}}
     names = {"name": "oarlock-names", "emptyDir": {}}
-    mount(
-        spec, {"name": "oarlock-gate", "downwardAPI": {"items": [_PEERS]}}, [gate], "/oarlock/gate"
-    )
-    mount(spec, names, [gate], "/oarlock/names")
+    mount(spec, signal, [waiter], "/oarlock/gate")
+    mount(spec, names, [waiter], "/oarlock/names")
     mount(spec, names, spec["containers"], "/etc/hosts", subPath="hosts")
-    spec.setdefault("initContainers", []).append(gate)
-    pod["metadata"]["annotations"][GATE_ANNOTATION] = ""
+    draft.annotations[GATE_ANNOTATION] = draft.peers or ""
 
 
-def helper_container(spec: Json, model: Json, name: str, image: str, script: str) -> Json:
-    """An init container that gets in wherever `model` does, at no cost to any quota.
-
-    Init containers run alone, so one with the model's own CPU and memory adds nothing to the
-    pod's requests, and keeps its quality-of-service class.
-    """
-    resources = {
-        bound: {key: amount for key, amount in amounts.items() if key in ("cpu", "memory")}
-        for bound, amounts in model.get("resources", {}).items()
-        if bound in ("requests", "limits")
-    }
-    security: Json = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
-    inherited = {**spec.get("securityContext", {}), **model.get("securityContext", {})}
-    for key in ("runAsNonRoot", "runAsUser", "seccompProfile", "readOnlyRootFilesystem"):
-        if key in inherited:
-            security[key] = inherited[key]
-    if security.get("runAsNonRoot"):
-        security.setdefault("runAsUser", 65534)
-    return {
-        "name": name,
-        "image": image,
-        "imagePullPolicy": "IfNotPresent",
-        "command": ["sh", "-c", script],
-        "resources": resources,
-        "securityContext": security,
-        "terminationMessagePolicy": "FallbackToLogsOnError",
-    }
+def close_gate(draft: PodDraft) -> None:
+    """A local run holds the pod itself, and needs only the annotation."""
+    if draft.job.gate_of(draft.replica) and not draft.peers:
+        draft.annotations[GATE_ANNOTATION] = ""
 
 
 def peer_list(job: Job, role: str, pods: Mapping[Replica, Pod], addresses: Addresses) -> str:
@@ -108,8 +90,8 @@ def render_init_template(template: str, master: str, image: str, max_tries: int)
     def fill(match: re.Match[str]) -> str:
         name = match[1].strip("- \t").removeprefix(".")
         if name not in values:
-            known = ", ".join(f"{{{{.{each}}}}}" for each in values)
-            raise InvalidJob([Problem((), f"{match[0]} is not served: use only {known}")])
+            known = ", ".join(f"{{{{.{name}}}}}" for name in values)
+            raise InvalidJob([Problem((), f"{match[0]} is not supported: use only {known}")])
         return values[name]
 
     try:
@@ -119,7 +101,11 @@ def render_init_template(template: str, master: str, image: str, max_tries: int)
     if containers:
         problems = check_template({"spec": {"containers": containers}}, ())
         # It may mount volumes of the job, which are not known here.
-        faults = [each for each in problems if not each.warning and "volumeMounts" not in each.path]
-        if faults:
-            raise InvalidJob(Problem(each.path[2:], each.message) for each in faults)
+        errors = [
+            problem
+            for problem in problems
+            if not problem.warning and "volumeMounts" not in problem.path
+        ]
+        if errors:
+            raise InvalidJob(Problem(error.path[2:], error.message) for error in errors)
     return list(containers)

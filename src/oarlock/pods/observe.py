@@ -5,13 +5,10 @@ from dataclasses import replace
 from sys import intern
 
 from oarlock.kinds.kind import Kind
-from oarlock.model.cause import Cause
+from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.job import Json
-from oarlock.model.observation import Exit, Obstacle, Pod, Stage
+from oarlock.model.observation import Exit, Pod, Stage
 from oarlock.model.podspec import (
-    ATTEMPT_LABEL,
-    MAIN_CONTAINERS_ANNOTATION,
-    SHAPE_ANNOTATION,
     every_container,
     is_sidecar,
     pod_requests,
@@ -19,6 +16,7 @@ from oarlock.model.podspec import (
 from oarlock.model.quantity import format_quantity
 from oarlock.model.replica import Replica
 from oarlock.model.text import one_line, parse_time, printable
+from oarlock.pods.draft import ATTEMPT_LABEL, MAIN_CONTAINERS_ANNOTATION, SHAPE_ANNOTATION
 from oarlock.pods.gate import GATE_ANNOTATION, GATE_CONTAINERS
 
 # Patched onto a live pod, this ends its containers and keeps their logs.
@@ -27,8 +25,8 @@ KEPT_LOG_LINES = 20
 
 _PHASES = {"Running": Stage.RUNNING, "Succeeded": Stage.SUCCEEDED, "Failed": Stage.FAILED}
 _BY_THE_NODE = re.compile(r"Evicted|Preempting|Terminated|NodeLost|(Node)?Shutdown|OutOf\S+")
-_PULL_FAULTS = {"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"}
-_START_FAULTS = {"CreateContainerConfigError", "CreateContainerError", "RunContainerError"}
+_PULL_ERRORS = {"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"}
+_START_ERRORS = {"CreateContainerConfigError", "CreateContainerError", "RunContainerError"}
 
 
 def observe(kind: Kind, pod: Json) -> Pod:
@@ -36,17 +34,17 @@ def observe(kind: Kind, pod: Json) -> Pod:
     annotations = metadata.get("annotations") or {}
     named = annotations.get(MAIN_CONTAINERS_ANNOTATION)
     main_containers = named.split(",") if named else kind.main_containers(spec)
-    ignored = {each["name"] for each in spec.get("initContainers", ()) if is_sidecar(each)}
+    ignored = {init["name"] for init in spec.get("initContainers", ()) if is_sidecar(init)}
     if spec.get("restartPolicy") != "Never":
         ignored.update(GATE_CONTAINERS)  # One that times out is run again, and so waits on.
     every_init = status.get("initContainerStatuses", ())
-    inits = [each for each in every_init if each["name"] not in ignored]
+    inits = [init for init in every_init if init["name"] not in ignored]
     mains = [
-        each for each in status.get("containerStatuses", ()) if each["name"] in main_containers
+        main for main in status.get("containerStatuses", ()) if main["name"] in main_containers
     ]
     if not named:
         # Another controller made it, and would let it run for as long as any of these does.
-        mains = [each for each in mains if "running" in each.get("state", ())] or mains
+        mains = [main for main in mains if "running" in main.get("state", ())] or mains
     stage, end = _progress(spec, status, inits, mains)
 
     deletion_deadline = parse_time(metadata.get("deletionTimestamp"))
@@ -60,7 +58,7 @@ def observe(kind: Kind, pod: Json) -> Pod:
         stage = Stage.FAILED  # It left because it was told to, not because it was done.
     alive = status.get("phase") not in ("Succeeded", "Failed") and not _has_run_out(spec, status)
     attempt = (metadata.get("labels") or {}).get(ATTEMPT_LABEL, "")
-    restarts = sum(each.get("restartCount", 0) for each in (*inits, *mains))
+    restarts = sum(container.get("restartCount", 0) for container in (*inits, *mains))
     return Pod(
         name=metadata["name"],
         uid=metadata["uid"],
@@ -71,7 +69,7 @@ def observe(kind: Kind, pod: Json) -> Pod:
         node=intern(spec["nodeName"]) if spec.get("nodeName") else None,
         address=status.get("podIP"),
         alive=alive,
-        ready=all(each.get("ready", True) for each in mains),
+        ready=all(main.get("ready", True) for main in mains),
         shape=intern(annotations.get(SHAPE_ANNOTATION, "")),
         held=annotations.get(GATE_ANNOTATION) == "",
         ignores_release=bool(annotations.get(GATE_ANNOTATION))
@@ -96,23 +94,34 @@ def _has_run_out(spec: Json, status: Json) -> bool:
     return (
         spec.get("restartPolicy") == "Never"
         and len(statuses) == len(containers)
-        and all("terminated" in each.get("state", ()) for each in statuses)
-        and not any("restartPolicy" in each for each in containers)
+        and all("terminated" in container.get("state", ()) for container in statuses)
+        and not any("restartPolicy" in container for container in containers)
     )
 
 
 def _progress(
     spec: Json, status: Json, inits: list[Json], mains: list[Json]
 ) -> tuple[Stage, Exit | None]:
+    """Where the replica is, and how it last ended.
+
+    A pod's phase is too coarse and too late for this. It stays Running while a sidecar outlives
+    the trainer, and Pending until the last sidecar has started. So the containers are read first:
+
+    1. A failed init or main container fails the replica, unless the kubelet will restart it.
+    2. If every main container has exited 0 it has succeeded, unless the kubelet will restart it
+       or the pod's deadline is what ended it.
+    3. A pod that failed with no exit code was rejected or lost by its node.
+    4. Otherwise it runs if its main containers do.
+    """
     by_phase = _PHASES.get(status.get("phase", ""), Stage.PENDING)
     over = by_phase in (Stage.SUCCEEDED, Stage.FAILED)
     policy = spec.get("restartPolicy", "Always")
-    ends = [end for each in mains if (end := _exit(spec, each, over))]
+    ends = [end for main in mains if (end := _exit(spec, main, over))]
     crashes = [
         *(
-            replace(end, init_container=each["name"])
-            for each in inits
-            if (end := _exit(spec, each, over))
+            replace(end, init_container=init["name"])
+            for init in inits
+            if (end := _exit(spec, init, over))
         ),
         *ends,
     ]
@@ -130,9 +139,8 @@ def _progress(
     if by_phase is Stage.FAILED:
         said = one_line(status.get("message", ""))
         return Stage.FAILED, Exit(None, reason=one_line(status.get("reason", "")), log=said)
-    if any("waiting" in each.get("state", ()) for each in mains):
+    if any("waiting" in main.get("state", ()) for main in mains):
         return Stage.PENDING, None
-    # A pod is Pending until its last sidecar starts, although training may be under way.
     return Stage.RUNNING if mains else by_phase, None
 
 
@@ -180,19 +188,24 @@ def _obstacle(spec: Json, status: Json, inits: list[Json]) -> Obstacle | None:
         return Obstacle(
             Cause.STARTING, f"not placed yet by {spec.get('schedulerName', 'a scheduler')}"
         )
-    for each in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):
-        waiting = each.get("state", {}).get("waiting", {})
+    for container in (
+        *status.get("initContainerStatuses", ()),
+        *status.get("containerStatuses", ()),
+    ):
+        waiting = container.get("state", {}).get("waiting", {})
         message = waiting.get("message", "")
-        if waiting.get("reason") in _PULL_FAULTS:
+        if waiting.get("reason") in _PULL_ERRORS:
             # The kubelet alternates between the error and its back-off; both end the same way.
             error = one_line(": ".join(message.split(": ")[-2:]), 160)
-            return Obstacle(Cause.IMAGE_PULL, f"image {each['image']} cannot be pulled ({error})")
-        if waiting.get("reason") in _START_FAULTS:
+            return Obstacle(
+                Cause.IMAGE_PULL, f"image {container['image']} cannot be pulled ({error})"
+            )
+        if waiting.get("reason") in _START_ERRORS:
             missing = "not found" in message or "couldn't find" in message
             return Obstacle(Cause.MISSING_OBJECT if missing else Cause.REFUSED, one_line(message))
-    for each in inits:
-        if "running" in each.get("state", {}) and each["name"] not in GATE_CONTAINERS:
-            return Obstacle(Cause.INIT_RUNNING, f"init container {each['name']} is still running")
+    for init in inits:
+        if "running" in init.get("state", {}) and init["name"] not in GATE_CONTAINERS:
+            return Obstacle(Cause.INIT_RUNNING, f"init container {init['name']} is still running")
     return None
 
 
@@ -216,4 +229,4 @@ def _is_running_gate(init_status: Json) -> bool:
 
 
 def _condition(status: Json, name: str) -> Json:
-    return next((each for each in status.get("conditions", ()) if each["type"] == name), {})
+    return next((found for found in status.get("conditions", ()) if found["type"] == name), {})

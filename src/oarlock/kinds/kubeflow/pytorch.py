@@ -43,6 +43,10 @@ class PyTorchSpec(JobSpec):
 
     roles = needs_one_of = ("Master", "Worker")
     single = ("Master",)
+    container = "pytorch"
+    port = ("pytorchjob-port", 23456)
+    default_restart = "OnFailure"
+    has_scale_subresource = uses_init_template = True
 
     def framework(
         self, name: str, sizes: Mapping[str, int], templates: Mapping[str, Json]
@@ -59,13 +63,13 @@ class PyTorchSpec(JobSpec):
             sizes,
             processes,
             counted,
-            fewest=fewest,
-            most=most,
+            min_nodes=fewest,
+            max_nodes=most,
             backend=elastic.rdzv_backend,
             external_host=None if elastic.rdzv_host == f"{name}-worker-0" else elastic.rdzv_host,
             port=elastic.rdzv_port,
             run_id=elastic.rdzv_id,
-            options={each.key: each.value for each in elastic.rdzv_conf},
+            options={option.key: option.value for option in elastic.rdzv_conf},
             max_restarts=elastic.max_restarts,
             standalone=elastic.standalone,
             renamed_hosts=bool(worker.get("hostNetwork") or worker.get("hostname")),
@@ -76,25 +80,27 @@ class PyTorchSpec(JobSpec):
         if processes is not None and not re.fullmatch(
             r"auto|cpu|gpu|xpu|[1-9][0-9]{0,5}", processes
         ):
-            words = 'must be "auto", "cpu", "gpu" or a number from 1, in quotes'
-            yield Problem(("spec", "nprocPerNode"), words)
+            message = 'must be "auto", "cpu", "gpu" or a number from 1, in quotes'
+            yield Problem(("spec", "nprocPerNode"), message)
         if elastic is None:
             return
         path = ("spec", "elasticPolicy")
         if "worker" not in sizes:
-            words = "needs a Worker with at least one replica, since the job is elastic"
-            yield Problem(("spec", "pytorchReplicaSpecs"), words)
+            message = "needs a Worker with at least one replica, since the job is elastic"
+            yield Problem(("spec", "pytorchReplicaSpecs"), message)
         fewest, most = elastic.bounds(sum(sizes.values()))
         if fewest > most:
             yield Problem((*path, "minReplicas"), f"is above maxReplicas: make it {most} or less")
         if elastic.n_proc_per_node:
-            words = "is deprecated: write spec.nprocPerNode alone"
-            yield Problem((*path, "nProcPerNode"), words, warning=processes is None)
+            message = "is deprecated: write spec.nprocPerNode alone"
+            yield Problem((*path, "nProcPerNode"), message, warning=processes is None)
         if sum(sizes.values()) < fewest:
-            words = "is above the number of replicas, so training waits until the job is scaled up"
-            yield Problem((*path, "minReplicas"), words, warning=True)
+            message = (
+                "is above the number of replicas, so training waits until the job is scaled up"
+            )
+            yield Problem((*path, "minReplicas"), message, warning=True)
 
-    def most_workers(self) -> int:
+    def max_workers(self) -> int:
         return self.elastic_policy.bounds(0)[1] if self.elastic_policy else 0
 
     def autoscaling(self, sizes: Mapping[str, int]) -> Json | None:
@@ -106,7 +112,7 @@ class PyTorchSpec(JobSpec):
 
 def _processes(asked: str, template: Json) -> str:
     """torchrun counts the host's cores, not the pod's, so a CPU pod is given a number."""
-    container = next(each for each in template["spec"]["containers"] if each["name"] == "pytorch")
+    container = next(c for c in template["spec"]["containers"] if c["name"] == "pytorch")
     if asked not in ("auto", "cpu") or (asked == "auto" and _may_see_accelerators(container)):
         return asked
     resources = container.get("resources", {})

@@ -12,11 +12,23 @@ from oarlock.manifest.schema.openapi import CRD_DEFAULT
 from oarlock.model.job import Json
 from oarlock.model.problem import Problem
 
+# Upstream's labels. Clients select by them, and a takeover finds pods by them.
+JOB_NAME = "training.kubeflow.org/job-name"
+JOB_ROLE = "training.kubeflow.org/job-role"
+OPERATOR_NAME = "training.kubeflow.org/operator-name"
+REPLICA_INDEX = "training.kubeflow.org/replica-index"
+REPLICA_TYPE = "training.kubeflow.org/replica-type"
+
+QUEUE_NAME = "kueue.x-k8s.io/queue-name"
 OUR_MANAGER = "kubeflow.org/training-operator"
 
 Positive = Annotated[Int32, Field(ge=1)]
 CleanPodPolicyName = Literal["None", "Running", "All"]
 RestartPolicy = Literal["Always", "OnFailure", "Never", "ExitCode"]
+
+
+def role_labels(kind: str, job: str, role: str) -> dict[str, str]:
+    return {JOB_NAME: job, OPERATOR_NAME: f"{kind.lower()}-controller", REPLICA_TYPE: role}
 
 
 def _immutable(field: str, rule: str) -> ConfigDict:
@@ -65,7 +77,7 @@ class Scaling(Fields):
 
 
 class JobSpec(Fields):
-    """Each kind names its own `replica_specs`, and knows its framework."""
+    """A subclass for each kind has its own fields, its constants and its framework."""
 
     # The SDK cannot load a job without runPolicy, so the CRD fills it in.
     run_policy: RunPolicy = Field(default_factory=RunPolicy, json_schema_extra={CRD_DEFAULT: {}})
@@ -76,6 +88,23 @@ class JobSpec(Fields):
     # Those that may have one replica at most, and those of which a job needs one.
     single: ClassVar[tuple[str, ...]] = ()
     needs_one_of: ClassVar[tuple[str, ...]]
+    # The training container's name. With None it is the first container.
+    container: ClassVar[str | None]
+    # The name by which a manifest changes the port, and its number otherwise.
+    port: ClassVar[tuple[str, int] | None]
+    default_restart: ClassVar[RestartPolicy] = "Never"
+    has_scale_subresource: ClassVar[bool] = False
+    roles_ignore_case: ClassVar[bool] = False
+    env_in_sidecars: ClassVar[bool] = True
+    uses_init_template: ClassVar[bool] = False
+    # The volumes that its pods get, which a template may mount without declaring them.
+    provided_volumes: ClassVar[tuple[str, ...]] = ()
+    # The role whose one pod has no index in its name or labels.
+    unindexed: ClassVar[str | None] = None
+
+    @classmethod
+    def replica_field(cls) -> str:
+        return str(cls.model_fields["replica_specs"].alias)
 
     @abstractmethod
     def framework(
@@ -91,7 +120,7 @@ class JobSpec(Fields):
     def default_replicas(cls, role: str) -> int:
         return 1
 
-    def most_workers(self) -> int:
+    def max_workers(self) -> int:
         """How far an autoscaler may take the job."""
         return 0
 

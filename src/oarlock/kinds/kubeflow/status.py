@@ -1,8 +1,6 @@
 """The lifecycle's state in upstream's status shape, and back."""
 
-from typing import TYPE_CHECKING
-
-from oarlock.kinds.kubeflow.labels import role_labels
+from oarlock.kinds.kubeflow.spec import JobSpec, role_labels
 from oarlock.model import record
 from oarlock.model.cause import Cause
 from oarlock.model.job import Job, Json
@@ -10,26 +8,23 @@ from oarlock.model.plan import Plan
 from oarlock.model.state import Phase, ReplicaCounts, State
 from oarlock.model.text import format_time, parse_time
 
-if TYPE_CHECKING:
-    from oarlock.kinds.kubeflow.kind import KubeflowKind
 
-
-def project(kind: "KubeflowKind", before: Json, job: Job, plan: Plan, now: float) -> Json:
+def project(kind: str, spec: type[JobSpec], before: Json, job: Job, plan: Plan, now: float) -> Json:
     state = plan.state
     ended = inherit_state(before)
     if ended and ended.phase.final:
         return before
     status: Json = {
-        "conditions": _conditions(kind.name, job.name, before.get("conditions") or [], state, now),
+        "conditions": _conditions(kind, job.name, before.get("conditions") or [], state, now),
         "replicaStatuses": {},
         record.KEY: record.encode(state),
     }
-    for name in kind.spec.roles:
+    for name in spec.roles:
         role = name.lower()
         if role in plan.counts:
             counts = _counts(plan.counts[role], job.sizes.get(role, 0), state.phase)
-            if kind.scales:
-                labels = role_labels(kind.name, job.name, role)
+            if spec.has_scale_subresource:
+                labels = role_labels(kind, job.name, role)
                 counts["selector"] = ",".join(f"{key}={value}" for key, value in labels.items())
             status["replicaStatuses"][name] = counts
     for key, moment in (("startTime", state.started_at), ("completionTime", state.ended_at)):
@@ -43,7 +38,9 @@ def inherit_state(status: Json) -> State | None:
     if not conditions:
         return None
     started_at = parse_time(status.get("startTime"))
-    true = {each["type"]: each for each in conditions if each["status"] == "True"}
+    true = {
+        condition["type"]: condition for condition in conditions if condition["status"] == "True"
+    }
     if final := next((name for name in true if name in (Phase.SUCCEEDED, Phase.FAILED)), None):
         return State(
             Phase(final),
@@ -59,22 +56,22 @@ def inherit_state(status: Json) -> State | None:
     return State(message=message, started_at=started_at)
 
 
-def _counts(tally: ReplicaCounts, size: int, phase: Phase) -> Json:
-    counts = {"active": tally.running, "succeeded": tally.succeeded, "failed": tally.failed}
+def _counts(counted: ReplicaCounts, size: int, phase: Phase) -> Json:
+    counts = {"active": counted.running, "succeeded": counted.succeeded, "failed": counted.failed}
     if phase is Phase.SUSPENDED:
         # Kueue gives the job's quota away as soon as this is zero.
-        counts["active"] += tally.pending + tally.terminating
+        counts["active"] += counted.pending + counted.terminating
     elif phase.final:
         counts["active"] = 0
     if phase is Phase.SUCCEEDED:
         # Workflows wait for this count to reach the number of replicas.
-        counts["succeeded"] = size - tally.failed
+        counts["succeeded"] = size - counted.failed
     return {key: count for key, count in counts.items() if count}
 
 
 def _conditions(kind: str, name: str, before: list[Json], state: State, now: float) -> list[Json]:
     """One entry per type, of which the last is the job's phase: kubectl shows that one."""
-    old = {each["type"]: each for each in before}
+    old = {condition["type"]: condition for condition in before}
     phase, stamp = state.phase, format_time(now)
 
     def entry(type_: str, true: bool, reason: str, message: str) -> Json:
@@ -96,8 +93,8 @@ def _conditions(kind: str, name: str, before: list[Json], state: State, now: flo
     if Phase.RUNNING in old and phase is not Phase.RESTARTING:
         reason = "Running" if phase.final else "Suspended"
         entries.append(entry(Phase.RUNNING, False, reason, f"{kind} {name} is not running."))
-    others = [each for each in entries if each["type"] != phase]
-    foreign = [each for each in before if each["type"] not in tuple(Phase)]
+    others = [condition for condition in entries if condition["type"] != phase]
+    foreign = [condition for condition in before if condition["type"] not in tuple(Phase)]
     return [*foreign, *others, entry(phase, True, phase, state.message)]
 
 

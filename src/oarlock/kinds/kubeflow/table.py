@@ -1,4 +1,4 @@
-"""The kubeflow.org/v1 kinds: each is its own fields and a row."""
+"""The kubeflow.org/v1 kinds: each is a spec class and a row of the table at the end."""
 
 from collections.abc import Iterator, Mapping
 from typing import Literal
@@ -13,8 +13,17 @@ from oarlock.frameworks.paddle import Paddle
 from oarlock.frameworks.tensorflow import TensorFlow
 from oarlock.frameworks.xgboost import XGBoost
 from oarlock.kinds.kubeflow.kind import KubeflowKind
+from oarlock.kinds.kubeflow.objects import (
+    AUTOSCALER,
+    CONFIG_MAP,
+    ROLE,
+    ROLE_BINDING,
+    SERVICE,
+    SERVICE_ACCOUNT,
+)
 from oarlock.kinds.kubeflow.pytorch import PyTorchSpec
 from oarlock.kinds.kubeflow.spec import CleanPodPolicyName, JobSpec, Positive, ReplicaSpec, Scaling
+from oarlock.kinds.owned import OwnedType
 from oarlock.model.job import Json
 from oarlock.model.podspec import gpus
 from oarlock.model.problem import Problem
@@ -30,6 +39,10 @@ class TFSpec(JobSpec):
 
     roles = ("Chief", "Master", "PS", "Worker", "Evaluator")
     needs_one_of = ("Chief", "Master", "Worker", "Evaluator")
+    container = "tensorflow"
+    port = ("tfjob-port", 2222)
+    roles_ignore_case = True
+    env_in_sidecars = False
 
     def framework(self, name: str, sizes: Sizes, templates: Templates) -> Framework:
         return TensorFlow(sizes, self.success_policy == "AllWorkers", self.enable_dynamic_worker)
@@ -46,6 +59,9 @@ class MXSpec(JobSpec):
     roles = ("Scheduler", "Server", "Worker", "TunerTracker", "TunerServer", "Tuner")
     single = ("Scheduler",)
     needs_one_of = ("Worker", "Tuner")
+    container = "mxnet"
+    port = ("mxjob-port", 9091)
+    roles_ignore_case = True
 
     def framework(self, name: str, sizes: Sizes, templates: Templates) -> Framework:
         keys = {
@@ -60,6 +76,8 @@ class XGBoostSpec(JobSpec):
 
     roles = ("Master", "Worker")
     single = needs_one_of = ("Master",)
+    container = "xgboost"
+    port = ("xgboostjob-port", 9999)
 
     def framework(self, name: str, sizes: Sizes, templates: Templates) -> Framework:
         return XGBoost(sizes)
@@ -70,6 +88,10 @@ class PaddleSpec(JobSpec):
     elastic_policy: Scaling | None = None
 
     roles = needs_one_of = ("Master", "Worker")
+    container = "paddle"
+    port = ("master", 36543)
+    default_restart = "OnFailure"
+    has_scale_subresource = True
 
     def framework(self, name: str, sizes: Sizes, templates: Templates) -> Framework:
         return Paddle(sizes, job_name=name)
@@ -83,6 +105,9 @@ class JaxSpec(JobSpec):
     replica_specs: dict[str, ReplicaSpec] = Field(alias="jaxReplicaSpecs")
 
     roles = needs_one_of = ("Worker",)
+    container = "jax"
+    port = ("jaxjob-port", 6666)
+    has_scale_subresource = True
 
     def framework(self, name: str, sizes: Sizes, templates: Templates) -> Framework:
         return Jax(sizes)
@@ -96,6 +121,10 @@ class MpiSpec(JobSpec):
 
     roles = ("Launcher", "Worker")
     single = needs_one_of = ("Launcher",)
+    container = port = None
+    env_in_sidecars = False
+    provided_volumes = ("mpi-job-config", "mpi-job-kubectl")
+    unindexed = "launcher"
 
     def framework(self, name: str, sizes: Sizes, templates: Templates) -> Framework:
         has_gpus = any(map(gpus, templates["launcher"]["spec"]["containers"]))
@@ -110,20 +139,16 @@ class MpiSpec(JobSpec):
         return self.run_policy.clean_pod_policy or self.clean_pod_policy
 
 
-# fmt: off
+def _kind(name: str, framework: str, spec: type[JobSpec], *owns: OwnedType) -> KubeflowKind:
+    return KubeflowKind(name=name, title=name, framework=framework, spec=spec, owns=owns)
+
+
 KUBEFLOW_KINDS = (
-    KubeflowKind.row("PyTorchJob", "pytorch", PyTorchSpec, port=("pytorchjob-port", 23456),
-                     restart="OnFailure", scales=True, takes_init_template=True,
-                     owns=("Service", "HorizontalPodAutoscaler")),
-    KubeflowKind.row("TFJob", "tensorflow", TFSpec, port=("tfjob-port", 2222),
-                     any_case=True, env_in_sidecars=False),
-    KubeflowKind.row("MXJob", "mxnet", MXSpec, port=("mxjob-port", 9091), any_case=True),
-    KubeflowKind.row("XGBoostJob", "xgboost", XGBoostSpec, port=("xgboostjob-port", 9999)),
-    KubeflowKind.row("PaddleJob", "paddle", PaddleSpec, port=("master", 36543),
-                     restart="OnFailure", scales=True),
-    KubeflowKind.row("JAXJob", "jax", JaxSpec, port=("jaxjob-port", 6666), scales=True),
-    KubeflowKind.row("MPIJob", "mpi", MpiSpec, port=None, container=None, env_in_sidecars=False,
-                     unindexed="launcher", volumes=("mpi-job-config", "mpi-job-kubectl"),
-                     owns=("ConfigMap", "ServiceAccount", "Role", "RoleBinding")),
+    _kind("PyTorchJob", "pytorch", PyTorchSpec, SERVICE, AUTOSCALER),
+    _kind("TFJob", "tensorflow", TFSpec, SERVICE),
+    _kind("MXJob", "mxnet", MXSpec, SERVICE),
+    _kind("XGBoostJob", "xgboost", XGBoostSpec, SERVICE),
+    _kind("PaddleJob", "paddle", PaddleSpec, SERVICE),
+    _kind("JAXJob", "jax", JaxSpec, SERVICE),
+    _kind("MPIJob", "mpi", MpiSpec, CONFIG_MAP, SERVICE_ACCOUNT, ROLE, ROLE_BINDING),
 )
-# fmt: on

@@ -3,107 +3,83 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
-from oarlock.frameworks.framework import Folder, Framework, Team
+from oarlock.frameworks.framework import Folder, Framework
 from oarlock.kinds.kind import Workload
-from oarlock.kinds.kubeflow import remote_shell
-from oarlock.kinds.kubeflow.labels import JOB_ROLE, REPLICA_INDEX, role_labels
-from oarlock.kinds.kubeflow.spec import JobSpec, SchedulingPolicy
+from oarlock.kinds.kubeflow import objects
+from oarlock.kinds.kubeflow.spec import (
+    JOB_ROLE,
+    REPLICA_INDEX,
+    JobSpec,
+    SchedulingPolicy,
+    role_labels,
+)
 from oarlock.kinds.metadata import Metadata
-from oarlock.model.cluster import ClusterConfig, Gang
+from oarlock.kinds.owned import Gang, OwnedObject
+from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Json
-from oarlock.model.podspec import add_env, mount, new_object, new_pod
+from oarlock.model.podspec import add_env, mount
 from oarlock.model.problem import FieldPath
 from oarlock.model.replica import Addresses, Replica
-from oarlock.pods.gate import add_gate, render_init_template
-
-if TYPE_CHECKING:
-    from oarlock.kinds.kubeflow.kind import KubeflowKind
 
 
 @dataclass(frozen=True, kw_only=True)
 class KubeflowWorkload(Workload):
-    kind: "KubeflowKind"
     metadata: Metadata
     spec: JobSpec
     framework: Framework
-    team: Team
 
     def pod_name(self, replica: Replica) -> str:
-        if replica.role == self.kind.unindexed:
+        if replica.role == self.spec.unindexed:
             return f"{self.job.name}-{replica.role}"
         return super().pod_name(replica)
 
     def template_path(self, role: str) -> FieldPath:
         key = next(key for key in self.spec.replica_specs if key.lower() == role)
-        return "spec", self.kind.replica_field, key, "template"
+        return "spec", self.spec.replica_field(), key, "template"
 
-    def pod(self, replica: Replica, attempt: int, addresses: Addresses) -> Json:
-        role, labels = self.job.roles[replica.role], self._labels(replica)
-        if replica == self.team.leader:
-            labels[JOB_ROLE] = "master"
-        pod = new_pod(self.job, role, self.pod_name(replica), attempt, labels)
+    def labels(self, replica: Replica) -> dict[str, str]:
+        return self._selector(replica) | (
+            {JOB_ROLE: "master"} if replica == self.job.leader else {}
+        )
+
+    def configure(self, pod: Json, replica: Replica, attempt: int, addresses: Addresses) -> None:
         spec = pod["spec"]
-        trainer = self._trainer(spec, replica.role)
+        trainer = self.job.roles[replica.role].main_container(spec)
         env = self.framework.env(replica, addresses)
-        for container in spec["containers"] if self.kind.env_in_sidecars else [trainer]:
+        for container in spec["containers"] if self.spec.env_in_sidecars else [trainer]:
             add_env(container, env)
-        if self.kind.port:
+        if self.spec.port:
             trainer["ports"] = self._ports(replica.role)
         if not trainer.get("command") and (idle := self.framework.idle_command(replica.role)):
             trainer["command"], trainer["args"] = idle[:1], idle[1:]
         if self._folder:
             mount(spec, self._folder_volume(self._folder), [trainer], self._folder.path)
-        shell = self.team.remote_shell
-        if shell and addresses.loopback and replica.role == shell.caller:
-            remote_shell.stand_in_for_targets(spec, trainer, self.job, shell)
-        return pod
-
-    def config_maps(self, addresses: Addresses, running: Collection[Replica]) -> Iterator[Json]:
-        if folder := self.framework.folder(addresses, running):
-            config = new_object(
-                "v1", "ConfigMap", f"{self.job.name}-config", data=dict(folder.files)
-            )
-            config["metadata"]["labels"] = {"app": self.job.name}
-            yield config
+        if self.remote_shell and replica.role == self.remote_shell.caller:
+            spec["serviceAccountName"] = objects.launcher_account(self.job, self.remote_shell)
 
     def addresses(self, config: ClusterConfig) -> Addresses:
         return _ServiceNames(self, config.domain)
 
-    def cluster_objects(self, config: ClusterConfig) -> Iterator[Json]:
-        everybody = self.team.named is None or (self.settings.peer_services and self.kind.port)
-        for replica in self.job.replicas if everybody else sorted(self.team.named or ()):
-            yield self._service(replica)
+    def objects(
+        self, addresses: Addresses, present: Collection[Replica], running: Collection[Replica]
+    ) -> Iterator[OwnedObject]:
+        name, named, shell = self.job.name, self.framework.named, self.remote_shell
+        everybody = named is None or (self.settings.peer_services and self.spec.port)
+        for replica in self.job.replicas if everybody else sorted(named or ()):
+            selector, ports = self._selector(replica), self._ports(replica.role)
+            awaited = replica in self._awaited
+            yield objects.service(self.pod_name(replica), selector, ports, awaited=awaited)
         if scaling := self.spec.autoscaling(self.job.sizes):
-            name = self.job.name
             target = {"apiVersion": self.kind.api_version, "kind": self.kind.name, "name": name}
-            spec = {"scaleTargetRef": target, **scaling}
-            yield new_object("autoscaling/v2", "HorizontalPodAutoscaler", name, spec=spec)
-        if self.team.remote_shell:
-            yield remote_shell.service_account(self.job, self.team.remote_shell)
-
-    def rights(self, present: Collection[Replica]) -> Iterator[Json]:
-        if self.team.remote_shell:
-            yield from remote_shell.rights(self, self.team.remote_shell, present)
-
-    def fit_to_cluster(self, pod: Json, replica: Replica, config: ClusterConfig) -> None:
-        spec, shell = pod["spec"], self.team.remote_shell
-        trainer = self._trainer(spec, replica.role)
-        if shell and replica.role == shell.caller:
-            remote_shell.equip(spec, trainer, self.job, shell, config)
-        templated = self.kind.takes_init_template and "master" in self.job.roles
-        if templated and config.init_template is not None:
-            if replica.role == "worker":
-                values = (
-                    f"{self.job.name}-master-0",
-                    self.settings.wait_image,
-                    config.init_max_tries,
-                )
-                if containers := render_init_template(config.init_template, *values):
-                    spec.setdefault("initContainers", []).extend(containers)
-        elif self.job.gate_of(replica):
-            add_gate(pod, trainer["name"], self.settings.wait_image)
+            yield objects.AUTOSCALER.new(name, spec={"scaleTargetRef": target, **scaling})
+        if shell:
+            account = objects.launcher_account(self.job, shell)
+            yield objects.SERVICE_ACCOUNT.new(account, {"app": name})
+        if folder := self.framework.folder(addresses, running):
+            yield objects.CONFIG_MAP.new(f"{name}-config", {"app": name}, data=dict(folder.files))
+        if shell:
+            yield from objects.exec_permission(self, shell, present)
 
     def gang(self, config: ClusterConfig) -> Gang | None:
         if not config.gang_scheduler:
@@ -123,12 +99,9 @@ class KubeflowWorkload(Workload):
             annotations=self.metadata.annotations,
         )
 
-    def variable_names(self, role: str) -> set[str]:
-        return set(self.framework.env(Replica(role, 0), self.addresses(ClusterConfig())))
-
     @cached_property
     def port_numbers(self) -> dict[str, int]:
-        name = self.kind.port and self.kind.port[0]
+        name = self.spec.port and self.spec.port[0]
         return {
             role: port["containerPort"]
             for role in self.job.roles
@@ -149,49 +122,25 @@ class KubeflowWorkload(Workload):
         source = {"name": f"{self.job.name}-config", "items": items}
         return {"name": folder.volume, "configMap": source}
 
-    def _labels(self, replica: Replica) -> dict[str, str]:
+    def _selector(self, replica: Replica) -> dict[str, str]:
         labels = role_labels(self.kind.name, self.job.name, replica.role)
-        if replica.role != self.kind.unindexed:
+        if replica.role != self.spec.unindexed:
             labels[REPLICA_INDEX] = str(replica.index)
         return labels
 
-    def _trainer(self, pod_spec: Json, role: str) -> Json:
-        main_containers = self.job.roles[role].main_containers
-        containers: list[Json] = pod_spec["containers"]
-        return next(each for each in containers if each["name"] in main_containers)
-
-    def _ports(self, role: str) -> list[Json]:
-        trainer = self._trainer(self.job.roles[role].template["spec"], role)
-        ports = [dict(each) for each in trainer.get("ports", ())]
-        if self.kind.port and all(each.get("name") != self.kind.port[0] for each in ports):
-            ports.append({"name": self.kind.port[0], "containerPort": self.kind.port[1]})
+    def _ports(self, role_name: str) -> list[Json]:
+        role, default = self.job.roles[role_name], self.spec.port
+        trainer = role.main_container(role.template["spec"])
+        ports = [dict(port) for port in trainer.get("ports", ())]
+        if default and all(port.get("name") != default[0] for port in ports):
+            ports.append({"name": default[0], "containerPort": default[1]})
         return ports
-
-    def _service(self, replica: Replica) -> Json:
-        ports: dict[tuple[int, str], Json] = {}
-        for each in self._ports(replica.role):
-            number, protocol = each["containerPort"], each.get("protocol", "TCP")
-            if "name" in each or (number, protocol) not in ports:
-                name = each.get("name", f"{protocol.lower()}-{number}")
-                ports[number, protocol] = {"name": name, "port": number, "protocol": protocol}
-        spec: Json = {
-            "clusterIP": "None",
-            "selector": self._labels(replica),
-            "ports": [*ports.values()],
-        }
-        # A name that resolves says that its replica has started, and manifests wait on that. For
-        # a replica that nobody waits for, it is better to resolve before the first lookup.
-        if replica not in self._awaited:
-            spec["publishNotReadyAddresses"] = True
-        service = new_object("v1", "Service", self.pod_name(replica), spec=spec)
-        service["metadata"]["labels"] = self._labels(replica)
-        return service
 
     @cached_property
     def _awaited(self) -> set[Replica]:
-        gates = self.team.gates.values()
+        gates = self.framework.gates.values()
         awaited = {peer for gate in gates if gate.until_started for peer in gate.peers}
-        return awaited | {self.team.leader} if awaited else awaited
+        return awaited | {self.framework.leader} if awaited else awaited
 
 
 @dataclass(frozen=True, slots=True)

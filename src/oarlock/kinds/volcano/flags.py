@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from oarlock.manifest.schema.fields import suggest
+from oarlock.manifest.schema.advice import suggest
 from oarlock.model.problem import FieldPath, Problem
 from oarlock.model.text import GO_BOOLEANS
 
@@ -50,14 +50,14 @@ def read_plugins(
         path = ("spec", "plugins", name)
         if name not in DEFAULTS:
             problems.append(
-                Problem(path, f"the plugin {name} is not served: {_hint(name, DEFAULTS)}")
+                Problem(path, f"the plugin {name} is not supported: {_hint(name, DEFAULTS)}")
             )
             continue
         given = dict(_parse(arguments or (), DEFAULTS[name], path, problems))
         if given.get("wait-master-enabled"):
             given.setdefault("wait-master-timeout", 300)
         plugins[name] = DEFAULTS[name] | given
-    for implied in (each for name in written for each in _IMPLIED.get(name, ())):
+    for implied in (needed for name in written for needed in _IMPLIED.get(name, ())):
         plugins.setdefault(implied, DEFAULTS[implied])
     return plugins
 
@@ -70,7 +70,7 @@ def _parse(
         name, has_value, text = token.lstrip("-").partition("=")
         try:
             if not token.startswith("-") or name not in known:
-                raise ValueError(f"the flag {token} is not served: {_hint(name, known, '--')}")
+                raise ValueError(f"the flag {token} is not supported: {_hint(name, known, '--')}")
             if not has_value:
                 text = "true" if isinstance(known[name], bool) else next(tokens, (0, ""))[1]
             yield name, _value(name, text, known[name])
@@ -96,4 +96,4 @@ def _value(name: str, text: str, default: object) -> object:
 def _hint(word: str, known: Mapping[str, object], prefix: str = "") -> str:
     if nearest := suggest(word, known):
         return f"did you mean {prefix}{nearest}?"
-    return f"use {', '.join(prefix + each for each in known)}" if known else "it takes none"
+    return f"use {', '.join(prefix + name for name in known)}" if known else "it takes none"

@@ -1,14 +1,14 @@
 """The Volcano Job kind."""
 
 from dataclasses import dataclass
+from types import MappingProxyType
 
-from oarlock.kinds.kind import Kind, Summary, Workload
-from oarlock.kinds.settings import PREFIX, Settings
-from oarlock.kinds.volcano import status
-from oarlock.kinds.volcano.load import load_job, salvage_job
+from oarlock.kinds.kind import Kind, Summary, Translation, Workload
+from oarlock.kinds.settings import PREFIX
+from oarlock.kinds.volcano import load, plugins, status
 from oarlock.kinds.volcano.plugins import JOB_NAME
 from oarlock.kinds.volcano.spec import VolcanoSpec
-from oarlock.kinds.volcano.workload import TASK_NAME
+from oarlock.kinds.volcano.workload import PVC, TASK_NAME
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Job, Json
 from oarlock.model.plan import Plan
@@ -21,13 +21,20 @@ class VolcanoKind(Kind):
     group = "batch.volcano.sh"
     version = "v1alpha1"
     job_label = JOB_NAME
-    opt_in = True
+    enable_flag = "--volcano-jobs"
+    unused_settings = MappingProxyType(
+        {
+            "restart-scope": "write spec.policies",
+            "finish-grace": "write a policy for TaskCompleted",
+            "peer-services": "the svc plugin gives every pod a name",
+        }
+    )
 
-    def load(self, manifest: Json, defaults: Settings | None = None) -> Workload:
-        return load_job(self, manifest, defaults or Settings())
+    def run_policy(self, source: Translation) -> Job:
+        return load.run_policy(source)
 
-    def without_roles(self, manifest: Json, why: str) -> Job:
-        return salvage_job(manifest, why)
+    def translate(self, source: Translation) -> Workload:
+        return load.translate(self, source)
 
     def suspension(self, suspend: bool) -> Json:
         return {"metadata": {"annotations": {f"{PREFIX}suspend": "true" if suspend else None}}}
@@ -59,14 +66,8 @@ class VolcanoKind(Kind):
             Phase(phase) if phase in (Phase.RESTARTING, Phase.RUNNING) else None,
         )
 
-    def event_reason(self, word: str) -> str:
-        return f"Job{word}"
-
     def gang_scheduler(self, config: ClusterConfig) -> str:
         return "volcano" if config.has_volcano else ""
-
-    def outlives(self, object_kind: str, state: State) -> bool:
-        return object_kind == "PersistentVolumeClaim"
 
     def crd_version(self) -> Json:
         columns = [
@@ -88,6 +89,6 @@ VOLCANO_JOB = VolcanoKind(
     title="VolcanoJob",
     framework="volcano",
     spec=VolcanoSpec,
-    owns=("Service", "ConfigMap", "Secret", "NetworkPolicy", "PersistentVolumeClaim"),
+    owns=(plugins.SERVICE, plugins.CONFIG_MAP, plugins.SECRET, PVC, plugins.NETWORK_POLICY),
     short_names=("vcjob", "vj"),
 )

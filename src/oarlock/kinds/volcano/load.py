@@ -5,109 +5,97 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
-from oarlock.frameworks.pytorch import LOST_PEER
-from oarlock.kinds.kind import Kind
-from oarlock.kinds.metadata import DNS_LABEL, Envelope, Metadata, check_name, check_size
-from oarlock.kinds.settings import Settings, read_settings
+from oarlock.frameworks.framework import Framework
+from oarlock.kinds.kind import Kind, Translation
+from oarlock.kinds.metadata import DNS_LABEL, Metadata, check_name, check_size
 from oarlock.kinds.volcano.flags import Flags, read_plugins
-from oarlock.kinds.volcano.plugins import RANK_FLAGS
+from oarlock.kinds.volcano.plugins import RANK_FLAGS, frameworks_of
 from oarlock.kinds.volcano.policies import check_policies, policy_rules
 from oarlock.kinds.volcano.spec import Task, VolcanoSpec
 from oarlock.kinds.volcano.workload import VolcanoWorkload
-from oarlock.manifest.schema.fields import load
 from oarlock.manifest.schema.template import check_template, without_nulls
-from oarlock.model.job import CleanPodPolicy, Dependency, Gate, Job, Json, Quorum, RetryLimit, Role
-from oarlock.model.problem import FieldPath, InvalidJob, Problem, without_echoes
+from oarlock.model.job import CleanPodPolicy, Dependency, Job, Quorum, RetryLimit, Role
+from oarlock.model.problem import FieldPath, InvalidJob, Problem
 from oarlock.model.replica import Replica, replicas_of
 
-_UNUSED_SETTINGS = {
-    "restart-scope": "write spec.policies",
-    "finish-grace": "write a policy for TaskCompleted",
-    "peer-services": "the svc plugin gives every pod a name",
-}
+_NO_SSH = "spec.plugins.ssh: no keys are made here, since replicas have no hosts of their own"
 
 
-def load_job(kind: Kind, manifest: Json, defaults: Settings) -> VolcanoWorkload:
-    envelope, problems = load(Envelope, manifest, ())
-    metadata = envelope.metadata if envelope else Metadata()
-    settings, found = read_settings(metadata.annotations, defaults, _UNUSED_SETTINGS)
-    spec, faults = load(VolcanoSpec, manifest.get("spec") or {}, ("spec",))
-    problems += found + faults
-    if spec is None or (faults and not spec.tasks):
-        raise InvalidJob(problems)
-    plugins = read_plugins(spec.plugins, problems)
-    found = list(_check(spec, metadata, plugins))
-    if not any(map(_hides_a_task, faults)):
+def run_policy(source: Translation) -> Job:
+    spec: VolcanoSpec = source.spec or VolcanoSpec()
+    return source.job(
+        # maxRetry counts starts, not restarts.
+        retry_limit=RetryLimit(max(spec.max_retry - 1, 0), f"maxRetry is {spec.max_retry}", False),
+        ttl=spec.ttl_seconds_after_finished,
+        cleanup=CleanPodPolicy.RUNNING,
+        suspended="The job is suspended." if source.settings.suspend else None,
+    )
+
+
+def translate(kind: Kind, source: Translation) -> VolcanoWorkload:
+    spec: VolcanoSpec | None = source.spec
+    errors = [p for p in source.problems if p.path[:1] == ("spec",) and not p.warning]
+    if spec is None or (errors and not spec.tasks):
+        raise InvalidJob(source.problems)
+    plugins = read_plugins(spec.plugins, source.problems)
+    found = list(_check(spec, source.metadata, plugins))
+    if not any(map(_hides_a_task, errors)):
         found += _check_across_tasks(spec, plugins)
-    problems += without_echoes(found, problems)
-    if not all(problem.warning for problem in problems):
-        raise InvalidJob(problems)
+    source.report_new(found)
+    source.raise_if_invalid()
 
     tasks = {name: task for name, task in spec.named_tasks.items() if task.replicas}
-    roles = {name: _role(kind, name, spec, plugins) for name in tasks}
+    frameworks = frameworks_of(plugins, {name: task.replicas for name, task in tasks.items()})
+    roles = {name: _role(kind, name, spec, plugins, frameworks) for name in tasks}
     everybody = frozenset(replica for role in roles.values() for replica in role.members)
+    framework = frameworks.get("pytorch") or frameworks.get("mpi")
+    first = next((role.members[0] for role in roles.values()), None)
     job = replace(
-        _governed(metadata, spec, settings),
+        run_policy(source),
         roles=roles,
-        leader=_master(plugins) or next((role.members[0] for role in roles.values()), None),
+        leader=framework.leader if framework else first,
         runs_when=(Quorum(everybody, spec.minimum),),
         succeeds_when=tuple(_goal(spec, everybody)) if everybody else (),
         policy_rules=tuple(
-            policy
-            for name, task in tasks.items()
-            for policy in policy_rules(name, task, spec.policies)
+            rule for name, task in tasks.items() for rule in policy_rules(name, task, spec.policies)
         ),
-        lost_peer_pattern=LOST_PEER if "pytorch" in plugins else None,
+        lost_peer_pattern=framework.lost_peer_pattern if framework else None,
         resizable=True,
         finish_grace=0 if spec.min_success else math.inf,
     )
+    image = plugins.get("pytorch", {}).get("wait-master-image") or source.settings.wait_image
     return VolcanoWorkload(
         kind=kind,
         job=job,
-        settings=settings,
-        warnings=tuple(problems),
-        metadata=metadata,
+        settings=replace(source.settings, wait_image=image),
+        warnings=tuple(source.problems),
+        scheduler=spec.scheduler_name,
+        local_warnings=(_NO_SSH,) if "ssh" in plugins else (),
+        metadata=source.metadata,
         spec=spec,
         plugins=plugins,
+        frameworks=frameworks,
     )
 
 
-def salvage_job(manifest: Json, why: str) -> Job:
-    metadata = load(Metadata, manifest["metadata"], ())[0] or Metadata()
-    spec = load(VolcanoSpec, manifest.get("spec") or {}, ())[0] or VolcanoSpec()
-    settings = read_settings(metadata.annotations, Settings(), _UNUSED_SETTINGS)[0]
-    return replace(_governed(metadata, spec, settings), blocked=why)
-
-
-def _governed(metadata: Metadata, spec: VolcanoSpec, settings: Settings) -> Job:
-    # maxRetry counts starts, not restarts.
-    limit = RetryLimit(max(spec.max_retry - 1, 0), f"maxRetry is {spec.max_retry}", False)
-    return Job(
-        metadata.likely_name,
-        metadata.namespace or "default",
-        metadata.uid,
-        retry_limit=limit,
-        ttl=spec.ttl_seconds_after_finished,
-        cleanup=CleanPodPolicy.RUNNING,
-        force_delete_after=settings.force_delete_after,
-        suspended="The job is suspended." if settings.suspend else None,
-    )
-
-
-def _role(kind: Kind, name: str, spec: VolcanoSpec, plugins: Mapping[str, Flags]) -> Role:
+def _role(
+    kind: Kind,
+    name: str,
+    spec: VolcanoSpec,
+    plugins: Mapping[str, Flags],
+    frameworks: Mapping[str, Framework],
+) -> Role:
     tasks = spec.named_tasks
     task, template = tasks[name], without_nulls(tasks[name].template)
-    ranks = {
-        plugins[each][flag] for each in plugins.keys() & RANK_FLAGS for flag in RANK_FLAGS[each]
-    }
-    gate, after, pytorch = None, None, plugins.get("pytorch")
-    if pytorch and pytorch["wait-master-enabled"] and name == pytorch["worker"]:
-        # A master that depends on its workers must not be waited for by them.
-        gate = (
-            None if tasks[pytorch["master"]].depends_on else Gate((Replica(pytorch["master"], 0),))
-        )
+    ranks = {plugins[plugin][flag] for plugin in frameworks for flag in RANK_FLAGS[plugin]}
+    gate, after, flags = None, None, plugins.get("pytorch")
+    # A master that depends on its workers must not be waited for by them.
+    waits = flags and flags["wait-master-enabled"] and not tasks[flags["master"]].depends_on
+    if flags and waits and name == flags["worker"]:
+        gate = frameworks["pytorch"].gates[name]
+        gate = replace(gate, container="wait-for-master", timeout=flags["wait-master-timeout"])
     if task.depends_on and task.depends_on.name:
-        quorums = tuple(_task_quorum(each, tasks[each]) for each in task.depends_on.name)
+        quorums = tuple(_task_quorum(other, tasks[other]) for other in task.depends_on.name)
         after = Dependency(quorums, 1 if task.depends_on.iteration == "any" else len(quorums))
     return Role(
         name,
@@ -119,11 +107,6 @@ def _role(kind: Kind, name: str, spec: VolcanoSpec, plugins: Mapping[str, Flags]
         gate=gate,
         after=after,
     )
-
-
-def _master(plugins: Mapping[str, Flags]) -> Replica | None:
-    flags = plugins.get("pytorch") or plugins.get("mpi")
-    return Replica(flags["master"], 0) if flags else None
 
 
 def _task_quorum(name: str, task: Task) -> Quorum:
@@ -146,7 +129,7 @@ def _check(
     suffixes = [f"-{name}-{max(task.replicas - 1, 0)}" for name, task in tasks.items()]
     yield from check_name(metadata, max(suffixes, key=len, default=""), in_dns="svc" in plugins)
     if spec.network_topology is not None:
-        yield Problem(("spec", "networkTopology"), "is not served: remove it")
+        yield Problem(("spec", "networkTopology"), "is not supported: remove it")
     yield from check_policies(spec.policies, ("spec", "policies"))
     provided = [f"{metadata.likely_name}-{plugin}" for plugin in plugins]
     for index, task in enumerate(spec.tasks):
@@ -154,11 +137,10 @@ def _check(
     yield from _check_volumes(spec)
 
 
-def _hides_a_task(fault: Problem) -> bool:
+def _hides_a_task(error: Problem) -> bool:
     """Whether a task's name or size may be other than what was read."""
-    words = ("name", "replicas", "name?", "replicas?")
-    in_task = len(fault.path) == 4 and fault.path[1] == "tasks"
-    return in_task and (fault.path[3] in words or fault.message.split()[-1] in words)
+    in_task = len(error.path) == 4 and error.path[1] == "tasks"
+    return in_task and not {error.path[3], error.meant}.isdisjoint(("name", "replicas"))
 
 
 def _check_across_tasks(spec: VolcanoSpec, plugins: Mapping[str, Flags]) -> Iterator[Problem]:
@@ -169,12 +151,12 @@ def _check_across_tasks(spec: VolcanoSpec, plugins: Mapping[str, Flags]) -> Iter
     for index, task in enumerate(spec.tasks):
         path = ("spec", "tasks", index)
         if (task.min_available or 0) > task.replicas:
-            words = f"is above replicas: make it {task.replicas} or less"
-            yield Problem((*path, "minAvailable"), words)
+            message = f"is above replicas: make it {task.replicas} or less"
+            yield Problem((*path, "minAvailable"), message)
         for name in task.depends_on.name if task.depends_on else ():
             if name not in tasks:
-                words = f'names no task "{name}": use one of {", ".join(tasks)}'
-                yield Problem((*path, "dependsOn", "name"), words)
+                message = f'names no task "{name}": use one of {", ".join(tasks)}'
+                yield Problem((*path, "dependsOn", "name"), message)
     try:
         graph = {name: task.depends_on.name for name, task in tasks.items() if task.depends_on}
         TopologicalSorter(graph).prepare()
@@ -193,7 +175,7 @@ def _check_task(
     if task.name and spec.named_tasks[task.name] is not task:
         yield Problem((*path, "name"), f"is used by two tasks: rename one {task.name}")
     if task.partition_policy is not None:
-        yield Problem((*path, "partitionPolicy"), "is not served: remove it")
+        yield Problem((*path, "partitionPolicy"), "is not supported: remove it")
     if "replicas" not in task.model_fields_set:
         yield Problem(path, "has no replicas, so it runs no pod: write replicas: 1", warning=True)
     if task.template is None:
@@ -230,11 +212,13 @@ def _check_plugins(tasks: Mapping[str, Task], plugins: Mapping[str, Flags]) -> I
             continue
         task = tasks.get(name := plugins[plugin][flag])
         if task is None or (flag == "master" and not task.replicas):
-            words = f'needs a task "{name}" with replicas: add it, or name yours with --{flag}=TASK'
-            yield Problem(("spec", "plugins", plugin), words)
+            message = (
+                f'needs a task "{name}" with replicas: add it, or name yours with --{flag}=TASK'
+            )
+            yield Problem(("spec", "plugins", plugin), message)
     if "pytorch" in plugins and "tensorflow" in plugins:
         yield Problem(("spec", "plugins"), "has both pytorch and tensorflow: keep one")
     ssh = plugins.get("ssh")
     if ssh and bool(ssh["ssh-private-key"]) != bool(ssh["ssh-public-key"]):
-        words = "needs both --ssh-private-key and --ssh-public-key, or neither"
-        yield Problem(("spec", "plugins", "ssh"), words)
+        message = "needs both --ssh-private-key and --ssh-public-key, or neither"
+        yield Problem(("spec", "plugins", "ssh"), message)

@@ -3,16 +3,25 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from oarlock.frameworks.pytorch import process_group_env
-from oarlock.frameworks.tensorflow import endpoints, tf_config
+from oarlock.frameworks.framework import Framework
+from oarlock.frameworks.mpi import Mpi
+from oarlock.frameworks.pytorch import PyTorch
+from oarlock.frameworks.tensorflow import TensorFlow
+from oarlock.kinds.owned import Lifetime, OwnedObject, OwnedType
 from oarlock.kinds.volcano.flags import Flags
+from oarlock.kube import resources
 from oarlock.model.job import Job, Json
-from oarlock.model.podspec import add_env, every_container, mount, new_object
+from oarlock.model.podspec import add_env, every_container, mount
 from oarlock.model.replica import Addresses, Replica, replicas_of
 
 JOB_NAME = "volcano.sh/job-name"
 JOB_NAMESPACE = "volcano.sh/job-namespace"
 SSH_KEYS = ("id_rsa", "id_rsa.pub", "authorized_keys")
+
+SERVICE = OwnedType(resources.SERVICES, Lifetime.ACTIVE)
+CONFIG_MAP = OwnedType(resources.CONFIG_MAPS, Lifetime.ACTIVE)
+SECRET = OwnedType(resources.SECRETS, Lifetime.ACTIVE, immutable=True)
+NETWORK_POLICY = OwnedType(resources.NETWORK_POLICIES, Lifetime.ACTIVE)
 
 # The flags of each framework plugin that name tasks whose replicas are ranks.
 RANK_FLAGS = {
@@ -22,13 +31,30 @@ RANK_FLAGS = {
 }
 
 
+def frameworks_of(plugins: Mapping[str, Flags], sizes: Mapping[str, int]) -> dict[str, Framework]:
+    """The framework of each active plugin that has one, with tasks as its roles."""
+    frameworks: dict[str, Framework] = {}
+    if flags := plugins.get("pytorch"):
+        frameworks["pytorch"] = PyTorch(sizes, master=flags["master"], worker=flags["worker"])
+    if flags := plugins.get("tensorflow"):
+        types = {flags[task_type]: task_type for task_type in RANK_FLAGS["tensorflow"]}
+        roles = {task_type: task for task, task_type in types.items()}
+        frameworks["tensorflow"] = TensorFlow(sizes, roles=roles, environment=None)
+    if flags := plugins.get("mpi"):
+        frameworks["mpi"] = Mpi(sizes, launcher=flags["master"], worker=flags["worker"])
+    return frameworks
+
+
 @dataclass(frozen=True, slots=True)
 class Context:
+    """What one plugin is given."""
+
     job: Job
     # Every task, those with no replicas too.
     sizes: Mapping[str, int]
     addresses: Addresses
     flags: Flags
+    framework: Framework | None
 
     def members(self, task: str) -> tuple[Replica, ...]:
         return replicas_of(task, self.sizes.get(task, 0))
@@ -36,7 +62,9 @@ class Context:
     def hosts(self, task: str) -> list[str]:
         role = self.job.roles.get(task)
         fixed = role and role.template["spec"].get("hostname")
-        return [self.addresses.host(each) for each in self.members(task)[: 1 if fixed else None]]
+        return [
+            self.addresses.host(member) for member in self.members(task)[: 1 if fixed else None]
+        ]
 
 
 def _env(pod: Json, replica: Replica, context: Context) -> None:
@@ -70,28 +98,19 @@ def _ssh(pod: Json, replica: Replica, context: Context) -> None:
 
 
 def _pytorch(pod: Json, replica: Replica, context: Context) -> None:
-    master = context.flags["master"]
-    first_ranks = {context.flags["worker"]: context.sizes[master], master: 0}
-    first = first_ranks.get(replica.role)
-    rank = None if first is None else first + replica.index
-    size = sum(context.sizes.get(task, 0) for task in first_ranks)
-    env = process_group_env(Replica(master, 0), rank, size, context.addresses)
+    assert isinstance(context.framework, PyTorch)
+    # Volcano sets none of torchrun's variables.
+    env = context.framework.group_env(replica, context.addresses)
     for container in pod["spec"]["containers"]:
         add_env(container, env)
         _open_port(container, "pytorchjob-port", context.flags["port"])
 
 
 def _tensorflow(pod: Json, replica: Replica, context: Context) -> None:
-    if sum(context.sizes.values()) == 1:
-        return
-    roles = {context.flags[flag]: flag for flag in RANK_FLAGS["tensorflow"]}
-    cluster = {
-        role: endpoints(context.members(task), context.addresses)
-        for task, role in roles.items()
-        if context.sizes.get(task)
-    }
+    assert context.framework
+    env = context.framework.env(replica, context.addresses)
     for container in pod["spec"]["containers"]:
-        add_env(container, tf_config(cluster, roles.get(replica.role, replica.role), replica.index))
+        add_env(container, env)
 
 
 def _mpi(pod: Json, replica: Replica, context: Context) -> None:
@@ -111,28 +130,28 @@ DECORATORS: Mapping[str, Callable[[Json, Replica, Context], None]] = {
 }
 
 
-def host_lists(context: Context) -> Json:
+def host_lists(context: Context) -> OwnedObject:
     data = {}
     for task in context.sizes:
         hosts, (listed, counted) = context.hosts(task), _variables(task)
         data[f"{task.replace('-', '_')}.host"] = "\n".join(hosts)
         data[listed], data[counted] = ",".join(hosts), str(len(hosts))
-    return new_object("v1", "ConfigMap", f"{context.job.name}-svc", data=data)
+    return CONFIG_MAP.new(f"{context.job.name}-svc", data=data)
 
 
-def network(context: Context) -> Iterator[Json]:
+def network(context: Context) -> Iterator[OwnedObject]:
     job = context.job
     labels = {JOB_NAME: job.name, JOB_NAMESPACE: job.namespace}
     early = context.flags["publish-not-ready-addresses"]
     spec = {"clusterIP": "None", "selector": labels, "publishNotReadyAddresses": early}
-    yield new_object("v1", "Service", job.name, spec=spec)
+    yield SERVICE.new(job.name, spec=spec)
     if not context.flags["disable-network-policy"]:
         own = {"podSelector": {"matchLabels": labels}}
         policy = {**own, "policyTypes": ["Ingress"], "ingress": [{"from": [own]}]}
-        yield new_object("networking.k8s.io/v1", "NetworkPolicy", job.name, spec=policy)
+        yield NETWORK_POLICY.new(job.name, spec=policy)
 
 
-def ssh_secret(context: Context) -> Json:
+def ssh_secret(context: Context) -> OwnedObject:
     """Keys that the manifest does not give are left empty, for the operator to generate."""
     job, flags = context.job, context.flags
     # Wildcards, so that the file holds when the job is scaled.
@@ -148,7 +167,8 @@ def ssh_secret(context: Context) -> Json:
             )
     keys = flags["ssh-private-key"], flags["ssh-public-key"], flags["ssh-public-key"]
     data = dict(zip(SSH_KEYS, keys, strict=True), config=config)
-    return new_object("v1", "Secret", f"{job.name}-ssh", stringData=data)
+    secret = SECRET.new(f"{job.name}-ssh", stringData=data)
+    return secret if keys[0] else secret._replace(ssh_keys=SSH_KEYS)
 
 
 def _variables(task: str) -> tuple[str, str]:
@@ -158,5 +178,5 @@ def _variables(task: str) -> tuple[str, str]:
 
 def _open_port(container: Json, name: str, number: int) -> None:
     ports = container.setdefault("ports", [])
-    if all(each["containerPort"] != number and each.get("name") != name for each in ports):
+    if all(port["containerPort"] != number and port.get("name") != name for port in ports):
         ports.append({"name": name, "containerPort": number})

@@ -1,9 +1,9 @@
-"""Volcano's `policies`, as the lifecycle's policy_rules."""
+"""Volcano's `policies`, as the lifecycle's policy rules."""
 
 from collections.abc import Iterator, Sequence
 
 from oarlock.kinds.volcano.spec import Policy, Task
-from oarlock.manifest.schema.fields import suggest
+from oarlock.manifest.schema.advice import suggest
 from oarlock.model.job import LOSSES, PolicyRule, Response, Trigger
 from oarlock.model.problem import FieldPath, Problem
 from oarlock.model.text import parse_duration
@@ -73,7 +73,7 @@ def check_policies(policies: Sequence[Policy], path: FieldPath) -> Iterator[Prob
                 yield Problem(here, f"is the second policy for {match}: keep one")
             seen.append(match)
         yield from _check_timeout(policy, (*here, "timeout"))
-    if "*" in seen and any(isinstance(each, str) and each != "*" for each in seen):
+    if "*" in seen and any(isinstance(key, str) and key != "*" for key in seen):
         yield Problem(path, 'has "*" beside other events: keep one or the other')
 
 
@@ -85,7 +85,7 @@ def _check_timeout(policy: Policy, path: FieldPath) -> Iterator[Problem]:
     except ValueError as error:
         yield Problem(path, str(error))
     if {"PodEvicted", "*"}.intersection(_events(policy)):
-        yield Problem(path, "is not served for PodEvicted or *: remove it")
+        yield Problem(path, "is not supported for PodEvicted or *: remove it")
 
 
 def _check_word(word: str, served: list[str], path: FieldPath) -> Iterator[Problem]:
@@ -94,7 +94,7 @@ def _check_word(word: str, served: list[str], path: FieldPath) -> Iterator[Probl
     elif word not in served:
         nearest = suggest(word, served)
         hint = f"did you mean {nearest}?" if nearest else f"use one of {', '.join(served)}"
-        yield Problem(path, f'"{word}" is not served: {hint}')
+        yield Problem(path, f'"{word}" is not supported: {hint}')
 
 
 def _events(policy: Policy) -> list[str]:

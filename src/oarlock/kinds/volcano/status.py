@@ -33,7 +33,7 @@ def project(manifest: Json, job: Job, plan: Plan, now: float) -> Json:
     if _is_settled(before):
         return before
     spec = load(VolcanoSpec, manifest.get("spec") or {}, ())[0] or VolcanoSpec()
-    counts = sum((Counter(asdict(each)) for each in plan.counts.values()), Counter[str]())
+    counts = sum((Counter(asdict(role)) for role in plan.counts.values()), Counter[str]())
     phase = _phase(state, counts)
     history = list(before.get("conditions") or ())
     if phase != last.get("phase") or not history:
@@ -45,7 +45,7 @@ def project(manifest: Json, job: Job, plan: Plan, now: float) -> Json:
     }
     optional = {
         **counts,
-        "taskStatusCount": {task: {"phase": each} for task, each in per_task.items() if each},
+        "taskStatusCount": {task: {"phase": phases} for task, phases in per_task.items() if phases},
         "minAvailable": spec.minimum,
         # Volcano also counts the restart that it then refuses.
         "retryCount": state.retries + (state.cause is Cause.RETRIES_USED and spec.max_retry > 0),

@@ -5,21 +5,24 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from oarlock.frameworks.framework import Framework
 from oarlock.kinds.kind import Workload
 from oarlock.kinds.metadata import Metadata
+from oarlock.kinds.owned import Gang, Lifetime, OwnedObject, OwnedType
 from oarlock.kinds.volcano import plugins
 from oarlock.kinds.volcano.flags import Flags
 from oarlock.kinds.volcano.plugins import Context
 from oarlock.kinds.volcano.spec import VolcanoSpec, Volume
-from oarlock.model.cluster import ClusterConfig, Gang
+from oarlock.kube.resources import CLAIMS
+from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Json
-from oarlock.model.podspec import mount, new_pod
+from oarlock.model.podspec import mount
 from oarlock.model.problem import FieldPath
 from oarlock.model.replica import Addresses, Replica
-from oarlock.pods.gate import add_gate
 
 TASK_NAME = "volcano.sh/task-spec"
 TASK_INDEX = "volcano.sh/task-index"
+PVC = OwnedType(CLAIMS, Lifetime.JOB, immutable=True, reusable=True)
 
 # What the scheduler reads on pods, and a manifest writes on the job.
 _INHERITED = tuple(
@@ -45,22 +48,19 @@ class VolcanoWorkload(Workload):
     metadata: Metadata
     spec: VolcanoSpec
     plugins: Mapping[str, Flags]
+    frameworks: Mapping[str, Framework]
 
     def template_path(self, role: str) -> FieldPath:
         return "spec", "tasks", list(self.spec.named_tasks).index(role), "template"
 
-    def pod(self, replica: Replica, attempt: int, addresses: Addresses) -> Json:
+    def labels(self, replica: Replica) -> dict[str, str]:
+        namespace = {plugins.JOB_NAMESPACE: self.job.namespace}
+        return _inherited(self.metadata.labels) | self._identity(replica) | namespace
+
+    def configure(self, pod: Json, replica: Replica, attempt: int, addresses: Addresses) -> None:
         job, task = self.job, self.spec.named_tasks[replica.role]
-        marks = {
-            plugins.JOB_NAME: job.name,
-            TASK_NAME: replica.role,
-            TASK_INDEX: str(replica.index),
-            "volcano.sh/queue-name": self.spec.queue,
-        }
-        labels = {**_inherited(self.metadata.labels), **marks, plugins.JOB_NAMESPACE: job.namespace}
-        pod = new_pod(job, job.roles[replica.role], self.pod_name(replica), attempt, labels)
         annotations, spec = pod["metadata"]["annotations"], pod["spec"]
-        annotations |= _inherited(self.metadata.annotations) | marks
+        annotations |= _inherited(self.metadata.annotations) | self._identity(replica)
         annotations["volcano.sh/job-version"] = str(attempt)
         annotations["volcano.sh/template-uid"] = f"{job.name}-{replica.role}"
         if task.topology_policy:
@@ -75,44 +75,23 @@ class VolcanoWorkload(Workload):
             mount(spec, source, spec["containers"], volume.mount_path)
         for name in self.plugins:
             plugins.DECORATORS[name](pod, replica, self._context(name, addresses))
-        return pod
-
-    def config_maps(self, addresses: Addresses, running: Collection[Replica]) -> Iterator[Json]:
-        if "svc" in self.plugins:
-            yield plugins.host_lists(self._context("svc", addresses))
-
-    @property
-    def local_caveats(self) -> tuple[str, ...]:
-        words = "spec.plugins.ssh: no keys are made here, since replicas have no hosts of their own"
-        return (words,) if "ssh" in self.plugins else ()
-
-    @property
-    def claims(self) -> Mapping[str, Json | None]:
-        job = self.job
-        return {
-            claim_name(job.name, job.uid, each): each.volume_claim for each in self.spec.volumes
-        }
 
     def addresses(self, config: ClusterConfig) -> Addresses:
         return _PodNames(self)
 
-    def cluster_objects(self, config: ClusterConfig) -> Iterator[Json]:
+    def objects(
+        self, addresses: Addresses, present: Collection[Replica], running: Collection[Replica]
+    ) -> Iterator[OwnedObject]:
+        claims = {claim_name(self.job.name, self.job.uid, v): v for v in self.spec.volumes}
+        for name, volume in claims.items():
+            if volume.volume_claim is not None:
+                yield PVC.new(name, spec=volume.volume_claim)
         if "svc" in self.plugins:
-            yield from plugins.network(self._context("svc", self.addresses(config)))
+            yield from plugins.network(self._context("svc", addresses))
         if "ssh" in self.plugins:
-            yield plugins.ssh_secret(self._context("ssh", self.addresses(config)))
-
-    def fit_to_cluster(self, pod: Json, replica: Replica, config: ClusterConfig) -> None:
-        spec = pod["spec"]
-        scheduler = spec.pop("schedulerName", None) or self.spec.scheduler_name
-        if config.has_volcano or scheduler != "volcano":
-            spec["schedulerName"] = scheduler
-        own = any(each["name"] == "wait-for-master" for each in spec.get("initContainers", ()))
-        if self.job.gate_of(replica) and not own:
-            flags = self.plugins["pytorch"]
-            image = flags["wait-master-image"] or self.settings.wait_image
-            like = spec["containers"][0]["name"]
-            add_gate(pod, like, image, "wait-for-master", flags["wait-master-timeout"])
+            yield plugins.ssh_secret(self._context("ssh", addresses))
+        if "svc" in self.plugins:
+            yield plugins.host_lists(self._context("svc", addresses))
 
     def gang(self, config: ClusterConfig) -> Gang | None:
         if not config.has_volcano:
@@ -133,23 +112,26 @@ class VolcanoWorkload(Workload):
             annotations=self.metadata.annotations,
         )
 
-    def remark(self, config: ClusterConfig) -> str | None:
-        if config.has_volcano or self.spec.scheduler_name != "volcano":
-            return None
-        return (
-            "Volcano's scheduler is not installed, so the default scheduler places the pods singly."
-        )
+    def _identity(self, replica: Replica) -> dict[str, str]:
+        """Volcano writes these as labels and again as annotations."""
+        return {
+            plugins.JOB_NAME: self.job.name,
+            TASK_NAME: replica.role,
+            TASK_INDEX: str(replica.index),
+            "volcano.sh/queue-name": self.spec.queue,
+        }
 
     @cached_property
     def _sizes(self) -> dict[str, int]:
         return {name: task.replicas for name, task in self.spec.named_tasks.items()}
 
     def _context(self, plugin: str, addresses: Addresses) -> Context:
-        return Context(self.job, self._sizes, addresses, self.plugins[plugin])
+        flags, framework = self.plugins[plugin], self.frameworks.get(plugin)
+        return Context(self.job, self._sizes, addresses, flags, framework)
 
 
-def _inherited(marks: Mapping[str, str]) -> dict[str, str]:
-    return {key: marks[key] for key in _INHERITED if key in marks}
+def _inherited(written: Mapping[str, str]) -> dict[str, str]:
+    return {key: written[key] for key in _INHERITED if key in written}
 
 
 @dataclass(frozen=True, slots=True)

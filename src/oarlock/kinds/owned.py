@@ -1,0 +1,85 @@
+"""The objects that a job owns besides its pods: how long each lives, and how it is updated."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
+
+from oarlock.kube.resources import Resource
+from oarlock.model.job import Json
+from oarlock.model.podspec import new_object
+
+
+class Lifetime(Enum):
+    # Deleted when the job is suspended, and when it ends.
+    ACTIVE = auto()
+    # Deleted when the job is suspended.
+    UNSUSPENDED = auto()
+    # The same, and also when `cleanPodPolicy` deletes the pod of its name.
+    POD = auto()
+    # Deleted only with the job, by the garbage collector.
+    JOB = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class OwnedType:
+    """A type and not a single object, so that it also covers what another controller made."""
+
+    resource: Resource
+    lifetime: Lifetime
+    # Its contents are set once, and it is not deleted when the manifest stops asking for it.
+    immutable: bool = False
+    # If the user has made one of that name already, that one is used as it is.
+    reusable: bool = False
+    # The fields of its spec that an update must not change. The rest of the spec is replaced.
+    # With None, the update is merged into the spec, which keeps what the server filled in.
+    kept_fields: tuple[str, ...] | None = None
+
+    def new(
+        self, name: str, labels: Mapping[str, str] | None = None, **body: object
+    ) -> "OwnedObject":
+        created = new_object(self.resource.api_version, self.resource.kind, name, **body)
+        if labels is not None:
+            created["metadata"]["labels"] = dict(labels)
+        return OwnedObject(self, created)
+
+
+class OwnedObject(NamedTuple):
+    type: OwnedType
+    body: Json
+    # Of a Secret: the key that gets a new private ssh key, then those that get its public one.
+    ssh_keys: tuple[str, ...] = ()
+
+
+def pod_groups(scheduler: str) -> OwnedType:
+    """Volcano's PodGroups, or for any other scheduler those of scheduler-plugins."""
+    volcano = scheduler.lower() == "volcano"
+    api = ("scheduling.volcano.sh", "v1beta1") if volcano else ("scheduling.x-k8s.io", "v1alpha1")
+    # A PodGroup stays in the queue that admitted it.
+    return OwnedType(
+        Resource(*api, "podgroups", "PodGroup"), Lifetime.ACTIVE, kept_fields=("queue",)
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Gang:
+    """Pods that a scheduler places together or not at all."""
+
+    name: str
+    scheduler: str
+    # Volcano's PodGroup, else that of scheduler-plugins.
+    volcano: bool
+    size: int
+    # The roles that count towards `size`, and the minimum of each that has one.
+    roles: tuple[str, ...]
+    minimums: Mapping[str, int] = field(default_factory=dict)
+    resources: Json | None = None
+    queue: str | None = None
+    priority_class: str | None = None
+    timeout: int | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+    annotations: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def type(self) -> OwnedType:
+        return pod_groups("volcano" if self.volcano else "scheduler-plugins")

@@ -1,0 +1,38 @@
+"""How an MPI launcher starts commands in its workers: with kubectl, or locally by itself."""
+
+from pathlib import PurePosixPath
+
+from oarlock.frameworks.mpi import KUBECTL
+from oarlock.model.podspec import mount
+from oarlock.pods.draft import PodDraft
+
+
+def deliver_kubectl(draft: PodDraft) -> None:
+    shell = draft.workload.remote_shell
+    if not shell or draft.replica.role != shell.caller:
+        return
+    script = f'cp "$$(command -v kubectl)" {KUBECTL}'
+    delivery = draft.add_init_container("kubectl-delivery", draft.config.kubectl_image, script)
+    volume, folder = {"name": "mpi-job-kubectl", "emptyDir": {}}, PurePosixPath(KUBECTL).parent
+    mount(draft.spec, volume, [delivery, draft.main_container], str(folder))
+
+
+def stand_in_for_workers(draft: PodDraft) -> None:
+    """On one machine the launcher forks the ranks, so it needs the workers' env and volumes."""
+    shell = draft.workload.remote_shell
+    if not shell or draft.replica.role != shell.caller or shell.target not in draft.job.roles:
+        return
+    launcher, worker_spec = draft.main_container, draft.job.roles[shell.target].template["spec"]
+    worker = worker_spec["containers"][0]
+    volumes = {volume["name"]: volume for volume in worker_spec.get("volumes", ())}
+    for mounted in worker.get("volumeMounts", ()):
+        if volume := volumes.get(mounted["name"]):
+            renamed = {**volume, "name": f"{shell.target}-{volume['name']}"}
+            part = {key: mounted[key] for key in ("subPath", "subPathExpr") if key in mounted}
+            mount(draft.spec, renamed, [launcher], mounted["mountPath"], **part)
+    taken = {entry["name"] for entry in launcher["env"]}
+    launcher["env"] += [
+        dict(entry) for entry in worker.get("env", ()) if entry["name"] not in taken
+    ]
+    if "envFrom" in worker:
+        launcher["envFrom"] = [*worker["envFrom"], *launcher.get("envFrom", ())]
