@@ -18,6 +18,9 @@ def test_one_more_step_reaches_every_pod(monkeypatch, manifest, where, on_a_clus
     step = (where, lambda draft: draft.labels.update(added="yes"))
     monkeypatch.setattr(build, "STEPS", (*build.STEPS, step))
     workload = load(manifest)
-    for builder, expected in (Builder(workload), on_a_cluster), (Builder(workload, local=DryRun()), locally):
+    for builder, expected in (
+        (Builder(workload), on_a_cluster),
+        (Builder(workload, local=DryRun()), locally),
+    ):
         pods = [builder.pod(replica, attempt=0) for replica in workload.job.replicas]
         assert {"added" in pod["metadata"]["labels"] for pod in pods} == {expected}

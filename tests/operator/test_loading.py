@@ -48,7 +48,9 @@ def needs_a_config_map(monkeypatch):
 def test_a_kind_finds_the_object_that_it_names_among_the_others(needs_a_config_map):
     job, runtime = pytorch_job(), {"kind": "ConfigMap", "metadata": {"name": "runtime"}}
     assert kind_of(job).load(job, others=[runtime]).job.name == "train"
-    with pytest.raises(MissingReference, match=r'spec\.runtimeRef: there is no ConfigMap "runtime"'):
+    with pytest.raises(
+        MissingReference, match=r'spec\.runtimeRef: there is no ConfigMap "runtime"'
+    ):
         kind_of(job).load(job, others=[runtime | {"kind": "Secret"}])
 
 

@@ -46,7 +46,7 @@ def caveats(workload: Workload, drafts: Iterable[DryRunPod]) -> Iterator[str]:
     for draft in drafts:
         for path, message in _of_pod(workload, draft):
             fields.setdefault(message, []).append(path)
-    for words, (first, *others) in fields.items():
+    for message, (first, *others) in fields.items():
         more = f" (and {len(others)} more)" if others else ""
         yield f"{Problem(first, message).field}{more}: {message}"
     yield from workload.local_warnings

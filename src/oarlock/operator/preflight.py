@@ -8,6 +8,7 @@ import structlog
 
 from oarlock.kinds.crd import keeps_our_status
 from oarlock.kinds.kind import Kind
+from oarlock.kinds.owned import pod_groups
 from oarlock.kube.api import Api
 from oarlock.kube.errors import Forbidden
 from oarlock.kube.resources import CRDS, Resource
@@ -18,7 +19,6 @@ from oarlock.operator.permissions import (
     Permission,
     permissions,
 )
-from oarlock.kinds.owned import pod_groups
 
 log = structlog.get_logger()
 
