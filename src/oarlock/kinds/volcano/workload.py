@@ -13,7 +13,7 @@ from oarlock.kinds.volcano import plugins
 from oarlock.kinds.volcano.flags import Flags
 from oarlock.kinds.volcano.plugins import Context
 from oarlock.kinds.volcano.spec import VolcanoSpec, Volume
-from oarlock.kube.resources import CLAIMS
+from oarlock.kube.resources import PVCS
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Json
 from oarlock.model.podspec import mount
@@ -22,7 +22,7 @@ from oarlock.model.replica import Addresses, Replica
 
 TASK_NAME = "volcano.sh/task-spec"
 TASK_INDEX = "volcano.sh/task-index"
-PVC = OwnedType(CLAIMS, Lifetime.JOB, immutable=True, reusable=True)
+PVC = OwnedType(PVCS, Lifetime.JOB, immutable=True, reusable=True)
 
 # What the scheduler reads on pods, and a manifest writes on the job.
 _INHERITED = tuple(
