@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from oarlock.kinds.registry import kind_of
 from oarlock.lifecycle import decide
+from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.observation import Observation
 from oarlock.model.problem import InvalidJob
@@ -226,5 +227,5 @@ def test_no_mutation_causes_anything_but_a_refusal(original, random, mutations):
         manifest["metadata"] = original["metadata"]
         if not isinstance(manifest.get("spec"), dict):
             manifest["spec"] = {}
-        job = kind.without_roles(manifest, str(refusal))
+        job = kind.load_blocked(manifest, Obstacle(Cause.INVALID, str(refusal)))
     assert kind.status(manifest, job, decide(job, State(), Observation(), 1.0), 1.0)

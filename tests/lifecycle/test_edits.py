@@ -15,9 +15,11 @@ def set_workers(job, count):
     return job.reload()
 
 
-def test_a_job_that_finishes_while_its_manifest_is_invalid_succeeds_once_that_is_mended():
+def test_a_job_that_finishes_while_its_manifest_is_invalid_succeeds_once_that_is_fixed():
     job = Bench(pytorch_job()).start()
-    job.job = job.kind.without_roles(job.manifest | {"metadata": IDENTITY}, "It has a typo.")
+    job.job = job.kind.load_blocked(
+        job.manifest | {"metadata": IDENTITY}, Obstacle(Cause.INVALID, "It has a typo.")
+    )
     assert job.exit(*job.pods).state.cause is Cause.INVALID
     assert job.reload().state.phase is Phase.SUCCEEDED
 

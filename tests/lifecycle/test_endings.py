@@ -1,6 +1,6 @@
 import pytest
 
-from oarlock.model.cause import Cause
+from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.plan import Delete, DeleteJob, Stop
 from oarlock.model.state import Phase
 from tests.lifecycle.bench import START, Bench
@@ -115,7 +115,7 @@ def test_pods_that_a_suspension_did_not_know_of_are_not_lost_on_resume():
 
 
 def scale(job, workers):
-    job.manifest["spec"][job.kind.replica_field]["Worker"]["replicas"] = workers
+    job.manifest["spec"][job.kind.spec.replica_field()]["Worker"]["replicas"] = workers
     return job.reload()
 
 
@@ -135,14 +135,14 @@ def test_an_elastic_job_is_resized_in_place_and_its_own_deletions_are_no_loss():
 
 def test_an_invalid_job_fails_with_the_cause_and_still_expires():
     job = Bench(pytorch_job(ttlSecondsAfterFinished=5))
-    job.job = job.kind.without_roles(job.manifest, "spec: is wrong")
+    job.job = job.kind.load_blocked(job.manifest, Obstacle(Cause.INVALID, "spec: is wrong"))
     assert (job.settle().state.phase, job.state.message) == (Phase.FAILED, "spec: is wrong")
     assert job.wait(5).actions == [DeleteJob()]
 
 
-def test_a_live_job_that_is_edited_to_be_invalid_is_held_until_mended():
+def test_a_live_job_that_is_edited_to_be_invalid_is_held_until_fixed():
     job = Bench(pytorch_job()).start().exit("worker-0").lose("worker-0")
-    job.job = job.kind.without_roles(job.manifest, "spec: is wrong")
+    job.job = job.kind.load_blocked(job.manifest, Obstacle(Cause.INVALID, "spec: is wrong"))
     assert (job.settle().state.cause, job.actions) == (Cause.INVALID, [])
     counts = job.status["replicaStatuses"]["Worker"]
     assert (counts["active"], counts["succeeded"]) == (1, 1)

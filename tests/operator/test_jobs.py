@@ -158,9 +158,11 @@ def test_a_job_made_again_under_its_name_does_not_count_the_old_pods(cluster):
 
 def test_a_bad_stored_job_fails_with_the_cause_and_others_go_on(cluster):
     bad = pytorch_job("bad", ttlSecondsAfterFinished=3)
-    bad["spec"]["pytorchReplicaSpecs"]["Worker"]["template"]["spec"]["containers"][0]["comand"] = []
+    bad["spec"]["pytorchReplicaSpecs"]["Worker"]["template"]["spec"]["containers"][0]["name"] = (
+        "main"
+    )
     cluster.create(bad)
-    cluster.wait(bad, phase="Failed", cause="Invalid", saying="did you mean command?")
+    cluster.wait(bad, phase="Failed", cause="Invalid", saying='no container named "pytorch"')
     assert not cluster.pods(bad)
     running(cluster, pytorch_job())
     eventually(lambda: cluster.get("pytorchjobs", "bad") is None)

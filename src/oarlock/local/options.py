@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from oarlock.model.job import Job, RetryLimit, Trigger
-from oarlock.model.podspec import NO_IMAGE as NO_IMAGE
 
 # A cluster may retry a job for ever. Somebody is waiting for a local run.
 DEFAULT_LIMIT = RetryLimit(

@@ -65,10 +65,10 @@ class ClusterClient:
 
     async def kinds(self, wanted: Sequence[Kind] = KINDS) -> list[Kind]:
         """Those of `wanted` that have a CRD. It is an error if none has."""
-        installed = await gather_or_cancel(self.api.serves(resource_of(kind)) for kind in wanted)
+        installed = await gather_or_cancel(self.api.serves(kind.resource) for kind in wanted)
         if not any(installed):
             what = f"{wanted[0].title} CRD" if len(wanted) == 1 else "CRDs for training jobs"
-            flag = " --volcano-jobs" if all(kind.opt_in for kind in wanted) else ""
+            flag = f" {wanted[0].enable_flag}" if all(kind.opt_in for kind in wanted) else ""
             raise ClusterError(
                 f"the cluster at {self.api.credentials.server} has no {what}\n"
                 f"Install Oarlock: oarlock manifests --image IMAGE{flag} | kubectl apply -f -"
@@ -83,8 +83,8 @@ class ClusterClient:
         async def read(kind: Kind) -> list[Json] | Forbidden:
             try:
                 if name is None:
-                    return await self.api.list(resource_of(kind), namespace)
-                return [await self.api.get(resource_of(kind), namespace, name)]
+                    return await self.api.list(kind.resource, namespace)
+                return [await self.api.get(kind.resource, namespace, name)]
             except NotFound:
                 return []
             except Forbidden as denial:
@@ -150,12 +150,8 @@ class ClusterClient:
         return f"did you mean {near}?" if near else "`oarlock get -A` lists every job"
 
 
-def resource_of(kind: Kind) -> Resource:
-    return Resource(kind.group, kind.version, kind.plural, kind.name)
-
-
 def locate(job: Json) -> tuple[Resource, str, str]:
-    return resource_of(job_kind(job)), job["metadata"]["namespace"], job["metadata"]["name"]
+    return job_kind(job).resource, job["metadata"]["namespace"], job["metadata"]["name"]
 
 
 def address(job: Json) -> str:

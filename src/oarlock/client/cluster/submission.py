@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator
 from typing import NamedTuple
 
-from oarlock.client.cluster.connection import ClusterClient, address, resource_of
+from oarlock.client.cluster.connection import ClusterClient, address
 from oarlock.client.errors import ClusterError, ManifestError
 from oarlock.client.source.loading import Bundle, title
 from oarlock.kinds.registry import kind_of
@@ -47,7 +47,7 @@ async def _item(cluster: ClusterClient, document: Document) -> _Item:
     namespace = body["metadata"].get("namespace") or cluster.namespace
     if kind := kind_of(body):
         await cluster.kinds([kind])
-        return _Item(document, resource_of(kind), namespace)
+        return _Item(document, kind.resource, namespace)
     resource = await cluster.api.resource_for(body["apiVersion"], body["kind"])
     if resource is None:
         message = f"the cluster has no {body['kind']} in {body['apiVersion']}"

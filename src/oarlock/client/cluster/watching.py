@@ -6,7 +6,7 @@ from contextlib import aclosing
 from itertools import chain
 from typing import Generic, NamedTuple, TypeVar
 
-from oarlock.client.cluster.connection import ClusterClient, address, deleted, locate, resource_of
+from oarlock.client.cluster.connection import ClusterClient, address, deleted, locate
 from oarlock.client.errors import WaitError
 from oarlock.client.read.status import job_kind, job_state
 from oarlock.client.source.loading import Reference, references
@@ -58,7 +58,7 @@ async def watch_jobs(cluster: ClusterClient, query: JobQuery) -> AsyncGenerator[
     async with aclosing(Merger[Change]()) as merger:
         for kind in by_kind:
             for namespace in [None] if query.all_namespaces else homes:
-                merger.add(changes(cluster.api, resource_of(kind), namespace))
+                merger.add(changes(cluster.api, kind.resource, namespace))
         async for change in merger:
             updated = []
             for job in filter(query.matches, change.present):

@@ -28,7 +28,7 @@ class LocalRuns:
     """Raises ManifestError, and starts nothing, unless every job can run here."""
 
     def __init__(self, bundle: Bundle, options: Options, listener: JobListener) -> None:
-        self.jobs = dict(_labelled([_named(job) for job in bundle.jobs]))
+        self.jobs = dict(_labelled([_named(job, bundle) for job in bundle.jobs]))
         self._runs: dict[str, LocalRun] = {}
         used = [doc.body for doc in bundle.companions if doc.body["kind"] in _USED_LOCALLY]
         self.warnings = [*bundle.warnings, *_skipped(bundle)]
@@ -67,14 +67,15 @@ class LocalRuns:
             run.interrupt()
 
 
-def _named(job: LoadedJob) -> LoadedJob:
+def _named(job: LoadedJob, bundle: Bundle) -> LoadedJob:
     """Do for `generateName` what the API server would."""
     body = job.document.body
     if body["metadata"].get("name"):
         return job
     name = body["metadata"]["generateName"] + "".join(random.choices(_SUFFIX_ALPHABET, k=5))
     body = body | {"metadata": body["metadata"] | {"name": name}}
-    return LoadedJob(replace(job.document, body=body), job.workload.kind.load(body))
+    workload = job.workload.kind.load(body, others=[other.body for other in bundle.companions])
+    return LoadedJob(replace(job.document, body=body), workload)
 
 
 def _labelled(jobs: list[LoadedJob]) -> Iterator[tuple[str, LoadedJob]]:

@@ -57,12 +57,13 @@ def load(sources: Source | Sequence[Source], namespace: str | None = None) -> Bu
     reading = read(sources)
     findings, jobs, companions = reading.findings, [], []
     seen: dict[tuple[str, str, str], Document] = {}
+    bodies = [document.body for document in reading.documents]
     for document in reading.documents:
         document = replace(document, body=_as_written(document.body))
         problems = _set_namespace(document.body, namespace)
         if kind := kind_of(document.body):
             try:
-                workload = kind.load(document.body)
+                workload = kind.load(document.body, others=bodies)
             except InvalidJob as invalid:
                 problems += invalid.problems
             else:
