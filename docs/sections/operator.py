@@ -1,4 +1,4 @@
-"""The operator's flags, rights and metrics."""
+"""The operator's flags, RBAC permissions and metrics."""
 
 import argparse
 
@@ -22,7 +22,7 @@ def flags():
 
 
 def granted():
-    """The rights on the jobs themselves are the same for every kind, and left out."""
+    """The permissions on the jobs themselves are the same for every kind, and left out."""
     users = {}
     for kind in KINDS:
         for permission in permissions([kind], ClusterConfig()):

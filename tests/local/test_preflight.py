@@ -193,3 +193,10 @@ async def test_a_kinds_own_caveats_and_endless_restarts_are_named():
 
     assert restarts.startswith("spec.tasks[1].template.spec.restartPolicy")
     assert ssh.startswith("spec.plugins.ssh")
+
+
+def test_an_init_container_with_only_a_missing_env_from_is_refused():
+    fetch = shell("true", envFrom=[{"secretRef": {"name": "token"}}]) | {"name": "fetch"}
+    job = pytorch_job(role(shell("true"), initContainers=[fetch]))
+
+    assert list(refusal(job)) == [f"{MASTER}.initContainers[0].envFrom[0]"]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from oarlock.local.paths import PathMap
+from oarlock.local.volumes import PathMap
 from tests.support.local import Trial, pytorch_job, role, shell, source, variables
 
 FILES = source(

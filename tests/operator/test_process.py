@@ -153,7 +153,7 @@ def test_a_missing_or_pruning_crd_is_named_at_start(apiserver):
 def test_text_logs_take_in_libraries_and_warnings_and_carry_no_escapes():
     program = """
 import logging, structlog, warnings
-from oarlock.operator.logs import configure_logs
+from oarlock.operator.main import configure_logs
 configure_logs("text", "info")
 structlog.contextvars.bind_contextvars(job="a/b")
 structlog.get_logger().info("two\\nlines \\x1b[31mred")

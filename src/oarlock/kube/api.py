@@ -3,7 +3,7 @@
 import builtins
 import random
 from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Self
 
 from oarlock.kube.credentials import Credentials
@@ -37,12 +37,10 @@ class Api:
     ) -> None:
         self.credentials = credentials
         self.before_write: Callable[[], None] | None = None
-        self._throttle = Throttle(max_in_flight)
-        self._rate = rate
-        self._retries = retries
+        self._limits = Throttle(max_in_flight), rate, retries
 
     async def __aenter__(self) -> Self:
-        self._transport = Transport(self.credentials, self._throttle, self._rate, self._retries)
+        self._transport = Transport(self.credentials, *self._limits)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -80,15 +78,14 @@ class Api:
         labels: str | None = None,
         fields: str | None = None,
     ) -> builtins.list[Json]:
-        restarts = _LIST_RESTARTS
-        while True:
-            try:
-                pages = self.pages(resource, namespace, labels=labels, fields=fields)
-                return [item async for page in pages for item in page["items"]]
-            except Gone:
-                if not restarts:
-                    raise
-                restarts -= 1
+        async def read() -> builtins.list[Json]:
+            pages = self.pages(resource, namespace, labels=labels, fields=fields)
+            return [item async for page in pages for item in page["items"]]
+
+        for _ in range(_LIST_RESTARTS):
+            with suppress(Gone):
+                return await read()
+        return await read()
 
     async def create(
         self, resource: Resource, namespace: str | None, body: Json, *, dry_run: bool = False
@@ -96,7 +93,7 @@ class Api:
         path = resource.path(namespace)
         if dry_run:
             return await self._transport.request("POST", path, {"dryRun": "All"}, body)
-        return await self._transport.request("POST", path, body=body, fence=self._fence)
+        return await self._transport.request("POST", path, body=body, fence=self.before_write)
 
     async def replace(
         self,
@@ -108,7 +105,7 @@ class Api:
         subresource: str | None = None,
     ) -> Json:
         path = resource.path(namespace, name, subresource)
-        return await self._transport.request("PUT", path, body=body, fence=self._fence)
+        return await self._transport.request("PUT", path, body=body, fence=self.before_write)
 
     async def patch(
         self,
@@ -126,7 +123,7 @@ class Api:
             resource.path(namespace, name, subresource),
             body=body,
             content_type=f"application/{style}-patch+json",
-            fence=self._fence,
+            fence=self.before_write,
         )
 
     async def apply(
@@ -145,7 +142,7 @@ class Api:
             {"fieldManager": _FIELD_MANAGER, "force": True, "dryRun": "All" if dry_run else None},
             body,
             content_type="application/apply-patch+yaml",
-            fence=self._fence,
+            fence=self.before_write,
         )
 
     async def delete(
@@ -156,18 +153,19 @@ class Api:
         *,
         uid: str,
         grace: int | None = None,
-        propagation: str = "Background",
     ) -> Json | None:
         """Delete the object with this UID, and never a successor of the same name.
 
         Returns None if it was already gone. Otherwise the reply is the object or a Status.
         """
-        options: Json = {"preconditions": {"uid": uid}, "propagationPolicy": propagation}
+        options: Json = {"preconditions": {"uid": uid}, "propagationPolicy": "Background"}
         if grace is not None:
             options["gracePeriodSeconds"] = grace
         path = resource.path(namespace, name)
         try:
-            return await self._transport.request("DELETE", path, body=options, fence=self._fence)
+            return await self._transport.request(
+                "DELETE", path, body=options, fence=self.before_write
+            )
         except NotFound:
             return None
         except Conflict as conflict:
@@ -273,7 +271,3 @@ class Api:
         except NotFound:
             return []
         return listing.get("resources") or []
-
-    def _fence(self) -> None:
-        if self.before_write:
-            self.before_write()

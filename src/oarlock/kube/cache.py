@@ -8,6 +8,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import dataclass
+from functools import partial
 from typing import Generic, NoReturn, TypeVar
 
 import structlog
@@ -48,11 +49,10 @@ class Cache(Generic[T]):
         on_change: Callable[[T | None, T | None], None],
     ) -> None:
         self.synced = asyncio.Event()
-        self._api = api
-        self._resource = resource
         self._namespace = namespace if resource.namespaced else None
         self._labels = labels
         self._fields = fields
+        self._follow = partial(list_and_watch, api, resource, self._namespace, labels, fields)
         self._project = project
         self._group = group
         self._on_change = on_change
@@ -100,10 +100,7 @@ class Cache(Generic[T]):
         """Follow the server until cancelled, through any outage."""
         before: dict[_Key, _Entry[T]] = {}
         listed: dict[_Key, _Entry[T]] = {}
-        steps = list_and_watch(
-            self._api, self._resource, self._namespace, self._labels, self._fields
-        )
-        async with aclosing(steps):
+        async with aclosing(self._follow()) as steps:
             while True:
                 match step := await anext(steps):
                     case WatchEvent(event_type, obj):

@@ -4,18 +4,19 @@ import asyncio
 import base64
 import ipaddress
 import math
+import os
 import ssl
 import tempfile
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 from oarlock.kube.errors import CredentialsError
 from oarlock.kube.kubeconfig import Profile, find_profile, read_profile
-from oarlock.kube.plugins import auth_provider_token, run_exec_plugin
 from oarlock.kube.resources import Json
 
 REREAD_SECONDS = 60.0
@@ -99,11 +100,9 @@ def _identify(profile: Profile, previous: Identity | None) -> Identity:
     expires = time.time() + REREAD_SECONDS
     token = _file(profile, user, "tokenFile").decode("latin-1") or user.get("token")
     if not token and user.get("auth-provider"):
-        token = auth_provider_token(profile)
+        token = _auth_provider_token(profile)
     elif not token and not pem.certificate and user.get("exec"):
-        issued = run_exec_plugin(profile)
-        token, expires = issued.token, issued.expires or math.inf
-        pem = replace(pem, certificate=issued.certificate, key=issued.key)
+        token, pem, expires = _run_exec_plugin(profile, pem)
     # Connections are pooled by TLS context, so an unchanged one keeps them open.
     tls = previous.tls if previous and previous.pem == pem else _tls_context(profile, pem)
     return Identity(_headers(profile, str(token or "").strip()), tls, pem, expires)
@@ -192,3 +191,47 @@ def _is_direct(host: str, no_proxy: str) -> bool:
             if ipaddress.ip_address(host) in ipaddress.ip_network(network.strip(), strict=False):
                 return True
     return host == "localhost" or bool(proxy_bypass(host))
+
+
+def _run_exec_plugin(profile: Profile, pem: _Pem) -> tuple[str, _Pem, float]:
+    """Its token, `pem` with its certificate, and when they expire."""
+    # Plugins are run by the official client, which is slow to import: only their users pay.
+    # The loader above ExecProvider would log a failure and go on without credentials.
+    from kubernetes.config.exec_provider import ExecProvider
+    from kubernetes.config.kube_config import ConfigNode
+
+    plugin = profile.user["exec"]
+    failed = f"{profile.origin}: credential plugin {plugin.get('command')}"
+    cluster = (
+        [ConfigNode("cluster", {**profile.cluster})] if plugin.get("provideClusterInfo") else []
+    )
+    try:
+        status = ExecProvider(ConfigNode("exec", plugin), None, *cluster).run()
+        expiry = status.get("expirationTimestamp")
+        expires = datetime.fromisoformat(expiry).timestamp() if expiry else math.inf
+        certificate = status.get("clientCertificateData", "").encode()
+        token, key = status.get("token", ""), status.get("clientKeyData", "").encode()
+    except FileNotFoundError as error:
+        hint = plugin.get("installHint") or "Install it, or correct exec.command."
+        raise CredentialsError(f"{failed} was not found. {hint}") from error
+    except Exception as error:  # A plugin's output can break the provider in any way.
+        raise CredentialsError(f"{failed} failed: {error}") from error
+    if not token and not (certificate and key):
+        raise CredentialsError(f"{failed} printed neither a token nor a certificate and key")
+    return token, replace(pem, certificate=certificate, key=key), expires
+
+
+def _auth_provider_token(profile: Profile) -> str:
+    """The provider's token. A refreshed one is saved in the kubeconfig, as kubectl does."""
+    from kubernetes.client import Configuration
+    from kubernetes.config import load_kube_config
+
+    failed = f"{profile.origin}: auth-provider"
+    configuration = Configuration()
+    try:
+        load_kube_config(os.pathsep.join(map(str, profile.files)), profile.context, configuration)
+    except Exception as error:  # Each provider raises its own library's errors.
+        raise CredentialsError(f"{failed} failed: {error}") from error
+    if not configuration.api_key:
+        raise CredentialsError(f"{failed} gave no token; log in again")
+    return str(next(iter(configuration.api_key.values()))).removeprefix("Bearer ")

@@ -1,5 +1,6 @@
 """Resource types and their URL paths."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
@@ -48,40 +49,29 @@ def _segment(text: str) -> str:
     return quote(text, safe="")
 
 
-PODS = Resource("", "v1", "pods", "Pod")
-SERVICES = Resource("", "v1", "services", "Service")
-CONFIG_MAPS = Resource("", "v1", "configmaps", "ConfigMap")
-SECRETS = Resource("", "v1", "secrets", "Secret")
-SERVICE_ACCOUNTS = Resource("", "v1", "serviceaccounts", "ServiceAccount")
-PVCS = Resource("", "v1", "persistentvolumeclaims", "PersistentVolumeClaim")
-EVENTS = Resource("", "v1", "events", "Event")
-NODES = Resource("", "v1", "nodes", "Node", namespaced=False)
-ROLES = Resource("rbac.authorization.k8s.io", "v1", "roles", "Role")
-ROLE_BINDINGS = Resource("rbac.authorization.k8s.io", "v1", "rolebindings", "RoleBinding")
-NETWORK_POLICIES = Resource("networking.k8s.io", "v1", "networkpolicies", "NetworkPolicy")
-AUTOSCALERS = Resource("autoscaling", "v2", "horizontalpodautoscalers", "HorizontalPodAutoscaler")
-PRIORITY_CLASSES = Resource(
-    "scheduling.k8s.io", "v1", "priorityclasses", "PriorityClass", namespaced=False
-)
-LEASES = Resource("coordination.k8s.io", "v1", "leases", "Lease")
-CRDS = Resource(
-    "apiextensions.k8s.io",
-    "v1",
-    "customresourcedefinitions",
-    "CustomResourceDefinition",
-    namespaced=False,
-)
-ACCESS_REVIEWS = Resource(
-    "authorization.k8s.io",
-    "v1",
-    "selfsubjectaccessreviews",
-    "SelfSubjectAccessReview",
-    namespaced=False,
-)
+def _built_in(api_version: str, kind: str, *, namespaced: bool = True) -> Resource:
+    group, _, version = api_version.rpartition("/")
+    plural = re.sub("y$", "ie", kind.lower()) + ("es" if kind.endswith("s") else "s")
+    BUILT_IN[api_version, kind] = Resource(group, version, plural, kind, namespaced)
+    return BUILT_IN[api_version, kind]
 
-# Every resource above, by apiVersion and kind.
-BUILT_IN: dict[tuple[str, str], Resource] = {
-    (resource.api_version, resource.kind): resource
-    for resource in list(globals().values())
-    if isinstance(resource, Resource)
-}
+
+# Every resource below, by apiVersion and kind.
+BUILT_IN: dict[tuple[str, str], Resource] = {}
+
+PODS = _built_in("v1", "Pod")
+SERVICES = _built_in("v1", "Service")
+CONFIG_MAPS = _built_in("v1", "ConfigMap")
+SECRETS = _built_in("v1", "Secret")
+SERVICE_ACCOUNTS = _built_in("v1", "ServiceAccount")
+PVCS = _built_in("v1", "PersistentVolumeClaim")
+EVENTS = _built_in("v1", "Event")
+NODES = _built_in("v1", "Node", namespaced=False)
+ROLES = _built_in("rbac.authorization.k8s.io/v1", "Role")
+ROLE_BINDINGS = _built_in("rbac.authorization.k8s.io/v1", "RoleBinding")
+NETWORK_POLICIES = _built_in("networking.k8s.io/v1", "NetworkPolicy")
+AUTOSCALERS = _built_in("autoscaling/v2", "HorizontalPodAutoscaler")
+PRIORITY_CLASSES = _built_in("scheduling.k8s.io/v1", "PriorityClass", namespaced=False)
+LEASES = _built_in("coordination.k8s.io/v1", "Lease")
+CRDS = _built_in("apiextensions.k8s.io/v1", "CustomResourceDefinition", namespaced=False)
+ACCESS_REVIEWS = _built_in("authorization.k8s.io/v1", "SelfSubjectAccessReview", namespaced=False)

@@ -19,7 +19,7 @@ Query = Mapping[str, str | int | bool | None]
 
 _CONNECT_SECONDS = 10
 # The server gives up on a request after 60 s, and its answer says more than our timeout could.
-_REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=70, connect=_CONNECT_SECONDS)
+_TIMEOUT = aiohttp.ClientTimeout(total=70, connect=_CONNECT_SECONDS)
 _LONGEST_RETRY_AFTER = 60
 _NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
@@ -57,16 +57,10 @@ class Transport:
         fence: Callable[[], None] | None = None,
     ) -> Json:
         """Send one request. `fence` is called before each try, after all waiting."""
+        url, data = self._url(path, query), _encode(body)
         async with self._throttle:
             try:
-                response = await self._open(
-                    method,
-                    self._url(path, query),
-                    _REQUEST_TIMEOUT,
-                    _encode(body),
-                    content_type,
-                    fence,
-                )
+                response = await self._open(method, url, _TIMEOUT, data, content_type, fence)
                 content = await response.read()
             except _NETWORK_ERRORS as error:
                 raise self._unreachable(error) from error

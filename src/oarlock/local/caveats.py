@@ -6,9 +6,8 @@ from collections.abc import Iterable, Iterator
 from oarlock.kinds.kind import Workload
 from oarlock.local.launch import Launch
 from oarlock.local.options import ends_crash_loops
-from oarlock.local.paths import exists, normal
 from oarlock.local.preflight import DryRunPod
-from oarlock.local.projection import PROJECTED, files_of, parts_of, type_of
+from oarlock.local.volumes import PROJECTED, exists, normal, parts_of, type_of
 from oarlock.model.job import Json
 from oarlock.model.problem import FieldPath, Problem
 
@@ -32,7 +31,7 @@ _CONTAINER_FIELDS = _SHARED_FIELDS | {
     "restartPolicyRules": "only the pod's restartPolicy applies here",
     "stdin": "processes get no input here",
 }
-_SERVED_VOLUMES = PROJECTED | {"emptyDir", "ephemeral", "hostPath", "persistentVolumeClaim"}
+_SUPPORTED_VOLUMES = PROJECTED | {"emptyDir", "ephemeral", "hostPath", "persistentVolumeClaim"}
 _MAP = "--map CONTAINER_PATH=HOST_PATH"
 _PORT_FLAG = re.compile(r"(?:master[-_]port[= ]|rdzv[-_]endpoint[= ]\S+:)([1-9]\d+)\b", re.I)
 _SCRIPT = re.compile(r"/[\w./-]+\.(py|sh)")
@@ -61,7 +60,7 @@ def _of_pod(workload: Workload, draft: DryRunPod) -> Iterator[_Warning]:
         yield from _of_volume(path, volume)
         claim = volume.get("persistentVolumeClaim", {}).get("claimName")
         # One that the files do not create is likely to hold data already.
-        if claim and not draft.volumes.sources.has_claim(claim):
+        if claim and not draft.volumes.sources.has_pvc(claim):
             yield path, f"claim {claim} starts empty here: if it holds data, give that with {_MAP}"
     for path, written, launch in draft.containers():
         yield from _fields(path, written, _CONTAINER_FIELDS)
@@ -73,8 +72,8 @@ def _of_pod(workload: Workload, draft: DryRunPod) -> Iterator[_Warning]:
             yield from _one_worker_port(path, written, launch)
 
 
-def _fields(path: FieldPath, written: Json, unserved: dict[str, str]) -> Iterator[_Warning]:
-    for field, why in unserved.items():
+def _fields(path: FieldPath, written: Json, unsupported: dict[str, str]) -> Iterator[_Warning]:
+    for field, why in unsupported.items():
         *parent, key = field.split(".")
         value = (written.get(parent[0], {}) if parent else written).get(key)
         if value or type(value) is int:
@@ -83,7 +82,7 @@ def _fields(path: FieldPath, written: Json, unserved: dict[str, str]) -> Iterato
 
 def _of_volume(path: FieldPath, volume: Json) -> Iterator[_Warning]:
     kind = type_of(volume)
-    if kind not in _SERVED_VOLUMES:
+    if kind not in _SUPPORTED_VOLUMES:
         yield path, f"this {kind} volume is an empty folder here: give its files with {_MAP}"
     elif kind == "projected":
         for other in sorted({type_of(part) for part in parts_of(volume)} - PROJECTED):
@@ -156,5 +155,5 @@ def _mounted_text(launch: Launch) -> str:
         file.content.decode(errors="ignore")
         for volume in mounted
         if type_of(volume) == "configMap"
-        for file in files_of(volume, volumes.pod, volumes.sources).values()
+        for file in volumes.files(volume).values()
     )

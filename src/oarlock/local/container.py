@@ -4,15 +4,18 @@ import asyncio
 import contextlib
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
+from oarlock.local.folder import RunFolder
 from oarlock.local.launch import Launch
-from oarlock.local.node import Node
+from oarlock.local.machine import Machine
 from oarlock.local.process import Process
-from oarlock.local.sources import Unresolved
+from oarlock.local.reaper import Reaper
+from oarlock.local.sources import Sources, Unresolved
 from oarlock.local.transcript import Transcript
-from oarlock.model.events import Notice, Output
+from oarlock.model.events import Listener, Notice, Output
 from oarlock.model.job import Json
 from oarlock.model.replica import Replica
 from oarlock.model.text import format_time
@@ -21,6 +24,26 @@ START_ERROR = 128
 MAX_BACKOFF = 300.0
 # A container that lives this long resets its back-off.
 HEALTHY_AFTER = 600.0
+
+
+@dataclass(frozen=True)
+class Node:
+    """What the pods of one run share: the stand-in for a Kubernetes node."""
+
+    folder: RunFolder
+    # The path by which commands reach the folder's volumes. It may be a link to them.
+    volumes: Path
+    path_map: Mapping[str, Path]
+    sources: Sources
+    machine: Machine
+    reaper: Reaper
+    tell: Listener
+    # To be called when a pod has changed.
+    wake: Callable[[], None]
+
+    def cannot_write(self, error: OSError) -> None:
+        message = f"{self.folder.path} cannot be written ({error.strerror}), so it will have gaps."
+        self.tell(Notice(message, warning=True))
 
 
 @dataclass(eq=False)
@@ -95,9 +118,8 @@ class Container:
         self._end(code, at, *(("Error", transcript.tail) if code else ("Completed", "")))
         if survivors := await self._process.kill_the_rest():
             pids = ", ".join(map(str, survivors))
-            node.tell(
-                Notice(f"{self.replica} left processes that SIGKILL did not end: {pids}", True)
-            )
+            message = f"{self.replica} left processes that SIGKILL did not end: {pids}"
+            node.tell(Notice(message, warning=True))
 
     def _end(self, code: int, at: float, reason: str, message: str) -> None:
         finished = format_time(at, precise=True)

@@ -1,12 +1,25 @@
-"""A container's own variables, and `$(VAR)`, by Kubernetes' rules."""
+"""A container's own variables, `$(VAR)` and the downward API, by Kubernetes' rules."""
 
+import json
+import math
 import os
 import re
+import shutil
 from collections.abc import Mapping
+from decimal import Decimal
 
-from oarlock.local.downward import field_value, resource_value
-from oarlock.local.sources import Sources
+import psutil
+
+from oarlock.local.addresses import HOST
+from oarlock.local.machine import cores
+from oarlock.local.sources import Sources, Unresolved
 from oarlock.model.job import Json
+from oarlock.model.podspec import container_requests, every_container
+from oarlock.model.quantity import parse_quantity
+
+NODE = "localhost"
+
+_LABEL_OR_ANNOTATION = re.compile(r"metadata\.(labels|annotations)\['(.+)'\]")
 
 _REFERENCE = re.compile(r"\$\$|\$\(([^)]*)\)")
 
@@ -50,3 +63,51 @@ def looked_up(source: Json, container: Json, pod: Json, sources: Sources) -> str
             content = sources.entry(kind, source[field], source[field].get("key", ""))
             return None if content is None else os.fsdecode(content)
     return None
+
+
+def field_value(pod: Json, reference: Json) -> str:
+    metadata, path = pod["metadata"], reference.get("fieldPath", "")
+    if match := _LABEL_OR_ANNOTATION.fullmatch(path):
+        return str(metadata[match[1]].get(match[2], ""))
+    match path.split("."):
+        case ["metadata", "name" | "namespace" | "uid" as key]:
+            return str(metadata.get(key, ""))
+        case ["metadata", "labels" | "annotations" as key]:
+            entries = sorted(metadata[key].items())
+            return "\n".join(f"{name}={json.dumps(value)}" for name, value in entries)
+        case ["spec", "nodeName"]:
+            return NODE
+        case ["spec", "serviceAccountName"]:
+            return str(pod["spec"].get("serviceAccountName", "default"))
+        case ["status", "podIP" | "podIPs" | "hostIP" | "hostIPs"]:
+            return HOST
+    raise Unresolved(f'a pod cannot ask for "{path}": use a field such as metadata.name')
+
+
+def resource_value(pod: Json, reference: Json, asker: str = "") -> str:
+    name = reference.get("containerName") or asker
+    containers = every_container(pod["spec"])
+    container = next((container for container in containers if container["name"] == name), None)
+    if container is None:
+        raise Unresolved(f'the pod has no container "{name}": correct containerName')
+    bound, _, resource = reference.get("resource", "").partition(".")
+    if bound not in ("limits", "requests"):
+        raise Unresolved(f'a pod cannot ask for "{bound}": use a resource such as limits.cpu')
+    limit = container.get("resources", {}).get("limits", {}).get(resource)
+    if bound == "requests":
+        amount = container_requests(container).get(resource, Decimal(0))
+    else:
+        amount = parse_quantity(limit or _capacity(resource))
+    return str(math.ceil(amount / (parse_quantity(reference.get("divisor", 1)) or 1)))
+
+
+def _capacity(resource: str) -> int:
+    """The node's capacity, which the downward API reports for a container with no limit."""
+    match resource:
+        case "cpu":
+            return cores()
+        case "memory":
+            return int(psutil.virtual_memory().total)
+        case "ephemeral-storage":
+            return shutil.disk_usage(".").total
+    return 0

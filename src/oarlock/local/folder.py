@@ -9,6 +9,7 @@ volumes/                                   the pods' volumes, as folders
 import itertools
 import os
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -52,12 +53,10 @@ class RunFolder:
         """The run that began last in the current directory."""
         found = []
         for path in RUNS.glob("*"):
-            try:
+            with suppress(NotARunFolder):
                 folder = cls.open(path)
-            except NotARunFolder:
-                continue
-            if job_name in (None, folder.job()["metadata"]["name"]):
-                found.append(folder)
+                if job_name in (None, folder.job()["metadata"]["name"]):
+                    found.append(folder)
         return max(found, key=lambda folder: folder._header()["beganAt"], default=None)
 
     @classmethod
@@ -136,9 +135,7 @@ def _new_path(job_name: str) -> Path:
     stem = f"{job_name}-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}"
     for number in itertools.count(1):
         path = RUNS / (stem if number == 1 else f"{stem}-{number}")
-        try:
+        with suppress(FileExistsError):
             path.mkdir()
-        except FileExistsError:
-            continue
-        break
+            break
     return path

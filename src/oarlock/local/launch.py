@@ -9,8 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from oarlock.local.environment import declared_env, expand
-from oarlock.local.paths import PathMap
-from oarlock.local.volumes import Volumes
+from oarlock.local.volumes import PathMap, Volumes
 from oarlock.model.job import Json
 
 
@@ -28,13 +27,15 @@ class Launch:
 
     @cached_property
     def paths(self) -> PathMap:
-        return self.volumes.paths(self.container, self._expand)
+        mounts = self.volumes.mounts(self.container)
+        places = {mount["mountPath"]: self.volumes.place(mount, self.declared) for mount in mounts}
+        return PathMap({**places, **self.volumes.path_map})
 
     @cached_property
     def command_line(self) -> list[str]:
         """`command` and `args` with `$(VAR)` expanded, before paths are mapped to this machine."""
         written = (*self.container.get("command", ()), *self.container.get("args", ()))
-        return [self._expand(argument) for argument in written]
+        return [expand(argument, self.declared) for argument in written]
 
     @cached_property
     def argv(self) -> list[str]:
@@ -68,10 +69,7 @@ class Launch:
         return shutil.which(name, path=os.pathsep.join(search))
 
     def prepare(self) -> None:
-        self.volumes.prepare(self.container, self._expand)
+        self.volumes.prepare(self.container, self.declared)
         # A container runtime makes a missing workingDir. We do so only inside the run.
         if self.cwd.is_relative_to(self.volumes.root):
             self.cwd.mkdir(parents=True, exist_ok=True)
-
-    def _expand(self, text: str) -> str:
-        return expand(text, self.declared)

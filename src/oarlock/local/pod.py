@@ -6,10 +6,9 @@ import uuid
 from pathlib import Path
 
 from oarlock.local.addresses import HOST
-from oarlock.local.container import Container
-from oarlock.local.downward import NODE
+from oarlock.local.container import Container, Node
+from oarlock.local.environment import NODE
 from oarlock.local.launch import Launch
-from oarlock.local.node import Node
 from oarlock.local.volumes import Volumes
 from oarlock.model.job import Json
 from oarlock.model.observation import Pod

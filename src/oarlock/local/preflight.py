@@ -2,24 +2,22 @@
 
 import os
 import resource
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from oarlock.kinds.kind import Workload
 from oarlock.local.addresses import DryRun
-from oarlock.local.environment import expand, imported, looked_up
+from oarlock.local.environment import imported, looked_up
 from oarlock.local.folder import RUNS
 from oarlock.local.launch import Launch
 from oarlock.local.options import Options
-from oarlock.local.paths import exists
-from oarlock.local.projection import PROJECTED, beneath, files_of, type_of
 from oarlock.local.sources import Sources, Unresolved
-from oarlock.local.volumes import Volumes
+from oarlock.local.volumes import PROJECTED, Volumes, exists, sub_path, type_of
 from oarlock.model.job import Job, Json, Role
 from oarlock.model.podspec import every_container
-from oarlock.model.problem import FieldPath, Problem
+from oarlock.model.problem import FieldPath, InvalidJob, Problem
 from oarlock.pods.build import Builder
 
 # Where a draft's volumes would be. Nothing is ever there.
@@ -41,23 +39,15 @@ class DryRunPod:
 
     def containers(self) -> Iterator[tuple[FieldPath, Json, Launch]]:
         """Each one's path, the container as it was written, and how it would start."""
-        built = {
-            container["name"]: container for container in every_container(self.volumes.pod["spec"])
-        }
+        built = {spec["name"]: spec for spec in every_container(self.volumes.pod["spec"])}
         for field in ("initContainers", "containers"):
-            for index, container in enumerate(self.written.get(field, ())):
-                yield (
-                    (*self.path, field, index),
-                    container,
-                    Launch(built[container["name"]], self.volumes),
-                )
+            for index, spec in enumerate(self.written.get(field, ())):
+                yield (*self.path, field, index), spec, Launch(built[spec["name"]], self.volumes)
 
     def mounted(self) -> Iterator[tuple[FieldPath, Json]]:
         """The volumes that the run must provide."""
         containers = every_container(self.written)
-        used = {
-            mount["name"] for container in containers for mount in self.volumes.mounts(container)
-        }
+        used = {mount["name"] for spec in containers for mount in self.volumes.mounts(spec)}
         for index, volume in enumerate(self.written.get("volumes", ())):
             if volume["name"] in used:
                 yield (*self.path, "volumes", index, type_of(volume)), volume
@@ -78,7 +68,14 @@ def drafts_of(
     ]
 
 
-def check_options(options: Options) -> Iterator[Problem]:
+def check(job: Job, drafts: Iterable[DryRunPod], options: Options) -> None:
+    problems = [*_check_options(options), *_check_size(job)]
+    problems += (problem for draft in drafts for problem in _check_draft(draft))
+    if problems:
+        raise InvalidJob(problems)
+
+
+def _check_options(options: Options) -> Iterator[Problem]:
     for inside, outside in options.path_map.items():
         if not inside.startswith("/") or not inside.strip("/"):
             message = "the path in the container must be absolute, and not / itself"
@@ -100,7 +97,7 @@ def unusable_folder(folder: Path, why: str | None) -> Problem:
     return Problem((), f"{folder} cannot be the run's folder ({why}): give a new or empty one")
 
 
-def check_size(job: Job) -> Iterator[Problem]:
+def _check_size(job: Job) -> Iterator[Problem]:
     if not job.replicas:
         yield Problem(("spec",), "has no replicas, so nothing would run: add one")
     # A port for each replica, and a pipe for each of its containers.
@@ -110,13 +107,12 @@ def check_size(job: Job) -> Iterator[Problem]:
     )
     allowed = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     if allowed != resource.RLIM_INFINITY and needed > allowed:
-        message = (
-            f"its {len(job.replicas)} replicas need {needed} open files, and {allowed} are allowed"
-        )
-        yield Problem(("spec",), f"{message}: run fewer here, or raise `ulimit -n`")
+        message = f"its {len(job.replicas)} replicas need {needed} open files"
+        remedy = "run fewer here, or raise `ulimit -n`"
+        yield Problem(("spec",), f"{message}, and {allowed} are allowed: {remedy}")
 
 
-def check_draft(draft: DryRunPod) -> list[Problem]:
+def _check_draft(draft: DryRunPod) -> list[Problem]:
     problems: list[Problem] = []
     pod, sources = draft.volumes.pod, draft.volumes.sources
 
@@ -142,9 +138,7 @@ def check_draft(draft: DryRunPod) -> list[Problem]:
         usable = _without_references(launch)
         for index, mount in enumerate(written.get("volumeMounts", ())):
             with resolving(*path, "volumeMounts", index):
-                beneath(
-                    mount.get("subPath") or expand(mount.get("subPathExpr", ""), usable.declared)
-                )
+                sub_path(mount, usable.declared)
         if not launch.container.get("command"):
             message = "is required here, where the image's entrypoint is unknown: write it out"
             problems.append(Problem((*path, "command"), message))
@@ -159,15 +153,14 @@ def _without_references(launch: Launch) -> Launch:
     try:
         _ = launch.declared
     except Unresolved:
-        plain = [entry for entry in launch.container["env"] if "valueFrom" not in entry]
+        plain = [entry for entry in launch.container.get("env", ()) if "valueFrom" not in entry]
         return Launch({**launch.container, "env": plain, "envFrom": []}, launch.volumes)
     return launch
 
 
 def _check_volume(volumes: Volumes, volume: Json) -> None:
     folder, kind = volumes.folder(volume), type_of(volume)
-    if kind in PROJECTED:
-        files_of(volume, volumes.pod, volumes.sources)
+    volumes.files(volume)
     wanted = volume[kind].get("type", "") if kind == "hostPath" else ""
     if wanted and not wanted.endswith("OrCreate") and not exists(folder):
         raise Unresolved(f"{folder} is not on this machine: use --map MOUNT_PATH=HOST_PATH")
@@ -209,7 +202,7 @@ def _why_not_in_volume(volumes: Volumes, file: Path) -> str | None:
     for volume in volumes.by_name.values():
         if type_of(volume) in PROJECTED and file.is_relative_to(volumes.folder(volume)):
             name = PurePosixPath(file.relative_to(volumes.folder(volume)))
-            found = files_of(volume, volumes.pod, volumes.sources).get(name)
+            found = volumes.files(volume).get(name)
             if found is None:
                 return f"is not among the files of volume {volume['name']}: correct its name"
             if not found.mode & 0o100:

@@ -9,7 +9,6 @@ import subprocess
 import threading
 import time
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from oarlock.local.launch import Launch
 from oarlock.local.reaper import Reaper, sweep
@@ -18,11 +17,6 @@ from oarlock.local.transcript import Transcript
 _CHUNK = 65_536
 # Enough to drain a full pipe. The bound stops a descendant that still writes from blocking us.
 _CHUNKS_IN_A_PIPE = 17
-
-
-class Ending(NamedTuple):
-    code: int
-    at: float
 
 
 class Process:
@@ -62,8 +56,8 @@ class Process:
         with contextlib.suppress(PermissionError):
             self._popen.send_signal(number)
 
-    async def ending(self) -> Ending:
-        """Wait for the main process, and for all that it printed."""
+    async def ending(self) -> tuple[int, float]:
+        """The exit code and time of the main process, once all that it printed has been read."""
         try:
             await self._exited.wait()
             for _ in range(_CHUNKS_IN_A_PIPE):
@@ -74,7 +68,7 @@ class Process:
             self._loop.remove_reader(self._pipe.fileno())
             self._pipe.close()
         code = self._popen.returncode
-        return Ending(code if code >= 0 else 128 - code, self._exited_at)
+        return code if code >= 0 else 128 - code, self._exited_at
 
     async def kill_the_rest(self) -> list[int]:
         """Kill what the main process left running. Returns the PIDs that survived SIGKILL."""

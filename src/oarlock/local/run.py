@@ -13,24 +13,17 @@ from oarlock.kinds.kind import Workload
 from oarlock.lifecycle import decide
 from oarlock.local.addresses import Loopback
 from oarlock.local.caveats import caveats
+from oarlock.local.container import Node
 from oarlock.local.folder import RUNS, RunFolder
 from oarlock.local.machine import Machine
-from oarlock.local.node import Node
 from oarlock.local.options import Options, limited
-from oarlock.local.paths import normal
 from oarlock.local.pod import LocalPod
-from oarlock.local.preflight import (
-    check_draft,
-    check_options,
-    check_size,
-    drafts_of,
-    unusable_folder,
-)
+from oarlock.local.preflight import check, drafts_of, unusable_folder
 from oarlock.local.reaper import Reaper
 from oarlock.local.sources import Sources
-from oarlock.local.volumes import SECRETS
+from oarlock.local.volumes import SECRETS, normal
 from oarlock.model.events import Event, Listener, Notice, Progress
-from oarlock.model.job import Job, Json
+from oarlock.model.job import Json
 from oarlock.model.observation import Observation, Stage
 from oarlock.model.plan import Action, Create, Delete, Plan, Release, Stop
 from oarlock.model.podspec import NO_IMAGE
@@ -58,17 +51,17 @@ class LocalRun:
         self._workload = replace(workload, job=self._job)
         self._options, self._listener = options, listener
         metadata = manifest.get("metadata") or {}
-        self._object = {**manifest, "metadata": metadata | _identity(self._job), "status": {}}
+        # What an API server would add.
+        added = {"name": self._job.name, "namespace": self._job.namespace}
+        added["creationTimestamp"] = format_time(time.time())
+        self._object = {**manifest, "metadata": metadata | added, "status": {}}
         self._sources = Sources(companions, metadata.get("namespace"))
         self._path_map = {
             normal(inside): Path(outside).expanduser().absolute()
             for inside, outside in options.path_map.items()
         }
         self._drafts = drafts_of(workload, self._sources, self._path_map)
-        problems = [*check_options(options), *check_size(self._job)]
-        problems += (problem for draft in self._drafts for problem in check_draft(draft))
-        if problems:
-            raise InvalidJob(problems)
+        check(self._job, self._drafts, options)
 
         self._state = State()
         self._addresses = Loopback()
@@ -109,16 +102,16 @@ class LocalRun:
         chosen = self._options.folder
         try:
             self.folder = RunFolder.create(self._object, chosen and Path(chosen))
-            volumes, litter = self.folder.volumes, [self.folder.volumes / SECRETS]
+            volumes, temporary = self.folder.volumes, [self.folder.volumes / SECRETS]
             volumes.mkdir()
             if shlex.quote(str(volumes)) != str(volumes):
                 # Its path goes into shell scripts, which would split it at a space.
-                litter.append(Path(tempfile.mkdtemp(prefix="oarlock-")))
-                volumes = litter[-1] / "volumes"
+                temporary.append(Path(tempfile.mkdtemp(prefix="oarlock-")))
+                volumes = temporary[-1] / "volumes"
                 volumes.symlink_to(self.folder.volumes)
         except OSError as error:
             raise InvalidJob([unusable_folder(chosen or RUNS, error.strerror)]) from None
-        with contextlib.closing(self._addresses), contextlib.closing(Reaper(litter)) as reaper:
+        with contextlib.closing(self._addresses), contextlib.closing(Reaper(temporary)) as reaper:
             yield Node(
                 folder=self.folder,
                 volumes=volumes,
@@ -134,10 +127,8 @@ class LocalRun:
         if self._job.suspended:
             self._tell(Notice("The manifest suspends the job, so nothing is started."))
             return
-        containers = (
-            container for draft in self._drafts for container in draft.written["containers"]
-        )
-        if any(container.get("image") != NO_IMAGE for container in containers):
+        images = {spec.get("image") for pod in self._drafts for spec in pod.written["containers"]}
+        if images - {NO_IMAGE}:
             self._tell(Notice("Images are not used: commands run in your own environment."))
         for message in (*node.machine.shortfalls(), *caveats(self._workload, self._drafts)):
             self._tell(Notice(message, warning=True))
@@ -190,9 +181,8 @@ class LocalRun:
 
     def _follow(self, running: set[Replica], node: Node) -> None:
         """Keep the job's own ConfigMaps current, and the volumes that show them."""
-        if self._running is not None and (
-            running == self._running or not self._workload.follows_pods
-        ):
+        unchanged = running == self._running or not self._workload.follows_pods
+        if self._running is not None and unchanged:
             return
         self._running = running
         if self._sources.update(owned.body for owned in self._builder.objects(running=running)):
@@ -242,9 +232,3 @@ class LocalRun:
             # It may come from a callback of the loop, where nobody would see it.
             self._listener_error = error
             self._changed.set()
-
-
-def _identity(job: Job) -> Json:
-    """What an API server would add to the metadata."""
-    created = format_time(time.time())
-    return {"name": job.name, "namespace": job.namespace, "creationTimestamp": created}

@@ -8,8 +8,8 @@ from oarlock.model.job import Json
 
 _KEY = re.compile(r"(?!\.$|\.\.)[-._a-zA-Z0-9]+")
 _KINDS = ("ConfigMap", "Secret", "PersistentVolumeClaim")
-_ENCODED = {"ConfigMap": "binaryData", "Secret": "data"}
-_PLAIN = {"ConfigMap": "data", "Secret": "stringData"}
+# Where each kind has its base64 entries, and its plain ones.
+_FIELDS = {"ConfigMap": ("binaryData", "data"), "Secret": ("data", "stringData")}
 
 
 class Unresolved(Exception):
@@ -34,7 +34,7 @@ class Sources:
                     self._documents[document["kind"], str(metadata.get("name"))] = document
         return self._documents != before
 
-    def has_claim(self, name: str) -> bool:
+    def has_pvc(self, name: str) -> bool:
         return ("PersistentVolumeClaim", name) in self._documents
 
     def entries(self, kind: str, reference: Json) -> dict[str, bytes]:
@@ -62,7 +62,7 @@ def _name(reference: Json) -> str:
 
 def _decode(document: Json, title: str) -> dict[str, bytes]:
     entries = {}
-    encoded, plain = _ENCODED[document["kind"]], _PLAIN[document["kind"]]
+    encoded, plain = _FIELDS[document["kind"]]
     for field in (encoded, plain):
         written = document.get(field) or {}
         if not isinstance(written, dict):

@@ -5,24 +5,33 @@ pods/<replica>/<attempt>/<volume>       one for each pod
 secrets/<replica>/<attempt>/<volume>    the same, but private, and removed at the end
 """
 
-from collections.abc import Callable, Mapping
+import os
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
-from oarlock.local.paths import PathMap, normal
-from oarlock.local.projection import (
-    PROJECTED,
-    beneath,
-    files_of,
-    holds_secrets,
-    type_of,
-    write_files,
-)
-from oarlock.local.sources import Sources
+from oarlock.local.environment import expand, field_value, resource_value
+from oarlock.local.sources import Sources, Unresolved
 from oarlock.model.job import Json
+
+# Not the tail of another path or of a URL; but `${DIR:-/data}` and `file:///data` are paths.
+_BEFORE = r"(?:(?<![\w./~*})-])|(?<=:-)|(?<=file://))"
+_AFTER = r"(?![\w.+@~-])"
+
+PROJECTED = frozenset({"configMap", "secret", "downwardAPI", "projected"})
+
+_KINDS = {"configMap": "ConfigMap", "secret": "Secret"}
 
 SECRETS = "secrets"
 SHARED_MEMORY = "/dev/shm"
+
+
+class File(NamedTuple):
+    content: bytes
+    mode: int
 
 
 @dataclass(frozen=True)
@@ -44,9 +53,9 @@ class Volumes:
             case "hostPath":
                 return Path(volume["hostPath"]["path"])
             case "persistentVolumeClaim":
-                return self.root / "claims" / beneath(volume["persistentVolumeClaim"]["claimName"])
-        parent = SECRETS if holds_secrets(volume) else "pods"
-        return self.root / parent / self.own / beneath(volume["name"])
+                return self.root / "claims" / _beneath(volume["persistentVolumeClaim"]["claimName"])
+        parent = SECRETS if _holds_secrets(volume) else "pods"
+        return self.root / parent / self.own / _beneath(volume["name"])
 
     def mounts(self, container: Json) -> list[Json]:
         """The mounts that need a folder: all but /dev/shm and the paths that the user mapped."""
@@ -57,15 +66,22 @@ class Volumes:
             and normal(mount["mountPath"]) not in (SHARED_MEMORY, *self.path_map)
         ]
 
-    def place(self, mount: Json, expand: Callable[[str], str]) -> Path:
-        part = mount.get("subPath") or expand(mount.get("subPathExpr", ""))
-        return self.folder(self.by_name[mount["name"]]) / beneath(part)
+    def place(self, mount: Json, env: Mapping[str, str]) -> Path:
+        return self.folder(self.by_name[mount["name"]]) / sub_path(mount, env)
 
-    def paths(self, container: Json, expand: Callable[[str], str]) -> PathMap:
-        places = {mount["mountPath"]: self.place(mount, expand) for mount in self.mounts(container)}
-        return PathMap({**places, **self.path_map})
+    def files(self, volume: Json) -> dict[PurePosixPath, File]:
+        """What is projected into the volume. Raises Unresolved."""
+        if type_of(volume) not in PROJECTED:
+            return {}
+        default = volume[type_of(volume)].get("defaultMode", 0o644)
+        allowed = 0o700 if _holds_secrets(volume) else 0o777
+        return {
+            _beneath(item["path"]): File(content, item.get("mode", default) & allowed)
+            for part in parts_of(volume)
+            for item, content in _items(part, self.pod, self.sources)
+        }
 
-    def prepare(self, container: Json, expand: Callable[[str], str]) -> None:
+    def prepare(self, container: Json, env: Mapping[str, str]) -> None:
         """Make what the container mounts. Raises OSError and Unresolved."""
         for mount in self.mounts(container):
             volume = self.by_name[mount["name"]]
@@ -74,7 +90,7 @@ class Volumes:
                 continue
             if not self.folder(volume).exists():
                 self._make(volume)
-            if not (place := self.place(mount, expand)).exists():
+            if not (place := self.place(mount, env)).exists():
                 place.mkdir(parents=True)
 
     def refresh(self) -> None:
@@ -84,11 +100,21 @@ class Volumes:
                 self._make(volume)
 
     def _make(self, volume: Json) -> None:
-        if holds_secrets(volume):
+        if _holds_secrets(volume):
             (self.root / SECRETS).mkdir(mode=0o700, exist_ok=True)
         self.folder(volume).mkdir(parents=True, exist_ok=True)
-        if type_of(volume) in PROJECTED:
-            write_files(self.folder(volume), files_of(volume, self.pod, self.sources))
+        for name, file in self.files(volume).items():
+            path = self.folder(volume) / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            # Replaced atomically, so that a reader never sees half of a file.
+            draft = path.with_name(f"..{path.name}")
+            draft.write_bytes(file.content)
+            draft.chmod(file.mode)
+            draft.replace(path)
+
+
+def sub_path(mount: Json, env: Mapping[str, str]) -> PurePosixPath:
+    return _beneath(mount.get("subPath") or expand(mount.get("subPathExpr", ""), env))
 
 
 def _prepare_host_path(source: Json) -> None:
@@ -97,3 +123,64 @@ def _prepare_host_path(source: Json) -> None:
         path.mkdir(parents=True, exist_ok=True)
     elif source.get("type") == "FileOrCreate" and not path.exists():
         path.touch()
+
+
+def type_of(volume: Json) -> str:
+    return next((key for key in volume if key != "name"), "emptyDir")
+
+
+def parts_of(volume: Json) -> list[Json]:
+    """A projected volume's sources. Any other volume is its own single source."""
+    kind = type_of(volume)
+    return list(volume[kind].get("sources", ())) if kind == "projected" else [volume]
+
+
+def _holds_secrets(volume: Json) -> bool:
+    return any("secret" in part for part in parts_of(volume))
+
+
+def _beneath(path: str) -> PurePosixPath:
+    relative = PurePosixPath(path)
+    if relative.is_absolute() or ".." in relative.parts:
+        raise Unresolved(f'"{path}" leads out of its folder: write a relative path without ..')
+    return relative
+
+
+def _items(part: Json, pod: Json, sources: Sources) -> Iterator[tuple[Json, bytes]]:
+    for item in part.get("downwardAPI", {}).get("items", ()):
+        if "fieldRef" in item:
+            yield item, field_value(pod, item["fieldRef"]).encode()
+        else:
+            yield item, resource_value(pod, item.get("resourceFieldRef", {})).encode()
+    if kind := _KINDS.get(type_of(part)):
+        source = part[type_of(part)]
+        everything = [{"key": key, "path": key} for key in sources.entries(kind, source)]
+        for item in source.get("items") or everything:
+            if (content := sources.entry(kind, source, item["key"])) is not None:
+                yield item, content
+
+
+def normal(path: str) -> str:
+    return posixpath.normpath("/" + path.lstrip("/"))
+
+
+def exists(path: str | Path) -> bool:
+    """Unlike Path.exists, it returns False where permission is denied, and never raises."""
+    return "\0" not in str(path) and os.access(path, os.F_OK)
+
+
+class PathMap:
+    """From paths in a container to this machine's. The longest match wins, as mounts nest."""
+
+    def __init__(self, places: Mapping[str, Path]) -> None:
+        self._places = {normal(inside): str(outside) for inside, outside in places.items()}
+        # A lone slash in a script is more often a division sign than the root, so it is not mapped.
+        self._places.pop("/", None)
+        known = "|".join(map(re.escape, sorted(self._places, key=len, reverse=True)))
+        self._pattern = re.compile(f"{_BEFORE}(?:{known or '(?!)'}){_AFTER}")
+
+    def rewrite(self, text: str) -> str:
+        return self._pattern.sub(lambda match: self._places[match[0]], text)
+
+    def named_in(self, text: str) -> set[str]:
+        return set(self._pattern.findall(text))

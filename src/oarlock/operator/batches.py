@@ -10,7 +10,7 @@ from oarlock.model.text import one_line
 
 # Half of the client's own cap, so that a huge job leaves room for a small one.
 IN_FLIGHT_PER_JOB = 32
-# How many go first, so that a bad template does not cost a request per replica.
+# How many of a group go first, so that a bad template does not cost a request per replica.
 FIRST_BATCH = 4
 
 T = TypeVar("T")
@@ -55,6 +55,6 @@ async def for_each(items: Iterable[T], act: Callable[[T], Awaitable[None]]) -> N
         raise errors[0]
 
 
-async def cautiously(items: Sequence[T], act: Callable[[T], Awaitable[None]]) -> None:
-    await for_each(items[:FIRST_BATCH], act)
-    await for_each(items[FIRST_BATCH:], act)
+async def cautiously(groups: Sequence[Sequence[T]], act: Callable[[T], Awaitable[None]]) -> None:
+    await for_each((item for group in groups for item in group[:FIRST_BATCH]), act)
+    await for_each((item for group in groups for item in group[FIRST_BATCH:]), act)

@@ -86,12 +86,9 @@ class Controller:
     async def _reconcile(self, key: JobKey) -> float | None:
         """Returns when the job next needs a pass, if nothing changes before."""
         stored = self.watches.jobs[key.kind].get(key.namespace, key.name)
-        manifest = _parse(stored.text) if stored else None
-        if (
-            not manifest
-            or "deletionTimestamp" in manifest["metadata"]
-            or key.kind.manager(manifest)
-        ):
+        manifest = _parse(stored.text) if stored else {}
+        deleted = not manifest or "deletionTimestamp" in manifest["metadata"]
+        if deleted or key.kind.manager(manifest):
             self._reconcilers.pop(key, None)
             return None
         reconciler = self._reconcilers.get(key)

@@ -1,7 +1,8 @@
-"""Kubernetes events, sent one at a time beside the work, so that no job ever waits for one."""
+"""What is reported about a job. Events are sent beside the work, so no job ever waits for one."""
 
 import asyncio
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NoReturn, Self
 
@@ -10,13 +11,29 @@ import structlog
 from oarlock.kube.api import Api
 from oarlock.kube.errors import KubeError
 from oarlock.kube.resources import EVENTS
+from oarlock.model.cause import Cause
 from oarlock.model.job import Json
+from oarlock.model.state import Phase, State
 from oarlock.model.text import format_time
+from oarlock.operator import metrics
 from oarlock.operator.watches import JobKey
+
+# What a job can wait on that somebody has to fix.
+TROUBLE = (
+    Cause.INVALID,
+    Cause.STUCK_TERMINATING,
+    Cause.QUOTA,
+    Cause.REFUSED,
+    Cause.MISSING_OBJECT,
+    Cause.IMAGE_PULL,
+    Cause.GANG,
+    Cause.UNSCHEDULABLE,
+    Cause.CRASH_LOOP,
+)
 
 # An event repeats what a status says, so it may be dropped when the server will not take it.
 MAX_BACKLOG = 10_000
-LAST_CALL_SECONDS = 2.0
+FLUSH_SECONDS = 2.0
 
 log = structlog.get_logger()
 
@@ -34,7 +51,7 @@ class Events:
 
     async def __aexit__(self, *_: object) -> None:
         with suppress(TimeoutError):
-            async with asyncio.timeout(LAST_CALL_SECONDS):
+            async with asyncio.timeout(FLUSH_SECONDS):
                 await self._backlog.join()
         self._sender.cancel()
         await asyncio.wait([self._sender])
@@ -70,3 +87,46 @@ class Events:
 
 def _dropped(key: JobKey, event: Json, why: str) -> None:
     log.warning("cannot record an event", job=str(key), reason=event["reason"], error=why)
+
+
+def report(events: Events, key: JobKey, uid: str, before: State | None, after: State) -> None:
+    """It follows a stored transition, so each event, metric and log line is made once."""
+    _count(key, before, after)
+    if before is None or (before.phase, before.cause) != (after.phase, after.cause):
+        log.info(after.message, phase=after.phase.value, cause=after.cause.value)
+    for type_, reason in _events(key, before or State(), after):
+        events.emit(key, uid, type_, reason, after.message)
+
+
+def _events(key: JobKey, before: State, after: State) -> Iterator[tuple[str, str]]:
+    kind = key.kind.name
+    if after.restarts > before.restarts:
+        yield "Warning", f"{kind}Restarting"
+    elif after.phase is not before.phase and (after.phase.final or after.phase is Phase.SUSPENDED):
+        yield "Warning" if after.phase is Phase.FAILED else "Normal", f"{kind}{after.phase}"
+    elif before.phase is Phase.SUSPENDED and after.phase is not before.phase:
+        yield "Normal", f"{kind}Resumed"
+    elif after.cause is not before.cause and (
+        after.cause in TROUBLE or after.failed > before.failed
+    ):
+        yield "Warning", after.cause.value
+
+
+def _count(key: JobKey, before: State | None, after: State) -> None:
+    labels = key.namespace, key.kind.framework
+    if before is None:
+        metrics.CREATED.labels(*labels).inc()
+        before = State()
+    if after.restarts > before.restarts:
+        metrics.RESTARTED.labels(*labels).inc()
+        metrics.RESTARTS.labels(*labels, after.history[-1].cause.value).inc()
+    if after.phase is before.phase:
+        return
+    if after.phase.final:
+        counter = metrics.SUCCESSFUL if after.phase is Phase.SUCCEEDED else metrics.FAILED
+        counter.labels(*labels).inc()
+    elif after.phase is Phase.RUNNING and before.launched_at is not None:
+        restarted = before.phase is Phase.RESTARTING and after.history
+        since = after.history[-1].at if restarted else after.started_at or time.time()
+        histogram = metrics.TIME_TO_RUNNING.labels(labels[1], "restart" if restarted else "start")
+        histogram.observe(max(time.time() - since, 0))

@@ -4,7 +4,7 @@ import argparse
 import os
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,18 @@ from oarlock.kinds.volcano.kind import VOLCANO_JOB
 from oarlock.model.cluster import KUBECTL_IMAGE, ClusterConfig
 from oarlock.model.problem import InvalidJob
 from oarlock.model.text import GO_BOOLEANS
-from oarlock.operator.install import INIT_TEMPLATE_FILE, LEASE_NAME
+from oarlock.operator.install import INIT_TEMPLATE_FILE, LEASE_NAME, USUAL_KINDS
 from oarlock.pods.gate import render_init_template
 
 Address = tuple[str | None, int]
 
+# Each is a flag that sets the default of oarlock/<name>: its value's name, and its own default.
+_SETTINGS = {
+    "restart-scope": ("SCOPE", "auto"),
+    "finish-grace": ("DURATION", "120s"),
+    "peer-services": ("BOOL", "false"),
+    "force-delete-after": ("DURATION", "never"),
+}
 _IGNORED = (
     "--webhook-server-port",
     "--webhook-service-name",
@@ -29,8 +36,7 @@ _IGNORED = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Flags:
+class Flags(argparse.Namespace):
     kubeconfig: str | None
     context: str | None
     namespace: str | None
@@ -54,41 +60,22 @@ class Flags:
 def parse_flags(argv: Sequence[str]) -> Flags:
     """Exits with status 2 on a bad flag."""
     parser = build_parser()
-    given = parser.parse_args([re.sub(r"^-(?=[a-z]{2})", "--", word) for word in argv])
-    named = (*given.enable_scheme, *([VOLCANO_JOB] * given.volcano_jobs))
-    usual = () if given.enable_scheme else tuple(kind for kind in KINDS if not kind.opt_in)
-    return Flags(
-        kubeconfig=given.kubeconfig,
-        context=given.context,
-        namespace=given.namespace or None,
-        required_kinds=tuple(dict.fromkeys(named)),
-        optional_kinds=usual,
-        workers=given.controller_threads,
-        qps=given.kube_api_qps if (given.kube_api_qps or 0) > 0 else None,
-        burst=given.kube_api_burst,
-        leader_elect=given.leader_elect,
-        lease_name=given.leader_election_id,
-        lease_namespace=given.leader_election_namespace,
-        metrics_address=given.metrics_bind_address,
-        probe_address=given.health_probe_bind_address,
-        log_format=given.log_format
-        or {"console": "text"}.get(given.zap_encoder, given.zap_encoder),
-        log_level=given.log_level,
-        config=ClusterConfig(
-            domain=os.environ.get("CUSTOM_CLUSTER_DOMAIN", ""),
-            gang_scheduler=given.gang_scheduler_name,
-            init_template=_read_template(parser, given.pytorch_init_container_template_file),
-            init_max_tries=given.pytorch_init_container_max_tries,
-            kubectl_image=given.mpi_kubectl_delivery_image,
-        ),
-        defaults=Settings(
-            restart_scope=given.restart_scope,
-            finish_grace=given.finish_grace,
-            peer_services=given.peer_services,
-            force_delete_after=given.force_delete_after,
-            wait_image=given.pytorch_init_container_image,
-        ),
+    flags = parser.parse_args([re.sub(r"^-(?=[a-z]{2})", "--", word) for word in argv], Flags())
+    named = flags.enable_scheme
+    flags.required_kinds = tuple(dict.fromkeys(named + [VOLCANO_JOB] * flags.volcano_jobs))
+    flags.optional_kinds = () if named else USUAL_KINDS
+    flags.qps = flags.qps if (flags.qps or 0) > 0 else None
+    flags.log_format = flags.log_format or {"console": "text", "json": "json"}.get(flags.encoder)
+    flags.config = ClusterConfig(
+        domain=os.environ.get("CUSTOM_CLUSTER_DOMAIN", ""),
+        gang_scheduler=flags.gang_scheduler_name,
+        init_template=_read_template(parser, flags.pytorch_init_container_template_file),
+        init_max_tries=flags.pytorch_init_container_max_tries,
+        kubectl_image=flags.mpi_kubectl_delivery_image,
     )
+    settings = (field.name for field in fields(Settings) if field.name in flags)
+    flags.defaults = Settings(**{name: getattr(flags, name) for name in settings})
+    return flags
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -99,82 +86,50 @@ def build_parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
 
-    def flag(name: str, value: str, says: str, default: object = None, **more: Any) -> None:
-        shown = f" (default: {default})" if default not in (None, "", []) else ""
+    def flag(usage: str, says: str, default: object = None, **more: Any) -> None:
+        name, value = usage.split()
+        if value == "BOOL":  # Go's spellings, and true if it stands alone.
+            more |= {"type": _boolean, "nargs": "?", "const": True}
+        shown = f" (default: {default})" if default else ""
         parser.add_argument(name, metavar=value, default=default, help=says + shown, **more)
 
-    def switch(name: str, says: str) -> None:
-        flag(name, "BOOL", says, "false", nargs="?", const=True, type=_boolean)
-
-    def setting(name: str, value: str, says: str, default: str) -> None:
-        flag(f"--{name}", value, says, default, type=_explained(PARSERS[name]))
-
-    flag("--kubeconfig", "FILE", "Credentials; otherwise KUBECONFIG, ~/.kube/config or the pod's")
-    flag("--context", "NAME", "The kubeconfig context")
-    flag("--namespace", "NAME", "Serve one namespace; otherwise KUBEFLOW_NAMESPACE, or all")
+    flag("--kubeconfig FILE", "Credentials; otherwise KUBECONFIG, ~/.kube/config or the pod's")
+    flag("--context NAME", "The kubeconfig context")
+    says = "Serve one namespace; otherwise KUBEFLOW_NAMESPACE, or all"
+    flag("--namespace NAME", says, type=lambda name: name or None)
     parser.set_defaults(namespace=os.environ.get("KUBEFLOW_NAMESPACE"))
-    flag(
-        "--enable-scheme",
-        "KIND",
-        "Serve only these kinds; repeatable",
-        [],
-        action="extend",
-        type=_kinds,
-    )
-    switch("--volcano-jobs", "Serve Volcano Jobs too; switch Volcano's job controller off first")
-    flag(
-        "--gang-scheduler-name", "NAME", "volcano, or the name of a scheduler-plugins scheduler", ""
-    )
-    flag("--controller-threads", "N", "Jobs reconciled at once", 32, type=_positive)
-    flag("--kube-api-qps", "N", "Requests per second; otherwise only 429s slow it", type=float)
-    flag("--kube-api-burst", "N", "Requests at once above that rate", 30, type=_positive)
-    switch("--leader-elect", "Act only while holding the Lease")
-    flag("--leader-election-id", "NAME", "The Lease's name", LEASE_NAME)
-    flag(
-        "--leader-election-namespace", "NAME", "The Lease's namespace; otherwise the operator's own"
-    )
-    flag("--metrics-bind-address", "ADDRESS", "Serves /metrics; 0 for none", ":8080", type=_address)
-    flag(
-        "--health-probe-bind-address",
-        "ADDRESS",
-        "Serves /healthz and /readyz; 0 for none",
-        ":8081",
-        type=_address,
-    )
-    setting("restart-scope", "SCOPE", "The default of oarlock/restart-scope", "auto")
-    setting("finish-grace", "DURATION", "The default of oarlock/finish-grace", "120s")
-    switch("--peer-services", "The default of oarlock/peer-services")
-    setting("force-delete-after", "DURATION", "The default of oarlock/force-delete-after", "never")
-    flag(
-        "--pytorch-init-container-image",
-        "IMAGE",
-        "The default of oarlock/wait-image, for every kind",
-        Settings().wait_image,
-    )
-    flag(
-        "--pytorch-init-container-template-file",
-        "FILE",
-        "If it exists, replaces the wait container of PyTorchJob workers",
-        INIT_TEMPLATE_FILE,
-    )
-    flag(
-        "--pytorch-init-container-max-tries", "N", "MaxTries in that template", 100, type=_positive
-    )
-    flag(
-        "--mpi-kubectl-delivery-image",
-        "IMAGE",
-        "Has sh and kubectl, for MPI launchers",
-        KUBECTL_IMAGE,
-    )
-    flag(
-        "--log-format",
-        "FORMAT",
-        "json or text; otherwise text on a terminal",
-        choices=["json", "text"],
-    )
-    flag("--log-level", "LEVEL", "debug, info, warning or error", "info", type=_level)
+    says = "Serve only these kinds; repeatable"
+    flag("--enable-scheme KIND", says, [], action="extend", type=_kinds)
+    says = "Serve Volcano Jobs too; switch Volcano's job controller off first"
+    flag("--volcano-jobs BOOL", says, "false")
+    flag("--gang-scheduler-name NAME", "volcano, or the name of a scheduler-plugins scheduler", "")
+    flag("--controller-threads N", "Jobs reconciled at once", 32, dest="workers", type=_positive)
+    says = "Requests per second; otherwise only 429s slow it"
+    flag("--kube-api-qps N", says, dest="qps", type=float)
+    flag("--kube-api-burst N", "Requests at once above that rate", 30, dest="burst", type=_positive)
+    flag("--leader-elect BOOL", "Act only while holding the Lease", "false")
+    flag("--leader-election-id NAME", "The Lease's name", LEASE_NAME, dest="lease_name")
+    says = "The Lease's namespace; otherwise the operator's own"
+    flag("--leader-election-namespace NAME", says, dest="lease_namespace")
+    says = "Serves /metrics; 0 for none"
+    flag("--metrics-bind-address ADDRESS", says, ":8080", dest="metrics_address", type=_address)
+    says = "Serves /healthz and /readyz; 0 for none"
+    flag("--health-probe-bind-address ADDRESS", says, ":8081", dest="probe_address", type=_address)
+    for name, (value, default) in _SETTINGS.items():
+        parse = _explained(PARSERS[name])
+        flag(f"--{name} {value}", f"The default of oarlock/{name}", default, type=parse)
+    says = "The default of oarlock/wait-image, for every kind"
+    flag("--pytorch-init-container-image IMAGE", says, Settings().wait_image, dest="wait_image")
+    says = "If it exists, replaces the wait container of PyTorchJob workers"
+    flag("--pytorch-init-container-template-file FILE", says, INIT_TEMPLATE_FILE)
+    flag("--pytorch-init-container-max-tries N", "MaxTries in that template", 100, type=_positive)
+    says = "Has sh and kubectl, for MPI launchers"
+    flag("--mpi-kubectl-delivery-image IMAGE", says, KUBECTL_IMAGE)
+    says = "json or text; otherwise text on a terminal"
+    flag("--log-format FORMAT", says, choices=["json", "text"])
+    flag("--log-level LEVEL", "debug, info, warning or error", "info", type=_level)
     hidden: Any = {"help": argparse.SUPPRESS}
-    parser.add_argument("--zap-encoder", choices=["json", "console"], **hidden)
+    parser.add_argument("--zap-encoder", dest="encoder", choices=["json", "console"], **hidden)
     parser.add_argument("--zap-log-level", dest="log_level", default="info", type=_level, **hidden)
     parser.add_argument("--zap-devel", nargs="?", type=_boolean, **hidden)
     parser.add_argument(*_IGNORED, **hidden)

@@ -84,10 +84,8 @@ class Capacity:
         rooms: dict[str, Room] = {}
         for node_name, on_node in offered.items():
             for name, amount in on_node.items():
-                free, room = (
-                    max(amount - used[node_name, name], Decimal(0)),
-                    rooms.get(name, Room()),
-                )
+                free = max(amount - used[node_name, name], Decimal(0))
+                room = rooms.get(name, Room())
                 rooms[name] = Room(
                     room.total + amount, room.free + free, max(room.most_free_on_a_node, free)
                 )
@@ -103,7 +101,7 @@ class GangStatus:
         self.check_at: float | None = None
         self._waits_since: float | None = None
 
-    def judge(
+    def update(
         self, builder: Builder, group: CachedObject | None, pods: Sequence[Pod], capacity: Capacity
     ) -> None:
         if not (gang := builder.gang):

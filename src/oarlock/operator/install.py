@@ -16,10 +16,10 @@ NAME = "oarlock"
 # Upstream's, so that an upstream operator which elects a leader never leads beside ours.
 LEASE_NAME = "1ca428e5.training-operator.kubeflow.org"
 INIT_TEMPLATE_FILE = "/etc/config/initContainer.yaml"
+USUAL_KINDS = tuple(kind for kind in KINDS if not kind.opt_in)
 
 _RBAC = ROLES.group
 _LABELS = {"app.kubernetes.io/name": NAME}
-_USUAL_KINDS = tuple(kind for kind in KINDS if not kind.opt_in)
 _TEMPLATE_EXAMPLE = """\
 # To replace the container in which PyTorchJob workers wait, rename this key to
 # initContainer.yaml and restart the operator.
@@ -41,12 +41,12 @@ def manifests(
     gang_scheduler: str = "",
 ) -> list[Json]:
     """Without an image, the CRDs alone."""
-    kinds = kinds or _USUAL_KINDS
+    kinds = kinds or USUAL_KINDS
     crds = [crd(kind) for kind in kinds]
     if image is None:
         return crds
     arguments = ["--leader-elect"]
-    if {kind for kind in kinds if not kind.opt_in} != set(_USUAL_KINDS):
+    if {kind for kind in kinds if not kind.opt_in} != set(USUAL_KINDS):
         arguments += [f"--enable-scheme={kind.title.lower()}" for kind in kinds]
     else:
         arguments += filter(None, (kind.enable_flag for kind in kinds))
@@ -88,9 +88,11 @@ def _operator_roles(
         ("Role" if one_namespace else "ClusterRole", NAME, rules),
         ("Role", f"{NAME}-lease", _rules([LEASE_PERMISSION])),
     ):
-        yield new_object(f"{_RBAC}/v1", scope, name, rules=granted)
+        yield new_object(ROLES.api_version, scope, name, rules=granted)
         role = {"apiGroup": _RBAC, "kind": scope, "name": name}
-        yield new_object(f"{_RBAC}/v1", f"{scope}Binding", name, roleRef=role, subjects=subjects)
+        yield new_object(
+            ROLES.api_version, f"{scope}Binding", name, roleRef=role, subjects=subjects
+        )
 
 
 def _user_roles(kinds: Sequence[Kind]) -> Iterator[Json]:
@@ -101,7 +103,7 @@ def _user_roles(kinds: Sequence[Kind]) -> Iterator[Json]:
     edit = [*view, *(Permission(resource, write) for resource in resources)]
     edit += [Permission(resource, ("get", "update", "patch"), "scale") for resource in resources]
     for level, granted in (("admin", edit), ("edit", edit), ("view", view)):
-        role = new_object(f"{_RBAC}/v1", "ClusterRole", f"kubeflow-training-{level}")
+        role = new_object(ROLES.api_version, "ClusterRole", f"kubeflow-training-{level}")
         role["metadata"]["labels"] = {
             f"rbac.authorization.kubeflow.org/aggregate-to-kubeflow-{level}": "true",
             f"{_RBAC}/aggregate-to-{level}": "true",

@@ -1,15 +1,20 @@
-"""The operator's process: start, stand by, lead, and stop."""
+"""The operator's process: start, stand by, lead and stop, with its logs and HTTP endpoints."""
 
 import asyncio
 import gc
+import logging
 import signal
 import socket
+import sys
 import uuid
-from collections.abc import Sequence
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 
 import structlog
 import uvloop
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from structlog.typing import EventDict, Processor
 
 from oarlock._version import __version__
 from oarlock.kube.api import Api
@@ -17,12 +22,11 @@ from oarlock.kube.credentials import load_credentials
 from oarlock.kube.errors import KubeError
 from oarlock.kube.lease import Lease
 from oarlock.kube.throttle import RateLimit
+from oarlock.model.text import printable
 from oarlock.operator import metrics
 from oarlock.operator.controller import Controller
-from oarlock.operator.endpoints import serve_endpoints
 from oarlock.operator.events import Events
 from oarlock.operator.flags import Flags, parse_flags
-from oarlock.operator.logs import configure_logs
 from oarlock.operator.preflight import CannotOperate, lease_namespace, survey
 
 log = structlog.get_logger()
@@ -61,7 +65,7 @@ async def _operate(options: Flags) -> None:
     async with AsyncExitStack() as stack:
         enter = stack.enter_async_context
         await enter(
-            serve_endpoints(options, lambda: bool(controller and controller.watches.synced))
+            _serve_endpoints(options, lambda: bool(controller and controller.watches.synced))
         )
         credentials = await load_credentials(options.kubeconfig, options.context)
         rate = RateLimit(options.qps, options.burst) if options.qps else None
@@ -72,8 +76,10 @@ async def _operate(options: Flags) -> None:
         scope = await survey(side_api, options)
         kinds = ",".join(kind.title for kind in scope.kinds)
         log.info("starting", version=__version__, kinds=kinds, namespace=scope.namespace or "all")
-        lease = _lease(side_api, options) if options.leader_elect else None
-        if lease:
+        lease = None
+        if options.leader_elect:
+            identity = f"{socket.gethostname()}_{uuid.uuid4()}"
+            lease = Lease(side_api, lease_namespace(api, options), options.lease_name, identity)
             api.before_write = events_api.before_write = lease.check
             stack.push_async_callback(lease.release)
         controller = Controller(api, await enter(Events(events_api)), scope, options.defaults)
@@ -96,10 +102,78 @@ async def _lead(controller: Controller, lease: Lease | None, workers: int) -> No
         tasks.create_task(controller.run(workers))
 
 
-def _lease(api: Api, options: Flags) -> Lease:
-    identity = f"{socket.gethostname()}_{uuid.uuid4()}"
-    return Lease(api, lease_namespace(api, options), options.lease_name, identity)
-
-
 def _first(error: BaseException) -> BaseException:
     return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+@asynccontextmanager
+async def _serve_endpoints(options: Flags, is_ready: Callable[[], bool]) -> AsyncIterator[None]:
+    async def scrape(_: web.Request) -> web.Response:
+        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    async def health(_: web.Request) -> web.Response:
+        return web.Response(text="ok")
+
+    async def readiness(_: web.Request) -> web.Response:
+        # A standby is ready too, or a rolling update would wait for it forever.
+        return web.Response(text="ok") if is_ready() else web.Response(status=503, text="starting")
+
+    app = web.Application()
+    app.add_routes(
+        [web.get("/metrics", scrape), web.get("/healthz", health), web.get("/readyz", readiness)]
+    )
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    flags = {
+        options.metrics_address: "--metrics-bind-address",
+        options.probe_address: "--health-probe-bind-address",
+    }
+    try:
+        for address, flag in flags.items():
+            try:
+                if address:
+                    await web.TCPSite(runner, *address).start()
+            except OSError as error:
+                message = f"cannot listen ({error.strerror}): give {flag} another address, or 0"
+                raise CannotOperate(message) from None
+        yield
+    finally:
+        await runner.cleanup()
+
+
+def configure_logs(form: str | None, level: str) -> None:
+    """One format for every log line, those of libraries and warnings too."""
+    as_text = form == "text" or (form is None and sys.stderr.isatty())
+    stamp: list[Processor] = [
+        structlog.contextvars.merge_contextvars,
+        structlog.stdlib.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso", utc=True, key="time"),
+    ]
+    order = ["time", "level", "job", "event"]
+    render: list[Processor] = (
+        [_printable, structlog.processors.LogfmtRenderer(key_order=order, drop_missing=True)]
+        if as_text
+        else [structlog.processors.JSONRenderer()]
+    )
+    formatter = structlog.stdlib.ProcessorFormatter(
+        foreign_pre_chain=[*stamp, structlog.stdlib.add_logger_name],
+        processors=[
+            structlog.stdlib.ProcessorFormatter.remove_processors_meta,
+            structlog.processors.format_exc_info,
+            *render,
+        ],
+    )
+    handler = logging.StreamHandler()
+    handler.setFormatter(formatter)
+    logging.basicConfig(handlers=[handler], level=level.upper(), force=True)
+    logging.captureWarnings(True)
+    structlog.configure(
+        processors=[*stamp, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],
+        wrapper_class=structlog.make_filtering_bound_logger(logging.getLogger().level),
+        logger_factory=structlog.stdlib.LoggerFactory(),
+        cache_logger_on_first_use=True,
+    )
+
+
+def _printable(_: object, __: str, event: EventDict) -> EventDict:
+    return {key: printable(str(value)) for key, value in event.items()}

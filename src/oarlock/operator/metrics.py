@@ -7,9 +7,7 @@ disable_created_metrics()  # type: ignore[no-untyped-call]
 _PER_JOB = ("job_namespace", "framework")
 
 CREATED = Counter("training_operator_jobs_created_total", "Jobs first seen", _PER_JOB)
-DELETED = Counter(
-    "training_operator_jobs_deleted_total", "Jobs whose time to live ran out", _PER_JOB
-)
+DELETED = Counter("training_operator_jobs_deleted_total", "Jobs whose TTL ran out", _PER_JOB)
 SUCCESSFUL = Counter("training_operator_jobs_successful_total", "Jobs that succeeded", _PER_JOB)
 FAILED = Counter("training_operator_jobs_failed_total", "Jobs that failed", _PER_JOB)
 RESTARTED = Counter("training_operator_jobs_restarted_total", "Restarts", _PER_JOB)

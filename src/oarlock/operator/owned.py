@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from itertools import groupby
 
 import orjson
@@ -19,18 +19,13 @@ from oarlock.operator.batches import Refused, cautiously, for_each
 from oarlock.operator.watches import DIGEST_ANNOTATION, CachedObject, JobKey, controller_of, family
 from oarlock.pods.build import Builder
 
+_Caches = Mapping[OwnedType, Cache[CachedObject | None]]
 _Key = tuple[OwnedType, str]
 _Found = tuple[OwnedType, CachedObject]
 
 
 class OwnedObjects:
-    def __init__(
-        self,
-        api: Api,
-        caches: Mapping[OwnedType, Cache[CachedObject | None]],
-        key: JobKey,
-        job: Job,
-    ) -> None:
+    def __init__(self, api: Api, caches: _Caches, key: JobKey, job: Job) -> None:
         self._api, self._caches, self._key, self._job = api, caches, key, job
         self._family = family(job.namespace, job.uid)
         self._wanted: dict[_Key, OwnedObject] | None = None
@@ -56,7 +51,7 @@ class OwnedObjects:
                 outdated.append((wanted, found is not None))
         # Type by type, since the server refuses a binding to a Role that it does not have yet.
         for _, alike in groupby(outdated, lambda change: change[0].type):
-            await cautiously(list(alike), lambda change: self._put(*change))
+            await cautiously([list(alike)], lambda change: self._put(*change))
         # One without a digest is upstream's, and its pods may still use it.
         surplus = (
             (owned_type, cached)
@@ -86,9 +81,8 @@ class OwnedObjects:
 
         await for_each(filter(has_expired, self._existing()), self._delete)
 
-    def _existing(self) -> Iterator[_Found]:
-        for owned_type in self._caches:
-            yield from ((owned_type, cached) for cached in self.of_type(owned_type))
+    def _existing(self) -> list[_Found]:
+        return [(type_, cached) for type_ in self._caches for cached in self.of_type(type_)]
 
     async def _put(self, wanted: OwnedObject, exists: bool) -> None:
         kind, name = wanted.body["kind"], wanted.body["metadata"]["name"]
@@ -122,15 +116,12 @@ class OwnedObjects:
             live["metadata"].setdefault(field, {}).update(body["metadata"].get(field, {}))
         if not owned_type.immutable:
             live |= {key: value for key, value in body.items() if key not in ("metadata", "spec")}
-            if "spec" in body and owned_type.kept_fields is None:
-                live["spec"] |= body["spec"]
-            elif "spec" in body:
-                kept = {
-                    key: old
-                    for key in owned_type.kept_fields or ()
-                    if (old := live["spec"].get(key))
-                }
-                live["spec"] = body["spec"] | kept
+            if "spec" in body:
+                old, kept = live["spec"], owned_type.kept_fields
+                if kept is None:
+                    live["spec"] = old | body["spec"]
+                else:
+                    live["spec"] = body["spec"] | {key: old[key] for key in kept if old.get(key)}
         return await self._api.replace(owned_type.resource, self._job.namespace, name, live)
 
     async def _delete(self, found: _Found) -> None:

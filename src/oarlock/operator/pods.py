@@ -15,7 +15,7 @@ from oarlock.model.observation import Pod, Stage
 from oarlock.model.plan import Create, Delete, Release, Stop
 from oarlock.model.problem import InvalidJob
 from oarlock.model.text import format_time
-from oarlock.operator.batches import FIRST_BATCH, Refused, for_each
+from oarlock.operator.batches import Refused, cautiously, for_each
 from oarlock.operator.owned import name_taken
 from oarlock.operator.watches import JobKey, OwnedPod, controller_of, family
 from oarlock.pods.build import Builder
@@ -69,8 +69,7 @@ class Pods:
 
         # Each role has its own template, so each gets its own first batch.
         by_role = [list(group) for _, group in groupby(actions, lambda action: action.replica.role)]
-        await for_each((action for role in by_role for action in role[:FIRST_BATCH]), create)
-        await for_each((action for role in by_role for action in role[FIRST_BATCH:]), create)
+        await cautiously(by_role, create)
         return errors
 
     async def release(self, builder: Builder, actions: Sequence[Release]) -> None:
@@ -90,10 +89,8 @@ class Pods:
         A kubelet that is refreshing a pod's volumes can miss an annotation written meanwhile,
         and would then not notice it for a minute or more.
         """
-        now, pods = (
-            time.time(),
-            [pod for pod in self.cached() if pod.ignores_release and not pod.deletion_deadline],
-        )
+        now = time.time()
+        pods = [pod for pod in self.cached() if pod.ignores_release and not pod.deletion_deadline]
         first = now, now + FIRST_NUDGE
         self._ignoring = {pod.uid: self._ignoring.get(pod.uid, first) for pod in pods}
 
@@ -127,7 +124,7 @@ class Pods:
         with suppress(NotFound):
             pod = await self._api.get(PODS, namespace, name)
             if controller_of(pod).get("uid") == self._uid:
-                await self._take_in(pod)
+                await self._relabel(pod)
                 return
         if cached:
             self._cache.forget(namespace, name, cached.pod.uid)
@@ -143,11 +140,11 @@ class Pods:
                 raise Refused(Cause.STARTING, "its last pod is going") from None
             if controller_of(other).get("uid") != self._uid:
                 raise name_taken("pod", other, self._key) from None
-            await self._take_in(other)
+            await self._relabel(other)
         except ApiError as error:
             raise Refused.by_server(error, "pod", name) from None
 
-    async def _take_in(self, pod: Json) -> None:
+    async def _relabel(self, pod: Json) -> None:
         metadata, label = pod["metadata"], {self._key.kind.job_label: self._key.name}
         if not label.items() <= metadata.get("labels", {}).items():
             patch = {"metadata": {"uid": metadata["uid"], "labels": label}}

@@ -14,11 +14,7 @@ from oarlock.kube.errors import Forbidden
 from oarlock.kube.resources import CRDS, Resource
 from oarlock.model.cluster import ClusterConfig
 from oarlock.operator.flags import Flags
-from oarlock.operator.permissions import (
-    LEASE_PERMISSION,
-    Permission,
-    permissions,
-)
+from oarlock.operator.permissions import LEASE_PERMISSION, Permission, permissions
 
 log = structlog.get_logger()
 
@@ -44,32 +40,27 @@ def pruning_error(kind: Kind) -> CannotOperate:
 
 
 async def survey(api: Api, options: Flags) -> Scope:
-    kinds = await _served_kinds(api, options)
+    kinds, namespace = await _served_kinds(api, options), options.namespace
     config = replace(options.config, has_volcano=await api.serves(pod_groups("volcano").resource))
-    if config.gang_scheduler and not await api.serves(
-        groups := pod_groups(config.gang_scheduler).resource
-    ):
+    groups = pod_groups(config.gang_scheduler).resource
+    if config.gang_scheduler and not await api.serves(groups):
         raise CannotOperate(
             f"the CRD podgroups.{groups.group} is missing: install the scheduler"
             f" {config.gang_scheduler}, or drop --gang-scheduler-name"
         )
     wanted = permissions(kinds, config)
-    lacking = await _lacking(api, wanted, options.namespace)
+    lacking = await _lacking(api, wanted, namespace)
     if options.leader_elect:
         lacking += await _lacking(api, [LEASE_PERMISSION], lease_namespace(api, options))
     if needed := [permission for permission in lacking if not permission.optional]:
-        where = (
-            f"in the namespace {options.namespace}" if options.namespace else "in all namespaces"
-        )
+        where = f"in the namespace {namespace}" if namespace else "in all namespaces"
         listed = "; ".join(f"{', '.join(lack.verbs)} {lack.name}" for lack in needed)
         raise CannotOperate(
             f"missing RBAC permissions {where}: {listed}. Apply what `oarlock manifests` prints"
             " for these flags, or narrow --enable-scheme or --namespace"
         )
     await asyncio.gather(*(_check_crd(api, kind) for kind in kinds))
-    return Scope(
-        kinds, options.namespace, config, frozenset(permission.resource for permission in lacking)
-    )
+    return Scope(kinds, namespace, config, frozenset(lack.resource for lack in lacking))
 
 
 def lease_namespace(api: Api, options: Flags) -> str:
@@ -93,19 +84,13 @@ async def _served_kinds(api: Api, options: Flags) -> tuple[Kind, ...]:
 async def _lacking(
     api: Api, wanted: Iterable[Permission], namespace: str | None
 ) -> list[Permission]:
-    async def rest(permission: Permission) -> Permission:
-        answers = await asyncio.gather(
-            *(
-                api.may(verb, permission.resource, namespace, subresource=permission.subresource)
-                for verb in permission.verbs
-            )
-        )
-        verbs = (
-            verb for verb, allowed in zip(permission.verbs, answers, strict=True) if not allowed
-        )
-        return replace(permission, verbs=tuple(verbs))
+    async def denied(permission: Permission) -> Permission:
+        resource, part, verbs = permission.resource, permission.subresource, permission.verbs
+        reviews = (api.may(verb, resource, namespace, subresource=part) for verb in verbs)
+        allowed = dict(zip(verbs, await asyncio.gather(*reviews), strict=True))
+        return replace(permission, verbs=tuple(verb for verb in verbs if not allowed[verb]))
 
-    return [lack for lack in await asyncio.gather(*map(rest, wanted)) if lack.verbs]
+    return [lack for lack in await asyncio.gather(*map(denied, wanted)) if lack.verbs]
 
 
 async def _check_crd(api: Api, kind: Kind) -> None:

@@ -188,15 +188,14 @@ class Reconciler:
                     self._back_off()
             if gang := self._builder.gang:
                 group = next(iter(self._owned.of_type(gang.type)), None)
-                self._gang.judge(self._builder, group, pods, self._shared.capacity)
+                self._gang.update(self._builder, group, pods, self._shared.capacity)
 
     async def _act(self, plan: Plan) -> bool:
         """Returns whether pods may have come or gone."""
         ends = [action for action in plan.actions if isinstance(action, Stop | Delete)]
         releases = [action for action in plan.actions if isinstance(action, Release)]
-        creates = [action for action in plan.actions if isinstance(action, Create)][
-            :CREATES_PER_PASS
-        ]
+        creates = [action for action in plan.actions if isinstance(action, Create)]
+        del creates[CREATES_PER_PASS:]
         if not creates:
             self._create_errors = {}
         elif self._create_errors and time.time() < self._paused_until:

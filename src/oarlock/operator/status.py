@@ -9,9 +9,8 @@ from oarlock.model import record
 from oarlock.model.job import Job, Json
 from oarlock.model.plan import Plan
 from oarlock.model.state import State
-from oarlock.operator.events import Events
+from oarlock.operator.events import TROUBLE, Events, report
 from oarlock.operator.preflight import pruning_error
-from oarlock.operator.reports import TROUBLE, report
 from oarlock.operator.watches import JobKey, StoredJob
 
 # A change of counts or words waits this long for a transition to carry it.
@@ -76,17 +75,11 @@ class StatusWriter:
     async def _write(self, status: Json, state: State) -> None:
         kind, namespace, name = self._key
         # The version makes the write fail if the job has changed since it was read.
-        identity = {
-            key: self._manifest["metadata"][key] for key in ("name", "uid", "resourceVersion")
-        }
-        body = {
-            "apiVersion": kind.api_version,
-            "kind": kind.name,
-            "metadata": identity,
-            "status": status,
-        }
+        metadata = self._manifest["metadata"]
+        identity = {key: metadata[key] for key in ("name", "uid", "resourceVersion")}
+        body = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": identity}
         written = await self._api.replace(
-            kind.resource, namespace, name, body, subresource="status"
+            kind.resource, namespace, name, body | {"status": status}, subresource="status"
         )
         if record.KEY not in written["status"]:
             raise pruning_error(kind)

@@ -85,15 +85,10 @@ class Watches:
         self.jobs = {kind: self._watch_jobs(kind) for kind in scope.kinds}
         # Kinds that share a job label share their caches.
         labels = {kind.job_label for kind in scope.kinds}
-        self._pods = {label: self._watch_owned(PODS, label, _pod) for label in labels}
-        self._owned: dict[tuple[str, Resource], Cache[CachedObject | None]] = {}
+        self._pods = {label: self._watch_owned(label, PODS, _pod) for label in labels}
         self._types = {kind: owned_types(kind, scope.config) for kind in scope.kinds}
-        for kind, types in self._types.items():
-            for resource in (owned.resource for owned in types):
-                if (kind.job_label, resource) not in self._owned:
-                    self._owned[kind.job_label, resource] = self._watch_owned(
-                        resource, kind.job_label, _cached
-                    )
+        pairs = {(kind.job_label, t.resource) for kind in scope.kinds for t in self._types[kind]}
+        self._owned = {pair: self._watch_owned(*pair, _cached) for pair in pairs}
         # A volume that cannot be mounted shows nowhere in a pod's status.
         self.mount_failures = self._watch(
             EVENTS,
@@ -158,7 +153,7 @@ class Watches:
         return self._watch(kind.resource, project, lambda stored: self._wake(stored.key))
 
     def _watch_owned(
-        self, resource: Resource, label: str, project: Callable[[JobKey, Json], Any]
+        self, label: str, resource: Resource, project: Callable[[JobKey, Json], Any]
     ) -> Cache[Any]:
         """An object that has the label but belongs to no job of ours is held as None."""
 
@@ -209,7 +204,6 @@ def _cached(key: JobKey, obj: Json) -> CachedObject:
 
 def _mount_failure(event: Json) -> MountFailure:
     pod = event["involvedObject"]
-    message = one_line(event.get("message", "")).replace(
-        "MountVolume.SetUp failed for", "cannot mount"
-    )
+    message = one_line(event.get("message", ""))
+    message = message.replace("MountVolume.SetUp failed for", "cannot mount")
     return MountFailure(pod.get("namespace", ""), pod.get("name", ""), message.replace(" : ", ": "))
