@@ -1,13 +1,10 @@
 """JAX: worker 0 coordinates, and the script passes these to `jax.distributed.initialize`."""
 
-from dataclasses import dataclass
-
 from oarlock.frameworks.framework import Framework
 from oarlock.model.job import Quorum
 from oarlock.model.replica import Addresses, Env, Replica
 
 
-@dataclass(frozen=True)
 class Jax(Framework):
     lost_peer_pattern = r"Connection (closed|reset) by peer|distributed service detected fatal"
 

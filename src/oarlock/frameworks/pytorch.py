@@ -7,23 +7,6 @@ from oarlock.frameworks.framework import Framework
 from oarlock.model.job import Gate, Quorum
 from oarlock.model.replica import Addresses, Env, OwnAddress, Replica
 
-# What gloo, NCCL and the store say when a peer has gone. The last is torchrun's summary of a
-# trainer that raised, which is all that fits in a termination message.
-LOST_PEER = (
-    r"Connection (closed|reset) by peer|ncclRemoteError|remote process exited"
-    r"|DistNetworkError|RendezvousConnectionError|exitcode +: 1 \(pid"
-)
-
-
-def process_group_env(leader: Replica, rank: int | None, size: int, at: Addresses) -> Env:
-    """What `init_process_group` reads."""
-    env = {
-        "MASTER_PORT": str(at.port(leader)),
-        "MASTER_ADDR": at.host(leader),
-        "WORLD_SIZE": str(size),
-    }
-    return env if rank is None else env | {"RANK": str(rank)}
-
 
 @dataclass(frozen=True)
 class PyTorch(Framework):
@@ -34,7 +17,12 @@ class PyTorch(Framework):
     master: str = "master"
     worker: str = "worker"
 
-    lost_peer_pattern = LOST_PEER
+    # What gloo, NCCL and the store say when a peer has gone. The last is torchrun's summary of
+    # a trainer that raised, which is all that fits in a termination message.
+    lost_peer_pattern = (
+        r"Connection (closed|reset) by peer|ncclRemoteError|remote process exited"
+        r"|DistNetworkError|RendezvousConnectionError|exitcode +: 1 \(pid"
+    )
 
     @property
     def leader(self) -> Replica:
@@ -44,15 +32,18 @@ class PyTorch(Framework):
     def named(self) -> Collection[Replica]:
         return [self.leader]
 
-    def rank(self, replica: Replica) -> int | None:
-        """None for a role that does not train."""
-        first = {self.worker: self.sizes.get(self.master, 0), self.master: 0}.get(replica.role)
-        return None if first is None else first + replica.index
-
     def group_env(self, replica: Replica, addresses: Addresses) -> Env:
-        nodes = sum(self.sizes.get(role, 0) for role in {self.master, self.worker})
-        size = nodes * self.counted_processes
-        return process_group_env(self.leader, self.rank(replica), size, addresses)
+        """What `init_process_group` reads. A role that does not train has no rank."""
+        first_rank = {self.worker: self.sizes.get(self.master, 0), self.master: 0}
+        nodes = sum(self.sizes.get(role, 0) for role in first_rank)
+        env = {
+            "MASTER_PORT": str(addresses.port(self.leader)),
+            "MASTER_ADDR": addresses.host(self.leader),
+            "WORLD_SIZE": str(nodes * self.counted_processes),
+        }
+        if replica.role in first_rank:
+            env["RANK"] = str(first_rank[replica.role] + replica.index)
+        return env
 
     def env(self, replica: Replica, addresses: Addresses) -> Env:
         group = self.group_env(replica, addresses)

@@ -6,26 +6,40 @@ from oarlock.model import record
 from oarlock.model.job import Json
 from oarlock.model.podspec import new_object
 
+TEXT = {"type": "string"}
+TIME = {"type": "string", "format": "date-time"}
+COUNT = {"type": "integer", "format": "int32"}
+ANY_OBJECT = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+
+
+def object_of(**properties: Json) -> Json:
+    return {"type": "object", "properties": properties}
+
+
+def map_of(values: Json) -> Json:
+    return {"type": "object", "additionalProperties": values}
+
+
+def column(name: str, type_: str, path: str, **options: int) -> Json:
+    return {"name": name, "type": type_, "jsonPath": path, **options}
+
 
 def crd(kind: Kind) -> Json:
-    version = kind.crd_version()
-    status = version.pop("status")
-    status["properties"][record.KEY] = {
-        "description": "What the operator remembers: attempts, retries and their causes.",
-        "type": "object",
-        "x-kubernetes-preserve-unknown-fields": True,
-    }
-    ours = f".status.{record.KEY}"
-    version["additionalPrinterColumns"] += [
-        {"name": "Restarts", "type": "integer", "jsonPath": f"{ours}.restarts", "priority": 1},
-        {"name": "Message", "type": "string", "jsonPath": f"{ours}.message", "priority": 1},
-    ]
-    properties = {
-        "apiVersion": {"type": "string"},
-        "kind": {"type": "string"},
-        "metadata": {"type": "object"},
-        "spec": structural_schema(kind.spec),
-        "status": status,
+    description = "What the operator remembers: attempts, retries and their causes."
+    status = kind.status_fields() | {record.KEY: {"description": description, **ANY_OBJECT}}
+    schema = object_of(apiVersion=TEXT, kind=TEXT, metadata={"type": "object"})
+    schema["properties"] |= {"spec": structural_schema(kind.spec), "status": object_of(**status)}
+    version = {
+        "name": kind.version,
+        "served": True,
+        "storage": True,
+        "schema": {"openAPIV3Schema": schema},
+        "subresources": kind.subresources(),
+        "additionalPrinterColumns": [
+            *kind.columns,
+            column("Restarts", "integer", f".status.{record.KEY}.restarts", priority=1),
+            column("Message", "string", f".status.{record.KEY}.message", priority=1),
+        ],
     }
     names: Json = {
         "kind": kind.name,
@@ -35,9 +49,7 @@ def crd(kind: Kind) -> Json:
     }
     if kind.short_names:
         names["shortNames"] = list(kind.short_names)
-    schema = {"openAPIV3Schema": {"type": "object", "properties": properties}}
-    served = {"name": kind.version, "served": True, "storage": True, "schema": schema, **version}
-    spec = {"group": kind.group, "scope": "Namespaced", "names": names, "versions": [served]}
+    spec = {"group": kind.group, "scope": "Namespaced", "names": names, "versions": [version]}
     name = f"{kind.plural}.{kind.group}"
     return new_object("apiextensions.k8s.io/v1", "CustomResourceDefinition", name, spec=spec)
 

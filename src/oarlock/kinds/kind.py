@@ -76,13 +76,8 @@ class Translation:
     def job(self, **fields: Any) -> Job:
         """A job with these fields, and with all that its metadata and settings decide."""
         metadata = self.metadata
-        return Job(
-            metadata.likely_name,
-            metadata.namespace or "default",
-            metadata.uid,
-            force_delete_after=self.settings.force_delete_after,
-            **fields,
-        )
+        identity = metadata.likely_name, metadata.namespace or "default", metadata.uid
+        return Job(*identity, force_delete_after=self.settings.force_delete_after, **fields)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -91,6 +86,8 @@ class Kind(ABC):
     version: ClassVar[str]
     # The label that holds the job's name, on its pods and on all else that it owns.
     job_label: ClassVar[str]
+    # What `kubectl get` prints: its CRD's additionalPrinterColumns.
+    columns: ClassVar[tuple[Json, ...]]
     # The flag that makes the operator serve it, if it may have a controller of its own.
     enable_flag: ClassVar[str | None] = None
     # The `oarlock/` settings that mean nothing to it, each with what to do instead.
@@ -172,17 +169,20 @@ class Kind(ABC):
         """Cheap, and has an answer for an invalid job too."""
 
     @abstractmethod
-    def crd_version(self) -> Json:
-        """The `subresources` and `additionalPrinterColumns` of its CRD, and its `status` schema."""
+    def status_fields(self) -> dict[str, Json]:
+        """The schema of each field of upstream's status, for its CRD."""
+
+    def subresources(self) -> Json:
+        return {"status": {}}
 
     # Where upstream keeps things.
 
     @abstractmethod
     def replica_of(self, pod: Json) -> Replica | None: ...
 
-    @abstractmethod
     def main_containers(self, pod_spec: Json) -> tuple[str, ...]:
         """The containers whose exit is the replica's result. The others are sidecars."""
+        return tuple(container["name"] for container in pod_spec["containers"])
 
     @abstractmethod
     def suspension(self, suspend: bool) -> Json:
@@ -216,6 +216,7 @@ class Workload(ABC):
 
     kind: Kind
     job: Job
+    metadata: Metadata
     settings: Settings
     warnings: tuple[Problem, ...]
     # Its `objects` depend on which replicas have pods.
@@ -260,11 +261,8 @@ def _find(reference: ObjectReference, others: Collection[Json]) -> Json:
     resource, name, path = reference
     for other in others:
         metadata = other.get("metadata")
-        if (
-            other["kind"] == resource.kind
-            and isinstance(metadata, dict)
-            and metadata.get("name") == name
-        ):
+        is_named = isinstance(metadata, dict) and metadata.get("name") == name
+        if is_named and other["kind"] == resource.kind:
             return other
     message = f'there is no {resource.kind} "{name}": create it, or correct the name'
     raise MissingReference([Problem(path, message)])

@@ -14,6 +14,7 @@ MAX_NAME_LENGTH = 63
 # kubectl's copy of the whole manifest.
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
+NOT_A_DNS_LABEL = "may hold only lower-case letters, digits and -"
 DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
 _SUBDOMAIN = re.compile(rf"{DNS_LABEL.pattern}(\.{DNS_LABEL.pattern})*")
 _SERVICE_NAME = re.compile(r"[a-z]([-a-z0-9]*[a-z0-9])?")
@@ -56,15 +57,13 @@ def check_name(metadata: Metadata, longest_suffix: str, *, in_dns: bool) -> Iter
     name, namespace = metadata.likely_name, metadata.namespace
     path = ("metadata", "generateName" if name and not metadata.name else "name")
     if namespace and not (len(namespace) <= MAX_NAME_LENGTH and DNS_LABEL.fullmatch(namespace)):
-        yield Problem(("metadata", "namespace"), "may hold only lower-case letters, digits and -")
+        yield Problem(("metadata", "namespace"), NOT_A_DNS_LABEL)
     if not name:
         yield Problem(path, "is required: give the job a name, or a generateName")
         return
     if not (_SERVICE_NAME if in_dns else _SUBDOMAIN).fullmatch(name):
         start = "a letter, since it becomes a host name" if in_dns else "a letter or digit"
-        yield Problem(
-            path, f"may hold only lower-case letters, digits and -; start it with {start}"
-        )
+        yield Problem(path, f"{NOT_A_DNS_LABEL}; start it with {start}")
     room = MAX_NAME_LENGTH - len(longest_suffix)
     if len(name) > room:
         what = f'"...{longest_suffix}"' if longest_suffix else "it"

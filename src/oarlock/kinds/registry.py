@@ -20,11 +20,8 @@ def kind_named(word: str) -> Kind | None:
     """By any name that kubectl would take, or by its title."""
     for kind in KINDS:
         names = (kind.name.lower(), kind.plural, *kind.short_names)
-        if word.lower() in (
-            *names,
-            *(f"{name}.{kind.group}" for name in names),
-            kind.title.lower(),
-        ):
+        qualified = (f"{name}.{kind.group}" for name in names)
+        if word.lower() in (*names, *qualified, kind.title.lower()):
             return kind
     return None
 

@@ -13,7 +13,7 @@ class Output:
     """One line from a container, without its end. It may hold terminal escapes."""
 
     replica: Replica
-    # None for the sole deciding container.
+    # None for the sole main container.
     container: str | None
     attempt: int
     text: str

@@ -141,7 +141,7 @@ class Job:
     anchor: Replica | None = None
     runs_when: tuple[Quorum, ...] = ()
     succeeds_when: tuple[Quorum, ...] = ()
-    # The first that matches an incident wins.
+    # The first that matches wins.
     policy_rules: tuple[PolicyRule, ...] = ()
     # A pattern in the last output of a replica that only died because a peer did.
     lost_peer_pattern: str | None = None

@@ -53,7 +53,6 @@ class Pod:
     stopped: bool = False
     # Set once it is being deleted: when its grace period ends.
     deletion_deadline: float | None = None
-    # Already force-deleted.
     force_deleted: bool = False
     # Why the cluster, and not the program, ended it.
     disruption: str | None = None

@@ -24,10 +24,8 @@ def add_env(container: Json, env: Env | Mapping[str, Json]) -> None:
     """Put variables ahead of the container's own, which can then use them or replace them."""
     own = container.get("env", [])
     taken = {entry["name"] for entry in own}
-    container["env"] = [
-        *(_entry(*variable) for variable in env.items() if variable[0] not in taken),
-        *own,
-    ]
+    added = [_entry(name, value) for name, value in env.items() if name not in taken]
+    container["env"] = [*added, *own]
 
 
 def mount(spec: Json, volume: Json, containers: Iterable[Json], path: str, **options: str) -> None:

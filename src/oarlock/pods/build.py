@@ -10,7 +10,7 @@ from oarlock.kinds.owned import OwnedObject
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Json
 from oarlock.model.observation import Pod
-from oarlock.model.podspec import add_env, every_container
+from oarlock.model.podspec import add_env, every_container, new_object
 from oarlock.model.replica import Addresses, Replica
 from oarlock.pods import gang, gate, remote_shell
 from oarlock.pods.draft import ATTEMPT_LABEL, MAIN_CONTAINERS_ANNOTATION, SHAPE_ANNOTATION, PodDraft
@@ -84,18 +84,15 @@ class Builder:
         """With `peers`, its gate is open from the start."""
         template: Json = orjson.loads(orjson.dumps(self.job.roles[replica.role].template))
         written = template.get("metadata", {})
-        metadata = {
-            "name": self.workload.pod_name(replica),
-            "namespace": self.job.namespace,
-            "labels": {**written.get("labels", {}), **self.workload.labels(replica)},
-            "annotations": written.get("annotations", {}),
-        }
+        spec, annotations = template["spec"], written.get("annotations", {})
+        labels = {**written.get("labels", {}), **self.workload.labels(replica)}
+        pod = new_object("v1", "Pod", self.workload.pod_name(replica), spec=spec)
+        metadata = pod["metadata"]
+        metadata.update(namespace=self.job.namespace, labels=labels, annotations=annotations)
         if written.get("finalizers"):
             metadata["finalizers"] = written["finalizers"]
-        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]}
-        draft = PodDraft(
-            pod, replica, attempt, peers, self.workload, self.config, self.addresses, self.gang
-        )
+        context = self.workload, self.config, self.addresses, self.gang
+        draft = PodDraft(spec, labels, annotations, pod, replica, attempt, peers, *context)
         for step in self._steps:
             step(draft)
         self.adopt(pod)

@@ -17,8 +17,12 @@ SHAPE_ANNOTATION = "oarlock/shape"
 
 @dataclass(frozen=True, slots=True)
 class PodDraft:
-    """Each step of `build.STEPS` changes `pod` in place, and may read all the rest."""
+    """Each step of `build.STEPS` changes the first three in place, and may read the rest."""
 
+    spec: Json
+    labels: dict[str, str]
+    annotations: dict[str, str]
+    # The whole pod, which holds those three.
     pod: Json
     replica: Replica
     attempt: int
@@ -36,21 +40,6 @@ class PodDraft:
     @property
     def role(self) -> Role:
         return self.job.roles[self.replica.role]
-
-    @property
-    def spec(self) -> Json:
-        spec: Json = self.pod["spec"]
-        return spec
-
-    @property
-    def labels(self) -> dict[str, str]:
-        labels: dict[str, str] = self.pod["metadata"]["labels"]
-        return labels
-
-    @property
-    def annotations(self) -> dict[str, str]:
-        annotations: dict[str, str] = self.pod["metadata"]["annotations"]
-        return annotations
 
     @property
     def main_container(self) -> Json:

@@ -51,9 +51,8 @@ def pod_group(gang: Gang, job: Job, priorities: Mapping[str, int]) -> OwnedObjec
         optional["scheduleTimeoutSeconds"] = gang.timeout
     spec = {"minMember": gang.size} | {key: value for key, value in optional.items() if value}
     group = gang.type.new(gang.name, gang.labels, spec=spec)
-    group.body["metadata"]["annotations"] = {
-        key: value for key, value in gang.annotations.items() if key != LAST_APPLIED
-    }
+    annotations = {key: value for key, value in gang.annotations.items() if key != LAST_APPLIED}
+    group.body["metadata"]["annotations"] = annotations
     return group
 
 

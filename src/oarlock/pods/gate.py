@@ -101,11 +101,7 @@ def render_init_template(template: str, master: str, image: str, max_tries: int)
     if containers:
         problems = check_template({"spec": {"containers": containers}}, ())
         # It may mount volumes of the job, which are not known here.
-        errors = [
-            problem
-            for problem in problems
-            if not problem.warning and "volumeMounts" not in problem.path
-        ]
+        errors = [p for p in problems if not p.warning and "volumeMounts" not in p.path]
         if errors:
             raise InvalidJob(Problem(error.path[2:], error.message) for error in errors)
     return list(containers)

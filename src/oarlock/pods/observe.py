@@ -8,11 +8,7 @@ from oarlock.kinds.kind import Kind
 from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.job import Json
 from oarlock.model.observation import Exit, Pod, Stage
-from oarlock.model.podspec import (
-    every_container,
-    is_sidecar,
-    pod_requests,
-)
+from oarlock.model.podspec import every_container, is_sidecar, pod_requests
 from oarlock.model.quantity import format_quantity
 from oarlock.model.replica import Replica
 from oarlock.model.text import one_line, parse_time, printable
@@ -39,9 +35,8 @@ def observe(kind: Kind, pod: Json) -> Pod:
         ignored.update(GATE_CONTAINERS)  # One that times out is run again, and so waits on.
     every_init = status.get("initContainerStatuses", ())
     inits = [init for init in every_init if init["name"] not in ignored]
-    mains = [
-        main for main in status.get("containerStatuses", ()) if main["name"] in main_containers
-    ]
+    regular = status.get("containerStatuses", ())
+    mains = [main for main in regular if main["name"] in main_containers]
     if not named:
         # Another controller made it, and would let it run for as long as any of these does.
         mains = [main for main in mains if "running" in main.get("state", ())] or mains
@@ -49,14 +44,11 @@ def observe(kind: Kind, pod: Json) -> Pod:
 
     deletion_deadline = parse_time(metadata.get("deletionTimestamp"))
     grace = metadata.get("deletionGracePeriodSeconds", 0)
-    if (
-        stage is Stage.SUCCEEDED
-        and deletion_deadline
-        and end
-        and (end.at or 0) >= deletion_deadline - grace
-    ):
+    ended_on_deletion = deletion_deadline and end and (end.at or 0) >= deletion_deadline - grace
+    if stage is Stage.SUCCEEDED and ended_on_deletion:
         stage = Stage.FAILED  # It left because it was told to, not because it was done.
     alive = status.get("phase") not in ("Succeeded", "Failed") and not _has_run_out(spec, status)
+    is_going = deletion_deadline or not alive or stage is Stage.FAILED
     attempt = (metadata.get("labels") or {}).get(ATTEMPT_LABEL, "")
     restarts = sum(container.get("restartCount", 0) for container in (*inits, *mains))
     return Pod(
@@ -77,9 +69,7 @@ def observe(kind: Kind, pod: Json) -> Pod:
         stopped=STOP.items() <= spec.items(),
         deletion_deadline=deletion_deadline,
         force_deleted=deletion_deadline is not None and grace == 0,
-        disruption=_disruption(status)
-        if deletion_deadline or not alive or stage is Stage.FAILED
-        else None,
+        disruption=_disruption(status) if is_going else None,
         exit=end,
         # A restart that the kubelet has yet to make is as good as made.
         container_restarts=restarts + (stage is Stage.PENDING and end is not None),
@@ -89,8 +79,7 @@ def observe(kind: Kind, pod: Json) -> Pod:
 
 def _has_run_out(spec: Json, status: Json) -> bool:
     """Every container has ended for good. The kubelet takes a second longer to change the phase."""
-    statuses = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
-    containers = every_container(spec)
+    statuses, containers = _every_status(status), every_container(spec)
     return (
         spec.get("restartPolicy") == "Never"
         and len(statuses) == len(containers)
@@ -117,15 +106,9 @@ def _progress(
     over = by_phase in (Stage.SUCCEEDED, Stage.FAILED)
     policy = spec.get("restartPolicy", "Always")
     ends = [end for main in mains if (end := _exit(spec, main, over))]
-    crashes = [
-        *(
-            replace(end, init_container=init["name"])
-            for init in inits
-            if (end := _exit(spec, init, over))
-        ),
-        *ends,
-    ]
-    crash = next((end for end in crashes if end.code != 0), None)
+    init_ends = {init["name"]: _exit(spec, init, over) for init in inits}
+    named = [replace(end, init_container=name) for name, end in init_ends.items() if end]
+    crash = next((end for end in (*named, *ends) if end.code != 0), None)
     last = max(ends, key=lambda end: end.at or 0, default=None)
 
     if crash and by_phase is not Stage.SUCCEEDED:
@@ -151,7 +134,7 @@ def _exit(spec: Json, container_status: Json, pod_is_over: bool) -> Exit | None:
     ended = last_state.get("terminated")
     if not ended:
         return None
-    containers = (*spec.get("initContainers", ()), *spec["containers"])
+    containers = every_container(spec)
     container: Json = next((c for c in containers if c["name"] == container_status["name"]), {})
     if container.get("restartPolicyRules") and not pod_is_over:
         return None
@@ -185,21 +168,16 @@ def _obstacle(spec: Json, status: Json, inits: list[Json]) -> Obstacle | None:
     if scheduled.get("status") == "False":
         return _unscheduled(spec, scheduled)
     if not spec.get("nodeName"):
-        return Obstacle(
-            Cause.STARTING, f"not placed yet by {spec.get('schedulerName', 'a scheduler')}"
-        )
-    for container in (
-        *status.get("initContainerStatuses", ()),
-        *status.get("containerStatuses", ()),
-    ):
+        scheduler = spec.get("schedulerName", "a scheduler")
+        return Obstacle(Cause.STARTING, f"not placed yet by {scheduler}")
+    for container in _every_status(status):
         waiting = container.get("state", {}).get("waiting", {})
         message = waiting.get("message", "")
         if waiting.get("reason") in _PULL_ERRORS:
             # The kubelet alternates between the error and its back-off; both end the same way.
             error = one_line(": ".join(message.split(": ")[-2:]), 160)
-            return Obstacle(
-                Cause.IMAGE_PULL, f"image {container['image']} cannot be pulled ({error})"
-            )
+            detail = f"image {container['image']} cannot be pulled ({error})"
+            return Obstacle(Cause.IMAGE_PULL, detail)
         if waiting.get("reason") in _START_ERRORS:
             missing = "not found" in message or "couldn't find" in message
             return Obstacle(Cause.MISSING_OBJECT if missing else Cause.REFUSED, one_line(message))
@@ -222,6 +200,10 @@ def _unscheduled(spec: Json, condition: Json) -> Obstacle:
     amounts = [f"{format_quantity(requests[name])} {name}" for name in short if name in requests]
     lack = f"no node has room for {' and '.join(amounts)}" if amounts else "no node fits"
     return Obstacle(Cause.UNSCHEDULABLE, f"unschedulable, {lack} ({message})")
+
+
+def _every_status(status: Json) -> list[Json]:
+    return [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
 
 
 def _is_running_gate(init_status: Json) -> bool:

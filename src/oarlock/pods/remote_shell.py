@@ -31,8 +31,6 @@ def stand_in_for_workers(draft: PodDraft) -> None:
             part = {key: mounted[key] for key in ("subPath", "subPathExpr") if key in mounted}
             mount(draft.spec, renamed, [launcher], mounted["mountPath"], **part)
     taken = {entry["name"] for entry in launcher["env"]}
-    launcher["env"] += [
-        dict(entry) for entry in worker.get("env", ()) if entry["name"] not in taken
-    ]
+    launcher["env"] += [dict(own) for own in worker.get("env", ()) if own["name"] not in taken]
     if "envFrom" in worker:
         launcher["envFrom"] = [*worker["envFrom"], *launcher.get("envFrom", ())]

@@ -1,24 +1,57 @@
-"""A kubeflow.org/v1 kind: one class, of which each kind is an instance."""
+"""From a kubeflow.org/v1 manifest to a job. Each kind is an instance of one class."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from types import MappingProxyType
+from typing import NamedTuple
 
-from oarlock.kinds.kind import Kind, Summary, Translation, Workload
-from oarlock.kinds.kubeflow import load, status
+from oarlock.frameworks.framework import Framework
+from oarlock.kinds.crd import column
+from oarlock.kinds.kind import Kind, Summary, Translation
+from oarlock.kinds.kubeflow import status
 from oarlock.kinds.kubeflow.spec import (
     JOB_NAME,
-    OUR_MANAGER,
-    QUEUE_NAME,
     REPLICA_INDEX,
     REPLICA_TYPE,
     JobSpec,
+    RestartPolicy,
+    RunPolicy,
+    Sizes,
 )
-from oarlock.kinds.metadata import check_name
-from oarlock.model.job import Job, Json
+from oarlock.kinds.kubeflow.workload import KubeflowWorkload
+from oarlock.kinds.metadata import Metadata, check_name, check_size
+from oarlock.manifest.schema.advice import suggest
+from oarlock.manifest.schema.fields import load
+from oarlock.manifest.schema.template import check_template, without_nulls
+from oarlock.model.cluster import ClusterConfig
+from oarlock.model.job import (
+    LOSSES,
+    CleanPodPolicy,
+    Job,
+    Json,
+    PolicyRule,
+    Response,
+    RetryLimit,
+    Role,
+    Trigger,
+)
 from oarlock.model.plan import Plan
-from oarlock.model.problem import InvalidJob
+from oarlock.model.problem import FieldPath, InvalidJob, Problem
 from oarlock.model.replica import Replica
 from oarlock.model.state import Phase, State
+
+QUEUE_NAME = "kueue.x-k8s.io/queue-name"
+OUR_MANAGER = "kubeflow.org/training-operator"
+_PERMANENT_EXIT_CODES = range(1, 128)
+
+
+class _WrittenRole(NamedTuple):
+    """A role as the manifest gives it, with the defaults filled in."""
+
+    path: FieldPath
+    replicas: int
+    restart: RestartPolicy
+    template: Json
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -26,18 +59,81 @@ class KubeflowKind(Kind):
     group = "kubeflow.org"
     version = "v1"
     job_label = JOB_NAME
+    columns = (
+        column("State", "string", ".status.conditions[-1:].type"),
+        column("Age", "date", ".metadata.creationTimestamp"),
+    )
     unused_settings = MappingProxyType({"suspend": "write spec.runPolicy.suspend"})
 
     spec: type[JobSpec]
 
     def run_policy(self, source: Translation) -> Job:
-        return load.run_policy(source)
+        spec: JobSpec | None = source.spec
+        written = (source.manifest.get("spec") or {}).get("runPolicy") or {}
+        policy = spec.run_policy if spec else load(RunPolicy, written, ())[0] or RunPolicy()
+        clean = spec.clean_policy if spec else policy.clean_pod_policy
+        limit, queue = policy.backoff_limit, source.metadata.labels.get(QUEUE_NAME)
+        queued = f"The job is queued: Kueue has not admitted it from {queue}." if queue else None
+        return source.job(
+            retry_limit=None if limit is None else RetryLimit(limit, f"backoffLimit is {limit}"),
+            deadline=policy.active_deadline_seconds,
+            ttl=policy.ttl_seconds_after_finished,
+            cleanup=CleanPodPolicy(clean or CleanPodPolicy.STOP),
+            suspended=(queued or "The job is suspended.") if policy.suspend else None,
+        )
 
-    def translate(self, source: Translation) -> Workload:
-        if source.spec is None:
+    def translate(self, source: Translation) -> KubeflowWorkload:
+        spec: JobSpec | None = source.spec
+        if spec is None:
             source.report_new(check_name(source.metadata, "", in_dns=self.spec.port is not None))
             raise InvalidJob(source.problems)
-        return load.translate(self, source)
+        written = _read_roles(self.name, spec, source)
+        sizes = {name: role.replicas for name, role in written.items()}
+        source.report_new(_check_sizes(spec, source.metadata, sizes))
+        source.raise_if_invalid()
+
+        templates = {name: without_nulls(role.template) for name, role in written.items()}
+        framework = spec.framework(source.metadata.likely_name, sizes, templates)
+        scope, gates = source.settings.restart_scope, framework.gates
+        alone = {"auto": framework.rejoins, "replica": True, "group": False}[scope]
+        roles, rules = {}, list[PolicyRule]()
+        for name, role in written.items():
+            roles[name] = Role(
+                name,
+                role.replicas,
+                templates[name],
+                main_containers=self.main_containers(templates[name]["spec"]),
+                pod_restart="Always" if role.restart == "Always" else "Never",
+                is_server=name in framework.servers,
+                gate=gates.get(name),
+            )
+            rules += _policy_rules(name, role.restart, framework, alone)
+        job = replace(
+            self.run_policy(source),
+            roles=roles,
+            leader=framework.leader,
+            anchor=None if scope == "replica" else framework.anchor,
+            runs_when=framework.runs_when,
+            succeeds_when=(framework.succeeds_when,),
+            policy_rules=tuple(rules),
+            lost_peer_pattern=framework.lost_peer_pattern,
+            resizable=framework.resizable or scope == "replica",
+            finish_grace=source.settings.finish_grace,
+        )
+        polls = spec.uses_init_template and "master" in sizes
+        workload = KubeflowWorkload(
+            kind=self,
+            job=job,
+            settings=source.settings,
+            warnings=(),
+            follows_pods=framework.remote_shell is not None,
+            remote_shell=framework.remote_shell,
+            polled_master=Replica("master", 0) if polls else None,
+            metadata=source.metadata,
+            spec=spec,
+            framework=framework,
+        )
+        return replace(workload, warnings=(*source.problems, *_check_overrides(workload)))
 
     def manager(self, manifest: Json) -> str | None:
         manager = ((manifest.get("spec") or {}).get("runPolicy") or {}).get("managedBy")
@@ -76,20 +172,100 @@ class KubeflowKind(Kind):
             next((phase for phase in (Phase.RESTARTING, Phase.RUNNING) if phase in true), None),
         )
 
-    def crd_version(self) -> Json:
-        subresources: Json = {"status": {}}
-        if self.spec.has_scale_subresource:
-            subresources["scale"] = {
-                "specReplicasPath": f".spec.{self.spec.replica_field()}.Worker.replicas",
-                "statusReplicasPath": ".status.replicaStatuses.Worker.active",
-                "labelSelectorPath": ".status.replicaStatuses.Worker.selector",
-            }
-        columns = [
-            {"name": "State", "type": "string", "jsonPath": ".status.conditions[-1:].type"},
-            {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
-        ]
-        return {
-            "subresources": subresources,
-            "additionalPrinterColumns": columns,
-            "status": status.schema(),
+    def status_fields(self) -> dict[str, Json]:
+        return status.FIELDS
+
+    def subresources(self) -> Json:
+        scale = {
+            "specReplicasPath": f".spec.{self.spec.replica_field()}.Worker.replicas",
+            "statusReplicasPath": ".status.replicaStatuses.Worker.active",
+            "labelSelectorPath": ".status.replicaStatuses.Worker.selector",
         }
+        return {"status": {}, "scale": scale} if self.spec.has_scale_subresource else {"status": {}}
+
+
+def _policy_rules(
+    role: str, restart: RestartPolicy, framework: Framework, alone: bool
+) -> Iterator[PolicyRule]:
+    give_up = Response.TOLERATE if role in framework.expendable else Response.FAIL
+    if restart == "Never":
+        yield PolicyRule(role, LOSSES, give_up, "its restartPolicy is Never")
+        return
+    if restart == "ExitCode":
+        source = "its restartPolicy is ExitCode, and codes below 128 are permanent"
+        yield PolicyRule(role, frozenset({Trigger.FAILED}), give_up, source, _PERMANENT_EXIT_CODES)
+    yield PolicyRule(role, LOSSES, Response.RESTART_REPLICA if alone else Response.RESTART_GROUP)
+
+
+def _read_roles(kind: str, spec: JobSpec, source: Translation) -> dict[str, _WrittenRole]:
+    """The roles that have replicas, in the kind's order."""
+    known = {name.lower(): name for name in spec.roles}
+    found: dict[str, _WrittenRole] = {}
+    for key, given in spec.replica_specs.items():
+        path, name = ("spec", spec.replica_field(), key), known.get(key.lower())
+        if name is None or (name != key and not spec.roles_ignore_case):
+            nearest = name or suggest(key, spec.roles)
+            hint = f"did you mean {nearest}?" if nearest else f"use {' or '.join(spec.roles)}"
+            source.report(Problem(path, f"is not a role of a {kind}: {hint}", meant=nearest))
+        elif name.lower() in found:
+            source.report(Problem(path, f"is a second {name}: merge the two"))
+        elif name != key:
+            source.report(Problem(path, f"Kueue counts no pods for it: write {name}", warning=True))
+        replicas = spec.default_replicas(name or key) if given.replicas is None else given.replicas
+        if replicas == 0:
+            continue
+        if name in spec.single and replicas > 1:
+            source.report(Problem((*path, "replicas"), f"must be 1: a job has one {name}"))
+        restart = given.restart_policy or spec.default_restart
+        role = _WrittenRole(path, replicas, restart, given.template or {})
+        if given.template is not None:
+            source.report(*_check_template(spec, role))
+        elif all(problem.warning for problem in source.problems if problem.path[:3] == path):
+            source.report(Problem((*path, "template"), "is required: add a pod template"))
+        if name:
+            found[name.lower()] = role
+    return {role: found[role] for role in known if role in found}
+
+
+def _check_template(spec: JobSpec, role: _WrittenRole) -> Iterator[Problem]:
+    path = (*role.path, "template")
+    yield from check_template(role.template, path, spec.provided_volumes)
+    pod = role.template.get("spec")
+    if not isinstance(pod, dict) or not isinstance(pod.get("containers"), list):
+        return
+    names = [entry.get("name") for entry in pod["containers"] if isinstance(entry, dict)]
+    if spec.container and any(names) and spec.container not in names:
+        found = ", ".join(f'"{name}"' for name in names if name)
+        message = f'has no container named "{spec.container}", only {found}'
+        yield Problem((*path, "spec", "containers"), f"{message}: rename the one that trains")
+    if pod.get("restartPolicy") not in (None, role.restart):
+        message = f"is ignored, and {role.restart} applies: write it beside replicas"
+        yield Problem((*path, "spec", "restartPolicy"), message, warning=True)
+
+
+def _check_sizes(spec: JobSpec, metadata: Metadata, sizes: Sizes) -> Iterator[Problem]:
+    path = ("spec", spec.replica_field())
+    if not any(name.lower() in sizes for name in spec.needs_one_of):
+        yield Problem(path, f"needs a {' or '.join(spec.needs_one_of)} with at least one replica")
+    yield from spec.check(sizes)
+    yield from check_size(sum(sizes.values()), path)
+    largest = {**sizes, "worker": max(sizes.get("worker", 0), spec.max_workers())}
+    in_dns = spec.port is not None
+    suffixes = [f"-{role}-{count - 1}" for role, count in largest.items() if count and in_dns]
+    yield from check_name(metadata, max(suffixes, key=len, default=""), in_dns=in_dns)
+
+
+def _check_overrides(workload: KubeflowWorkload) -> Iterator[Problem]:
+    """A manifest's own value wins, which is rarely meant when it is a rank or an address."""
+    for name, role in workload.job.roles.items():
+        pod = role.template["spec"]
+        trainer = role.main_container(pod)
+        if not trainer.get("env"):
+            continue
+        ours = workload.framework.env(Replica(name, 0), workload.addresses(ClusterConfig()))
+        position = pod["containers"].index(trainer)
+        path = (*workload.template_path(name), "spec", "containers", position)
+        for index, entry in enumerate(trainer["env"]):
+            if entry["name"] in ours and entry["name"] != "PYTHONUNBUFFERED":
+                message = f"replaces the {entry['name']} that Oarlock sets: remove it unless meant"
+                yield Problem((*path, "env", index), message, warning=True)

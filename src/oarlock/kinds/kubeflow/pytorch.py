@@ -2,19 +2,21 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from oarlock.frameworks.framework import Framework
 from oarlock.frameworks.pytorch import ElasticPyTorch, PyTorch
-from oarlock.kinds.kubeflow.spec import JobSpec, Positive, ReplicaSpec, Scaling
+from oarlock.kinds.kubeflow.spec import JobSpec, Positive, ReplicaSpec, Scaling, Sizes, Templates
 from oarlock.manifest.schema.fields import Fields, Int32
 from oarlock.model.job import Json
 from oarlock.model.podspec import gpus
 from oarlock.model.problem import Problem
 from oarlock.model.quantity import parse_quantity
+
+_PROCESSES = re.compile(r"auto|cpu|gpu|xpu|[1-9][0-9]{0,5}")
 
 
 class RdzvOption(Fields):
@@ -48,9 +50,7 @@ class PyTorchSpec(JobSpec):
     default_restart = "OnFailure"
     has_scale_subresource = uses_init_template = True
 
-    def framework(
-        self, name: str, sizes: Mapping[str, int], templates: Mapping[str, Json]
-    ) -> Framework:
+    def framework(self, name: str, sizes: Sizes, templates: Templates) -> Framework:
         elastic, written = self.elastic_policy, self.nproc_per_node or ""
         asked = written or str((elastic and elastic.n_proc_per_node) or "auto")
         processes = {role: _processes(asked, template) for role, template in templates.items()}
@@ -75,11 +75,9 @@ class PyTorchSpec(JobSpec):
             renamed_hosts=bool(worker.get("hostNetwork") or worker.get("hostname")),
         )
 
-    def check(self, sizes: Mapping[str, int]) -> Iterator[Problem]:
+    def check(self, sizes: Sizes) -> Iterator[Problem]:
         processes, elastic = self.nproc_per_node, self.elastic_policy
-        if processes is not None and not re.fullmatch(
-            r"auto|cpu|gpu|xpu|[1-9][0-9]{0,5}", processes
-        ):
+        if processes is not None and not _PROCESSES.fullmatch(processes):
             message = 'must be "auto", "cpu", "gpu" or a number from 1, in quotes'
             yield Problem(("spec", "nprocPerNode"), message)
         if elastic is None:
@@ -103,7 +101,7 @@ class PyTorchSpec(JobSpec):
     def max_workers(self) -> int:
         return self.elastic_policy.bounds(0)[1] if self.elastic_policy else 0
 
-    def autoscaling(self, sizes: Mapping[str, int]) -> Json | None:
+    def autoscaling(self, sizes: Sizes) -> Json | None:
         if not (self.elastic_policy and self.elastic_policy.metrics):
             return None
         fewest, most = self.elastic_policy.bounds(sizes["worker"])
@@ -113,12 +111,9 @@ class PyTorchSpec(JobSpec):
 def _processes(asked: str, template: Json) -> str:
     """torchrun counts the host's cores, not the pod's, so a CPU pod is given a number."""
     container = next(c for c in template["spec"]["containers"] if c["name"] == "pytorch")
-    if asked not in ("auto", "cpu") or (asked == "auto" and _may_see_accelerators(container)):
-        return asked
     resources = container.get("resources", {})
+    may_see_accelerators = gpus(container) or resources.get("claims")
+    if asked not in ("auto", "cpu") or (asked == "auto" and may_see_accelerators):
+        return asked
     cores = resources.get("limits", {}).get("cpu") or resources.get("requests", {}).get("cpu", 1)
     return str(max(1, math.floor(parse_quantity(cores))))
-
-
-def _may_see_accelerators(container: Json) -> bool:
-    return bool(gpus(container) or container.get("resources", {}).get("claims"))

@@ -19,9 +19,9 @@ OPERATOR_NAME = "training.kubeflow.org/operator-name"
 REPLICA_INDEX = "training.kubeflow.org/replica-index"
 REPLICA_TYPE = "training.kubeflow.org/replica-type"
 
-QUEUE_NAME = "kueue.x-k8s.io/queue-name"
-OUR_MANAGER = "kubeflow.org/training-operator"
-
+# Both are keyed by lower-case role, and hold only roles that have replicas.
+Sizes = Mapping[str, int]
+Templates = Mapping[str, Json]
 Positive = Annotated[Int32, Field(ge=1)]
 CleanPodPolicyName = Literal["None", "Running", "All"]
 RestartPolicy = Literal["Always", "OnFailure", "Never", "ExitCode"]
@@ -107,12 +107,9 @@ class JobSpec(Fields):
         return str(cls.model_fields["replica_specs"].alias)
 
     @abstractmethod
-    def framework(
-        self, name: str, sizes: Mapping[str, int], templates: Mapping[str, Json]
-    ) -> Framework:
-        """Both mappings are keyed by lower-case role, and hold only roles that have replicas."""
+    def framework(self, name: str, sizes: Sizes, templates: Templates) -> Framework: ...
 
-    def check(self, sizes: Mapping[str, int]) -> Iterator[Problem]:
+    def check(self, sizes: Sizes) -> Iterator[Problem]:
         """The problems that only this kind can have."""
         return iter(())
 
@@ -124,7 +121,7 @@ class JobSpec(Fields):
         """How far an autoscaler may take the job."""
         return 0
 
-    def autoscaling(self, sizes: Mapping[str, int]) -> Json | None:
+    def autoscaling(self, sizes: Sizes) -> Json | None:
         """The bounds and metrics of its HorizontalPodAutoscaler."""
         return None
 

@@ -1,5 +1,6 @@
 """The lifecycle's state in upstream's status shape, and back."""
 
+from oarlock.kinds.crd import ANY_OBJECT, COUNT, TEXT, TIME, map_of, object_of
 from oarlock.kinds.kubeflow.spec import JobSpec, role_labels
 from oarlock.model import record
 from oarlock.model.cause import Cause
@@ -7,6 +8,21 @@ from oarlock.model.job import Job, Json
 from oarlock.model.plan import Plan
 from oarlock.model.state import Phase, ReplicaCounts, State
 from oarlock.model.text import format_time, parse_time
+
+_CONDITION = {
+    "type": "object",
+    "required": ["type", "status"],
+    "properties": dict.fromkeys(("type", "status", "reason", "message"), TEXT)
+    | dict.fromkeys(("lastUpdateTime", "lastTransitionTime"), TIME),
+}
+_ROLE = object_of(
+    active=COUNT, succeeded=COUNT, failed=COUNT, selector=TEXT, labelSelector=ANY_OBJECT
+)
+FIELDS: dict[str, Json] = {
+    "conditions": {"type": "array", "items": _CONDITION},
+    "replicaStatuses": map_of(_ROLE),
+    **dict.fromkeys(("startTime", "completionTime", "lastReconcileTime"), TIME),
+}
 
 
 def project(kind: str, spec: type[JobSpec], before: Json, job: Job, plan: Plan, now: float) -> Json:
@@ -38,9 +54,7 @@ def inherit_state(status: Json) -> State | None:
     if not conditions:
         return None
     started_at = parse_time(status.get("startTime"))
-    true = {
-        condition["type"]: condition for condition in conditions if condition["status"] == "True"
-    }
+    true = {entry["type"]: entry for entry in conditions if entry["status"] == "True"}
     if final := next((name for name in true if name in (Phase.SUCCEEDED, Phase.FAILED)), None):
         return State(
             Phase(final),
@@ -74,52 +88,20 @@ def _conditions(kind: str, name: str, before: list[Json], state: State, now: flo
     old = {condition["type"]: condition for condition in before}
     phase, stamp = state.phase, format_time(now)
 
-    def entry(type_: str, true: bool, reason: str, message: str) -> Json:
-        wanted = {
-            "type": str(type_),
-            "status": str(true),
-            "reason": kind + reason,
-            "message": message,
-        }
-        last = old.get(type_, {})
+    def entry(of: str, status: str, reason: str, message: str) -> Json:
+        wanted = {"type": str(of), "status": status, "reason": kind + reason, "message": message}
+        last = old.get(of, {})
         if wanted.items() <= last.items():
             return last
-        since = last.get("lastTransitionTime") if last.get("status") == str(true) else None
+        since = last.get("lastTransitionTime") if last.get("status") == status else None
         return wanted | {"lastUpdateTime": stamp, "lastTransitionTime": since or stamp}
 
-    entries = [entry(Phase.CREATED, True, "Created", f"{kind} {name} is created.")]
+    entries = [entry(Phase.CREATED, "True", "Created", f"{kind} {name} is created.")]
     if Phase.SUSPENDED in old:
-        entries.append(entry(Phase.SUSPENDED, False, "Resumed", f"{kind} {name} is resumed."))
+        entries.append(entry(Phase.SUSPENDED, "False", "Resumed", f"{kind} {name} is resumed."))
     if Phase.RUNNING in old and phase is not Phase.RESTARTING:
         reason = "Running" if phase.final else "Suspended"
-        entries.append(entry(Phase.RUNNING, False, reason, f"{kind} {name} is not running."))
+        entries.append(entry(Phase.RUNNING, "False", reason, f"{kind} {name} is not running."))
     others = [condition for condition in entries if condition["type"] != phase]
     foreign = [condition for condition in before if condition["type"] not in tuple(Phase)]
-    return [*foreign, *others, entry(phase, True, phase, state.message)]
-
-
-def schema() -> Json:
-    text, time = {"type": "string"}, {"type": "string", "format": "date-time"}
-    count = {"type": "integer", "format": "int32"}
-    condition = {
-        "type": "object",
-        "required": ["type", "status"],
-        "properties": dict.fromkeys(("type", "status", "reason", "message"), text)
-        | dict.fromkeys(("lastUpdateTime", "lastTransitionTime"), time),
-    }
-    role = {
-        "type": "object",
-        "properties": {
-            **dict.fromkeys(("active", "succeeded", "failed"), count),
-            "selector": text,
-            "labelSelector": {"type": "object", "x-kubernetes-preserve-unknown-fields": True},
-        },
-    }
-    return {
-        "type": "object",
-        "properties": {
-            "conditions": {"type": "array", "items": condition},
-            "replicaStatuses": {"type": "object", "additionalProperties": role},
-            **dict.fromkeys(("startTime", "completionTime", "lastReconcileTime"), time),
-        },
-    }
+    return [*foreign, *others, entry(phase, "True", phase, state.message)]

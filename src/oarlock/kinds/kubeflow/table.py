@@ -1,6 +1,6 @@
 """The kubeflow.org/v1 kinds: each is a spec class and a row of the table at the end."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Literal
 
 from pydantic import Field
@@ -13,23 +13,20 @@ from oarlock.frameworks.paddle import Paddle
 from oarlock.frameworks.tensorflow import TensorFlow
 from oarlock.frameworks.xgboost import XGBoost
 from oarlock.kinds.kubeflow.kind import KubeflowKind
-from oarlock.kinds.kubeflow.objects import (
-    AUTOSCALER,
-    CONFIG_MAP,
-    ROLE,
-    ROLE_BINDING,
-    SERVICE,
-    SERVICE_ACCOUNT,
-)
 from oarlock.kinds.kubeflow.pytorch import PyTorchSpec
-from oarlock.kinds.kubeflow.spec import CleanPodPolicyName, JobSpec, Positive, ReplicaSpec, Scaling
+from oarlock.kinds.kubeflow.spec import (
+    CleanPodPolicyName,
+    JobSpec,
+    Positive,
+    ReplicaSpec,
+    Scaling,
+    Sizes,
+    Templates,
+)
+from oarlock.kinds.kubeflow.workload import AUTOSCALER, MPI_OBJECTS, SERVICE
 from oarlock.kinds.owned import OwnedType
-from oarlock.model.job import Json
 from oarlock.model.podspec import gpus
 from oarlock.model.problem import Problem
-
-Sizes = Mapping[str, int]
-Templates = Mapping[str, Json]
 
 
 class TFSpec(JobSpec):
@@ -150,5 +147,5 @@ KUBEFLOW_KINDS = (
     _kind("XGBoostJob", "xgboost", XGBoostSpec, SERVICE),
     _kind("PaddleJob", "paddle", PaddleSpec, SERVICE),
     _kind("JAXJob", "jax", JaxSpec, SERVICE),
-    _kind("MPIJob", "mpi", MpiSpec, CONFIG_MAP, SERVICE_ACCOUNT, ROLE, ROLE_BINDING),
+    _kind("MPIJob", "mpi", MpiSpec, *MPI_OBJECTS),
 )

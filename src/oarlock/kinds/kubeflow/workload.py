@@ -4,9 +4,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from oarlock.frameworks.framework import Folder, Framework
+from oarlock.frameworks.framework import Folder, Framework, RemoteShell
 from oarlock.kinds.kind import Workload
-from oarlock.kinds.kubeflow import objects
 from oarlock.kinds.kubeflow.spec import (
     JOB_ROLE,
     REPLICA_INDEX,
@@ -14,18 +13,25 @@ from oarlock.kinds.kubeflow.spec import (
     SchedulingPolicy,
     role_labels,
 )
-from oarlock.kinds.metadata import Metadata
-from oarlock.kinds.owned import Gang, OwnedObject
+from oarlock.kinds.owned import Gang, Lifetime, OwnedObject, OwnedType
+from oarlock.kube import resources
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Json
 from oarlock.model.podspec import add_env, mount
 from oarlock.model.problem import FieldPath
 from oarlock.model.replica import Addresses, Replica
 
+SERVICE = OwnedType(resources.SERVICES, Lifetime.POD)
+AUTOSCALER = OwnedType(resources.AUTOSCALERS, Lifetime.UNSUSPENDED)
+CONFIG_MAP = OwnedType(resources.CONFIG_MAPS, Lifetime.JOB)
+SERVICE_ACCOUNT = OwnedType(resources.SERVICE_ACCOUNTS, Lifetime.JOB, immutable=True, reusable=True)
+ROLE = OwnedType(resources.ROLES, Lifetime.ACTIVE)
+ROLE_BINDING = OwnedType(resources.ROLE_BINDINGS, Lifetime.ACTIVE)
+MPI_OBJECTS = (CONFIG_MAP, SERVICE_ACCOUNT, ROLE, ROLE_BINDING)
+
 
 @dataclass(frozen=True, kw_only=True)
 class KubeflowWorkload(Workload):
-    metadata: Metadata
     spec: JobSpec
     framework: Framework
 
@@ -39,9 +45,8 @@ class KubeflowWorkload(Workload):
         return "spec", self.spec.replica_field(), key, "template"
 
     def labels(self, replica: Replica) -> dict[str, str]:
-        return self._selector(replica) | (
-            {JOB_ROLE: "master"} if replica == self.job.leader else {}
-        )
+        master = {JOB_ROLE: "master"} if replica == self.job.leader else {}
+        return self._selector(replica) | master
 
     def configure(self, pod: Json, replica: Replica, attempt: int, addresses: Addresses) -> None:
         spec = pod["spec"]
@@ -53,10 +58,13 @@ class KubeflowWorkload(Workload):
             trainer["ports"] = self._ports(replica.role)
         if not trainer.get("command") and (idle := self.framework.idle_command(replica.role)):
             trainer["command"], trainer["args"] = idle[:1], idle[1:]
-        if self._folder:
-            mount(spec, self._folder_volume(self._folder), [trainer], self._folder.path)
+        if folder := self._folder:
+            modes = {name: 0o555 if name.endswith(".sh") else 0o444 for name in folder.files}
+            items = [{"key": name, "path": name, "mode": mode} for name, mode in modes.items()]
+            source = {"name": f"{self.job.name}-config", "items": items}
+            mount(spec, {"name": folder.volume, "configMap": source}, [trainer], folder.path)
         if self.remote_shell and replica.role == self.remote_shell.caller:
-            spec["serviceAccountName"] = objects.launcher_account(self.job, self.remote_shell)
+            spec["serviceAccountName"] = self._launcher_account(self.remote_shell)
 
     def addresses(self, config: ClusterConfig) -> Addresses:
         return _ServiceNames(self, config.domain)
@@ -66,20 +74,16 @@ class KubeflowWorkload(Workload):
     ) -> Iterator[OwnedObject]:
         name, named, shell = self.job.name, self.framework.named, self.remote_shell
         everybody = named is None or (self.settings.peer_services and self.spec.port)
-        for replica in self.job.replicas if everybody else sorted(named or ()):
-            selector, ports = self._selector(replica), self._ports(replica.role)
-            awaited = replica in self._awaited
-            yield objects.service(self.pod_name(replica), selector, ports, awaited=awaited)
+        yield from map(self._service, self.job.replicas if everybody else sorted(named or ()))
         if scaling := self.spec.autoscaling(self.job.sizes):
             target = {"apiVersion": self.kind.api_version, "kind": self.kind.name, "name": name}
-            yield objects.AUTOSCALER.new(name, spec={"scaleTargetRef": target, **scaling})
+            yield AUTOSCALER.new(name, spec={"scaleTargetRef": target, **scaling})
         if shell:
-            account = objects.launcher_account(self.job, shell)
-            yield objects.SERVICE_ACCOUNT.new(account, {"app": name})
+            yield SERVICE_ACCOUNT.new(self._launcher_account(shell), {"app": name})
         if folder := self.framework.folder(addresses, running):
-            yield objects.CONFIG_MAP.new(f"{name}-config", {"app": name}, data=dict(folder.files))
+            yield CONFIG_MAP.new(f"{name}-config", {"app": name}, data=dict(folder.files))
         if shell:
-            yield from objects.exec_permission(self, shell, present)
+            yield from self._exec_permission(shell, present)
 
     def gang(self, config: ClusterConfig) -> Gang | None:
         if not config.gang_scheduler:
@@ -109,18 +113,62 @@ class KubeflowWorkload(Workload):
             if port.get("name") == name
         }
 
+    def _service(self, replica: Replica) -> OwnedObject:
+        """The headless Service that gives one replica its name."""
+        ports: dict[tuple[int, str], Json] = {}
+        for port in self._ports(replica.role):
+            number, protocol = port["containerPort"], port.get("protocol", "TCP")
+            if "name" in port or (number, protocol) not in ports:
+                port_name = port.get("name", f"{protocol.lower()}-{number}")
+                ports[number, protocol] = {"name": port_name, "port": number, "protocol": protocol}
+        selector = self._selector(replica)
+        spec: Json = {"clusterIP": "None", "selector": selector, "ports": [*ports.values()]}
+        # A name that resolves says that its replica has started, and manifests wait on that. For a
+        # replica that nobody waits for, it is better to resolve before the first lookup.
+        if replica not in self._awaited:
+            spec["publishNotReadyAddresses"] = True
+        return SERVICE.new(self.pod_name(replica), selector, spec=spec)
+
+    def _launcher_account(self, shell: RemoteShell) -> str:
+        spec = self.job.roles[shell.caller].template["spec"]
+        written = spec.get("serviceAccountName") or spec.get("serviceAccount")
+        return str(written or f"{self.job.name}-{shell.caller}")
+
+    def _exec_permission(
+        self, shell: RemoteShell, present: Collection[Replica]
+    ) -> Iterator[OwnedObject]:
+        """The RBAC that lets a launcher `kubectl exec` in its workers, and nowhere else.
+
+        Only pods that exist are named, because anybody's pod can take a name that is free.
+        """
+        job = self.job
+        pods = [self.pod_name(peer) for peer in sorted(present) if peer.role == shell.target]
+        if not pods and shell.target in job.roles:
+            return
+        rules = [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get", "list", "watch"]}]
+        # With no names, the rule would allow exec into every pod of the namespace.
+        if pods:
+            # kubectl asks for `get` when it upgrades to a WebSocket, and `create` otherwise.
+            verbs = ["create", "get"]
+            rules.append(
+                {
+                    "apiGroups": [""],
+                    "resources": ["pods/exec"],
+                    "verbs": verbs,
+                    "resourceNames": pods,
+                }
+            )
+        name, labels = f"{job.name}-{shell.caller}", {"app": job.name}
+        role = {"apiGroup": resources.ROLES.group, "kind": "Role", "name": name}
+        account = self._launcher_account(shell)
+        subject = {"kind": "ServiceAccount", "name": account, "namespace": job.namespace}
+        yield ROLE.new(name, labels, rules=rules)
+        yield ROLE_BINDING.new(name, labels, roleRef=role, subjects=[subject])
+
     @cached_property
     def _folder(self) -> Folder | None:
         """Only its names are used: the contents depend on the runtime."""
         return self.framework.folder(self.addresses(ClusterConfig()), running=())
-
-    def _folder_volume(self, folder: Folder) -> Json:
-        items = [
-            {"key": name, "path": name, "mode": 0o555 if name.endswith(".sh") else 0o444}
-            for name in folder.files
-        ]
-        source = {"name": f"{self.job.name}-config", "items": items}
-        return {"name": folder.volume, "configMap": source}
 
     def _selector(self, replica: Replica) -> dict[str, str]:
         labels = role_labels(self.kind.name, self.job.name, replica.role)

@@ -49,9 +49,8 @@ def read_plugins(
     for name, arguments in written.items():
         path = ("spec", "plugins", name)
         if name not in DEFAULTS:
-            problems.append(
-                Problem(path, f"the plugin {name} is not supported: {_hint(name, DEFAULTS)}")
-            )
+            message = f"the plugin {name} is not supported: {_hint(name, DEFAULTS)}"
+            problems.append(Problem(path, message))
             continue
         given = dict(_parse(arguments or (), DEFAULTS[name], path, problems))
         if given.get("wait-master-enabled"):

@@ -1,19 +1,29 @@
-"""The Volcano Job kind."""
+"""From a Volcano manifest to a job."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import chain
 from types import MappingProxyType
 
-from oarlock.kinds.kind import Kind, Summary, Translation, Workload
+from oarlock.kinds.crd import column
+from oarlock.kinds.kind import Kind, Summary, Translation
 from oarlock.kinds.settings import PREFIX
-from oarlock.kinds.volcano import load, plugins, status
-from oarlock.kinds.volcano.plugins import JOB_NAME
-from oarlock.kinds.volcano.spec import VolcanoSpec
-from oarlock.kinds.volcano.workload import PVC, TASK_NAME
+from oarlock.kinds.volcano import status
+from oarlock.kinds.volcano.checks import check
+from oarlock.kinds.volcano.flags import Flags
+from oarlock.kinds.volcano.plugins import JOB_NAME, OWNED, RANK_FLAGS, Frameworks, frameworks_of
+from oarlock.kinds.volcano.policies import policy_rules
+from oarlock.kinds.volcano.spec import Task, VolcanoSpec
+from oarlock.kinds.volcano.workload import TASK_NAME, VolcanoWorkload
+from oarlock.manifest.schema.template import without_nulls
 from oarlock.model.cluster import ClusterConfig
-from oarlock.model.job import Job, Json
+from oarlock.model.job import CleanPodPolicy, Dependency, Job, Json, Quorum, RetryLimit, Role
 from oarlock.model.plan import Plan
-from oarlock.model.replica import Replica
+from oarlock.model.replica import Replica, replicas_of
 from oarlock.model.state import Phase, State
+
+_NO_SSH = "spec.plugins.ssh: no keys are made here, since replicas have no hosts of their own"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -21,6 +31,13 @@ class VolcanoKind(Kind):
     group = "batch.volcano.sh"
     version = "v1alpha1"
     job_label = JOB_NAME
+    columns = (
+        column("STATUS", "string", ".status.state.phase"),
+        column("minAvailable", "integer", ".status.minAvailable"),
+        column("RUNNINGS", "integer", ".status.running"),
+        column("AGE", "date", ".metadata.creationTimestamp"),
+        column("QUEUE", "string", ".spec.queue", priority=1),
+    )
     enable_flag = "--volcano-jobs"
     unused_settings = MappingProxyType(
         {
@@ -31,10 +48,76 @@ class VolcanoKind(Kind):
     )
 
     def run_policy(self, source: Translation) -> Job:
-        return load.run_policy(source)
+        spec: VolcanoSpec = source.spec or VolcanoSpec()
+        return source.job(
+            # maxRetry counts starts, not restarts.
+            retry_limit=RetryLimit(
+                max(spec.max_retry - 1, 0), f"maxRetry is {spec.max_retry}", False
+            ),
+            ttl=spec.ttl_seconds_after_finished,
+            cleanup=CleanPodPolicy.RUNNING,
+            suspended="The job is suspended." if source.settings.suspend else None,
+        )
 
-    def translate(self, source: Translation) -> Workload:
-        return load.translate(self, source)
+    def translate(self, source: Translation) -> VolcanoWorkload:
+        spec, plugins = check(source)
+        tasks = {name: task for name, task in spec.named_tasks.items() if task.replicas}
+        frameworks = frameworks_of(plugins, {name: task.replicas for name, task in tasks.items()})
+        roles = {name: self._role(name, spec, plugins, frameworks) for name in tasks}
+        everybody = frozenset(replica for role in roles.values() for replica in role.members)
+        framework = frameworks.get("pytorch") or frameworks.get("mpi")
+        first = next((role.members[0] for role in roles.values()), None)
+        rules = (policy_rules(name, task, spec.policies) for name, task in tasks.items())
+        job = replace(
+            self.run_policy(source),
+            roles=roles,
+            leader=framework.leader if framework else first,
+            runs_when=(Quorum(everybody, spec.minimum),),
+            succeeds_when=tuple(_goal(spec, everybody)) if everybody else (),
+            policy_rules=tuple(chain.from_iterable(rules)),
+            lost_peer_pattern=framework.lost_peer_pattern if framework else None,
+            resizable=True,
+            finish_grace=0 if spec.min_success else math.inf,
+        )
+        image = plugins.get("pytorch", {}).get("wait-master-image") or source.settings.wait_image
+        return VolcanoWorkload(
+            kind=self,
+            job=job,
+            settings=replace(source.settings, wait_image=image),
+            warnings=tuple(source.problems),
+            scheduler=spec.scheduler_name,
+            local_warnings=(_NO_SSH,) if "ssh" in plugins else (),
+            metadata=source.metadata,
+            spec=spec,
+            plugins=plugins,
+            frameworks=frameworks,
+        )
+
+    def _role(
+        self, name: str, spec: VolcanoSpec, plugins: Mapping[str, Flags], frameworks: Frameworks
+    ) -> Role:
+        tasks = spec.named_tasks
+        task, template = tasks[name], without_nulls(tasks[name].template)
+        ranks = {plugins[plugin][flag] for plugin in frameworks for flag in RANK_FLAGS[plugin]}
+        gate, after, flags = None, None, plugins.get("pytorch")
+        # A master that depends on its workers must not be waited for by them.
+        waits = flags and flags["wait-master-enabled"] and not tasks[flags["master"]].depends_on
+        if flags and waits and name == flags["worker"]:
+            gate = frameworks["pytorch"].gates[name]
+            gate = replace(gate, container="wait-for-master", timeout=flags["wait-master-timeout"])
+        if task.depends_on and task.depends_on.name:
+            quorums = tuple(_task_quorum(other, tasks[other]) for other in task.depends_on.name)
+            after = Dependency(quorums, 1 if task.depends_on.iteration == "any" else len(quorums))
+        return Role(
+            name,
+            task.replicas,
+            template,
+            main_containers=self.main_containers(template["spec"]),
+            pod_restart=template["spec"].get("restartPolicy") or "Always",
+            must_succeed=name in ranks,
+            gate=gate,
+            after=after,
+        )
 
     def suspension(self, suspend: bool) -> Json:
         return {"metadata": {"annotations": {f"{PREFIX}suspend": "true" if suspend else None}}}
@@ -45,9 +128,6 @@ class VolcanoKind(Kind):
         task = (metadata.get("annotations") or {}).get(TASK_NAME)
         index = metadata["name"].rpartition("-")[2]
         return Replica(task, int(index)) if task and index.isdecimal() else None
-
-    def main_containers(self, pod_spec: Json) -> tuple[str, ...]:
-        return tuple(container["name"] for container in pod_spec["containers"])
 
     def inherit_state(self, manifest: Json) -> State | None:
         return status.inherit_state(manifest)
@@ -69,19 +149,18 @@ class VolcanoKind(Kind):
     def gang_scheduler(self, config: ClusterConfig) -> str:
         return "volcano" if config.has_volcano else ""
 
-    def crd_version(self) -> Json:
-        columns = [
-            {"name": "STATUS", "type": "string", "jsonPath": ".status.state.phase"},
-            {"name": "minAvailable", "type": "integer", "jsonPath": ".status.minAvailable"},
-            {"name": "RUNNINGS", "type": "integer", "jsonPath": ".status.running"},
-            {"name": "AGE", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
-            {"name": "QUEUE", "type": "string", "jsonPath": ".spec.queue", "priority": 1},
-        ]
-        return {
-            "subresources": {"status": {}},
-            "additionalPrinterColumns": columns,
-            "status": status.schema(),
-        }
+    def status_fields(self) -> dict[str, Json]:
+        return status.FIELDS
+
+
+def _task_quorum(name: str, task: Task) -> Quorum:
+    return Quorum(frozenset(replicas_of(name, task.replicas)), task.minimum)
+
+
+def _goal(spec: VolcanoSpec, everybody: frozenset[Replica]) -> Iterator[Quorum]:
+    yield Quorum(everybody, spec.min_success or spec.minimum)
+    if not spec.min_success and spec.minimum >= sum(task.minimum for task in spec.tasks):
+        yield from (_task_quorum(name, task) for name, task in spec.named_tasks.items())
 
 
 VOLCANO_JOB = VolcanoKind(
@@ -89,6 +168,6 @@ VOLCANO_JOB = VolcanoKind(
     title="VolcanoJob",
     framework="volcano",
     spec=VolcanoSpec,
-    owns=(plugins.SERVICE, plugins.CONFIG_MAP, plugins.SECRET, PVC, plugins.NETWORK_POLICY),
+    owns=OWNED,
     short_names=("vcjob", "vj"),
 )

@@ -1,6 +1,6 @@
 """What each plugin adds to a pod, and the objects that `svc` and `ssh` need."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from oarlock.frameworks.framework import Framework
@@ -12,7 +12,7 @@ from oarlock.kinds.volcano.flags import Flags
 from oarlock.kube import resources
 from oarlock.model.job import Job, Json
 from oarlock.model.podspec import add_env, every_container, mount
-from oarlock.model.replica import Addresses, Replica, replicas_of
+from oarlock.model.replica import Addresses, Replica
 
 JOB_NAME = "volcano.sh/job-name"
 JOB_NAMESPACE = "volcano.sh/job-namespace"
@@ -22,6 +22,10 @@ SERVICE = OwnedType(resources.SERVICES, Lifetime.ACTIVE)
 CONFIG_MAP = OwnedType(resources.CONFIG_MAPS, Lifetime.ACTIVE)
 SECRET = OwnedType(resources.SECRETS, Lifetime.ACTIVE, immutable=True)
 NETWORK_POLICY = OwnedType(resources.NETWORK_POLICIES, Lifetime.ACTIVE)
+PVC = OwnedType(resources.PVCS, Lifetime.JOB, immutable=True, reusable=True)
+OWNED = (SERVICE, CONFIG_MAP, SECRET, PVC, NETWORK_POLICY)
+
+Frameworks = Mapping[str, Framework]
 
 # The flags of each framework plugin that name tasks whose replicas are ranks.
 RANK_FLAGS = {
@@ -31,7 +35,7 @@ RANK_FLAGS = {
 }
 
 
-def frameworks_of(plugins: Mapping[str, Flags], sizes: Mapping[str, int]) -> dict[str, Framework]:
+def frameworks_of(plugins: Mapping[str, Flags], sizes: Mapping[str, int]) -> Frameworks:
     """The framework of each active plugin that has one, with tasks as its roles."""
     frameworks: dict[str, Framework] = {}
     if flags := plugins.get("pytorch"):
@@ -46,129 +50,114 @@ def frameworks_of(plugins: Mapping[str, Flags], sizes: Mapping[str, int]) -> dic
 
 
 @dataclass(frozen=True, slots=True)
-class Context:
-    """What one plugin is given."""
+class Plugins:
+    """The active plugins of one job."""
 
     job: Job
-    # Every task, those with no replicas too.
-    sizes: Mapping[str, int]
+    # Those with no replicas too.
+    tasks: Collection[str]
+    flags: Mapping[str, Flags]
+    frameworks: Frameworks
     addresses: Addresses
-    flags: Flags
-    framework: Framework | None
 
-    def members(self, task: str) -> tuple[Replica, ...]:
-        return replicas_of(task, self.sizes.get(task, 0))
+    def configure(self, pod: Json, replica: Replica) -> None:
+        spec = pod["spec"]
+        for name, flags in self.flags.items():
+            framework = self.frameworks.get(name)
+            if name == "env":
+                index = dict.fromkeys(("VK_TASK_INDEX", "VC_TASK_INDEX"), str(replica.index))
+                for container in every_container(spec):
+                    add_env(container, index)
+            elif name == "svc":
+                self._add_host_names(pod, flags["inject-hosts-env"])
+            elif name == "ssh" and not self.addresses.loopback:
+                self._mount_ssh_keys(spec, flags["ssh-key-file-path"])
+            elif isinstance(framework, PyTorch):
+                # Volcano sets none of torchrun's variables.
+                for container in spec["containers"]:
+                    add_env(container, framework.group_env(replica, self.addresses))
+                    _open_port(container, "pytorchjob-port", flags["port"])
+            elif isinstance(framework, TensorFlow):
+                env = framework.env(replica, self.addresses)
+                for container in spec["containers"]:
+                    add_env(container, env)
+            elif isinstance(framework, Mpi):
+                for container in every_container(spec):
+                    _open_port(container, "mpijob-port", flags["port"])
+                    if replica.role == framework.launcher:
+                        add_env(container, {"MPI_HOST": ",".join(self._hosts(framework.worker))})
 
-    def hosts(self, task: str) -> list[str]:
-        role = self.job.roles.get(task)
-        fixed = role and role.template["spec"].get("hostname")
-        return [
-            self.addresses.host(member) for member in self.members(task)[: 1 if fixed else None]
-        ]
+    def objects(self) -> Iterator[OwnedObject]:
+        if "svc" in self.flags:
+            yield from self._network(self.flags["svc"])
+        if "ssh" in self.flags:
+            yield self._ssh_secret(self.flags["ssh"])
+        if "svc" in self.flags:
+            yield self._host_lists()
 
+    def _hosts(self, task: str) -> list[str]:
+        if not (role := self.job.roles.get(task)):
+            return []
+        members = role.members[:1] if role.template["spec"].get("hostname") else role.members
+        return list(map(self.addresses.host, members))
 
-def _env(pod: Json, replica: Replica, context: Context) -> None:
-    for container in every_container(pod["spec"]):
-        add_env(container, dict.fromkeys(("VK_TASK_INDEX", "VC_TASK_INDEX"), str(replica.index)))
+    def _add_host_names(self, pod: Json, as_env: bool) -> None:
+        spec, name = pod["spec"], f"{self.job.name}-svc"
+        spec["hostname"] = spec.get("hostname") or pod["metadata"]["name"]
+        spec["subdomain"] = spec.get("subdomain") or self.job.name
+        containers = every_container(spec)
+        mount(spec, {"name": name, "configMap": {"name": name}}, containers, "/etc/volcano")
+        if as_env:
+            keys = [key for task in self.tasks for key in _variables(task)]
+            env = {key: {"configMapKeyRef": {"name": name, "key": key}} for key in keys}
+            for container in containers:
+                add_env(container, env)
 
+    def _mount_ssh_keys(self, spec: Json, path: str) -> None:
+        name = f"{self.job.name}-ssh"
+        secret = {
+            "secretName": name,
+            "items": [{"key": key, "path": f".ssh/{key}"} for key in (*SSH_KEYS, "config")],
+            # The files belong to root, so another user could not read them at 0600.
+            "defaultMode": 0o600 if path == "/root/.ssh" else 0o644,
+        }
+        mount(spec, {"name": name, "secret": secret}, every_container(spec), path, subPath=".ssh")
 
-def _svc(pod: Json, replica: Replica, context: Context) -> None:
-    spec, name = pod["spec"], f"{context.job.name}-svc"
-    spec["hostname"] = spec.get("hostname") or pod["metadata"]["name"]
-    spec["subdomain"] = spec.get("subdomain") or context.job.name
-    mount(spec, {"name": name, "configMap": {"name": name}}, every_container(spec), "/etc/volcano")
-    if context.flags["inject-hosts-env"]:
-        keys = [key for task in context.sizes for key in _variables(task)]
-        env = {key: {"configMapKeyRef": {"name": name, "key": key}} for key in keys}
-        for container in every_container(spec):
-            add_env(container, env)
+    def _host_lists(self) -> OwnedObject:
+        data = {}
+        for task in self.tasks:
+            hosts, (listed, counted) = self._hosts(task), _variables(task)
+            data[f"{task.replace('-', '_')}.host"] = "\n".join(hosts)
+            data[listed], data[counted] = ",".join(hosts), str(len(hosts))
+        return CONFIG_MAP.new(f"{self.job.name}-svc", data=data)
 
+    def _network(self, flags: Flags) -> Iterator[OwnedObject]:
+        job = self.job
+        labels = {JOB_NAME: job.name, JOB_NAMESPACE: job.namespace}
+        early = flags["publish-not-ready-addresses"]
+        spec = {"clusterIP": "None", "selector": labels, "publishNotReadyAddresses": early}
+        yield SERVICE.new(job.name, spec=spec)
+        if not flags["disable-network-policy"]:
+            own = {"podSelector": {"matchLabels": labels}}
+            policy = {**own, "policyTypes": ["Ingress"], "ingress": [{"from": [own]}]}
+            yield NETWORK_POLICY.new(job.name, spec=policy)
 
-def _ssh(pod: Json, replica: Replica, context: Context) -> None:
-    if context.addresses.loopback:
-        return
-    spec, name, path = pod["spec"], f"{context.job.name}-ssh", context.flags["ssh-key-file-path"]
-    secret = {
-        "secretName": name,
-        "items": [{"key": key, "path": f".ssh/{key}"} for key in (*SSH_KEYS, "config")],
-        # The files belong to root, so another user could not read them at 0600.
-        "defaultMode": 0o600 if path == "/root/.ssh" else 0o644,
-    }
-    mount(spec, {"name": name, "secret": secret}, every_container(spec), path, subPath=".ssh")
-
-
-def _pytorch(pod: Json, replica: Replica, context: Context) -> None:
-    assert isinstance(context.framework, PyTorch)
-    # Volcano sets none of torchrun's variables.
-    env = context.framework.group_env(replica, context.addresses)
-    for container in pod["spec"]["containers"]:
-        add_env(container, env)
-        _open_port(container, "pytorchjob-port", context.flags["port"])
-
-
-def _tensorflow(pod: Json, replica: Replica, context: Context) -> None:
-    assert context.framework
-    env = context.framework.env(replica, context.addresses)
-    for container in pod["spec"]["containers"]:
-        add_env(container, env)
-
-
-def _mpi(pod: Json, replica: Replica, context: Context) -> None:
-    for container in every_container(pod["spec"]):
-        _open_port(container, "mpijob-port", context.flags["port"])
-        if replica.role == context.flags["master"]:
-            add_env(container, {"MPI_HOST": ",".join(context.hosts(context.flags["worker"]))})
-
-
-DECORATORS: Mapping[str, Callable[[Json, Replica, Context], None]] = {
-    "env": _env,
-    "svc": _svc,
-    "ssh": _ssh,
-    "pytorch": _pytorch,
-    "tensorflow": _tensorflow,
-    "mpi": _mpi,
-}
-
-
-def host_lists(context: Context) -> OwnedObject:
-    data = {}
-    for task in context.sizes:
-        hosts, (listed, counted) = context.hosts(task), _variables(task)
-        data[f"{task.replace('-', '_')}.host"] = "\n".join(hosts)
-        data[listed], data[counted] = ",".join(hosts), str(len(hosts))
-    return CONFIG_MAP.new(f"{context.job.name}-svc", data=data)
-
-
-def network(context: Context) -> Iterator[OwnedObject]:
-    job = context.job
-    labels = {JOB_NAME: job.name, JOB_NAMESPACE: job.namespace}
-    early = context.flags["publish-not-ready-addresses"]
-    spec = {"clusterIP": "None", "selector": labels, "publishNotReadyAddresses": early}
-    yield SERVICE.new(job.name, spec=spec)
-    if not context.flags["disable-network-policy"]:
-        own = {"podSelector": {"matchLabels": labels}}
-        policy = {**own, "policyTypes": ["Ingress"], "ingress": [{"from": [own]}]}
-        yield NETWORK_POLICY.new(job.name, spec=policy)
-
-
-def ssh_secret(context: Context) -> OwnedObject:
-    """Keys that the manifest does not give are left empty, for the operator to generate."""
-    job, flags = context.job, context.flags
-    # Wildcards, so that the file holds when the job is scaled.
-    config = (
-        "StrictHostKeyChecking no\nUserKnownHostsFile /dev/null\n"
-        f"Host {job.name}-* !*.*\n  HostName %h.{job.name}\n"
-        f"Host {job.name}-* *.{job.name}\n  Port {flags['ssh-port']}\n"
-    )
-    for name, role in job.roles.items():
-        if fixed := role.template["spec"].get("hostname"):
-            config += (
-                f"Host {fixed}\n  HostName {context.hosts(name)[0]}\n  Port {flags['ssh-port']}\n"
-            )
-    keys = flags["ssh-private-key"], flags["ssh-public-key"], flags["ssh-public-key"]
-    data = dict(zip(SSH_KEYS, keys, strict=True), config=config)
-    secret = SECRET.new(f"{job.name}-ssh", stringData=data)
-    return secret if keys[0] else secret._replace(ssh_keys=SSH_KEYS)
+    def _ssh_secret(self, flags: Flags) -> OwnedObject:
+        """Keys that the manifest does not give are left empty, for the operator to generate."""
+        job, port = self.job, flags["ssh-port"]
+        # Wildcards, so that the file holds when the job is scaled.
+        config = (
+            "StrictHostKeyChecking no\nUserKnownHostsFile /dev/null\n"
+            f"Host {job.name}-* !*.*\n  HostName %h.{job.name}\n"
+            f"Host {job.name}-* *.{job.name}\n  Port {port}\n"
+        )
+        for name, role in job.roles.items():
+            if fixed := role.template["spec"].get("hostname"):
+                config += f"Host {fixed}\n  HostName {self._hosts(name)[0]}\n  Port {port}\n"
+        keys = flags["ssh-private-key"], flags["ssh-public-key"], flags["ssh-public-key"]
+        data = dict(zip(SSH_KEYS, keys, strict=True), config=config)
+        secret = SECRET.new(f"{job.name}-ssh", stringData=data)
+        return secret if keys[0] else secret._replace(ssh_keys=SSH_KEYS)
 
 
 def _variables(task: str) -> tuple[str, str]:

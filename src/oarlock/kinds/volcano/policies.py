@@ -88,12 +88,12 @@ def _check_timeout(policy: Policy, path: FieldPath) -> Iterator[Problem]:
         yield Problem(path, "is not supported for PodEvicted or *: remove it")
 
 
-def _check_word(word: str, served: list[str], path: FieldPath) -> Iterator[Problem]:
+def _check_word(word: str, supported: list[str], path: FieldPath) -> Iterator[Problem]:
     if not word:
-        yield Problem(path, f"is required: use one of {', '.join(served)}")
-    elif word not in served:
-        nearest = suggest(word, served)
-        hint = f"did you mean {nearest}?" if nearest else f"use one of {', '.join(served)}"
+        yield Problem(path, f"is required: use one of {', '.join(supported)}")
+    elif word not in supported:
+        nearest = suggest(word, supported)
+        hint = f"did you mean {nearest}?" if nearest else f"use one of {', '.join(supported)}"
         yield Problem(path, f'"{word}" is not supported: {hint}')
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import asdict
 
+from oarlock.kinds.crd import COUNT, TEXT, TIME, map_of, object_of
 from oarlock.kinds.volcano.flags import read_plugins
 from oarlock.kinds.volcano.spec import VolcanoSpec
 from oarlock.kinds.volcano.workload import claim_name
@@ -25,6 +26,15 @@ _ENDINGS = {
 # What each is called while pods remain.
 _UNDER_WAY = {"Completed": "Completing", "Aborted": "Aborting", "Terminated": "Terminating"}
 _POD_PHASES = ("pending", "running", "succeeded", "failed")
+_COUNTS = (*_POD_PHASES, "unknown", "terminating", "minAvailable", "retryCount", "version")
+FIELDS: dict[str, Json] = {
+    "state": object_of(phase=TEXT, reason=TEXT, message=TEXT, lastTransitionTime=TIME),
+    "conditions": {"type": "array", "items": object_of(status=TEXT, lastTransitionTime=TIME)},
+    "taskStatusCount": map_of(object_of(phase=map_of(COUNT))),
+    "controlledResources": map_of(TEXT),
+    "runningDuration": TEXT,
+    **dict.fromkeys(_COUNTS, COUNT),
+}
 
 
 def project(manifest: Json, job: Job, plan: Plan, now: float) -> Json:
@@ -117,24 +127,3 @@ def _controlled(spec: VolcanoSpec, job: Job, state: State) -> dict[str, str]:
     plugins = () if torn_down else read_plugins(spec.plugins, [])
     claims = [claim_name(job.name, job.uid, volume) for volume in spec.volumes if not job.blocked]
     return {f"plugin-{name}": name for name in plugins} | {f"volume-pvc-{c}": c for c in claims}
-
-
-def schema() -> Json:
-    text, time = {"type": "string"}, {"type": "string", "format": "date-time"}
-    count = {"type": "integer", "format": "int32"}
-
-    def fields(**properties: Json) -> Json:
-        return {"type": "object", "properties": properties}
-
-    def mapping(values: Json) -> Json:
-        return {"type": "object", "additionalProperties": values}
-
-    counts = (*_POD_PHASES, "unknown", "terminating", "minAvailable", "retryCount", "version")
-    return fields(
-        state=fields(phase=text, reason=text, message=text, lastTransitionTime=time),
-        conditions={"type": "array", "items": fields(status=text, lastTransitionTime=time)},
-        taskStatusCount=mapping(fields(phase=mapping(count))),
-        controlledResources=mapping(text),
-        runningDuration=text,
-        **dict.fromkeys(counts, count),
-    )

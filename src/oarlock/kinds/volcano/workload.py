@@ -3,17 +3,12 @@
 import hashlib
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
-from oarlock.frameworks.framework import Framework
 from oarlock.kinds.kind import Workload
-from oarlock.kinds.metadata import Metadata
-from oarlock.kinds.owned import Gang, Lifetime, OwnedObject, OwnedType
-from oarlock.kinds.volcano import plugins
+from oarlock.kinds.owned import Gang, OwnedObject
 from oarlock.kinds.volcano.flags import Flags
-from oarlock.kinds.volcano.plugins import Context
+from oarlock.kinds.volcano.plugins import JOB_NAME, JOB_NAMESPACE, PVC, Frameworks, Plugins
 from oarlock.kinds.volcano.spec import VolcanoSpec, Volume
-from oarlock.kube.resources import PVCS
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Json
 from oarlock.model.podspec import mount
@@ -22,18 +17,14 @@ from oarlock.model.replica import Addresses, Replica
 
 TASK_NAME = "volcano.sh/task-spec"
 TASK_INDEX = "volcano.sh/task-index"
-PVC = OwnedType(PVCS, Lifetime.JOB, immutable=True, reusable=True)
 
 # What the scheduler reads on pods, and a manifest writes on the job.
-_INHERITED = tuple(
-    f"volcano.sh/{name}"
-    for name in (
-        "preemptable",
-        "cooldown-time",
-        "revocable-zone",
-        "jdb-min-available",
-        "jdb-max-unavailable",
-    )
+_INHERITED = (
+    "volcano.sh/preemptable",
+    "volcano.sh/cooldown-time",
+    "volcano.sh/revocable-zone",
+    "volcano.sh/jdb-min-available",
+    "volcano.sh/jdb-max-unavailable",
 )
 
 
@@ -45,16 +36,15 @@ def claim_name(job_name: str, uid: str, volume: Volume) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class VolcanoWorkload(Workload):
-    metadata: Metadata
     spec: VolcanoSpec
     plugins: Mapping[str, Flags]
-    frameworks: Mapping[str, Framework]
+    frameworks: Frameworks
 
     def template_path(self, role: str) -> FieldPath:
         return "spec", "tasks", list(self.spec.named_tasks).index(role), "template"
 
     def labels(self, replica: Replica) -> dict[str, str]:
-        namespace = {plugins.JOB_NAMESPACE: self.job.namespace}
+        namespace = {JOB_NAMESPACE: self.job.namespace}
         return _inherited(self.metadata.labels) | self._identity(replica) | namespace
 
     def configure(self, pod: Json, replica: Replica, attempt: int, addresses: Addresses) -> None:
@@ -73,8 +63,7 @@ class VolcanoWorkload(Workload):
             claim = {"claimName": claim_name(job.name, job.uid, volume)}
             source = {"name": f"job-volume-{index}", "persistentVolumeClaim": claim}
             mount(spec, source, spec["containers"], volume.mount_path)
-        for name in self.plugins:
-            plugins.DECORATORS[name](pod, replica, self._context(name, addresses))
+        self._plugins(addresses).configure(pod, replica)
 
     def addresses(self, config: ClusterConfig) -> Addresses:
         return _PodNames(self)
@@ -86,12 +75,7 @@ class VolcanoWorkload(Workload):
         for name, volume in claims.items():
             if volume.volume_claim is not None:
                 yield PVC.new(name, spec=volume.volume_claim)
-        if "svc" in self.plugins:
-            yield from plugins.network(self._context("svc", addresses))
-        if "ssh" in self.plugins:
-            yield plugins.ssh_secret(self._context("ssh", addresses))
-        if "svc" in self.plugins:
-            yield plugins.host_lists(self._context("svc", addresses))
+        yield from self._plugins(addresses).objects()
 
     def gang(self, config: ClusterConfig) -> Gang | None:
         if not config.has_volcano:
@@ -115,19 +99,14 @@ class VolcanoWorkload(Workload):
     def _identity(self, replica: Replica) -> dict[str, str]:
         """Volcano writes these as labels and again as annotations."""
         return {
-            plugins.JOB_NAME: self.job.name,
+            JOB_NAME: self.job.name,
             TASK_NAME: replica.role,
             TASK_INDEX: str(replica.index),
             "volcano.sh/queue-name": self.spec.queue,
         }
 
-    @cached_property
-    def _sizes(self) -> dict[str, int]:
-        return {name: task.replicas for name, task in self.spec.named_tasks.items()}
-
-    def _context(self, plugin: str, addresses: Addresses) -> Context:
-        flags, framework = self.plugins[plugin], self.frameworks.get(plugin)
-        return Context(self.job, self._sizes, addresses, flags, framework)
+    def _plugins(self, addresses: Addresses) -> Plugins:
+        return Plugins(self.job, self.spec.named_tasks, self.plugins, self.frameworks, addresses)
 
 
 def _inherited(written: Mapping[str, str]) -> dict[str, str]:
