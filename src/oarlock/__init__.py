@@ -56,9 +56,11 @@ _MODULES = (
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name in __all__:
-            modules = (import_module(f"oarlock.client.{path}") for path in _MODULES)
-            return next(getattr(module, name) for module in modules if hasattr(module, name))
+        for path in _MODULES if name in __all__ else ():
+            module = import_module(f"oarlock.client.{path}")
+            # A module may import something else of that name, such as the model's Job.
+            if name in vars(module) and vars(module)[name].__module__ == module.__name__:
+                return vars(module)[name]
         raise AttributeError(f"module 'oarlock' has no attribute {name!r}")
 
 

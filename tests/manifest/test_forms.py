@@ -141,7 +141,7 @@ def test_json_has_lines_too():
 def test_findings_print_with_file_line_and_field():
     problem = Problem(("spec", "args", 1), "is odd", warning=True)
     assert str(only(TEXT).locate(problem)) == "job.yaml:7: warning: spec.args[1]: is odd"
-    assert str(Document.of(BODY, "dict").locate(problem)) == "dict: warning: spec.args[1]: is odd"
+    assert str(Document(BODY, "dict").locate(problem)) == "dict: warning: spec.args[1]: is odd"
 
 
 def test_advice_to_quote_keeps_the_spelling_in_the_file():

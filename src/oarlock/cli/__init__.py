@@ -12,7 +12,9 @@ from collections.abc import Sequence
 
 def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
-        _collect_rarely()
+        # Searching modules for garbage, as they load and at exit, is a fifth of a short command.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     args = list(sys.argv[1:] if argv is None else argv)
     if args[:1] == ["operator"]:
         # structlog imports Rich whenever it can, for tracebacks that the operator never draws.
@@ -24,9 +26,3 @@ def main(argv: Sequence[str] | None = None) -> int:
     from oarlock.cli.app import invoke
 
     return invoke(args)
-
-
-def _collect_rarely() -> None:
-    """Searching modules for garbage, as they load and at exit, is a fifth of a short command."""
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)

@@ -1,5 +1,6 @@
 """The commands for jobs on a cluster. `logs` and `why` take a local run's folder too."""
 
+from collections.abc import Callable
 from enum import StrEnum
 from typing import Annotated
 
@@ -163,46 +164,27 @@ def wait(
     await_jobs(Target(namespace, context, kubeconfig), jobs or [], filename or [], wanted, seconds)
 
 
-def suspend(
-    jobs: Jobs = None,
-    filename: p.FileFlags = None,
-    namespace: p.Namespace = None,
-    context: p.KubeContext = None,
-    kubeconfig: p.Kubeconfig = None,
-) -> None:
-    """Stop jobs and free their resources, until resumed."""
-    from oarlock.cli.jobs import set_suspended
-    from oarlock.client.cluster.connection import Target
+def _change_command(verb: str, summary: str) -> Callable[..., None]:
+    def command(
+        jobs: Jobs = None,
+        filename: p.FileFlags = None,
+        namespace: p.Namespace = None,
+        context: p.KubeContext = None,
+        kubeconfig: p.Kubeconfig = None,
+    ) -> None:
+        from oarlock.cli.jobs import change_jobs
+        from oarlock.client.cluster.connection import Target
 
-    set_suspended(Target(namespace, context, kubeconfig), jobs or [], filename or [], True)
+        change_jobs(Target(namespace, context, kubeconfig), jobs or [], filename or [], verb)
 
-
-def resume(
-    jobs: Jobs = None,
-    filename: p.FileFlags = None,
-    namespace: p.Namespace = None,
-    context: p.KubeContext = None,
-    kubeconfig: p.Kubeconfig = None,
-) -> None:
-    """Start suspended jobs again."""
-    from oarlock.cli.jobs import set_suspended
-    from oarlock.client.cluster.connection import Target
-
-    set_suspended(Target(namespace, context, kubeconfig), jobs or [], filename or [], False)
+    command.__name__, command.__doc__ = verb, summary
+    return command
 
 
-def delete(
-    jobs: Jobs = None,
-    filename: p.FileFlags = None,
-    namespace: p.Namespace = None,
-    context: p.KubeContext = None,
-    kubeconfig: p.Kubeconfig = None,
-) -> None:
-    """Delete jobs and their pods.
-
-    Other objects in a file stay, since a PVC may hold your checkpoints.
-    """
-    from oarlock.cli.jobs import delete_jobs
-    from oarlock.client.cluster.connection import Target
-
-    delete_jobs(Target(namespace, context, kubeconfig), jobs or [], filename or [])
+suspend = _change_command("suspend", "Stop jobs and free their resources, until resumed.")
+resume = _change_command("resume", "Start suspended jobs again.")
+delete = _change_command(
+    "delete",
+    "Delete jobs and their pods.\n\n"
+    "Other objects in a file stay, since a PVC may hold your checkpoints.",
+)

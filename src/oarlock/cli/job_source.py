@@ -1,15 +1,14 @@
 """Where a command's jobs come from: manifests, or the command after `--`."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import typer
 
-from oarlock.cli.streams import note
+from oarlock.cli.streams import note, warn
 from oarlock.client.source.command import command_job
-from oarlock.client.source.loading import Bundle, load
+from oarlock.client.source.loading import Bundle, load, title
 
-_COMMAND_FLAGS = ("nodes", "name", "image", "nproc_per_node", "gpus", "env")
+_COMMAND_FLAGS = ("nodes", "name", "image", "nproc_per_node", "gpus", "env", "max_restarts")
 _LAUNCHERS = ("torchrun", "torch.distributed.", ".sh")
 
 
@@ -18,9 +17,9 @@ def load_jobs(context: typer.Context, *, local: bool = False, unique: bool = Fal
     given, command = context.params, context.obj
     files = [*(given["files"] or ()), *(given["filename"] or ())]
     if command is None:
-        # A local run takes --max-restarts with a manifest too.
-        for flag in (*_COMMAND_FLAGS, *(() if local else ("max_restarts",))):
-            if given.get(flag) not in (None, (), []):
+        for flag in _COMMAND_FLAGS:
+            # A local run takes --max-restarts with a manifest too.
+            if given.get(flag) not in (None, (), []) and not (local and flag == "max_restarts"):
                 message = f"--{flag.replace('_', '-')} goes with a command, which comes after --"
                 context.fail(f"{message}, as in: --nodes 2 -- python train.py")
         if not files:
@@ -32,10 +31,21 @@ def load_jobs(context: typer.Context, *, local: bool = False, unique: bool = Fal
         context.fail("no command follows --")
     if not local and not given["image"]:
         context.fail("a command needs an image to run in on a cluster: add --image IMAGE")
-    manifest = _manifest(command, given)
+    processes = given["nproc_per_node"]
+    if (processes or 1) > 1 and not any(launcher in " ".join(command) for launcher in _LAUNCHERS):
+        note("warning: only torchrun reads --nproc-per-node: start the command with torchrun")
+    flags = {flag: given[flag] for flag in _COMMAND_FLAGS if given.get(flag)}
+    flags["env"] = pairs(given["env"], "--env", "NAME=VALUE")
+    manifest = command_job(command, **flags)
     if unique and not given["name"]:
         manifest["metadata"] = {"generateName": f"{manifest['metadata']['name']}-"}
     return load(manifest, given.get("namespace"))
+
+
+def warn_about(bundle: Bundle, verb: str) -> None:
+    warn(bundle.warnings)
+    if titles := ", ".join(title(document.body) for document in bundle.companions):
+        note(f"not jobs, so not {verb}: {titles}")
 
 
 def pairs(values: Iterable[str] | None, flag: str, form: str) -> dict[str, str]:
@@ -46,19 +56,3 @@ def pairs(values: Iterable[str] | None, flag: str, form: str) -> dict[str, str]:
             raise typer.BadParameter(f"write {form}, not {pair!r}", param_hint=flag)
         found[key] = value
     return found
-
-
-def _manifest(command: list[str], given: dict[str, Any]) -> dict[str, Any]:
-    processes = given["nproc_per_node"]
-    if (processes or 1) > 1 and not any(launcher in " ".join(command) for launcher in _LAUNCHERS):
-        note("warning: only torchrun reads --nproc-per-node: start the command with torchrun")
-    return command_job(
-        command,
-        nodes=given["nodes"] or 1,
-        name=given["name"],
-        image=given.get("image"),
-        nproc_per_node=processes,
-        gpus=given["gpus"] or 0,
-        env=pairs(given["env"], "--env", "NAME=VALUE"),
-        max_restarts=given["max_restarts"] or 0,
-    )

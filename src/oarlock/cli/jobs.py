@@ -16,12 +16,11 @@ from oarlock.cli.table import JobTable
 from oarlock.client.cluster.cluster_reader import Follower
 from oarlock.client.cluster.connection import ClusterClient, Target, address, gather_or_cancel
 from oarlock.client.cluster.submission import submit_bundle
-from oarlock.client.cluster.watching import JobQuery, list_jobs, wait_for, watch_jobs
+from oarlock.client.cluster.watching import JobQuery, wait_for, watch_jobs
 from oarlock.client.errors import JobArgumentError
 from oarlock.client.find import open_job
 from oarlock.client.read.diagnosis import diagnosis_lines
 from oarlock.client.read.logs import Selection
-from oarlock.client.read.report import outcome_lines
 from oarlock.client.read.status import job_sizes, job_state
 from oarlock.client.source.loading import Bundle, references
 from oarlock.kinds.registry import kind_of
@@ -49,13 +48,12 @@ def _blocking(command: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
 @_blocking
 async def show_jobs(target: Target, query: JobQuery, output: str | None, *, watch: bool) -> None:
     table = JobTable(query, output)
-    async with target.connect() as cluster:
+    async with target.connect() as cluster, aclosing(watch_jobs(cluster, query)) as changes:
         if watch:
-            async with aclosing(watch_jobs(cluster, query)) as changes:
-                async for change in changes:
-                    table.print_change(change)
+            async for change in changes:
+                table.print_change(change)
         else:
-            table.print_all(await list_jobs(cluster, query), cluster.namespace)
+            table.print_all((await anext(changes)).present, cluster.namespace)
 
 
 @_blocking
@@ -92,22 +90,17 @@ async def await_jobs(
 
 
 @_blocking
-async def set_suspended(target: Target, names: list[str], files: list[str], suspend: bool) -> None:
-    named, _ = references(names, files)
-    async with target.connect() as cluster:
-        for job in await cluster.find_all(named):
-            await cluster.set_suspended(job, suspend)
-            print(address(job), "suspended" if suspend else "resumed")
-
-
-@_blocking
-async def delete_jobs(target: Target, names: list[str], files: list[str]) -> None:
+async def change_jobs(target: Target, names: list[str], files: list[str], verb: str) -> None:
     named, others = references(names, files)
     async with target.connect() as cluster:
         for job in await cluster.find_all(named):
-            await cluster.delete(job)
-            print(address(job), "deleted")
-    if kinds := ", ".join(dict.fromkeys(document.body["kind"] for document in others)):
+            if verb == "delete":
+                await cluster.delete(job)
+            else:
+                await cluster.set_suspended(job, verb == "suspend")
+            print(address(job), f"{verb.removesuffix('e')}ed")
+    if others and verb == "delete":
+        kinds = ", ".join(dict.fromkeys(document.body["kind"] for document in others))
         note(f"not jobs, so left in place: {kinds}; `kubectl delete -f` removes those too")
 
 
@@ -143,17 +136,13 @@ async def _follow(cluster: ClusterClient, jobs: list[Json], selection: Selection
         await gather_or_cancel(
             _relay(follower.events(), name, screen) for name, follower in followers.items()
         )
-    states = {name: job_state(follower.job) for name, follower in followers.items()}
-    for name, state in states.items():
-        verb = "logs" if state.phase is Phase.SUCCEEDED else "why"
-        screen.conclude(
-            outcome_lines(
-                name, state, f"More: oarlock {verb} {_name_and_namespace(followers[name].job)}"
-            )
-        )
-    return (
-        ExitCode.OK if all(s.phase is Phase.SUCCEEDED for s in states.values()) else ExitCode.FAILED
-    )
+    exit_code = ExitCode.OK
+    for name, follower in followers.items():
+        state, verb = job_state(follower.job), "logs"
+        if state.phase is not Phase.SUCCEEDED:
+            exit_code, verb = ExitCode.FAILED, "why"
+        screen.conclude(name, state, f"More: oarlock {verb} {_name_and_namespace(follower.job)}")
+    return exit_code
 
 
 async def _relay(events: AsyncGenerator[Event, None], name: str, screen: Screen) -> None:

@@ -2,16 +2,12 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Option
 
 from oarlock.cli import parameters as p
-from oarlock.cli.streams import note, warn
-
-if TYPE_CHECKING:
-    from oarlock.client.source.loading import Bundle
 
 
 def run(
@@ -63,13 +59,14 @@ def validate(context: typer.Context, files: p.Files = None, filename: p.FileFlag
 
     Each problem comes with its file, line and field. Exits 0 if there are only warnings, else 2.
     """
+    from oarlock.cli.job_source import warn_about
     from oarlock.client.source.loading import load, title
 
     sources = [*(files or ()), *(filename or ())]
     if not sources:
         context.fail("give a manifest: a file, a folder, or - for standard input")
     bundle = load(sources)
-    _warn_about(bundle, "checked")
+    warn_about(bundle, "checked")
     for job in bundle.jobs:
         print(f"{title(job.document.body)} is valid")
 
@@ -94,13 +91,13 @@ def render(
       oarlock render job.yaml
       oarlock render --nodes 3 --image IMAGE -- python train.py
     """
-    from oarlock.cli.job_source import load_jobs
+    from oarlock.cli.job_source import load_jobs, warn_about
     from oarlock.manifest.writer import to_yaml
     from oarlock.model.cluster import ClusterConfig
     from oarlock.pods.build import Builder
 
     bundle, config = load_jobs(context), ClusterConfig(gang_scheduler=gang_scheduler_name)
-    _warn_about(bundle, "rendered")
+    warn_about(bundle, "rendered")
     builders = (Builder(job.workload, config) for job in bundle.jobs)
     sys.stdout.write(to_yaml([obj for builder in builders for obj in builder.everything()]))
 
@@ -153,11 +150,3 @@ def manifests(
         gang_scheduler=gang_scheduler_name,
     )
     sys.stdout.write(to_yaml(objects))
-
-
-def _warn_about(bundle: "Bundle", verb: str) -> None:
-    from oarlock.client.source.loading import title
-
-    warn(bundle.warnings)
-    if titles := ", ".join(title(document.body) for document in bundle.companions):
-        note(f"not jobs, so not {verb}: {titles}")

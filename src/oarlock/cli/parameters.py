@@ -24,22 +24,14 @@ Namespace = Annotated[
 KubeContext = Annotated[
     str | None, Option("--context", metavar="NAME", help="The kubeconfig context.")
 ]
-Kubeconfig = Annotated[
-    str | None, Option("--kubeconfig", metavar="FILE", help="In place of $KUBECONFIG.")
-]
+Kubeconfig = Annotated[str | None, Option(metavar="FILE", help="In place of $KUBECONFIG.")]
 GangScheduler = Annotated[
-    str,
-    Option(
-        "--gang-scheduler-name",
-        metavar="NAME",
-        help="volcano, or the name of a scheduler-plugins scheduler.",
-    ),
+    str, Option(metavar="NAME", help="volcano, or the name of a scheduler-plugins scheduler.")
 ]
 
 # In place of a manifest.
 Nodes = Annotated[
-    int | None,
-    Option("--nodes", min=1, metavar="N", help="Run COMMAND on N replicas; 1 by default."),
+    int | None, Option(min=1, metavar="N", help="Run COMMAND on N replicas; 1 by default.")
 ]
 Name = Annotated[
     str | None,
@@ -49,15 +41,13 @@ Image = Annotated[
     str | None, Option("--image", metavar="IMAGE", help="The image that COMMAND runs in.")
 ]
 NprocPerNode = Annotated[
-    int | None,
-    Option("--nproc-per-node", min=1, metavar="N", help="Processes that torchrun starts per node."),
+    int | None, Option(min=1, metavar="N", help="Processes that torchrun starts per node.")
 ]
-Gpus = Annotated[int | None, Option("--gpus", min=0, metavar="N", help="GPUs per node.")]
+Gpus = Annotated[int | None, Option(min=0, metavar="N", help="GPUs per node.")]
 Env = Annotated[
     list[str] | None,
     Option("--env", "-e", metavar="NAME=VALUE", help="Set a variable for COMMAND. Repeatable."),
 ]
 MaxRestarts = Annotated[
-    int | None,
-    Option("--max-restarts", min=0, metavar="N", help="Restart after at most N failures."),
+    int | None, Option(min=0, metavar="N", help="Restart after at most N failures.")
 ]

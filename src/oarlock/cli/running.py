@@ -9,7 +9,6 @@ from oarlock.cli.screen import Screen
 from oarlock.cli.streams import ExitCode, as_list, print_json, warn
 from oarlock.client.local.folder_reader import short_path
 from oarlock.client.local.runs import LocalRuns
-from oarlock.client.read.report import outcome_lines
 from oarlock.client.read.status import job_state
 from oarlock.client.source.loading import Bundle
 from oarlock.local.options import Options
@@ -46,9 +45,7 @@ def run_here(bundle: Bundle, options: Options, *, as_json: bool) -> int:
     finals = asyncio.run(execute())
     screen.on_closed = lambda: None
     for label, final in finals.items():
-        screen.conclude(
-            outcome_lines(label, job_state(final), f"Run folder: {short_path(runs.folder(label))}")
-        )
+        screen.conclude(label, job_state(final), f"Run folder: {short_path(runs.folder(label))}")
     if as_json:
         jobs = list(finals.values())
         print_json(jobs[0] if len(jobs) == 1 else as_list(jobs))

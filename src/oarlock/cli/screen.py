@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, TextIO
 
 from oarlock.cli.streams import ExitCode, abandon, is_terminal
-from oarlock.client.read.report import Line
+from oarlock.client.read.report import Line, outcome_lines
 from oarlock.model.cause import Cause
-from oarlock.model.events import Notice, Output, Progress
+from oarlock.model.events import Event, Notice, Output, Progress
 from oarlock.model.state import Phase, State
 from oarlock.model.text import printable
 
@@ -62,16 +62,12 @@ class Screen:
     def expect(self, job: str, sizes: Mapping[str, int]) -> None:
         """Announce a job before its first event."""
         self._sizes[job] = sizes
-        self._label_width = max(
-            (
-                len(self._label(name, f"{role}-{count - 1}"))
-                for name, roles in self._sizes.items()
-                for role, count in roles.items()
-            ),
-            default=0,
-        )
+        for name, roles in self._sizes.items():
+            for role, count in roles.items():
+                last = self._label(name, f"{role}-{count - 1}")
+                self._label_width = max(self._label_width, len(last))
 
-    def show_event(self, job: str, event: Output | Notice | Progress) -> None:
+    def show_event(self, job: str, event: Event) -> None:
         if self._live:
             self._live.update(job, event)
         match event:
@@ -82,8 +78,9 @@ class Screen:
             case Progress():
                 self._progress(job, event)
 
-    def conclude(self, lines: Iterable[Line]) -> None:
-        self._show(self._stream, self._painter.page([Line(""), *lines]))
+    def conclude(self, job: str, state: State, footer: str) -> None:
+        lines = [Line(""), *outcome_lines(job, state), Line(footer, "dim", prose=False)]
+        self._show(self._stream, self._painter.page(lines))
 
     def _output(self, job: str, event: Output) -> None:
         label = self._label(job, str(event.replica), event.container)
@@ -104,7 +101,7 @@ class Screen:
             return
         if before and state.history and state.history[-1:] != before.history[-1:]:
             follows = " Restarting." if state.phase is Phase.RESTARTING else ""
-            self._notice(job, state.history[-1].message + follows, warning=False)
+            self._notice(job, state.history[-1].message + follows)
         elif state.cause not in _ORDINARY and (before is None or before.cause != state.cause):
             patience = _FINISH_SECONDS if state.cause is Cause.FINISHING else 0
             asyncio.get_running_loop().call_later(
@@ -113,9 +110,9 @@ class Screen:
 
     def _notice_if_unchanged(self, job: str, cause: Cause) -> None:
         if self._states[job].cause == cause:
-            self._notice(job, self._states[job].message, warning=False)
+            self._notice(job, self._states[job].message)
 
-    def _notice(self, job: str, text: str, warning: bool) -> None:
+    def _notice(self, job: str, text: str, warning: bool = False) -> None:
         about = f"{job}: " if len(self._sizes) > 1 else ""
         line = Line(
             f"oarlock: {about}{'warning: ' * warning}{text}", "yellow" if warning else "dim"

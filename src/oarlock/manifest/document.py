@@ -1,7 +1,7 @@
 """What reading gives: documents, and problems that know their file and line."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any
 
 from oarlock.manifest.schema.advice import quote_it
 from oarlock.manifest.tree import Node
@@ -27,12 +27,8 @@ class Document:
 
     body: dict[str, Any]
     origin: str
+    # None for an object that came from no file, and so has no lines.
     _root: Node | None = field(default=None, repr=False, compare=False)
-
-    @classmethod
-    def of(cls, body: dict[str, Any], origin: str) -> Self:
-        """An object that came from no file, and so has no lines."""
-        return cls(body, origin)
 
     def locate(self, problem: Problem) -> Finding:
         """Places a problem at the line of its field, or of the nearest ancestor that exists."""

@@ -1,10 +1,13 @@
 """From files, folders and standard input to Kubernetes objects, as `kubectl -f` reads them."""
 
+import json
+import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from yaml.reader import Reader, ReaderError
 
@@ -25,21 +28,37 @@ _BINARY = (
 )
 
 
-def read(sources: Sequence[str | Path]) -> Reading:
-    """Reads files, folders (not their subfolders) and "-". Never raises."""
+def read(sources: Sequence[str | os.PathLike[str] | Mapping[str, Any]]) -> Reading:
+    """Reads files, folders (not their subfolders), "-" and dictionaries. Never raises."""
     whole = Reading()
     for source in sources:
-        for part in _read_source(source):
+        parts = [_read_dict(source)] if isinstance(source, Mapping) else _read(os.fspath(source))
+        for part in parts:
             whole.documents += part.documents
             whole.findings += part.findings
     return whole
 
 
-def _read_source(source: str | Path) -> Iterator[Reading]:
+def _read_dict(manifest: Mapping[str, Any]) -> Reading:
+    """A dictionary gets the checks that a file does, less the line numbers."""
+    origin = "<manifest>"
     try:
-        if source == "-":
-            yield _read_standard_input()
-        elif "://" in str(source):
+        reading = parse(json.dumps(dict(manifest), allow_nan=False).encode(), origin)
+    except (TypeError, ValueError) as error:
+        return _refused(origin, f"{error}: use only dictionaries, lists, strings and numbers")
+    return Reading(
+        [Document(document.body, origin) for document in reading.documents],
+        [replace(finding, line=None) for finding in reading.findings],
+    )
+
+
+def _read(source: str) -> Iterator[Reading]:
+    try:
+        if source == "-" and sys.stdin is None:
+            yield _refused(_STDIN, "is closed: pipe a manifest in, or name a file")
+        elif source == "-":
+            yield parse(sys.stdin.buffer.read(MAX_FILE_BYTES + 1), _STDIN)
+        elif "://" in source:
             yield _refused(source, "is a URL: download it, or pipe it in and give - as the file")
         elif source == "":
             yield _refused('""', "is an empty name: give a file, a folder or -")
@@ -49,12 +68,6 @@ def _read_source(source: str | Path) -> Iterator[Reading]:
             yield _read_file(Path(source))
     except OSError as error:
         yield _unreadable(source, error)
-
-
-def _read_standard_input() -> Reading:
-    if sys.stdin is None:
-        return _refused(_STDIN, "is closed: pipe a manifest in, or name a file")
-    return parse(sys.stdin.buffer.read(MAX_FILE_BYTES + 1), _STDIN)
 
 
 def _read_folder(folder: Path) -> Iterator[Reading]:
@@ -158,7 +171,10 @@ def _build(text: str, builder: TreeBuilder) -> None:
 
 def _collect(node: Node, origin: str, reading: Reading, inherited: dict[str, str]) -> None:
     if not isinstance(node.value, dict):
-        reading.findings.append(Finding(origin, node.line, _not_an_object(node)))
+        message = "is not a manifest: it should be a mapping, with apiVersion and kind"
+        if isinstance(node.value, list):
+            message = "is a list, not an object: separate objects with ---, or use kind: List"
+        reading.findings.append(Finding(origin, node.line, Problem((), message)))
         return
     document = Document(inherited | node.plain(), origin, node)
     kind, version = document.body.get("kind"), document.body.get("apiVersion")
@@ -177,12 +193,6 @@ def _collect(node: Node, origin: str, reading: Reading, inherited: dict[str, str
         reading.findings += map(document.locate, problems)
     else:
         reading.documents.append(document)
-
-
-def _not_an_object(node: Node) -> Problem:
-    if isinstance(node.value, list):
-        return Problem((), "is a list, not an object: separate objects with ---, or use kind: List")
-    return Problem((), "is not a manifest: it should be a mapping, with apiVersion and kind")
 
 
 def _type_problems(body: dict[str, object]) -> list[Problem]:

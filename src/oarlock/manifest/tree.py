@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from oarlock.manifest.limits import MAX_ALIAS_BYTES, MAX_DEPTH, MAX_VALUES, MIB, VALUE_BYTES
-from oarlock.model.problem import FieldPath, Problem
+from oarlock.model.problem import Problem
 
 Scalar = str | int | float | bool | None
 
@@ -103,16 +103,13 @@ class TreeBuilder:
 
     def report(self, line: int, message: str, *, warning: bool = False) -> None:
         """Notes a problem with the value that is being read."""
-        self.problems.append((line, Problem(self._path(), message, warning)))
-
-    def _path(self) -> FieldPath:
         steps: list[str | int] = []
         for parent in self._open:
             if isinstance(parent.node.value, list):
                 steps.append(len(parent.node.value))
             elif parent.key is not None:
                 steps.append(_key_text(parent.key))
-        return tuple(steps)
+        self.problems.append((line, Problem(tuple(steps), message, warning)))
 
     def _add(self, node: Node, anchor: str | None) -> None:
         self._values += 1
@@ -137,7 +134,11 @@ class TreeBuilder:
             if parent.key.spelling == "<<":
                 self._merge(parent.node.value, node, parent.written)
             else:
-                self._set(parent.node.value, parent.key, node, parent.written)
+                name, node.line = _key_text(parent.key), parent.key.line
+                if first := parent.written.get(name):
+                    self.report(node.line, f"duplicate key, first set on line {first}: keep one")
+                parent.written.setdefault(name, node.line)
+                parent.node.value[name] = node
             parent.key = None
 
     def _start_entry(self, parent: _Open, key: Node) -> None:
@@ -149,16 +150,6 @@ class TreeBuilder:
                 f'YAML reads the key {key.spelling} as {_key_text(key)}: write "{key.spelling}"'
             )
             self.report(key.line, message, warning=True)
-
-    def _set(
-        self, entries: dict[str, Node], key: Node, node: Node, written: dict[str, int]
-    ) -> None:
-        name = _key_text(key)
-        if name in written:
-            self.report(key.line, f"duplicate key, first set on line {written[name]}: keep one")
-        written.setdefault(name, key.line)
-        node.line = key.line
-        entries[name] = node
 
     def _merge(self, entries: dict[str, Node], node: Node, written: dict[str, int]) -> None:
         for source in reversed(node.value) if isinstance(node.value, list) else [node]:

@@ -99,29 +99,24 @@ def resolve(text: str) -> Scalar:
 
 def _apply(event: Any, builder: TreeBuilder) -> None:
     line = event.start_mark.line + 1
-    if isinstance(event, yaml.ScalarEvent):
-        if event.tag is None and not event.style:
-            _plain_scalar(event.value, line, event.anchor, builder)
-        else:
-            builder.scalar(_tagged(event.value, event.tag, line, builder), line, event.anchor)
+    if isinstance(event, yaml.ScalarEvent) and (event.tag is not None or event.style):
+        builder.scalar(_tagged(event.value, event.tag, line, builder), line, event.anchor)
+    elif isinstance(event, yaml.ScalarEvent):
+        text, value = event.value, resolve(event.value)
+        if isinstance(value, float) and not math.isfinite(value):
+            builder.report(line, f'Kubernetes has no number {text}: write "{text}"')
+            value = text
+        if not text.isascii():
+            _check_pasted_text(text, line, builder)
+        builder.scalar(value, line, event.anchor, text)
     elif isinstance(event, yaml.CollectionStartEvent):
         if event.tag not in _COLLECTION_TAGS:
-            builder.report(line, _unknown_tag(event.tag))
+            builder.report(line, _unknown_tag(str(event.tag)))
         builder.open({} if isinstance(event, yaml.MappingStartEvent) else [], line, event.anchor)
     elif isinstance(event, yaml.CollectionEndEvent):
         builder.close()
     elif isinstance(event, yaml.AliasEvent):
         builder.alias(str(event.anchor), line)
-
-
-def _plain_scalar(text: str, line: int, anchor: str | None, builder: TreeBuilder) -> None:
-    value = resolve(text)
-    if isinstance(value, float) and not math.isfinite(value):
-        builder.report(line, f'Kubernetes has no number {text}: write "{text}"')
-        value = text
-    if not text.isascii():
-        _check_pasted_text(text, line, builder)
-    builder.scalar(value, line, anchor, text)
 
 
 def _tagged(text: str, tag: str | None, line: int, builder: TreeBuilder) -> Scalar:
@@ -143,8 +138,8 @@ def _tagged(text: str, tag: str | None, line: int, builder: TreeBuilder) -> Scal
     return text
 
 
-def _unknown_tag(tag: str | None) -> str:
-    return f"unknown tag {_short(str(tag))}: remove it, or put the whole value in quotes"
+def _unknown_tag(tag: str) -> str:
+    return f"unknown tag {_short(tag)}: remove it, or put the whole value in quotes"
 
 
 def _short(tag: str) -> str:

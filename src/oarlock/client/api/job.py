@@ -73,9 +73,8 @@ class Job:
 
         With `follow` it goes on, across restarts, until the job has ended.
         """
-        return background.iterate(
-            self._lines(Selection.of(role, replica, tail), follow), live=follow
-        )
+        selection = Selection.of(role, replica, tail)
+        return background.iterate(self._lines(selection, follow), live=follow)
 
     def why(self) -> Diagnosis:
         """Why it is waiting or has failed, and what to do."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from oarlock.client.cluster.connection import ClusterClient, gather_or_cancel, owns, pod_labels
 from oarlock.client.cluster.watching import Merger, versions
-from oarlock.client.cluster.why import inquire
+from oarlock.client.cluster.why import diagnose_on_cluster
 from oarlock.client.read.diagnosis import Diagnosis
 from oarlock.client.read.logs import Selection, last_frame, shown_container
 from oarlock.client.read.reader import JobReader
@@ -40,7 +40,7 @@ class ClusterReader(JobReader):
         self._cluster, self.job = cluster, job
 
     async def why(self) -> Diagnosis:
-        return await inquire(self._cluster, self.job)
+        return await diagnose_on_cluster(self._cluster, self.job)
 
     def events(self, selection: Selection, *, follow: bool) -> AsyncGenerator[Event, None]:
         if follow:

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing
-from itertools import chain
 from typing import Generic, NamedTuple, TypeVar
 
 from oarlock.client.cluster.connection import ClusterClient, address, deleted, locate
@@ -43,15 +42,11 @@ class JobQuery(NamedTuple):
         )
 
 
-async def list_jobs(cluster: ClusterClient, query: JobQuery) -> list[Json]:
-    """Sorted by namespace and name."""
-    return _sorted(await _by_kind(cluster, query))
-
-
 async def watch_jobs(cluster: ClusterClient, query: JobQuery) -> AsyncGenerator[Change, None]:
-    """What `list_jobs` gives, and then each new version or deletion, once."""
+    """The jobs now, by namespace and name, and then each new version or deletion, once."""
     by_kind = await _by_kind(cluster, query)
-    jobs = _sorted(by_kind)
+    jobs = [job for found in by_kind.values() for job in found]
+    jobs.sort(key=lambda job: (job["metadata"]["namespace"], job["metadata"]["name"]))
     seen = {job["metadata"]["uid"]: job["metadata"]["resourceVersion"] for job in jobs}
     homes = {job["metadata"]["namespace"] for job in jobs} if query.named else {cluster.namespace}
     yield Change(jobs, [])
@@ -82,11 +77,6 @@ async def _by_kind(cluster: ClusterClient, query: JobQuery) -> dict[Kind, list[J
     return found
 
 
-def _sorted(by_kind: dict[Kind, list[Json]]) -> list[Json]:
-    jobs = chain.from_iterable(by_kind.values())
-    return sorted(jobs, key=lambda job: (job["metadata"]["namespace"], job["metadata"]["name"]))
-
-
 async def versions(cluster: ClusterClient, job: Json) -> AsyncGenerator[Json, None]:
     """The job now and after each change. Raises JobNotFound once it is deleted."""
     resource, namespace, name = locate(job)
@@ -102,26 +92,19 @@ async def wait_for(
     cluster: ClusterClient, job: Json, phase: Phase | None, timeout: float | None
 ) -> Json:
     """The job once it is in `phase`, or with None once it has ended either way."""
+    state = job_state(job)
     try:
         async with asyncio.timeout(timeout), aclosing(versions(cluster, job)) as stream:
-            while not _reached(job, phase):
+            while state.phase is not phase and not state.phase.final:
                 job = await anext(stream)
+                state = job_state(job)
     except TimeoutError:
-        state = job_state(job)
-        raise WaitError(
-            f"{address(job)} is still {state.phase} after {timeout:g} s: {state.message}"
-        ) from None
-    return job
-
-
-def _reached(job: Json, phase: Phase | None) -> bool:
-    state = job_state(job)
+        message = f"{address(job)} is still {state.phase} after {timeout:g} s: {state.message}"
+        raise WaitError(message) from None
     # A short job can pass through Running unseen.
-    if state.phase is phase or (phase is Phase.RUNNING and state.phase is Phase.SUCCEEDED):
-        return True
-    if state.phase.final and phase is not None:
-        raise WaitError(f"{address(job)} has {state.phase.lower()}: {state.message}")
-    return state.phase.final
+    if phase in (None, state.phase) or (phase is Phase.RUNNING and state.phase is Phase.SUCCEEDED):
+        return job
+    raise WaitError(f"{address(job)} has {state.phase.lower()}: {state.message}")
 
 
 class Merger(Generic[T]):

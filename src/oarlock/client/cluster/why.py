@@ -11,7 +11,7 @@ from oarlock.client.cluster.connection import ClusterClient
 from oarlock.client.read.diagnosis import Diagnosis, Evidence, diagnose
 from oarlock.client.read.remedies import ClientCause, remedy
 from oarlock.client.read.report import duration
-from oarlock.client.read.status import has_foreign_status, job_kind, job_state
+from oarlock.client.read.status import has_foreign_status, job_kind, job_model, job_state
 from oarlock.kube.errors import Forbidden
 from oarlock.kube.resources import EVENTS, LEASES
 from oarlock.lifecycle.evidence import describe_exit
@@ -21,7 +21,6 @@ from oarlock.lifecycle.teardown import overdue
 from oarlock.model.cause import Cause
 from oarlock.model.job import Json
 from oarlock.model.observation import Observation, Pod, Stage
-from oarlock.model.problem import InvalidJob
 from oarlock.model.replica import Replica, name_some
 from oarlock.model.state import Phase, State
 from oarlock.model.text import one_line, parse_time, printable
@@ -37,7 +36,7 @@ CATCH_UP_SECONDS = 30.0
 SECOND_LOOK_SECONDS = 2.0
 
 
-async def inquire(cluster: ClusterClient, job: Json) -> Diagnosis:
+async def diagnose_on_cluster(cluster: ClusterClient, job: Json) -> Diagnosis:
     kind, name, namespace = job_kind(job), job["metadata"]["name"], job["metadata"]["namespace"]
     job_arg = f"{name} -n {namespace}" if namespace != cluster.api.credentials.namespace else name
     manager = kind.manager(job)
@@ -62,16 +61,11 @@ async def inquire(cluster: ClusterClient, job: Json) -> Diagnosis:
     diagnosis = replace(diagnosis, evidence=tuple(evidence))
 
     if state.phase.final:
-        return _with_stuck_pods(
-            diagnosis, pods, remedy(Cause.STUCK_TERMINATING, job_arg, namespace)
-        )
+        return _with_stuck_pods(diagnosis, pods, job_arg)
     if manager:
-        message = f"Oarlock leaves this job to {one_line(manager)}."
-        cause, message = ClientCause.MANAGED_ELSEWHERE, f"{message} {diagnosis.message}"
-        if not job.get("status"):
-            message = (
-                f"Oarlock leaves this job to {one_line(manager)}, which has written no status."
-            )
+        rest = f". {diagnosis.message}" if job.get("status") else ", which has written no status."
+        cause = ClientCause.MANAGED_ELSEWHERE
+        message = f"Oarlock leaves this job to {one_line(manager)}{rest}"
     elif sign := await _no_operator_evidence(cluster, job):
         cause, message = ClientCause.NO_OPERATOR, f"No operator is serving this job: {sign}"
     else:
@@ -80,11 +74,12 @@ async def inquire(cluster: ClusterClient, job: Json) -> Diagnosis:
     return replace(diagnosis, cause=cause.value, message=message, advice=(advice,))
 
 
-def _with_stuck_pods(diagnosis: Diagnosis, pods: list[Pod], advice: str) -> Diagnosis:
+def _with_stuck_pods(diagnosis: Diagnosis, pods: list[Pod], job_arg: str) -> Diagnosis:
     """A final status never changes, so it cannot tell of a pod that still holds its node."""
     stuck = name_stuck(overdue(pods, time.time()))
     if not stuck:
         return diagnosis
+    advice = remedy(Cause.STUCK_TERMINATING, job_arg, diagnosis.status.namespace)
     others = () if diagnosis.cause == Cause.COMPLETED else diagnosis.advice
     evidence = (*diagnosis.evidence, Evidence(one_line(stuck)))
     return replace(diagnosis, evidence=evidence, advice=(*others, advice))
@@ -92,13 +87,11 @@ def _with_stuck_pods(diagnosis: Diagnosis, pods: list[Pod], advice: str) -> Diag
 
 def _explained_from_pods(job: Json, state: State, pods: list[Pod]) -> State:
     """Upstream's status gives no cause, so borrow the one that our operator would store."""
-    try:
-        loaded = job_kind(job).load(job).job
-    except InvalidJob:
+    if not (model := job_model(job)):
         return state
     # The finish grace may come from an operator flag that we cannot see.
-    loaded = replace(loaded, finish_grace=float("inf"))
-    ours = decide(loaded, state, Observation(pods, live=True), time.time()).state
+    model = replace(model, finish_grace=float("inf"))
+    ours = decide(model, state, Observation(pods, live=True), time.time()).state
     # If ours would end, restart or suspend the job, its message tells of what has not happened.
     live = {state.phase, ours.phase} <= {Phase.CREATED, Phase.RUNNING, Phase.RESTARTING}
     if live and (ours.attempt, ours.history) == (state.attempt, state.history):
@@ -117,9 +110,8 @@ def _pod_groups(pods: list[Pod], state: State) -> Iterator[Evidence]:
         if pod.exit and not state.history and not pod.stopped:
             logs.setdefault(condition, pod.exit.log)
     for condition, members in list(groups.items())[:MAX_GROUPS]:
-        yield Evidence(
-            one_line(f"{name_some(members)}: {condition}"), (*logs.get(condition, "").splitlines(),)
-        )
+        log = tuple(logs.get(condition, "").splitlines())
+        yield Evidence(one_line(f"{name_some(members)}: {condition}"), log)
     if rest := [replica for members in list(groups.values())[MAX_GROUPS:] for replica in members]:
         yield Evidence(one_line(f"{name_some(rest)}: in other states"))
 
@@ -162,9 +154,11 @@ async def _warnings(
     for event in sorted(events, key=lambda e: e.get("lastTimestamp") or e.get("eventTime") or ""):
         about, message = event["involvedObject"], event.get("message", "")
         pod = troubled.get(about.get("uid", ""))
+        # Our operator's events are earlier versions of the status.
+        repeats_status = event.get("reason") in tuple(Cause) or message[:200] in in_status
         if pod and not pod.stopped:
             message = message.replace(pod.name, "POD").replace(pod.uid, "UID")
-        elif about.get("uid") == metadata["uid"] and not _repeats_status(event, in_status):
+        elif about.get("uid") == metadata["uid"] and not repeats_status:
             pod = None
         elif not (about.get("kind") == "PodGroup" and about.get("name") in gangs):
             continue
@@ -174,11 +168,6 @@ async def _warnings(
         Evidence(one_line(f"Event{f' for {name_some(who)}' if who else ''}, {text}"))
         for text, who in list(groups.items())[-MAX_EVENTS:]
     ]
-
-
-def _repeats_status(event: Json, in_status: str) -> bool:
-    """Our operator's events are earlier versions of the status."""
-    return event.get("reason") in tuple(Cause) or event.get("message", "")[:200] in in_status
 
 
 async def _await_status(cluster: ClusterClient, job: Json) -> Json:
@@ -229,25 +218,20 @@ async def _lapsed_lease(cluster: ClusterClient, job: Json) -> str | None:
 def _ignored_suspension(job: Json) -> str | None:
     """The one sign left by a dead operator that had no Lease: a suspend or resume goes unmet."""
     quiet = time.time() - max(_writes(job), default=time.time())
-    if quiet <= CATCH_UP_SECONDS or has_foreign_status(job):
-        return None
-    try:
-        suspend = bool(job_kind(job).load(job).job.suspended)
-    except InvalidJob:
+    if quiet <= CATCH_UP_SECONDS or has_foreign_status(job) or not (model := job_model(job)):
         return None
     phase = job_state(job).phase
-    if suspend == (phase is Phase.SUSPENDED):
+    if bool(model.suspended) == (phase is Phase.SUSPENDED):
         return None
-    wanted = "suspended" if suspend else "resumed"
+    wanted = "suspended" if model.suspended else "resumed"
     return f"it should be {wanted}, but for {duration(quiet)} has stayed {phase}."
 
 
 def _writes(obj: Json, subresource: str | None = None) -> Iterator[float]:
     """When each of its managers last changed it."""
     for entry in obj["metadata"].get("managedFields") or ():
-        if subresource in (None, entry.get("subresource")) and (
-            at := parse_time(entry.get("time"))
-        ):
+        at = parse_time(entry.get("time"))
+        if at and subresource in (None, entry.get("subresource")):
             yield at
 
 

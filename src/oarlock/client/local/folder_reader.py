@@ -1,7 +1,7 @@
 """What a local run left in its folder: its logs, and why it ended as it did."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,11 +10,10 @@ from oarlock.client.read.diagnosis import Diagnosis, diagnose
 from oarlock.client.read.logs import Selection, last_frame, shown_container
 from oarlock.client.read.reader import JobReader
 from oarlock.client.read.remedies import ClientCause, remedy
-from oarlock.client.read.status import job_kind, job_sizes, job_state
+from oarlock.client.read.status import job_model, job_sizes, job_state
 from oarlock.local.folder import NotARunFolder, RunFolder
 from oarlock.model.events import Event, Notice, Output
 from oarlock.model.job import Json
-from oarlock.model.problem import InvalidJob
 from oarlock.model.state import Phase
 
 _POLL_SECONDS = 0.2
@@ -45,7 +44,8 @@ class FolderReader(JobReader):
         """Ordered by attempt and then by replica, since the files hold no timestamps."""
         folder = self._folder
         selection.among(job_sizes(self.job))
-        main_containers = _main_containers(self.job)
+        roles = model.roles if (model := job_model(self.job)) else {}
+        main_containers = {name: role.main_containers for name, role in roles.items()}
         offsets: dict[Path, int] = {}
         attempt, backlog = 0, True
         while True:
@@ -86,12 +86,3 @@ def short_path(path: Path) -> str:
 def _has_ended(job: Json) -> bool:
     phase = job_state(job).phase
     return phase.final or phase is Phase.SUSPENDED
-
-
-def _main_containers(job: Json) -> Mapping[str, tuple[str, ...]]:
-    try:
-        return {
-            name: role.main_containers for name, role in job_kind(job).load(job).job.roles.items()
-        }
-    except InvalidJob:
-        return {}

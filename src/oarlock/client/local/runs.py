@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,12 +12,12 @@ from oarlock.client.source.loading import Bundle, LoadedJob, title
 from oarlock.local.options import Options
 from oarlock.local.run import LocalRun
 from oarlock.manifest import Finding
-from oarlock.model.events import Notice, Output, Progress
+from oarlock.model.events import Event
 from oarlock.model.job import Json
 from oarlock.model.problem import InvalidJob, Problem
 
 # Called with the job's label, which is its name unless two jobs share one.
-JobListener = Callable[[str, Output | Notice | Progress], None]
+JobListener = Callable[[str, Event], None]
 
 _USED_LOCALLY = ("ConfigMap", "Secret", "PersistentVolumeClaim")
 # The alphabet that the API server uses for generateName.
@@ -28,10 +28,20 @@ class LocalRuns:
     """Raises ManifestError, and starts nothing, unless every job can run here."""
 
     def __init__(self, bundle: Bundle, options: Options, listener: JobListener) -> None:
-        self.jobs = dict(_labelled([_named(job, bundle) for job in bundle.jobs]))
+        jobs = [_named(job, bundle) for job in bundle.jobs]
+        names = [job.workload.job.name for job in jobs]
+        self.jobs = {
+            name if names.count(name) == 1 else f"{name}_{position}": job
+            for position, (name, job) in enumerate(zip(names, jobs, strict=True), start=1)
+        }
         self._runs: dict[str, LocalRun] = {}
-        used = [doc.body for doc in bundle.companions if doc.body["kind"] in _USED_LOCALLY]
-        self.warnings = [*bundle.warnings, *_skipped(bundle)]
+        used, self.warnings = [], list(bundle.warnings)
+        for document in bundle.companions:
+            if document.body["kind"] in _USED_LOCALLY:
+                used.append(document.body)
+            else:
+                message = f"{title(document.body)} is skipped: it means nothing without a cluster"
+                self.warnings.append(document.locate(Problem((), message, warning=True)))
         findings: list[Finding] = []
         for label, job in self.jobs.items():
             own = options
@@ -76,16 +86,3 @@ def _named(job: LoadedJob, bundle: Bundle) -> LoadedJob:
     body = body | {"metadata": body["metadata"] | {"name": name}}
     workload = job.workload.kind.load(body, others=[other.body for other in bundle.companions])
     return LoadedJob(replace(job.document, body=body), workload)
-
-
-def _labelled(jobs: list[LoadedJob]) -> Iterator[tuple[str, LoadedJob]]:
-    names = [job.workload.job.name for job in jobs]
-    for position, (name, job) in enumerate(zip(names, jobs, strict=True), start=1):
-        yield name if names.count(name) == 1 else f"{name}_{position}", job
-
-
-def _skipped(bundle: Bundle) -> Iterator[Finding]:
-    for document in bundle.companions:
-        if document.body["kind"] not in _USED_LOCALLY:
-            message = f"{title(document.body)} is skipped: it means nothing without a cluster"
-            yield document.locate(Problem((), message, warning=True))

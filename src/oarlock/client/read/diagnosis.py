@@ -9,7 +9,7 @@ from oarlock.client.read.report import PHASE_COLOURS, Line, duration
 from oarlock.client.read.status import Status, job_kind, job_state, moment, status_of
 from oarlock.model.cause import Cause
 from oarlock.model.job import Json
-from oarlock.model.state import AttemptEnd, Phase, State
+from oarlock.model.state import Phase, State
 from oarlock.model.text import counted, printable
 
 # These say only that the job stopped. What went wrong is in its last attempt.
@@ -94,7 +94,17 @@ def _advice(job: Json, state: State, job_arg: str, namespace: str | None) -> Ite
 
 
 def _attempts(state: State) -> Iterator[Attempt]:
-    yield from map(_ended_by, state.history)
+    for ending in state.history:
+        yield Attempt(
+            ending.attempt,
+            moment(ending.began_at),
+            moment(ending.at),
+            ending.cause.value,
+            printable(ending.message),
+            replica=str(ending.replica) if ending.replica else None,
+            node=ending.node,
+            exit_code=ending.exit_code,
+        )
     number = max([state.attempt, *state.replaced.values()])
     in_history = any(
         end.attempt == number and end.message in state.message for end in state.history
@@ -104,26 +114,11 @@ def _attempts(state: State) -> Iterator[Attempt]:
         yield Attempt(number, began_at, ended_at, state.cause.value, printable(state.message))
 
 
-def _ended_by(ending: AttemptEnd) -> Attempt:
-    return Attempt(
-        ending.attempt,
-        moment(ending.began_at),
-        moment(ending.at),
-        ending.cause.value,
-        printable(ending.message),
-        replica=str(ending.replica) if ending.replica else None,
-        node=ending.node,
-        exit_code=ending.exit_code,
-    )
-
-
 def diagnosis_lines(diagnosis: Diagnosis, now: datetime) -> Iterator[Line]:
     status = diagnosis.status
     stale = diagnosis.cause in (ClientCause.NO_OPERATOR, ClientCause.ABANDONED)
-    phase = "" if stale else f"{status.phase}, "
+    phase = "" if stale or diagnosis.cause == status.phase else f"{status.phase}, "
     headline = f"{status.kind} {status.name}: {phase}{diagnosis.cause}"
-    if diagnosis.cause == status.phase:
-        headline = f"{status.kind} {status.name}: {status.phase}"
     if status.restarts:
         headline += f" ({counted(status.restarts, 'restart')})"
     yield Line(headline, f"bold {'red' if stale else PHASE_COLOURS.get(status.phase, '')}")

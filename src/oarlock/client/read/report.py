@@ -37,16 +37,8 @@ def duration(seconds: float) -> str:
     return f"{seconds}s"
 
 
-def outcome_lines(name: str, state: State, pointer: str = "") -> Iterator[Line]:
+def outcome_lines(name: str, state: State) -> Iterator[Line]:
     """The first failure comes first, since the peers' errors only follow from it."""
-    yield Line(_headline(name, state), f"bold {PHASE_COLOURS.get(state.phase, '')}")
-    if state.phase is not Phase.SUCCEEDED:
-        yield from _failure(state)
-    if pointer:
-        yield Line(pointer, "dim", prose=False)
-
-
-def _headline(name: str, state: State) -> str:
     outcome = state.phase.lower() if state.phase.final else f"is {state.phase.lower()}"
     if state.cause is Cause.INTERRUPTED:
         outcome = "was interrupted"
@@ -54,10 +46,9 @@ def _headline(name: str, state: State) -> str:
         outcome += f" after {duration(state.ended_at - state.started_at)}"
         if state.restarts:
             outcome += f" and {counted(state.restarts, 'restart')}"
-    return f"{name} {outcome}."
-
-
-def _failure(state: State) -> Iterator[Line]:
+    yield Line(f"{name} {outcome}.", f"bold {PHASE_COLOURS.get(state.phase, '')}")
+    if state.phase is Phase.SUCCEEDED:
+        return
     failures = [end for end in state.history if end.cause not in _NOT_A_FAILURE]
     if failures and failures[0].message not in state.message:
         yield Line(f"First failure, in attempt {failures[0].attempt}: {failures[0].message}")

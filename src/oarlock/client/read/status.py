@@ -10,7 +10,8 @@ from oarlock.kinds.kind import Kind
 from oarlock.kinds.registry import kind_of, state_of
 from oarlock.model import record
 from oarlock.model.cause import Cause
-from oarlock.model.job import Json
+from oarlock.model.job import Job, Json
+from oarlock.model.problem import InvalidJob
 from oarlock.model.state import Phase, State
 from oarlock.model.text import parse_time, printable
 
@@ -89,6 +90,14 @@ def job_state(job: Json) -> State:
 
 def moment(seconds: float | None) -> datetime | None:
     return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
+
+
+def job_model(job: Json) -> Job | None:
+    """The job as the operator understands it, or None if it is invalid."""
+    try:
+        return job_kind(job).load(job).job
+    except InvalidJob:
+        return None
 
 
 def job_sizes(job: Json) -> Mapping[str, int]:

@@ -1,17 +1,15 @@
 """From files and dictionaries to jobs that are known to be valid. Every command loads here."""
 
-import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from oarlock import manifest as reader
 from oarlock.client.errors import JobArgumentError, JobNotFound, ManifestError
 from oarlock.kinds.kind import Kind, Workload
 from oarlock.kinds.metadata import LAST_APPLIED
 from oarlock.kinds.registry import KINDS, kind_named, kind_of
-from oarlock.manifest import Document, Finding, Reading
+from oarlock.manifest import Document, Finding, read
 from oarlock.manifest.schema.advice import suggest
 from oarlock.model.job import Json
 from oarlock.model.problem import InvalidJob, Problem
@@ -54,7 +52,7 @@ class Bundle:
 
 def load(sources: Source | Sequence[Source], namespace: str | None = None) -> Bundle:
     """Raises ManifestError, with every problem of every source."""
-    reading = read(sources)
+    reading = read([sources] if isinstance(sources, str | os.PathLike | Mapping) else sources)
     findings, jobs, companions = reading.findings, [], []
     seen: dict[tuple[str, str, str], Document] = {}
     bodies = [document.body for document in reading.documents]
@@ -78,15 +76,6 @@ def load(sources: Source | Sequence[Source], namespace: str | None = None) -> Bu
     if not jobs:
         raise ManifestError([*findings, _no_job(companions)])
     return Bundle(jobs, companions, findings)
-
-
-def read(sources: Source | Sequence[Source]) -> Reading:
-    whole = Reading()
-    for source in [sources] if isinstance(sources, str | os.PathLike | Mapping) else sources:
-        part = _parse(source) if isinstance(source, Mapping) else reader.read([os.fspath(source)])
-        whole.documents += part.documents
-        whole.findings += part.findings
-    return whole
 
 
 class Reference(NamedTuple):
@@ -135,20 +124,6 @@ def title(manifest: Json) -> str:
     """Such as `ConfigMap ddp-script`, safe to print."""
     metadata = manifest["metadata"]
     return one_line(f"{manifest['kind']} {metadata.get('name') or metadata['generateName']}")
-
-
-def _parse(manifest: Mapping[str, Any]) -> Reading:
-    """A dictionary gets the checks that a file does, less the line numbers."""
-    origin = "<manifest>"
-    try:
-        reading = reader.parse(json.dumps(dict(manifest), allow_nan=False).encode(), origin)
-    except (TypeError, ValueError) as error:
-        problem = Problem((), f"{error}: use only dictionaries, lists, strings and numbers")
-        return Reading(findings=[Finding(origin, None, problem)])
-    return Reading(
-        [Document.of(document.body, origin) for document in reading.documents],
-        [replace(finding, line=None) for finding in reading.findings],
-    )
 
 
 def _as_written(manifest: Json) -> Json:

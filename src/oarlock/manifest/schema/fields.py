@@ -1,6 +1,5 @@
 """The base of our manifest models, and loading that explains every error."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache, reduce
 from operator import getitem
@@ -20,11 +19,8 @@ from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
 from oarlock.manifest.schema import advice
-from oarlock.manifest.schema.advice import suggest
 from oarlock.model.problem import FieldPath, Problem
 from oarlock.model.quantity import QUANTITY_PATTERN
-
-__all__ = ["Count", "Fields", "Int32", "Quantity", "load", "suggest"]
 
 
 def _quantity(value: object) -> object:
@@ -133,7 +129,7 @@ _LIMITS = {
 def _locate(model: type[Fields], failure: ValidationError, root: FieldPath) -> list[_Error]:
     errors: dict[FieldPath, _Error] = {}
     for details in failure.errors(include_url=False):
-        error = _Error(*_follow(model, details["loc"], root), details["type"], details)
+        error = _follow(model, details, root)
         errors.setdefault(error.path, error)  # a union fails once for each of its members
     return list(errors.values())
 
@@ -164,21 +160,20 @@ def _unknown_field(path: FieldPath, trail: _Trail) -> Problem:
     # An exact name elsewhere is better evidence than a similar name here.
     if move := advice.misplaced(key, trail, _nested_models):
         return Problem(path, move.message)
-    if meant := suggest(key, known):
+    if meant := advice.suggest(key, known):
         return Problem(path, f"unknown field: did you mean {meant}?", meant=meant)
     return Problem(path, f"unknown field: remove it (known here: {', '.join(known) or 'none'})")
 
 
-def _follow(
-    model: type[Fields], location: Iterable[str | int], path: FieldPath
-) -> tuple[FieldPath, Any, _Trail]:
-    """The field that an error's location names, its type, and the models around it."""
+def _follow(model: type[Fields], details: ErrorDetails, path: FieldPath) -> _Error:
+    """Walks down an error's location, to the field that it names."""
     annotation: Any = model
     trail: _Trail = []
     container: Any = None
-    for step in location:
+    for step in details["loc"]:
         if step == "[key]" and get_origin(container) is dict:
-            return path, _bare(get_args(container)[0]), trail
+            annotation = _bare(get_args(container)[0])
+            break
         container = annotation
         if _is_model(annotation):
             trail.append((path, annotation))
@@ -188,7 +183,7 @@ def _follow(
         else:
             break  # what follows names a member of a union, not a field
         path = (*path, step)
-    return path, annotation, trail
+    return _Error(path, annotation, trail, details["type"], details)
 
 
 def _salvage(

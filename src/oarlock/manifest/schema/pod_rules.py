@@ -22,6 +22,10 @@ _ENV_NAME = re.compile(r"[ -<>-~]+")
 
 _RESTART_POLICIES = ("Always", "OnFailure", "Never")
 _LABEL_RULE = "up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"
+_DNS_RULE = "up to 63 lower-case letters, digits and '-', with no '-' at either end"
+_PORT_RULE = (
+    "up to 15 lower-case letters and digits, with single '-' between them and at least one letter"
+)
 _NUL = "holds a NUL character, which no process can be given: remove it"
 
 
@@ -36,7 +40,7 @@ def check_pod(pod: Part, path: FieldPath, provided_volumes: Collection[str]) -> 
     volumes = _items(pod, "volumes", path)
     yield from _check_names(inits + containers, "container")
     yield from _check_names(volumes, "volume")
-    yield from _check_volume_files(pod, path)
+    yield from _check_volume_files(volumes)
     for at, volume in volumes:
         if len(sources := [key for key in _set_keys(volume) if key != "name"]) > 1:
             yield Problem(at, f"has more than one source: keep only {either(sources)}")
@@ -78,13 +82,10 @@ def _check_key(key: str, path: FieldPath) -> Iterator[Problem]:
 
 
 def _check_names(parts: Located, noun: str) -> Iterator[Problem]:
+    pattern, rule = (_PORT_NAME, _PORT_RULE) if noun == "port" else (_DNS_LABEL, _DNS_RULE)
     for at, name in _values(parts, "name"):
-        if not _DNS_LABEL.fullmatch(name):
-            yield Problem(
-                at,
-                f"{show(name)} is not a {noun} name: use up to 63 lower-case letters, digits "
-                "and '-', with no '-' at either end",
-            )
+        if not pattern.fullmatch(name):
+            yield Problem(at, f"{show(name)} is not a {noun} name: use {rule}")
     for at, name in _repeats(parts, "name"):
         yield Problem(at, f"another {noun} is named {show(name)}: rename one")
 
@@ -133,15 +134,7 @@ def _check_env(container: Part, path: FieldPath) -> Iterator[Problem]:
 
 def _check_ports(container: Part, path: FieldPath) -> Iterator[Problem]:
     ports = _items(container, "ports", path)
-    for at, name in _values(ports, "name"):
-        if not _PORT_NAME.fullmatch(name):
-            yield Problem(
-                at,
-                f"{show(name)} is not a port name: use up to 15 lower-case letters and digits, "
-                "with single '-' between them and at least one letter",
-            )
-    for at, name in _repeats(ports, "name"):
-        yield Problem(at, f"another port is named {show(name)}: rename one")
+    yield from _check_names(ports, "port")
     for at, port in ports:
         for key, lowest in (("containerPort", 1), ("hostPort", 0)):
             if port.get(key) is not None and not lowest <= port[key] <= 65535:
@@ -157,23 +150,22 @@ def _check_mounts(container: Part, path: FieldPath, volumes: list[str]) -> Itera
             yield Problem(at, f"no volume is named {show(name)}: {remedy}")
     for at, target in _repeats(mounts, "mountPath"):
         yield Problem(at, f"another volume is mounted at {show(target)}: choose another path")
-    for at, inner in [*_values(mounts, "subPath"), *_values(mounts, "subPathExpr")]:
-        yield from _check_inner_path(inner, at)
+    yield from _check_inner_paths([*_values(mounts, "subPath"), *_values(mounts, "subPathExpr")])
 
 
-def _check_volume_files(pod: Part, path: FieldPath) -> Iterator[Problem]:
-    for at, volume in _items(pod, "volumes", path):
+def _check_volume_files(volumes: Located) -> Iterator[Problem]:
+    for at, volume in volumes:
         projections = _items(volume.get("projected") or {}, "sources", (*at, "projected"))
         for holder_path, holder in [(at, volume), *projections]:
             for key in ("configMap", "secret", "downwardAPI"):
                 files = _items(holder.get(key) or {}, "items", (*holder_path, key))
-                for file_path, name in _values(files, "path"):
-                    yield from _check_inner_path(name, file_path)
+                yield from _check_inner_paths(_values(files, "path"))
 
 
-def _check_inner_path(inner: str, path: FieldPath) -> Iterator[Problem]:
-    if inner.startswith("/") or ".." in inner.split("/"):
-        yield Problem(path, "must stay inside the volume: write a relative path without '..'")
+def _check_inner_paths(paths: Iterable[tuple[FieldPath, str]]) -> Iterator[Problem]:
+    for at, inner in paths:
+        if inner.startswith("/") or ".." in inner.split("/"):
+            yield Problem(at, "must stay inside the volume: write a relative path without '..'")
 
 
 def _check_shared_memory(container: Part, path: FieldPath) -> Iterator[Problem]:
