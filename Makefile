@@ -2,7 +2,7 @@ PYTHON ?= python3
 PIP := .venv/bin/python -m pip install --quiet --constraint constraints.txt
 IN_VENV := PATH="$$PWD/.venv/bin:$$PATH"
 
-.PHONY: demo test test-kubelet test-frameworks lint bench docs
+.PHONY: demo test test-kubelet test-nodes test-slow test-frameworks lint bench docs
 
 # Train the example on three ranks, as processes.
 demo: .venv/package.stamp .venv/torch.stamp
@@ -14,7 +14,15 @@ test: .venv/dev.stamp .venv/torch.stamp
 
 # Needs root: a one-node cluster with a real kubelet.
 test-kubelet: .venv/dev.stamp .venv/torch.stamp
-	$(IN_VENV) pytest -m 'kubelet and not frameworks' $(ARGS)
+	$(IN_VENV) pytest -m 'kubelet and not (frameworks or slow)' $(ARGS)
+
+# Needs root: several real nodes, which lose power, are cut off and freeze.
+test-nodes: .venv/dev.stamp .venv/torch.stamp
+	$(IN_VENV) pytest -m 'nodes and not slow' $(ARGS)
+
+# Needs root: the tests of every tier that take too long for CI.
+test-slow: .venv/dev.stamp .venv/torch.stamp
+	$(IN_VENV) pytest -m slow $(ARGS)
 
 # Installs every framework, several GB in all. The tests on a kubelet need root.
 test-frameworks: .venv/dev.stamp .venv/torch.stamp

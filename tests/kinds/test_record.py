@@ -71,7 +71,7 @@ def test_an_unknown_cause_and_unknown_fields_are_read_and_written_back():
     }
     state = decode(later)
     assert (state.phase, state.cause, state.retries) == (Phase.FAILED, "CosmicRay", 3)
-    assert json.loads(json.dumps(encode(state))) == later
+    assert json.loads(json.dumps(encode(state))) == later | {"version": 2}
 
 
 def test_unknown_fields_outlive_a_restart():
@@ -89,7 +89,7 @@ def test_a_state_survives_storage(state):
 @pytest.mark.parametrize(
     ("change", "remedy"),
     [
-        ({"version": 2}, "upgrade Oarlock"),
+        ({"version": 3}, "upgrade Oarlock"),
         ({"phase": "Dancing"}, "remove it"),
         ({"launched": ["master"]}, "remove it"),
         ({"setbacks": [7]}, "remove it"),

@@ -102,7 +102,8 @@ class Bench:
 
     def _perform(self, action):
         match action:
-            case Create(replica, attempt, released):
+            case Create(replica, attempt, released, avoid):
+                self.avoided = avoid
                 assert str(replica) not in self.pods
                 held = bool(self.job.gate_of(replica)) and not released
                 self.add(str(replica), attempt, held=held, shape=self.job.shape)

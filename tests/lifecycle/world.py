@@ -134,7 +134,7 @@ class World:
             return
         pod.fate = "crashed"
         # Where victims can be told by their words, their news may arrive first.
-        late = self.random.choice([0, 1.5]) if self.workload.job.lost_peer_pattern else 0
+        late = self.random.choice([0, 1.5])
         self._exit(pod, code, "ValueError: bad shard", report_after=late)
         self.spread(pod)
 
@@ -142,10 +142,9 @@ class World:
         job = self.workload.job
         if not culprit.started or job.replaces_alone(culprit.replica):
             return
-        soonest = 0 if job.lost_peer_pattern else 1
         for peer in self.pods.values():
             if self.random.random() < 0.7:
-                self.after(soonest + self.random.choice([0, 0.3, 2]), self._follow, peer, culprit)
+                self.after(self.random.choice([0, 0.3, 2]), self._follow, peer, culprit)
 
     def _follow(self, pod, culprit):
         in_place = pod.body["spec"]["restartPolicy"] != "Never"

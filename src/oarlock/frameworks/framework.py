@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 from oarlock.model.job import Gate, Quorum
 from oarlock.model.replica import Addresses, Env, Replica, replicas_of
@@ -30,9 +30,6 @@ class Framework(ABC):
 
     # Replicas per role. A role of size zero is absent.
     sizes: Mapping[str, int]
-
-    # Matches what a rank prints when it fails only because a peer has gone.
-    lost_peer_pattern: ClassVar[str | None] = None
 
     @abstractmethod
     def env(self, replica: Replica, addresses: Addresses) -> Env: ...
@@ -78,6 +75,16 @@ class Framework(ABC):
     def expendable(self) -> Collection[str]:
         """The roles whose permanent failure does not fail the job."""
         return ()
+
+    @property
+    def independent(self) -> Collection[str]:
+        """The roles that are in no collective, so that their loss harms nobody else."""
+        return ()
+
+    @property
+    def failure_closes_group(self) -> bool:
+        """Whether a launcher that gives up keeps all others from meeting again."""
+        return False
 
     @property
     def resizable(self) -> bool:

@@ -6,8 +6,6 @@ from oarlock.model.replica import Addresses, Env, Replica
 
 
 class Jax(Framework):
-    lost_peer_pattern = r"Connection (closed|reset) by peer|distributed service detected fatal"
-
     @property
     def succeeds_when(self) -> Quorum:
         return Quorum.all_of(self.members(*self.sizes))

@@ -43,6 +43,8 @@ class Mpi(Framework):
     worker_container: str | None = None
     launcher: str = "launcher"
     worker: str = "worker"
+    # The launcher follows discover_hosts.sh, as elastic Horovod does.
+    elastic: bool = False
 
     named = ()
     # Elastic Horovod follows discover_hosts.sh, and a fixed mpirun ignores newcomers.
@@ -55,11 +57,15 @@ class Mpi(Framework):
     @property
     def gates(self) -> Mapping[str, Gate]:
         workers = self.members(self.worker)
-        return {self.launcher: Gate(workers)} if workers else {}
+        return {self.launcher: Gate(workers, until_ready=True)} if workers else {}
 
     @property
     def servers(self) -> Collection[str]:
         return (self.worker,)
+
+    @property
+    def independent(self) -> Collection[str]:
+        return (self.worker,) if self.elastic else ()
 
     @property
     def remote_shell(self) -> RemoteShell:

@@ -17,13 +17,6 @@ class PyTorch(Framework):
     master: str = "master"
     worker: str = "worker"
 
-    # What gloo, NCCL and the store say when a peer has gone. The last is torchrun's summary of
-    # a trainer that raised, which is all that fits in a termination message.
-    lost_peer_pattern = (
-        r"Connection (closed|reset) by peer|ncclRemoteError|remote process exited"
-        r"|DistNetworkError|RendezvousConnectionError|exitcode +: 1 \(pid"
-    )
-
     @property
     def leader(self) -> Replica:
         return Replica(self.master if self.master in self.sizes else self.worker, 0)
@@ -76,6 +69,8 @@ class ElasticPyTorch(PyTorch):
     renamed_hosts: bool = False
 
     rejoins = resizable = True
+    # A torchrun that has used up its restarts closes the rendezvous. One that is killed cannot.
+    failure_closes_group = True
 
     @property
     def anchor(self) -> Replica | None:

@@ -56,6 +56,10 @@ class TensorFlow(Framework):
         return (self.roles["worker"],) if self.dynamic else ()
 
     @property
+    def independent(self) -> Collection[str]:
+        return (self.roles["evaluator"],)
+
+    @property
     def resizable(self) -> bool:
         return self.dynamic
 

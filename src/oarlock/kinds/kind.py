@@ -75,9 +75,17 @@ class Translation:
 
     def job(self, **fields: Any) -> Job:
         """A job with these fields, and with all that its metadata and settings decide."""
-        metadata = self.metadata
-        identity = metadata.likely_name, metadata.namespace or "default", metadata.uid
-        return Job(*identity, force_delete_after=self.settings.force_delete_after, **fields)
+        metadata, settings = self.metadata, self.settings
+        return Job(
+            metadata.likely_name,
+            metadata.namespace or "default",
+            metadata.uid,
+            sidecar_grace=settings.sidecar_grace,
+            force_delete_after=settings.force_delete_after,
+            node_timeout=settings.node_timeout,
+            placement_timeout=settings.placement_timeout,
+            **fields,
+        )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -18,8 +18,11 @@ class Settings:
 
     restart_scope: str = "auto"
     finish_grace: float = 120.0
+    sidecar_grace: float = 20.0
     peer_services: bool = False
     force_delete_after: float | None = None
+    node_timeout: float | None = None
+    placement_timeout: float | None = None
     wait_image: str = "alpine:3.10"
     suspend: bool = False
 
@@ -37,6 +40,10 @@ def _switch(text: str) -> bool:
     return _one_of("true", "false")(text) == "true"
 
 
+def _duration_or_never(text: str) -> float | None:
+    return None if text == "never" else parse_duration(text)
+
+
 def _image(text: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9\[][\w./:@\[\]-]*", text):
         raise ValueError("must name an image that has sh, such as busybox")
@@ -46,8 +53,11 @@ def _image(text: str) -> str:
 PARSERS: Mapping[str, Callable[[str], Any]] = {
     "restart-scope": _one_of("auto", "group", "replica"),
     "finish-grace": parse_duration,
+    "sidecar-grace": parse_duration,
     "peer-services": _switch,
-    "force-delete-after": lambda text: None if text == "never" else parse_duration(text),
+    "force-delete-after": _duration_or_never,
+    "node-timeout": _duration_or_never,
+    "placement-timeout": _duration_or_never,
     "wait-image": _image,
     "suspend": _switch,
 }

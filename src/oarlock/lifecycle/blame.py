@@ -1,16 +1,36 @@
-"""Finds what went wrong, and which replica is to blame when several fail together."""
+"""Finds what went wrong, and which replica or node is to blame when several fail together.
 
-import re
+One failure takes its peers down with it, and the news arrives in any order. A rank that lost its
+connection exits at once, while the launcher of the rank that crashed may take 30 s to exit, and
+Kubernetes 50 s to notice a dead node. So each loss becomes an incident, and they are sorted:
+what the cluster did comes first, then failures with an error of their own, then the victims.
+
+When only victims are known, the first is replaced by the best explanation there is: a node that
+was unreachable, a disruption just before, or whoever `culprit` finds. With none, the incident
+waits for more news. It waits briefly before a restart, because the retry can be refunded, and
+longer before the end of the job, which cannot be taken back.
+"""
+
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 
+from oarlock.lifecycle import nodes
+from oarlock.lifecycle.culprit import find_culprit
 from oarlock.lifecycle.facts import Facts
-from oarlock.model.job import LOSSES, RESTARTS, PolicyRule, Response, Role, Trigger
+from oarlock.lifecycle.failures import Failure
+from oarlock.model.cause import Cause
+from oarlock.model.job import DISRUPTIONS, LOSSES, RESTARTS, PolicyRule, Response, Role, Trigger
 from oarlock.model.observation import Exit, Pod, Stage
 from oarlock.model.replica import Replica
 
-# A culprit's node may report after its victim's, so a likely victim is not blamed at once.
-CULPRIT_WAIT = 3.0
+DISRUPTION_CAUSES = (
+    Cause.EVICTED,
+    Cause.DELETED,
+    Cause.NODE_UNREACHABLE,
+    Cause.NODE_RESTARTED,
+    Cause.NODE_UNHEALTHY,
+)
 
 _ORDER = [Trigger.DELETED, Trigger.EVICTED, Trigger.FAILED, Trigger.CRASH_LOOP, Trigger.PENDING]
 
@@ -23,15 +43,22 @@ class Incident:
     at: float
     # None when the pod is gone.
     pod: Pod | None
-    victim: bool = False
-
-    @property
-    def exit(self) -> Exit | None:
-        return self.pod.exit if self.pod else None
+    exit: Exit | None = None
+    failure: Failure = field(default_factory=Failure)
+    # What happened, where the pod itself does not show it.
+    cause: Cause | None = None
+    message: str = ""
+    # The pod that `message` blames, if that is another one.
+    culprit: Pod | None = None
+    # How long to wait for a better explanation: before a restart, and before the job's end.
+    wait: float = 0.0
+    last_wait: float = 0.0
+    # Its policy was chosen by an exit code that only the log gives.
+    code_from_log: bool = False
 
     @property
     def is_disruption(self) -> bool:
-        return self.trigger in (Trigger.EVICTED, Trigger.DELETED)
+        return self.trigger in DISRUPTIONS
 
 
 def find_incidents(facts: Facts) -> list[Incident]:
@@ -39,15 +66,28 @@ def find_incidents(facts: Facts) -> list[Incident]:
     if facts.job.blocked:
         return []
     found = [*_losses(facts)]
+    found += _node_faults(facts, found)
     for policy in facts.job.policy_rules:
         found.extend(_conditions(facts, policy))
-    return sorted(found, key=_suspicion)
+    found.sort(key=_suspicion)
+    if found and found[0].failure.is_victim:
+        victims = [incident for incident in found if incident.failure.is_victim]
+        found[0] = first = _explain_victims(facts, victims)
+        # No other victim is answered while the first one waits.
+        wait_too = partial(replace, at=first.at, wait=first.wait, last_wait=first.last_wait)
+        found[1:] = (wait_too(other) if other.failure.is_victim else other for other in found[1:])
+    return found
 
 
-def answer_at(incident: Incident, facts: Facts) -> float:
+def answer_at(incident: Incident, facts: Facts, *, patient: bool = True) -> float:
+    """Unless `patient`, when it is worth a look at the logs, which may end the wait."""
+    response, wait = incident.policy.response, incident.wait
+    goes_on = response is Response.TOLERATE or (response in RESTARTS and facts.retries_left)
+    if patient and not goes_on:
+        wait = max(wait, incident.last_wait)
     # A time that lies ahead comes from a node's skewed clock, and must not hold the job.
-    if incident.victim and facts.running and incident.at <= facts.now:
-        return incident.at + max(CULPRIT_WAIT, incident.policy.delay)
+    if wait and facts.running and incident.at <= facts.now:
+        return incident.at + max(wait, incident.policy.delay)
     return incident.at + incident.policy.delay if incident.policy.delay else facts.now
 
 
@@ -57,51 +97,134 @@ def _suspicion(incident: Incident) -> tuple[object, ...]:
     Kubernetes gives times in whole seconds. Within one, a signal or a chosen exit code is
     likelier to be the cause than the 1 of an uncaught exception.
     """
-    code = (incident.exit and incident.exit.code) or 0
-    rank = _ORDER.index(incident.trigger) if incident.trigger in _ORDER else len(_ORDER)
-    return rank, incident.victim, incident.at, code in (1, 134), incident.replica
+    code = incident.failure.exit_code or (incident.exit and incident.exit.code) or 0
+    order = _ORDER.index(incident.trigger) if incident.trigger in _ORDER else len(_ORDER)
+    return order, incident.failure.is_victim, incident.at, code in (1, 134), incident.replica
 
 
 def _losses(facts: Facts) -> Iterator[Incident]:
     for replica in facts.launched - facts.succeeded:
         role, pod = facts.job.roles[replica.role], facts.current.get(replica)
-        trigger = _loss(role, pod)
-        if trigger is None or (role.is_server and facts.goal_reached_at is not None):
+        if role.is_server and facts.goal_reached_at is not None:
             continue
-        end = pod.exit if pod else None
-        signs, policy = facts.job.lost_peer_pattern, _policy_for(facts, role, trigger, end)
-        # A failure that was tolerated stays answered, unless deleting its pod asks for a new one.
-        if replica in facts.failed and not (
-            trigger is Trigger.DELETED and policy.response in RESTARTS
-        ):
-            continue
-        # A delay that began anew with every decision would never end.
-        undated = pod.created_at if pod and policy.delay else facts.now
-        yield Incident(
-            replica,
-            trigger,
-            policy,
-            at=end.at if end and end.at else undated,
-            pod=pod,
-            victim=bool(trigger is Trigger.FAILED and signs and end and re.search(signs, end.log)),
-        )
+        if incident := _loss(facts, role, replica, pod):
+            # A tolerated failure stays answered, unless deleting its pod asks for a new one.
+            renews = incident.trigger is Trigger.DELETED and incident.policy.response in RESTARTS
+            if replica not in facts.failed or renews:
+                yield incident
 
 
-def _loss(role: Role, pod: Pod | None) -> Trigger | None:
+def _loss(facts: Facts, role: Role, replica: Replica, pod: Pod | None) -> Incident | None:
     if pod is None or pod.deletion_deadline is not None:
-        return Trigger.DELETED
+        return _incident(facts, replica, Trigger.DELETED, pod, pod.exit if pod else None)
     if pod.disruption is not None:
-        return Trigger.EVICTED
+        return _incident(facts, replica, Trigger.EVICTED, pod, pod.exit)
     # A pod taken over from another operator may restart in place although its role must not.
     crashed = pod.exit is not None and pod.exit.code != 0 and role.pod_restart == "Never"
-    return Trigger.FAILED if crashed or pod.stage is Stage.FAILED else None
+    if crashed or pod.stage is Stage.FAILED:
+        return _incident(facts, replica, Trigger.FAILED, pod, pod.exit)
+    if pod.failed_sidecar and (role.restarts_sidecars or pod.stage is Stage.SUCCEEDED):
+        return _incident(facts, replica, Trigger.FAILED, pod, pod.failed_sidecar)
+    if pod.last_crash:
+        incident = _incident(facts, replica, Trigger.FAILED, pod, pod.last_crash)
+        # A policy's timeout gives the container that long to come back.
+        if incident.policy.in_place and not (incident.policy.delay and replica in facts.running):
+            return incident
+    return None
 
 
-def _policy_for(facts: Facts, role: Role, trigger: Trigger, end: Exit | None) -> PolicyRule:
-    code = end.code if end and trigger is Trigger.FAILED and not end.init_container else None
+def _node_faults(facts: Facts, losses: list[Incident]) -> Iterator[Incident]:
+    """Pods that look well, on nodes that are not. They count as deleted, which they will be."""
+    lost = {incident.replica for incident in losses}
+    somebody_failed = any(incident.trigger is Trigger.FAILED for incident in losses)
+    for replica, pod in facts.troubled.items():
+        if replica in lost or replica in facts.ended:
+            continue
+        incident = _incident(facts, replica, Trigger.DELETED, pod, None)
+        if pod in facts.unreachable:
+            if somebody_failed or facts.due(nodes.gives_up_at(facts, pod)):
+                yield incident
+        # A warning is no reason to end a job that could not start again.
+        elif nodes.should_leave(facts, pod) and incident.policy.response in RESTARTS:
+            message = f"Node {pod.node}, which has {replica}, is unhealthy: {pod.node_problem}."
+            yield replace(incident, cause=Cause.NODE_UNHEALTHY, message=message)
+    if pod_with_new_address := facts.moved_peer:
+        replica, node = pod_with_new_address.replica, pod_with_new_address.node
+        message = f"{replica} has a new address, as after a reboot of its node {node}."
+        restart = PolicyRule(replica.role, DISRUPTIONS, Response.RESTART_GROUP)
+        incident = Incident(replica, Trigger.EVICTED, restart, facts.now, pod_with_new_address)
+        yield replace(incident, cause=Cause.NODE_RESTARTED, message=message)
+
+
+def _explain_victims(facts: Facts, victims: list[Incident]) -> Incident:
+    first, state = victims[0], facts.state
+    last = state.history[-1] if state.history else None
+    excused = _incident(facts, first.replica, Trigger.DELETED, first.pod, first.exit)
+    if state.unreachable_at and first.at < state.unreachable_at + 2 * nodes.LONGEST_COLLECTIVE:
+        message = f"Node {state.unreachable_node} was unreachable, so {first.replica} lost a peer."
+        return replace(excused, cause=Cause.NODE_UNREACHABLE, message=message)
+    saw_it = last and first.pod and first.pod.created_at < last.at
+    if (
+        last
+        and saw_it
+        and last.cause in DISRUPTION_CAUSES
+        and first.at < last.at + nodes.NOTICE_TIME
+    ):
+        message = f"{first.replica} lost a peer: {last.message}"
+        return replace(excused, cause=last.cause, message=message)
+
+    pods = [victim.pod for victim in victims if victim.pod]
+    culprit = find_culprit(facts, pods)
+    if culprit.pod and culprit.cause is None:
+        own = _incident(facts, culprit.pod.replica, Trigger.FAILED, culprit.pod, Exit(None))
+        return replace(own, at=first.at, wait=culprit.wait)
+    # A dead node shows as a timeout, and an eviction that is under way as a lost connection.
+    heard = {
+        pod.node for pod in facts.current.values() if pod in pods or pod.uid in facts.seen.logs
+    }
+    silent = any(facts.current[replica].node not in heard for replica in facts.running)
+    unsure = culprit.cause is Cause.PEER_LOST or (culprit.cause is Cause.PEER_TIMEOUT and silent)
+    return replace(
+        first,
+        cause=culprit.cause,
+        message=culprit.message,
+        culprit=culprit.pod,
+        wait=culprit.wait,
+        last_wait=nodes.NOTICE_TIME if unsure and not facts.seen.prompt else 0,
+    )
+
+
+def _incident(
+    facts: Facts, replica: Replica, trigger: Trigger, pod: Pod | None, end: Exit | None
+) -> Incident:
+    role, failure, own_code = facts.job.roles[replica.role], Failure(), None
+    if pod and end and trigger is Trigger.FAILED:
+        failure = facts.failure_of(pod, end)
+        # A launcher that is still running exits with 1 in the end.
+        own_code = None if end.init_container else 1 if end.sidecar else end.code
+        if end.code is None and pod.stage is Stage.RUNNING:
+            own_code = 1
+    policy = _policy_for(facts, role, trigger, own_code, failure.exit_code or own_code)
+    # A delay that began anew with every decision would never end.
+    undated = pod.created_at if pod and policy.delay else facts.now
+    incident = Incident(replica, trigger, policy, (end and end.at) or undated, pod, end, failure)
+    if failure.exit_code and policy != _policy_for(facts, role, trigger, own_code, own_code):
+        return replace(incident, code_from_log=True)
+    if pod and trigger is Trigger.DELETED and pod in facts.unreachable:
+        return replace(
+            incident, cause=Cause.NODE_UNREACHABLE, message=nodes.name_unreachable(facts, pod)
+        )
+    return incident
+
+
+def _policy_for(
+    facts: Facts, role: Role, trigger: Trigger, own_code: int | None, trainer_code: int | None
+) -> PolicyRule:
+    if role.optional_at_end and facts.goal_reached_at is not None:
+        return PolicyRule(role.name, LOSSES, Response.TOLERATE)
     for policy in facts.job.policy_rules:
-        codes = policy.exit_codes
-        covers_code = codes is None or (code is not None and code in codes)
+        code = own_code if policy.launcher_codes else trainer_code
+        covers_code = policy.exit_codes is None or (code is not None and code in policy.exit_codes)
         if policy.role == role.name and trigger in policy.triggers and covers_code:
             spoils = role.must_succeed and policy.response is Response.COMPLETE
             return replace(policy, response=Response.FAIL) if spoils else policy
@@ -121,10 +244,15 @@ def _conditions(facts: Facts, policy: PolicyRule) -> Iterator[Incident]:
     if Trigger.CRASH_LOOP in policy.triggers:
         looping = [pod for pod in pods if pod.alive and pod.container_restarts]
         if looping and sum(pod.container_restarts for pod in looping) >= policy.restarts:
-            worst = max(looping, key=lambda pod: pod.container_restarts)
-            at = (worst.exit and worst.exit.at) or worst.created_at
-            yield Incident(worst.replica, Trigger.CRASH_LOOP, policy, at, worst)
-    if Trigger.ROLE_COMPLETED in policy.triggers and facts.succeeded.issuperset(members):
+            yield crash_loop(max(looping, key=lambda pod: pod.container_restarts), policy)
+    if Trigger.ROLE_COMPLETED in policy.triggers and facts.confirmed.issuperset(members):
         ends = [pod.exit.at for pod in pods if pod.exit and pod.exit.at]
         at = max(ends, default=facts.state.launched_at or facts.now)
         yield Incident(members[0], Trigger.ROLE_COMPLETED, policy, at, None)
+
+
+def crash_loop(pod: Pod, policy: PolicyRule) -> Incident:
+    end = pod.exit or pod.last_crash
+    return Incident(
+        pod.replica, Trigger.CRASH_LOOP, policy, (end and end.at) or pod.created_at, pod, end
+    )

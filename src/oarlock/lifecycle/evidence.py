@@ -1,37 +1,47 @@
 """Describes an incident, for the job's message and its history."""
 
-import re
 import signal
 from dataclasses import replace
 
 from oarlock.lifecycle.blame import Incident
 from oarlock.lifecycle.facts import Facts
+from oarlock.lifecycle.failures import Failure, Symptom, read_failure
 from oarlock.model.cause import Cause
 from oarlock.model.job import Trigger
-from oarlock.model.observation import Exit
+from oarlock.model.observation import Exit, Pod
 from oarlock.model.state import AttemptEnd
-from oarlock.model.text import counted, one_line
+from oarlock.model.text import counted
 
 KEPT_HISTORY = 10
 
-_EXCEPTION = re.compile(r"\b\w+(Error|Exception): \S")
 _SIGNALS = {128 + number.value: number.name for number in signal.Signals}
+# They come from outside, so whatever was printed last has nothing to do with them.
+_SENT = ("SIGKILL", "SIGTERM")
+_DISRUPTIONS = {
+    Cause.EVICTED: "was evicted",
+    Cause.NODE_RESTARTED: "was lost in a reboot or shutdown",
+    Cause.NODE_REJECTED: "was rejected by the kubelet",
+}
 
 
 def ending_of(incident: Incident, facts: Facts) -> AttemptEnd:
-    cause, message = _account(incident)
-    pod, end = incident.pod, incident.exit
+    cause, message = (incident.cause, incident.message) if incident.cause else _account(incident)
+    pod = incident.culprit or incident.pod
+    end = incident.exit if pod is incident.pod else None
+    node = pod.node if pod else None
+    if cause is Cause.NODE_UNREACHABLE and pod not in facts.unreachable:
+        node = facts.state.unreachable_node  # It has come back, and the pod is a victim's.
     return AttemptEnd(
         attempt=facts.state.attempt_of(incident.replica),
         cause=cause,
         message=message,
         at=min(incident.at, facts.now) if incident.trigger is Trigger.FAILED else facts.now,
         began_at=pod.created_at if pod else facts.state.launched_at,
-        replica=incident.replica,
-        node=pod.node if pod else None,
-        exit_code=end.code if end else None,
+        replica=pod.replica if pod else incident.replica,
+        node=node,
+        exit_code=(incident.failure.exit_code or end.code) if end else None,
         reason=end.reason if end else "",
-        log=end.log if end else "",
+        log=(incident.failure.excerpt or end.log) if end else "",
     )
 
 
@@ -41,30 +51,50 @@ def with_ending(history: tuple[AttemptEnd, ...], latest: AttemptEnd) -> tuple[At
     return (*(replace(old, log="") if latest.log else old for old in earlier), latest)
 
 
-def describe_exit(end: Exit, where: str = "") -> tuple[Cause, str]:
+def describe_exit(end: Exit, where: str = "", failure: Failure | None = None) -> tuple[Cause, str]:
     """A predicate whose subject is the replica."""
-    if end.code is None:
-        return Cause.CRASHED, f"failed{where} ({end.reason or 'no reason given'}){_said(end, ':')}"
+    failure = failure or read_failure(end.log)
+    code, quote = failure.exit_code or end.code, f'"{failure.error}"' if failure.error else ""
+    if end.pod_message:
+        return Cause.OUT_OF_STORAGE, f"was evicted{where}: {end.pod_message.rstrip('.')}"
+    if end.reason in ("StartError", "ContainerCannotRun"):
+        return Cause.CRASHED, f"could not start{where} (exit code {code}){quote and ': '}{quote}"
+    if code is None and not failure.where:
+        return (
+            Cause.CRASHED,
+            f"failed{where} ({end.reason or 'no reason given'}){quote and ': '}{quote}",
+        )
+
     cause, how = Cause.CRASHED, "failed"
     if end.reason == "OOMKilled":
         limit = f" (its limit is {end.memory_limit})" if end.memory_limit else ""
-        cause, how = Cause.OUT_OF_MEMORY, f"ran out of memory{limit}"
-    elif end.reason in ("StartError", "ContainerCannotRun"):
-        return cause, f"could not start{where} (exit code {end.code}){_said(end, ':')}"
+        cause, how, quote = Cause.OUT_OF_MEMORY, f"ran out of memory{limit}", ""
+    elif failure.symptom is Symptom.GPU_MEMORY:
+        cause, how = Cause.GPU_OUT_OF_MEMORY, "ran out of GPU memory"
     elif end.reason == "DeadlineExceeded":
         how = "ran past its pod's activeDeadlineSeconds"
-    elif end.code in _SIGNALS:
-        how = f"was killed by {_SIGNALS[end.code]}"
-    elif end.code == 0:
+    elif code in _SIGNALS:
+        how, quote = f"was killed by {_SIGNALS[code]}", "" if _SIGNALS[code] in _SENT else quote
+    elif code == 0:
         how = "ended"
     if end.init_container:
         how += f" in init container {end.init_container}"
         cause = Cause.INIT_FAILED if cause is Cause.CRASHED else cause
-    return cause, f"{how}{where} with exit code {end.code}{_said(end, ', after printing')}"
+    elif end.sidecar:
+        cause, how = Cause.SIDECAR_FAILED, f"lost its sidecar {end.sidecar}, which {how}"
+    how += where + (f" with exit code {code}" if code is not None else "")
+    if failure.where:
+        return cause, f"{how}, at {failure.where}{quote and ': '}{quote}"
+    return cause, f"{how}{quote and ', after printing '}{quote}"
+
+
+def describe_disruption(pod: Pod) -> tuple[Cause, str]:
+    what = _DISRUPTIONS[pod.disruption_cause] + (f" on {pod.node}" if pod.node else "")
+    return pod.disruption_cause, f"{pod.replica} {what}: {str(pod.disruption).rstrip('.')}."
 
 
 def _account(incident: Incident) -> tuple[Cause, str]:
-    replica, pod = incident.replica, incident.pod
+    replica, pod, end = incident.replica, incident.pod, incident.exit
     where = f" on {pod.node}" if pod and pod.node else ""
     match incident.trigger:
         case Trigger.ROLE_COMPLETED:
@@ -74,20 +104,14 @@ def _account(incident: Incident) -> tuple[Cause, str]:
             return Cause.POLICY, f"{replica} was pending for {incident.policy.delay:g} s{why}."
         case Trigger.CRASH_LOOP if pod:
             restarts = counted(pod.container_restarts, "container restart")
-            last = f" and last {describe_exit(pod.exit, where)[1]}" if pod.exit else ""
+            last = f" and last {describe_exit(end, where)[1]}" if end else ""
             return Cause.CRASH_LOOP, f"{replica} needed {restarts}{last}."
-    if pod and pod.disruption:
-        return Cause.EVICTED, f"{replica} was evicted{where}: {pod.disruption.rstrip('.')}."
-    if pod is None or incident.trigger is Trigger.DELETED:
+    if pod is None:
+        return Cause.DELETED, f"The pod of {replica} was deleted, and its result was never seen."
+    if pod.disruption:
+        return describe_disruption(pod)
+    if incident.trigger is Trigger.DELETED:
         return Cause.DELETED, f"The pod of {replica}{where} was deleted."
-    cause, how = describe_exit(pod.exit or Exit(None), where)
-    return cause, f"{replica} {how}."
-
-
-def _said(end: Exit, lead: str) -> str:
-    """The most telling line of the output: the last exception near its end, else its last words."""
-    lines = [line for line in end.log.splitlines() if re.search(r"\w", line)][-8:]
-    if not lines:
-        return ""
-    line = next(filter(_EXCEPTION.search, reversed(lines)), lines[-1])
-    return f'{lead} "{one_line(line, 240)}"'
+    cause, how = describe_exit(end or Exit(None), where, incident.failure)
+    rank = incident.failure.rank
+    return cause, f"{replica} {how}." if rank is None else f"Rank {rank} ({replica}) {how}."

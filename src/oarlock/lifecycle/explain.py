@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from oarlock.lifecycle.evidence import describe_exit
 from oarlock.lifecycle.facts import Facts
+from oarlock.lifecycle.nodes import explain_unreachable
 from oarlock.lifecycle.teardown import overdue
 from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.job import Role
@@ -23,28 +24,38 @@ _STARTING = Obstacle(Cause.STARTING, "starting")
 
 
 def explain_waiting(facts: Facts) -> tuple[Cause, str]:
-    cause, message = _obstacles(facts)
+    cause, message = explain_obstacles(facts)
     history = facts.state.history
     in_place = any(pod.container_restarts for pod in facts.current.values())
     if facts.state.phase is Phase.RESTARTING and history and not in_place:
         # An ordinary start is not the news; what made it necessary is.
         ordinary = cause in (Cause.STARTING, Cause.WAITING_FOR_PEER)
+        if cause is Cause.NODE_UNREACHABLE is history[-1].cause:
+            return cause, message
         return history[-1].cause if ordinary else cause, f"{history[-1].message} {message}"
     return cause, message
 
 
 def explain_running(facts: Facts) -> tuple[Cause, str]:
     total = len(facts.job.replicas)
-    if stuck := explain_stuck(facts):
-        return Cause.STUCK_TERMINATING, stuck
+    if trouble := explain_lost_pods(facts):
+        return trouble
+    if facts.finish_by is not None and facts.finish_by != float("inf") and facts.unfinished:
+        message = f"The work is done. Waiting up to {facts.job.finish_grace:g} s for"
+        return Cause.FINISHING, f"{message} {name_some(facts.unfinished)} to finish."
+    if facts.goal_reached_at is not None and facts.settling and not facts.unfinished:
+        sidecars = {name for replica in facts.settling for name in facts.current[replica].sidecars}
+        wait = f"up to {facts.job.sidecar_grace:g} s for the sidecar {', '.join(sorted(sidecars))}"
+        wait = wait if sidecars else "for its pods"
+        return Cause.FINISHING, f"The work is done. Waiting {wait} to end."
+    if dead := {r: end for r in facts.running if (end := facts.current[r].failed_sidecar)}:
+        kept = "Its restartPolicy does not restart that, and the replica fails when it ends."
+        return Cause.SIDECAR_FAILED, f"{min(dead)} {describe_exit(dead[min(dead)])[1]}. {kept}"
     if ending := facts.first_failure:
         others = f"No policy answers that, so {len(facts.running)} of {total} replicas run on"
         return ending.cause, f"{ending.message} {others}; they may be waiting for it."
-    if facts.finish_by is not None and facts.finish_by != float("inf"):
-        message = f"The work is done. Waiting up to {facts.job.finish_grace:g} s for"
-        return Cause.FINISHING, f"{message} {name_some(facts.unfinished)} to finish."
     if len(facts.started) < total:
-        cause, message = _obstacles(facts)
+        cause, message = explain_obstacles(facts)
         return cause, f"{len(facts.started)} of {total} replicas have started. {message}"
     running = len(facts.running)
     if running < total:
@@ -52,8 +63,12 @@ def explain_running(facts: Facts) -> tuple[Cause, str]:
     return Cause.TRAINING, f"All {total} replicas are running." if total > 1 else "It is running."
 
 
-def explain_stuck(facts: Facts) -> str | None:
-    return name_stuck(overdue(facts.seen.pods, facts.now))
+def explain_lost_pods(facts: Facts) -> tuple[Cause, str] | None:
+    """Pods that are out of reach: on a silent node, or not going although they were deleted."""
+    if unreachable := explain_unreachable(facts):
+        return Cause.NODE_UNREACHABLE, unreachable
+    stuck = name_stuck(overdue(facts.seen.pods, facts.now))
+    return (Cause.STUCK_TERMINATING, stuck) if stuck else None
 
 
 def name_stuck(stuck: Sequence[Pod]) -> str | None:
@@ -65,9 +80,9 @@ def name_stuck(stuck: Sequence[Pod]) -> str | None:
     return f"Pod {first.name} is stuck terminating{where}{more}."
 
 
-def _obstacles(facts: Facts) -> tuple[Cause, str]:
-    if stuck := explain_stuck(facts):
-        return Cause.STUCK_TERMINATING, stuck
+def explain_obstacles(facts: Facts) -> tuple[Cause, str]:
+    if trouble := explain_lost_pods(facts):
+        return trouble
     groups: dict[Obstacle, list[Replica]] = defaultdict(list)
     for role in facts.job.roles.values():
         absent, held = _why_absent(facts, role), _why_held(facts, role)
@@ -76,7 +91,7 @@ def _obstacles(facts: Facts) -> tuple[Cause, str]:
                 pod = facts.current.get(replica)
                 groups[_why_pending(facts, pod, held) if pod else absent].append(replica)
     if not groups:
-        return Cause.STARTING, "It has no replicas."
+        return Cause.STARTING, "Every replica has started."
     ranked = sorted(groups, key=lambda obstacle: (_RANK[obstacle.cause], groups[obstacle][0]))
     sentences = (
         f"Waiting for {name_some(groups[obstacle])}: {obstacle.detail.rstrip('.')}."
@@ -102,7 +117,8 @@ def _why_held(facts: Facts, role: Role) -> Obstacle:
         return _STARTING
     if not role.gate.until_started:
         return Obstacle(Cause.WAITING_FOR_PEER, "held until every peer has an address")
-    return Obstacle(Cause.WAITING_FOR_PEER, f"held until {name_some(role.gate.peers)} has started")
+    until = "is ready" if role.gate.until_ready else "has started"
+    return Obstacle(Cause.WAITING_FOR_PEER, f"held until {name_some(role.gate.peers)} {until}")
 
 
 def _why_absent(facts: Facts, role: Role) -> Obstacle:

@@ -2,14 +2,18 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+from oarlock.lifecycle.failures import Failure, Symptom, read_failure
 from oarlock.model.cause import Cause
 from oarlock.model.job import Dependency, Gate, Job
-from oarlock.model.observation import Observation, Pod, Stage
+from oarlock.model.observation import Exit, Observation, Pod, Stage
 from oarlock.model.replica import Replica
 from oarlock.model.state import AttemptEnd, ReplicaCounts, State
+
+# How long a pod's phase may take to follow the exit of its last container.
+SETTLE_TIME = 10.0
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,34 @@ class Facts:
 
     @cached_property
     def succeeded(self) -> frozenset[Replica]:
-        return self._wanted(self.state.succeeded) | self._at(Stage.SUCCEEDED)
+        """A failed sidecar that nothing would restart fails its pod, as it does upstream."""
+        roles, exited = self.job.roles, self._at(Stage.SUCCEEDED)
+        spoiled = {
+            replica
+            for replica in exited
+            if self.current[replica].failed_sidecar and replica.role in roles
+            if not roles[replica.role].restarts_sidecars
+        }
+        return self._wanted(self.state.succeeded) | (exited - spoiled)
+
+    @cached_property
+    def settling(self) -> Mapping[Replica, float]:
+        """The replicas whose success the kubelet has yet to confirm, and until when it may.
+
+        A trainer that is told to stop often exits with 0, and the pod's status says that it was
+        evicted only once every container has ended. So success is not stored before then.
+        """
+        until = {}
+        for replica in self.succeeded - self.state.succeeded:
+            pod = self.current[replica]
+            if not pod.settled and pod.deletion_deadline is None and pod.exit and pod.exit.at:
+                wait = self.job.sidecar_grace if pod.sidecars else SETTLE_TIME
+                until[replica] = pod.exit.at + wait
+        return {replica: at for replica, at in until.items() if not self.due(at)}
+
+    @cached_property
+    def confirmed(self) -> frozenset[Replica]:
+        return self.succeeded.difference(self.settling)
 
     @cached_property
     def failed(self) -> frozenset[Replica]:
@@ -110,11 +141,63 @@ class Facts:
 
     @cached_property
     def retries_spent(self) -> int:
-        limit = self.job.retry_limit
-        if limit is None or not limit.counts_container_restarts:
+        limit, own_limit = self.job.retry_limit, self.job.crash_loop_roles
+        if limit is None:
             return self.state.retries
-        alive = (pod for pod in self.current.values() if pod.alive)
-        return self.state.retries + sum(pod.container_restarts for pod in alive)
+        pods = [p for p in self.current.values() if p.alive and p.replica.role not in own_limit]
+        if limit.sums_restarts:
+            return self.state.retries + sum(pod.container_restarts for pod in pods)
+        crashes = (pod.container_restarts for pod in pods if pod.last_crash)
+        return self.state.retries + max(crashes, default=0)
+
+    @property
+    def retries_left(self) -> bool:
+        limit = self.job.retry_limit
+        return limit is None or self.retries_spent < limit.allowed
+
+    @cached_property
+    def unreachable(self) -> tuple[Pod, ...]:
+        """The pods of any attempt that may still run on a node that has gone silent."""
+        pods = (pod for pod in self.seen.pods if pod.unreachable_at and pod.alive)
+        silent = (pod for pod in pods if self.due(pod.unreachable_at))
+        return tuple(sorted(silent, key=lambda pod: (pod.unreachable_at, pod.replica)))
+
+    @cached_property
+    def troubled(self) -> Mapping[Replica, Pod]:
+        """The current pods on a node that is unreachable or unhealthy."""
+        return {
+            replica: pod
+            for replica, pod in self.current.items()
+            if pod.alive and (pod.node_problem or (pod.unreachable_at and pod in self.unreachable))
+        }
+
+    @cached_property
+    def moved_peer(self) -> Pod | None:
+        """A pod that outlived a reboot, whose peers still have its old address in /etc/hosts."""
+        lists = {(p.replica.role, p.pinned) for p in self.current.values() if p.pinned and p.alive}
+        for role, pinned in lists:
+            gate = self.job.roles[role].gate
+            for peer in gate.peers if gate else ():
+                pod = self.current.get(peer)
+                moved = pod and pod.address and pod.address not in pinned
+                if moved and pod and pod.alive and not self.job.replaces_alone(peer):
+                    return pod
+        return None
+
+    def failure_of(self, pod: Pod, end: Exit | None = None) -> Failure:
+        """What its log says, if that was read, or else its termination message."""
+        end = end or pod.exit
+        own = end is None or not (end.init_container or end.sidecar or end is pod.last_crash)
+        log = self.seen.logs.get(pod.uid) if own else None
+        failure = read_failure(log or (end.log if end else ""))
+        alone = len(self.job.replicas) == 1 and failure.rank is None
+        # Whatever it printed, a process that was killed did not fail for want of a peer.
+        killed = end is not None and (end.code == 137 or end.reason == "OOMKilled")
+        if failure.is_victim and (
+            alone or killed or (end and not own and end is not pod.last_crash)
+        ):
+            return replace(failure, symptom=Symptom.OWN_ERROR)
+        return failure
 
     @cached_property
     def open_gates(self) -> frozenset[str]:
@@ -165,6 +248,10 @@ class Facts:
         return sum(quorum.met_by(started) for quorum in dependency.quorums) >= dependency.count
 
     def _is_open(self, gate: Gate) -> bool:
+        if gate.until_ready and not all(
+            self.current[p].ready for p in self.running.intersection(gate.peers)
+        ):
+            return False
         if gate.until_started:
             return self.started.issuperset(gate.peers)
         return all(

@@ -6,9 +6,9 @@ The package's docstring says how it works. docs/lifecycle.md is generated from t
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from oarlock.lifecycle import explain, teardown, transitions
-from oarlock.lifecycle.blame import Incident, answer_at
-from oarlock.lifecycle.situation import Situation
+from oarlock.lifecycle import explain, nodes, teardown, transitions
+from oarlock.lifecycle.blame import Incident, answer_at, crash_loop
+from oarlock.lifecycle.situation import MAX_REJECTIONS, Situation
 from oarlock.model.cause import Cause
 from oarlock.model.job import RESTARTS, Job, PolicyRule, Response, Trigger
 from oarlock.model.observation import Observation, Stage
@@ -48,14 +48,18 @@ def _stop(s: Situation) -> State:
 
 
 def _give_up(s: Situation, incident: Incident) -> State:
-    why = f"No retries are left: {s.job.retry_limit and s.job.retry_limit.source}."
+    why = f"No retries are left: {s.retry_limit and s.retry_limit.source}."
     return transitions.fail_because(s, incident, why, Cause.RETRIES_USED)
 
 
 def _give_up_on_crash_loop(s: Situation) -> State:
     pod = max(s.current.values(), key=lambda pod: pod.container_restarts)
     policy = PolicyRule(pod.replica.role, frozenset({Trigger.CRASH_LOOP}), Response.FAIL)
-    return _give_up(s, Incident(pod.replica, Trigger.CRASH_LOOP, policy, s.now, pod))
+    return _give_up(s, crash_loop(pod, policy))
+
+
+def _give_up_on_node(s: Situation) -> State:
+    return transitions.fail_because(s, s.blamed, f"It has done so {MAX_REJECTIONS} times in a row.")
 
 
 def _exceed_deadline(s: Situation) -> State:
@@ -66,11 +70,8 @@ def _exceed_deadline(s: Situation) -> State:
 
 
 def _stay_suspended(s: Situation) -> State:
-    stuck = explain.explain_stuck(s)
-    message = f"{s.job.suspended} {stuck}" if stuck else str(s.job.suspended)
-    return replace(
-        s.state, cause=Cause.STUCK_TERMINATING if stuck else Cause.SUSPENDED, message=message
-    )
+    cause, trouble = explain.explain_lost_pods(s) or (Cause.SUSPENDED, "")
+    return replace(s.state, cause=cause, message=f"{s.job.suspended} {trouble}".strip())
 
 
 def _hold(s: Situation) -> State:
@@ -82,6 +83,18 @@ def _hold(s: Situation) -> State:
 def _running(s: Situation) -> State:
     cause, message = explain.explain_running(s)
     return replace(transitions.with_progress(s), phase=RUNNING, cause=cause, message=message)
+
+
+def _awaiting_culprit(s: Situation) -> State:
+    victim = s.incidents[0]
+    message = f"{victim.replica} has lost a peer. Waiting to learn which replica or node failed."
+    return replace(transitions.with_progress(s), cause=Cause.PEER_LOST, message=message)
+
+
+def _empty(s: Situation) -> State:
+    message = "The job has no replicas, so nothing runs."
+    state = transitions.with_progress(s)
+    return replace(state, phase=CREATED, cause=Cause.NO_REPLICAS, message=message)
 
 
 def _waiting(s: Situation) -> State:
@@ -101,9 +114,10 @@ def _converge(s: Situation) -> Iterator[Action]:
     taken = s.launched.union(pod.replica for pod in s.stale)
     as_one = {rule.role for rule in s.job.policy_rules if rule.response is Response.RESTART_ROLE}
     ready = s.creatable - (as_one & {pod.replica.role for pod in ended})
+    avoid = nodes.nodes_to_avoid(s.state, s.now)
     for replica in s.job.replicas:
         if replica.role in ready and replica not in taken:
-            yield Create(replica, s.state.attempt_of(replica), replica.role in s.open_gates)
+            yield Create(replica, s.state.attempt_of(replica), replica.role in s.open_gates, avoid)
 
 
 # fmt: off
@@ -155,6 +169,10 @@ RULES = (
          "A job of fixed size was given other replica counts",
          "Start a new attempt, spending no retry",
          lambda s: s.resized, transitions.resize),
+    Rule("refund", LIVE, None,
+         "The last retry went to a replica that only lost a peer, and a node or an eviction now"
+         " explains that", "Give the retry back, and correct the record",
+         lambda s: s.refundable, lambda s: transitions.refund(s, s.refundable)),
     Rule("fail", LIVE, FAILED,
          "The blamed replica's policy ends the job", "Record the failure",
          lambda s: s.calls_for(*_STOPS), _stop),
@@ -162,6 +180,10 @@ RULES = (
          "A failure calls for a restart, and no retry is left", "Record the failure",
          lambda s: s.calls_for(*RESTARTS) and not s.blamed.is_disruption and s.over_limit(more=1),
          lambda s: _give_up(s, s.blamed)),
+    Rule("always rejected", LIVE, FAILED,
+         f"One node's kubelet has rejected a pod {MAX_REJECTIONS} times in a row",
+         "Record the failure",
+         lambda s: s.calls_for(*RESTARTS) and s.always_rejected, _give_up_on_node),
     Rule("restart", LIVE, RESTARTING,
          "The blamed replica's policy restarts it, its role or the group",
          "Record the failure and start a new attempt; a disruption spends no retry",
@@ -177,6 +199,16 @@ RULES = (
     Rule("too few succeeded", LIVE, FAILED,
          "The job is over, but tolerated failures rule out success", "Name the first of them",
          lambda s: s.done or s.cannot_finish, transitions.end_without_success),
+    Rule("give way", (CREATED, RESTARTING), RESTARTING,
+         "Only part of the pods found room, and another job needs it or the placement timeout has"
+         " passed", "Start a new attempt later, spending no retry",
+         lambda s: s.must_give_way, transitions.give_way),
+    Rule("await culprit", LIVE, None,
+         "Every replica that has failed only lost a peer", "Wait for news of the real failure",
+         lambda s: s.awaits_culprit, _awaiting_culprit, _converge),
+    Rule("no replicas", LIVE, CREATED,
+         "The job is scaled to zero", "Delete every pod",
+         lambda s: not s.job.replicas, _empty, _converge),
     Rule("run", LIVE, RUNNING,
          "Every required replica has started", "Create, release and delete pods as needed",
          lambda s: s.enough_started, _running, _converge),
@@ -215,4 +247,7 @@ def _timers(s: Situation) -> Iterator[float | None]:
         yield s.expires_at
     elif s.state.phase is not SUSPENDED:
         yield from (s.deadline_at, s.finish_by, s.state.not_before)
-        yield from (answer_at(incident, s) for incident in s.incidents)
+        yield from s.settling.values()
+        yield None if s.state.phase is RUNNING else s.placement_ends_at
+        for incident in s.incidents:
+            yield from (answer_at(incident, s), answer_at(incident, s, patient=False))

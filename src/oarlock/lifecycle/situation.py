@@ -4,10 +4,17 @@ from functools import cached_property
 
 from oarlock.lifecycle.blame import Incident, answer_at, find_incidents
 from oarlock.lifecycle.facts import Facts
+from oarlock.lifecycle.nodes import NOTICE_TIME
 from oarlock.model.cause import Cause
-from oarlock.model.job import LOSSES, Response
+from oarlock.model.job import LOSSES, Response, RetryLimit
+from oarlock.model.observation import Pod
 from oarlock.model.replica import Replica
 from oarlock.model.state import Phase
+
+# A job that relies on this failed at once before its log was read, and must not now loop for ever.
+LOG_CODE_LIMIT = RetryLimit(3, "an exit code that is read from a log allows 3 without backoffLimit")
+# With the back-off between them, this many rejections take eight minutes.
+MAX_REJECTIONS = 10
 
 
 class Situation(Facts):
@@ -47,7 +54,11 @@ class Situation(Facts):
             return bool(self.current)
         gives_up = self.due(self.deadline_at) or (self.due(self.finish_by) and self.unfinished)
         starts_again = self.state.attempt and not self.launched and self.may_launch
-        return bool(self.lagging or self._due or gives_up or starts_again or self.replica_is_down)
+        answers = any(self.due(answer_at(i, self, patient=False)) for i in self.incidents)
+        gives_way = self.must_give_way or self.refundable
+        return bool(
+            self.lagging or answers or gives_up or gives_way or starts_again or self.replica_is_down
+        )
 
     @property
     def replica_is_down(self) -> bool:
@@ -70,7 +81,7 @@ class Situation(Facts):
     def done(self) -> bool:
         if self.calls_for(Response.COMPLETE):
             return self.blamed.trigger in LOSSES or not self.lost
-        return self.due(self.finish_by) and not self.lost
+        return self.due(self.finish_by) and not self.lost and not self.settling
 
     @property
     def required_replica_failed(self) -> bool:
@@ -79,9 +90,13 @@ class Situation(Facts):
     @property
     def cannot_finish(self) -> bool:
         """Whoever has yet to finish depends on replicas that have failed."""
-        return bool(self.failed) and not any(
-            replica in self.launched or replica.role in self.creatable
-            for replica in self.unfinished
+        return (
+            bool(self.failed)
+            and not self.settling
+            and not any(
+                replica in self.launched or replica.role in self.creatable
+                for replica in self.unfinished
+            )
         )
 
     @property
@@ -118,6 +133,64 @@ class Situation(Facts):
             return True  # Servers may go once the work is done.
         return all(quorum.met_by(self.started) for quorum in self.job.runs_when)
 
+    @property
+    def retry_limit(self) -> RetryLimit | None:
+        from_log = self._due and self.blamed.code_from_log
+        return self.job.retry_limit or (LOG_CODE_LIMIT if from_log else None)
+
     def over_limit(self, more: int = 0) -> bool:
-        limit = self.job.retry_limit
+        limit = self.retry_limit
         return limit is not None and self.retries_spent + more > limit.allowed
+
+    @property
+    def awaits_culprit(self) -> bool:
+        return bool(self.incidents and self.incidents[0].wait)
+
+    @property
+    def always_rejected(self) -> bool:
+        pod, earlier = self.blamed.pod, self.state.history[1 - MAX_REJECTIONS :]
+        rejected = pod and pod.disruption and pod.disruption_cause is Cause.NODE_REJECTED
+        same = (e for e in earlier if pod and (e.cause, e.node) == (Cause.NODE_REJECTED, pod.node))
+        return bool(rejected) and sum(1 for _ in same) == MAX_REJECTIONS - 1
+
+    @cached_property
+    def refundable(self) -> Pod | None:
+        """The pod that shows that the last retry was spent on a victim of the cluster."""
+        last = self.state.history[-1] if self.state.history else None
+        charged = last and last.cause in (Cause.PEER_LOST, Cause.PEER_TIMEOUT)
+        if not (last and charged and self.state.retries and last.replica not in self.failed):
+            return None
+        for pod in self.seen.pods:
+            at = (
+                pod.unreachable_at
+                if pod in self.unreachable
+                else self.now
+                if pod.disruption
+                else None
+            )
+            if at and pod.created_at <= last.at and at <= last.at + 2 * NOTICE_TIME:
+                return pod
+        return None
+
+    @cached_property
+    def partly_placed(self) -> bool:
+        """Some pods hold room on nodes, the others find none, and the attempt has not run."""
+        state, pods = self.state, self.current.values()
+        if state.phase is Phase.RUNNING or state.replaced or self.ended or self.stale:
+            return False
+        if len(self.creatable) < len(self.job.roles) or any(p.container_restarts for p in pods):
+            return False
+        obstacles = (*self.seen.create_errors.values(), *(pod.obstacle for pod in pods))
+        causes = {obstacle.cause for obstacle in obstacles if obstacle}
+        # Under a quota, a pod holds its share from its creation.
+        holds = any(pod.node or Cause.QUOTA in causes for pod in pods)
+        return holds and not causes.isdisjoint((Cause.UNSCHEDULABLE, Cause.QUOTA))
+
+    @property
+    def placement_ends_at(self) -> float | None:
+        timeout, launched_at = self.job.placement_timeout, self.state.launched_at
+        return None if timeout is None or launched_at is None else launched_at + timeout
+
+    @property
+    def must_give_way(self) -> bool:
+        return bool(self.seen.yields_to or self.due(self.placement_ends_at)) and self.partly_placed

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from oarlock.lifecycle.facts import Facts
+from oarlock.lifecycle.nodes import gives_up_at
 from oarlock.model.cause import Cause
 from oarlock.model.job import CleanPodPolicy
 from oarlock.model.observation import Pod, Stage
@@ -14,7 +15,19 @@ CRASH_GRACE = 2
 # How long past its grace period a pod may linger before the job names it.
 STUCK_AFTER = 10.0
 
-_CRASHES = (Cause.CRASHED, Cause.OUT_OF_MEMORY, Cause.INIT_FAILED, Cause.CRASH_LOOP)
+_NOTHING_TO_SAVE = (
+    Cause.CRASHED,
+    Cause.OUT_OF_MEMORY,
+    Cause.GPU_OUT_OF_MEMORY,
+    Cause.INIT_FAILED,
+    Cause.CRASH_LOOP,
+    Cause.LEFT_EARLY,
+    Cause.PEER_LOST,
+    Cause.PEER_TIMEOUT,
+    Cause.NODE_UNREACHABLE,
+    Cause.NODE_RESTARTED,
+    Cause.PARTLY_PLACED,
+)
 
 
 def remove(facts: Facts, pods: Iterable[Pod]) -> Iterator[Action]:
@@ -22,14 +35,18 @@ def remove(facts: Facts, pods: Iterable[Pod]) -> Iterator[Action]:
         if not pod.alive and not pod.force_deleted:
             # Nothing runs in it, so its name need not wait for the kubelet to tidy up.
             yield Delete(pod, 0)
-        elif pod.deletion_deadline is None:
-            yield Delete(pod, _grace(facts, pod))
         elif facts.due(_force_at(facts, pod)):
             yield Delete(pod, 0)
+        elif pod.deletion_deadline is None:
+            yield Delete(pod, _grace(facts, pod))
 
 
 def clean_up(facts: Facts) -> Iterator[Action]:
     pods = facts.seen.pods
+    if facts.job.cleanup is not CleanPodPolicy.NONE:
+        lost = [pod for pod in facts.unreachable if facts.due(gives_up_at(facts, pod))]
+        yield from remove(facts, lost)
+        pods = [pod for pod in pods if pod not in lost]
     match facts.job.cleanup:
         case CleanPodPolicy.ALL:
             yield from remove(facts, pods)
@@ -51,7 +68,8 @@ def timers(facts: Facts) -> Iterator[float | None]:
     for pod in facts.seen.pods:
         if pod.deletion_deadline is not None:
             yield pod.deletion_deadline + STUCK_AFTER
-            yield _force_at(facts, pod)
+        if pod.deletion_deadline or pod.unreachable_at:
+            yield from (pod.unreachable_at, _force_at(facts, pod))
 
 
 def _stop(pods: Iterable[Pod]) -> Iterator[Action]:
@@ -73,17 +91,16 @@ def _can_be_stopped(pod: Pod) -> bool:
 
 
 def _force_at(facts: Facts, pod: Pod) -> float | None:
-    wait = facts.job.force_delete_after
-    return (
-        None
-        if wait is None or pod.deletion_deadline is None or pod.force_deleted
-        else pod.deletion_deadline + wait
-    )
+    if pod.force_deleted:
+        return None
+    wait, deadline = facts.job.force_delete_after, pod.deletion_deadline
+    times = gives_up_at(facts, pod), None if wait is None or deadline is None else deadline + wait
+    return min(filter(None, times), default=None)
 
 
 def _grace(facts: Facts, pod: Pod) -> int | None:
     state, role = facts.state, facts.job.roles.get(pod.replica.role)
-    crashed = state.history and state.history[-1].cause in _CRASHES
+    crashed = state.history and state.history[-1].cause in _NOTHING_TO_SAVE
     restarting = state.phase is Phase.RESTARTING and pod.attempt < state.attempt_of(pod.replica)
     written = role is None or "terminationGracePeriodSeconds" in role.template["spec"]
     return CRASH_GRACE if crashed and restarting and not written else None

@@ -1,13 +1,16 @@
 """The changes of state that end an attempt or a job."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from oarlock.lifecycle.blame import Incident
-from oarlock.lifecycle.evidence import ending_of, with_ending
+from oarlock.lifecycle.evidence import describe_disruption, describe_exit, ending_of, with_ending
+from oarlock.lifecycle.explain import explain_obstacles
 from oarlock.lifecycle.facts import Facts
+from oarlock.lifecycle.nodes import name_unreachable
 from oarlock.model.cause import Cause
 from oarlock.model.job import LOSSES, Response, Trigger
+from oarlock.model.observation import Pod
 from oarlock.model.replica import Replica, name_some
 from oarlock.model.state import AttemptEnd, Phase, State
 from oarlock.model.text import counted
@@ -40,6 +43,7 @@ def with_progress(facts: Facts) -> State:
         ahead = {
             replica: pod.attempt for replica, pod in facts.current.items() if pod.attempt > attempt
         }
+    silent = next((pod for pod in facts.unreachable if pod not in facts.stale), None)
     replaced = {replica: number for replica, number in state.replaced.items() if number > attempt}
     return replace(
         state,
@@ -49,9 +53,11 @@ def with_progress(facts: Facts) -> State:
         launched_at=state.launched_at or (facts.now if facts.launched else None),
         sizes=facts.job.sizes if facts.launched else {},
         launched=facts.launched,
-        succeeded=facts.succeeded,
+        succeeded=facts.confirmed,
         failed=facts.failed,
         goal_reached_at=facts.goal_reached_at,
+        unreachable_node=silent.node if silent else state.unreachable_node,
+        unreachable_at=silent.unreachable_at if silent else state.unreachable_at,
     )
 
 
@@ -62,16 +68,17 @@ def end(facts: Facts, phase: Phase, cause: Cause, message: str) -> State:
 
 
 def succeed(facts: Facts) -> State:
-    why = f"{name_some(facts.succeeded)} succeeded."
-    if facts.unfinished:
-        why += f" It did not wait any longer for {name_some(facts.unfinished)}."
-    return end(facts, Phase.SUCCEEDED, Cause.COMPLETED, why)
+    left = list(_left_unfinished(facts))
+    failed = [f"{name_some(facts.failed)} failed, which did not matter."] if facts.failed else []
+    why = " ".join([f"{name_some(facts.succeeded)} succeeded.", *left, *failed])
+    return end(facts, Phase.SUCCEEDED, Cause.CUT_SHORT if left else Cause.COMPLETED, why)
 
 
 def complete(facts: Facts, incident: Incident, lost: set[Replica]) -> State:
     """Succeed because a policy says so."""
     what = ending_of(incident, facts).message
     why = f"{what} That completes the job: {incident.policy.source}."
+    why = " ".join([why, *_left_unfinished(facts, lost)])
     state = end(facts, Phase.SUCCEEDED, Cause.COMPLETED, why)
     return replace(state, failed=state.failed | lost)
 
@@ -124,6 +131,27 @@ def restart(facts: Facts, incident: Incident, incidents: Sequence[Incident]) -> 
     )
 
 
+def refund(facts: Facts, pod: Pod | None) -> State:
+    assert pod
+    state, last = with_progress(facts), facts.state.history[-1]
+    if pod in facts.unreachable:
+        cause, message = Cause.NODE_UNREACHABLE, name_unreachable(facts, pod)
+    else:
+        cause, message = describe_disruption(pod)
+    ending = AttemptEnd(last.attempt, cause, message, last.at, last.began_at, pod.replica, pod.node)
+    return replace(state, retries=state.retries - 1, history=(*state.history[:-1], ending))
+
+
+def give_way(facts: Facts) -> State:
+    other, timeout = facts.seen.yields_to, facts.job.placement_timeout or 0
+    why = f"{other} needs the room" if other else f"oarlock/placement-timeout is {timeout:g} s"
+    message = f"Only part of its pods found room, and {why}. {explain_obstacles(facts)[1]}"
+    ending = _interruption(facts, Cause.PARTLY_PLACED, message)
+    state = _restarting(_next_attempt(facts), ending, "Giving up its pods, to try again later.")
+    # After a timeout, others get as long to take the room as this job held it.
+    return replace(state, not_before=None if other else facts.now + min(timeout, MAX_BACKOFF))
+
+
 def resize(facts: Facts) -> State:
     message = f"The job was resized to {counted(len(facts.job.replicas), 'replica')}."
     ending = _interruption(facts, Cause.RESIZED, message)
@@ -150,6 +178,23 @@ def resume(facts: Facts) -> State:
         streak=0,
         not_before=None,
     )
+
+
+def _left_unfinished(facts: Facts, lost: Collection[Replica] = ()) -> Iterator[str]:
+    """Sentences that name all that a successful job does not see through to its end."""
+    unfinished = set(facts.unfinished).difference(lost)
+    if busy := unfinished & facts.running:
+        yield f"It did not wait any longer for {name_some(busy)}."
+    if unfinished - busy:
+        yield f"{name_some(unfinished - busy)} never ran."
+    pods = [pod for replica, pod in sorted(facts.current.items()) if replica in facts.succeeded]
+    if waiting := [pod for pod in pods if pod.sidecars]:
+        names = ", ".join(sorted({name for pod in waiting for name in pod.sidecars})[:4])
+        of = name_some(pod.replica for pod in waiting)
+        yield f"It did not wait any longer for the sidecar {names} of {of}."
+    if failed := next((pod for pod in pods if pod.failed_sidecar), None):
+        assert failed.failed_sidecar
+        yield f"{failed.replica} {describe_exit(failed.failed_sidecar)[1]}."
 
 
 def _lost(incidents: Sequence[Incident]) -> set[Replica]:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 
 from oarlock.kinds.kind import Workload
 from oarlock.local.launch import Launch
-from oarlock.local.options import ends_crash_loops
 from oarlock.local.preflight import DryRunPod
 from oarlock.local.volumes import PROJECTED, exists, normal, parts_of, type_of
 from oarlock.model.job import Json
@@ -53,9 +52,6 @@ def caveats(workload: Workload, drafts: Iterable[DryRunPod]) -> Iterator[str]:
 
 def _of_pod(workload: Workload, draft: DryRunPod) -> Iterator[_Warning]:
     yield from _fields(draft.path, draft.written, _POD_FIELDS)
-    if draft.role.pod_restart != "Never" and not ends_crash_loops(workload.job):
-        message = "containers are restarted without limit: bound that with --max-restarts"
-        yield (*draft.path, "restartPolicy"), message
     for path, volume in draft.mounted():
         yield from _of_volume(path, volume)
         claim = volume.get("persistentVolumeClaim", {}).get("claimName")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from oarlock.model.job import Job, RetryLimit, Trigger
+from oarlock.model.job import Job, RetryLimit
 
 # A cluster may retry a job for ever. Somebody is waiting for a local run.
 DEFAULT_LIMIT = RetryLimit(
@@ -26,13 +26,4 @@ def limited(job: Job, max_restarts: int | None) -> Job:
     if max_restarts is not None:
         limit = RetryLimit(max_restarts, f"--max-restarts is {max_restarts}")
         return replace(job, retry_limit=limit)
-    # Pods that restart in place never fail, so a limit on their failures is no limit.
-    in_place = all(role.pod_restart != "Never" for role in job.roles.values())
-    if job.retry_limit is None or (in_place and not ends_crash_loops(job)):
-        return replace(job, retry_limit=DEFAULT_LIMIT)
-    return job
-
-
-def ends_crash_loops(job: Job) -> bool:
-    counts = job.retry_limit is not None and job.retry_limit.counts_container_restarts
-    return counts or any(Trigger.CRASH_LOOP in rule.triggers for rule in job.policy_rules)
+    return job if job.retry_limit else replace(job, retry_limit=DEFAULT_LIMIT)

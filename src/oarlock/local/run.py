@@ -177,7 +177,7 @@ class LocalRun:
                 raise bug
             if pod.gone:
                 del self._pods[replica]
-        return Observation(tuple(pod.seen for pod in self._pods.values()), live=True)
+        return Observation(tuple(pod.seen for pod in self._pods.values()), live=True, prompt=True)
 
     def _follow(self, running: set[Replica], node: Node) -> None:
         """Keep the job's own ConfigMaps current, and the volumes that show them."""

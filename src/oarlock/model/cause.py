@@ -8,6 +8,7 @@ from typing import Self
 class Cause(StrEnum):
     # What a job waits for. A job that waits for several things reports the first of this list.
     INVALID = "Invalid"
+    NODE_UNREACHABLE = "NodeUnreachable"
     STUCK_TERMINATING = "StuckTerminating"
     QUOTA = "Quota"
     REFUSED = "Refused"
@@ -19,11 +20,22 @@ class Cause(StrEnum):
     INIT_RUNNING = "InitContainerRunning"
     STARTING = "Starting"
     WAITING_FOR_PEER = "WaitingForPeer"
+    NO_REPLICAS = "NoReplicas"
 
     # What ends an attempt.
     CRASHED = "Crashed"
     INIT_FAILED = "InitContainerFailed"
     OUT_OF_MEMORY = "OutOfMemory"
+    GPU_OUT_OF_MEMORY = "GpuOutOfMemory"
+    OUT_OF_STORAGE = "OutOfStorage"
+    SIDECAR_FAILED = "SidecarFailed"
+    LEFT_EARLY = "LeftEarly"
+    PEER_LOST = "PeerLost"
+    PEER_TIMEOUT = "PeerTimeout"
+    NODE_RESTARTED = "NodeRestarted"
+    NODE_REJECTED = "NodeRejected"
+    NODE_UNHEALTHY = "NodeUnhealthy"
+    PARTLY_PLACED = "PartlyPlaced"
     EVICTED = "Evicted"
     DELETED = "Deleted"
     RESIZED = "Resized"
@@ -37,10 +49,11 @@ class Cause(StrEnum):
     TERMINATED = "Terminated"
     INTERRUPTED = "Interrupted"
 
-    # All is well.
+    # No failure.
     TRAINING = "Training"
     FINISHING = "Finishing"
     COMPLETED = "Completed"
+    CUT_SHORT = "CutShort"
 
     @classmethod
     def _missing_(cls, value: object) -> Self | None:

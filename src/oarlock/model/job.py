@@ -34,6 +34,8 @@ class Gate:
     peers: tuple[Replica, ...]
     # Peers that all wait for each other can only wait for addresses.
     until_started: bool = True
+    # They must pass their readiness probes too.
+    until_ready: bool = False
     # The init container that waits, and after how many seconds it fails.
     container: str = "wait-for-peers"
     timeout: int | None = None
@@ -60,6 +62,10 @@ class Role:
     is_server: bool = False
     # The job cannot succeed once one of these replicas has failed, even if that is tolerated.
     must_succeed: bool = False
+    # Once the job's success condition is met, its loss changes nothing.
+    optional_at_end: bool = False
+    # A sidecar that fails restarts the replica. Otherwise the replica fails when it ends.
+    restarts_sidecars: bool = False
     gate: Gate | None = None
     after: Dependency | None = None
 
@@ -82,7 +88,8 @@ class Trigger(Enum):
     ROLE_COMPLETED = auto()
 
 
-LOSSES = frozenset({Trigger.FAILED, Trigger.EVICTED, Trigger.DELETED})
+DISRUPTIONS = frozenset({Trigger.EVICTED, Trigger.DELETED})
+LOSSES = DISRUPTIONS | {Trigger.FAILED}
 
 
 class Response(Enum):
@@ -109,6 +116,10 @@ class PolicyRule:
     # The manifest's own words for this policy, quoted when it ends the job.
     source: str = ""
     exit_codes: Collection[int] | None = None
+    # `exit_codes` are those of the container, even where a launcher reports its trainer's.
+    launcher_codes: bool = False
+    # A crash that the kubelet restarts in place is a failure too.
+    in_place: bool = False
     # CRASH_LOOP: how many container restarts, summed over the role.
     restarts: int = 0
     delay: float = 0.0
@@ -118,7 +129,8 @@ class PolicyRule:
 class RetryLimit:
     allowed: int
     source: str
-    counts_container_restarts: bool = True
+    # The kubelet's restarts count too: summed over the pods, or only those of the worst.
+    sums_restarts: bool = True
 
 
 class CleanPodPolicy(StrEnum):
@@ -143,11 +155,12 @@ class Job:
     succeeds_when: tuple[Quorum, ...] = ()
     # The first that matches wins.
     policy_rules: tuple[PolicyRule, ...] = ()
-    # A pattern in the last output of a replica that only died because a peer did.
-    lost_peer_pattern: str | None = None
     # Whether replicas can be added and removed without a new attempt.
     resizable: bool = False
     finish_grace: float = 0.0
+    sidecar_grace: float = 0.0
+    node_timeout: float | None = None
+    placement_timeout: float | None = None
     retry_limit: RetryLimit | None = None
     deadline: float | None = None
     ttl: float | None = None
@@ -158,6 +171,13 @@ class Job:
     # Why its manifest cannot be loaded: it is invalid, or an object that it names is missing.
     # Such a job has no roles.
     blocked: Obstacle | None = None
+
+    @cached_property
+    def crash_loop_roles(self) -> frozenset[str]:
+        """The roles whose own policy says how often the kubelet may restart them."""
+        return frozenset(
+            rule.role for rule in self.policy_rules if Trigger.CRASH_LOOP in rule.triggers
+        )
 
     @cached_property
     def replicas(self) -> tuple[Replica, ...]:

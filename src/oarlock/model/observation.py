@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from oarlock.model.cause import Obstacle
+from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.replica import Replica
 
 
@@ -26,7 +26,10 @@ class Exit:
     reason: str = ""
     log: str = ""
     init_container: str | None = None
+    sidecar: str | None = None
     memory_limit: str | None = None
+    # The pod's own `status.message`, when the kubelet ended it for passing a limit.
+    pod_message: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,10 +59,27 @@ class Pod:
     force_deleted: bool = False
     # Why the cluster, and not the program, ended it.
     disruption: str | None = None
+    disruption_cause: Cause = Cause.EVICTED
     # The end of its current run, or of its last while the kubelet holds it in back-off.
     exit: Exit | None = None
     container_restarts: int = 0
     obstacle: Obstacle | None = None
+    # The last failure of a main container that the kubelet has restarted, or will.
+    last_crash: Exit | None = None
+    # The kubelet has had its last word on it. Until then an exit with 0 may yet turn out to be
+    # the answer to an eviction.
+    settled: bool = True
+    # The sidecars that still run, and the first that failed and that the kubelet leaves dead.
+    sidecars: tuple[str, ...] = ()
+    failed_sidecar: Exit | None = None
+    # The peers' addresses that are written into its /etc/hosts.
+    pinned: frozenset[str] = frozenset()
+    # When its node went silent. A time that lies ahead: when to conclude that, if nothing changes.
+    unreachable_at: float | None = None
+    # How long after that Kubernetes evicts it. None is never.
+    toleration: float | None = None
+    # The health signal that its node shows, such as a GPU error.
+    node_problem: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,5 +95,11 @@ class Observation:
     create_errors: Mapping[str, Obstacle] = field(default_factory=dict)
     # A sentence about how this runtime runs the job, for the message of a live job.
     note: str | None = None
+    # The end of the main container's log, by pod UID, for the pods whose log was just read.
+    logs: Mapping[str, str] = field(default_factory=dict)
+    # Every exit is seen at once, as in a local run. On a cluster, news of a node takes time.
+    prompt: bool = False
+    # Another job that this one blocks with part of its pods, and that comes first.
+    yields_to: str | None = None
     # The user has interrupted a local run.
     interrupted: bool = False

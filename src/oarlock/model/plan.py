@@ -14,6 +14,8 @@ class Create:
     attempt: int
     # Its gate is open already, so no Release will follow.
     released: bool = False
+    # The nodes that it should prefer not to run on.
+    avoid: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

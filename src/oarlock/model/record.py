@@ -16,7 +16,15 @@ from oarlock.model.state import AttemptEnd, Phase, State
 from oarlock.model.text import format_time, parse_time
 
 KEY = "oarlock"
-VERSION = 1
+VERSION = 2
+# The readers of version 1 take any other cause for damage. A record that has only these is still
+# written as version 1, so that they can go on with the job after a rollback.
+_VERSION_1_CAUSES = frozenset(
+    """Invalid StuckTerminating Quota Refused MissingObject ImagePull GangNotAdmitted Unschedulable
+    CrashLoop InitContainerRunning Starting WaitingForPeer Crashed InitContainerFailed OutOfMemory
+    Evicted Deleted Resized Suspended Policy DeadlineExceeded RetriesUsedUp Aborted Terminated
+    Interrupted Training Finishing Completed""".split()  # noqa: SIM905
+)
 
 
 class UnreadableRecord(Exception):
@@ -24,7 +32,8 @@ class UnreadableRecord(Exception):
 
 
 def encode(state: State) -> Json:
-    return {"version": VERSION, **_STATE.write(state)}
+    causes = {state.cause, *(ending.cause for ending in state.history)}
+    return {"version": 1 if causes <= _VERSION_1_CAUSES else VERSION, **_STATE.write(state)}
 
 
 def decode(record: Json) -> State:
@@ -123,5 +132,7 @@ _STATE = _object(
     launched=("launched", _REPLICAS),
     succeeded=("succeeded", _REPLICAS),
     failed=("failed", _REPLICAS),
+    unreachableNode=("unreachable_node", _TEXT),
+    unreachableAt=("unreachable_at", _TIME),
     goalReachedAt=("goal_reached_at", _TIME),
 )

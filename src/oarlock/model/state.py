@@ -71,6 +71,9 @@ class State:
     succeeded: frozenset[Replica] = frozenset()
     failed: frozenset[Replica] = frozenset()
     goal_reached_at: float | None = None
+    # The last node that was unreachable, and when that began. It may have come back since.
+    unreachable_node: str | None = None
+    unreachable_at: float | None = None
 
     # Stored fields that this release does not know, kept for the one that does.
     unknown: Mapping[str, object] = field(default_factory=dict, compare=False)

@@ -29,7 +29,7 @@ class Refused(Exception):
             return error
         said = error.message.replace(f' "{name}"', "", 1).partition("is forbidden: ")
         message = said[2] or said[0]
-        if "quota" in message:
+        if message.startswith("exceeded quota:"):
             return cls(Cause.QUOTA, f"the namespace's quota has no room for its {what} ({message})")
         cause = Cause.INVALID if error.status == 422 else Cause.REFUSED
         return cls(cause, f"the API server refused its {what} ({message})")

@@ -21,6 +21,8 @@ from oarlock.operator.watches import JobKey
 # What a job can wait on that somebody has to fix.
 TROUBLE = (
     Cause.INVALID,
+    Cause.NODE_UNREACHABLE,
+    Cause.SIDECAR_FAILED,
     Cause.STUCK_TERMINATING,
     Cause.QUOTA,
     Cause.REFUSED,

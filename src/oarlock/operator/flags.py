@@ -24,8 +24,11 @@ Address = tuple[str | None, int]
 _SETTINGS = {
     "restart-scope": ("SCOPE", "auto"),
     "finish-grace": ("DURATION", "120s"),
+    "sidecar-grace": ("DURATION", "20s"),
     "peer-services": ("BOOL", "false"),
     "force-delete-after": ("DURATION", "never"),
+    "node-timeout": ("DURATION", "never"),
+    "placement-timeout": ("DURATION", "never"),
 }
 _IGNORED = (
     "--webhook-server-port",

@@ -61,7 +61,9 @@ class Pods:
             if role in errors:
                 return
             try:
-                await self._create(builder.pod(action.replica, action.attempt, peers.get(role)))
+                await self._create(
+                    builder.pod(action.replica, action.attempt, peers.get(role), action.avoid)
+                )
             except Refused as refused:
                 errors.setdefault(role, refused.obstacle)
             except InvalidJob as error:

@@ -43,6 +43,17 @@ def _set_attempt_variable(draft: PodDraft) -> None:
         add_env(container, {"OARLOCK_ATTEMPT": str(draft.attempt)})
 
 
+def _avoid_nodes(draft: PodDraft) -> None:
+    """A preference, since a job that waits for ever is worse than one on a doubtful node."""
+    if not draft.avoid:
+        return
+    # A field selector takes one value.
+    fields = [{"key": "metadata.name", "operator": "NotIn", "values": [n]} for n in draft.avoid]
+    affinity = draft.spec.setdefault("affinity", {}).setdefault("nodeAffinity", {})
+    preferred = affinity.setdefault("preferredDuringSchedulingIgnoredDuringExecution", [])
+    preferred.append({"weight": 100, "preference": {"matchFields": fields}})
+
+
 def _configure_as_upstream(draft: PodDraft) -> None:
     draft.workload.configure(draft.pod, draft.replica, draft.attempt, draft.addresses)
 
@@ -61,6 +72,7 @@ STEPS: tuple[tuple[Runtime, Callable[[PodDraft], None]], ...] = (
     (Runtime.CLUSTER, gate.add_gate),
     (Runtime.LOCAL, gate.close_gate),
     (Runtime.CLUSTER, gang.join_gang),
+    (Runtime.CLUSTER, _avoid_nodes),
 )
 
 
@@ -80,7 +92,9 @@ class Builder:
         runtime = Runtime.LOCAL if local else Runtime.CLUSTER
         self._steps = [step for where, step in STEPS if runtime in where]
 
-    def pod(self, replica: Replica, attempt: int, peers: str | None = None) -> Json:
+    def pod(
+        self, replica: Replica, attempt: int, peers: str | None = None, avoid: tuple[str, ...] = ()
+    ) -> Json:
         """With `peers`, its gate is open from the start."""
         template: Json = orjson.loads(orjson.dumps(self.job.roles[replica.role].template))
         written = template.get("metadata", {})
@@ -92,7 +106,7 @@ class Builder:
         if written.get("finalizers"):
             metadata["finalizers"] = written["finalizers"]
         context = self.workload, self.config, self.addresses, self.gang
-        draft = PodDraft(spec, labels, annotations, pod, replica, attempt, peers, *context)
+        draft = PodDraft(spec, labels, annotations, pod, replica, attempt, peers, avoid, *context)
         for step in self._steps:
             step(draft)
         self.adopt(pod)

@@ -28,6 +28,8 @@ class PodDraft:
     attempt: int
     # What opens its gate, if the gate is open from the start.
     peers: str | None
+    # The nodes that it should prefer not to run on.
+    avoid: tuple[str, ...]
     workload: Workload
     config: ClusterConfig
     addresses: Addresses

@@ -82,6 +82,12 @@ def peer_list(job: Job, role: str, pods: Mapping[Replica, Pod], addresses: Addre
     return "\n".join(lines) + "\n"
 
 
+@lru_cache(maxsize=256)
+def pinned_addresses(peers: str) -> frozenset[str]:
+    """Those in a `peer_list`. The pods of a role share one list, and so one set."""
+    return frozenset(line.partition("\t")[0] for line in peers.splitlines() if "\t" in line)
+
+
 @lru_cache(maxsize=64)
 def render_init_template(template: str, master: str, image: str, max_tries: int) -> list[Json]:
     """Upstream's file is a Go template over three values. Raises InvalidJob."""

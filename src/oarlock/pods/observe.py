@@ -13,15 +13,28 @@ from oarlock.model.quantity import format_quantity
 from oarlock.model.replica import Replica
 from oarlock.model.text import one_line, parse_time, printable
 from oarlock.pods.draft import ATTEMPT_LABEL, MAIN_CONTAINERS_ANNOTATION, SHAPE_ANNOTATION
-from oarlock.pods.gate import GATE_ANNOTATION, GATE_CONTAINERS
+from oarlock.pods.gate import GATE_ANNOTATION, GATE_CONTAINERS, pinned_addresses
 
 # Patched onto a live pod, this ends its containers and keeps their logs.
 STOP = {"activeDeadlineSeconds": 1}
 KEPT_LOG_LINES = 20
 
 _PHASES = {"Running": Stage.RUNNING, "Succeeded": Stage.SUCCEEDED, "Failed": Stage.FAILED}
-_BY_THE_NODE = re.compile(r"Evicted|Preempting|Terminated|NodeLost|(Node)?Shutdown|OutOf\S+")
+# The reasons for which a kubelet fails a pod, by the cause that each stands for.
+_BY_THE_NODE = {
+    Cause.EVICTED: re.compile(r"Evicted|Preempting"),
+    Cause.NODE_RESTARTED: re.compile(r"Terminated|NodeLost|(Node)?Shutdown"),
+    Cause.NODE_REJECTED: re.compile(
+        r"OutOf\S+|\w*(Admission|Affinity|Alignment)(Error)?|NodePorts"
+    ),
+}
+# Given to a container that the runtime has lost, as it loses all in a reboot.
+_LOST_CONTAINER = ("Unknown", "ContainerStatusUnknown")
+_ORDINARY_WAITS = {None, "ContainerCreating", "PodInitializing", "CrashLoopBackOff"}
+# A kubelet writes a status for a new pod well within this, unless its node has just died.
+_FIRST_STATUS_TIME = 60.0
 _PULL_ERRORS = {"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"}
+_PULL_ERRORS |= {"ImageInspectError", "RegistryUnavailable", "SignatureValidationFailed"}
 _START_ERRORS = {"CreateContainerConfigError", "CreateContainerError", "RunContainerError"}
 
 
@@ -44,13 +57,22 @@ def observe(kind: Kind, pod: Json) -> Pod:
 
     deletion_deadline = parse_time(metadata.get("deletionTimestamp"))
     grace = metadata.get("deletionGracePeriodSeconds", 0)
-    ended_on_deletion = deletion_deadline and end and (end.at or 0) >= deletion_deadline - grace
-    if stage is Stage.SUCCEEDED and ended_on_deletion:
-        stage = Stage.FAILED  # It left because it was told to, not because it was done.
-    alive = status.get("phase") not in ("Succeeded", "Failed") and not _has_run_out(spec, status)
+    # It left because it was told to, unless it is known to have left before the request. The
+    # kubelet's own deletion, with no grace period, overwrites the time of that request.
+    done_before = grace and end and deletion_deadline and (end.at or 0) < deletion_deadline - grace
+    if stage is Stage.SUCCEEDED and deletion_deadline and not done_before:
+        stage = Stage.FAILED
+    is_over = status.get("phase") in ("Succeeded", "Failed")
+    alive = not is_over and not _has_run_out(spec, status)
     is_going = deletion_deadline or not alive or stage is Stage.FAILED
+    cause, disruption = _disruption(status, end) if is_going else (Cause.EVICTED, None)
+    # Another controller's pod has no sidecars: it runs for as long as any container does.
+    sidecars = [other for other in regular if named and other["name"] not in main_containers]
+    unreachable_at = _unreachable_at(spec, status) if alive else None
     attempt = (metadata.get("labels") or {}).get(ATTEMPT_LABEL, "")
-    restarts = sum(container.get("restartCount", 0) for container in (*inits, *mains))
+    restarts = sum(map(_restarts, (*inits, *mains, *sidecars)))
+    # A restart that the kubelet has yet to make is as good as made.
+    restarts += stage is Stage.PENDING and end is not None and end.reason not in _LOST_CONTAINER
     return Pod(
         name=metadata["name"],
         uid=metadata["uid"],
@@ -69,11 +91,18 @@ def observe(kind: Kind, pod: Json) -> Pod:
         stopped=STOP.items() <= spec.items(),
         deletion_deadline=deletion_deadline,
         force_deleted=deletion_deadline is not None and grace == 0,
-        disruption=_disruption(status) if is_going else None,
+        disruption=disruption,
+        disruption_cause=cause,
         exit=end,
-        # A restart that the kubelet has yet to make is as good as made.
-        container_restarts=restarts + (stage is Stage.PENDING and end is not None),
+        container_restarts=restarts,
         obstacle=_obstacle(spec, status, inits) if stage is Stage.PENDING else None,
+        last_crash=_last_crash(spec, mains) if restarts else None,
+        settled=is_over,
+        sidecars=tuple(other["name"] for other in sidecars if "running" in other.get("state", ())),
+        failed_sidecar=_failed_sidecar(spec, sidecars, is_over) if sidecars else None,
+        pinned=pinned_addresses(annotations.get(GATE_ANNOTATION, "")),
+        unreachable_at=unreachable_at,
+        toleration=_toleration(spec) if unreachable_at else None,
     )
 
 
@@ -96,7 +125,8 @@ def _progress(
     A pod's phase is too coarse and too late for this. It stays Running while a sidecar outlives
     the trainer, and Pending until the last sidecar has started. So the containers are read first:
 
-    1. A failed init or main container fails the replica, unless the kubelet will restart it.
+    1. A pod that passed its storage limit has failed, whatever its exit codes. So has one with a
+       failed init or main container, unless the kubelet will restart that.
     2. If every main container has exited 0 it has succeeded, unless the kubelet will restart it
        or the pod's deadline is what ended it.
     3. A pod that failed with no exit code was rejected or lost by its node.
@@ -111,6 +141,9 @@ def _progress(
     crash = next((end for end in (*named, *ends) if end.code != 0), None)
     last = max(ends, key=lambda end: end.at or 0, default=None)
 
+    if over and _passed_storage_limit(status):
+        end = crash or last or Exit(None)
+        return Stage.FAILED, replace(end, pod_message=one_line(status["message"]))
     if crash and by_phase is not Stage.SUCCEEDED:
         if status.get("reason") == "DeadlineExceeded":
             crash = replace(crash, reason="DeadlineExceeded")
@@ -134,8 +167,7 @@ def _exit(spec: Json, container_status: Json, pod_is_over: bool) -> Exit | None:
     ended = last_state.get("terminated")
     if not ended:
         return None
-    containers = every_container(spec)
-    container: Json = next((c for c in containers if c["name"] == container_status["name"]), {})
+    container = _container(spec, container_status["name"])
     if container.get("restartPolicyRules") and not pod_is_over:
         return None
     if ended["exitCode"] == 0:
@@ -152,15 +184,72 @@ def _exit(spec: Json, container_status: Json, pod_is_over: bool) -> Exit | None:
     )
 
 
-def _disruption(status: Json) -> str | None:
-    target = _condition(status, "DisruptionTarget")
-    if target.get("status") == "True":
-        return one_line(target.get("message") or target.get("reason") or "no reason given")
-    message = status.get("message", "")
-    # A pod that is evicted for passing its own storage limit would do so again.
-    if _BY_THE_NODE.fullmatch(status.get("reason", "")) and "exceed" not in message:
-        return one_line(message or status["reason"])
+def _restarts(container_status: Json) -> int:
+    """The restart after a reboot is not the program's doing."""
+    last = container_status.get("lastState", {}).get("terminated", {})
+    rebooted = last.get("reason") in _LOST_CONTAINER and "waiting" not in container_status["state"]
+    return max(int(container_status.get("restartCount", 0)) - rebooted, 0)
+
+
+def _last_crash(spec: Json, mains: list[Json]) -> Exit | None:
+    for main in mains:
+        end = _exit(spec, main, False) or _exit(spec, main | {"state": {"waiting": {}}}, False)
+        if end and end.code != 0 and end.reason not in _LOST_CONTAINER:
+            return end
     return None
+
+
+def _failed_sidecar(spec: Json, sidecars: list[Json], pod_is_over: bool) -> Exit | None:
+    if spec.get("restartPolicy") != "Never" or STOP.items() <= spec.items():
+        return None
+    for sidecar in sidecars:
+        end = _exit(spec, sidecar, pod_is_over)
+        if end and end.code != 0 and "restartPolicy" not in _container(spec, sidecar["name"]):
+            return replace(end, sidecar=sidecar["name"])
+    return None
+
+
+def _container(spec: Json, name: str) -> Json:
+    return next((found for found in every_container(spec) if found["name"] == name), {})
+
+
+def _passed_storage_limit(status: Json) -> bool:
+    """That eviction is the pod's own doing, and would happen again."""
+    return status.get("reason") == "Evicted" and "exceed" in status.get("message", "")
+
+
+def _disruption(status: Json, end: Exit | None) -> tuple[Cause, str | None]:
+    """How the cluster, and not the program, ended the pod, if it did."""
+    reason, target = status.get("reason", ""), _condition(status, "DisruptionTarget")
+    cause = next((cause for cause, known in _BY_THE_NODE.items() if known.fullmatch(reason)), None)
+    if target.get("status") == "True":
+        said = target.get("message") or target.get("reason") or "no reason given"
+        return cause or Cause.EVICTED, one_line(said)
+    if cause and not _passed_storage_limit(status):
+        return cause, one_line(status.get("message") or reason)
+    if end and end.reason in _LOST_CONTAINER and not end.pod_message:
+        return Cause.NODE_RESTARTED, "the container runtime no longer had its container"
+    return Cause.EVICTED, None
+
+
+def _unreachable_at(spec: Json, status: Json) -> float | None:
+    """A kubelet changes Ready and ContainersReady together. The node controller changes Ready."""
+    ready, scheduled = _condition(status, "Ready"), _condition(status, "PodScheduled")
+    if ready.get("status") == "False" and not spec.get("readinessGates"):
+        containers_ready = _condition(status, "ContainersReady").get("status") == "True"
+        return parse_time(ready.get("lastTransitionTime")) if containers_ready else None
+    if not ready and not _every_status(status) and scheduled.get("status") == "True":
+        at = parse_time(scheduled.get("lastTransitionTime"))
+        return at and at + _FIRST_STATUS_TIME
+    return None
+
+
+def _toleration(spec: Json) -> float | None:
+    for toleration in spec.get("tolerations", ()):
+        if toleration.get("key") in (None, "node.kubernetes.io/unreachable"):
+            seconds: float | None = toleration.get("tolerationSeconds")
+            return seconds
+    return 0.0
 
 
 def _obstacle(spec: Json, status: Json, inits: list[Json]) -> Obstacle | None:
@@ -178,9 +267,12 @@ def _obstacle(spec: Json, status: Json, inits: list[Json]) -> Obstacle | None:
             error = one_line(": ".join(message.split(": ")[-2:]), 160)
             detail = f"image {container['image']} cannot be pulled ({error})"
             return Obstacle(Cause.IMAGE_PULL, detail)
-        if waiting.get("reason") in _START_ERRORS:
+        if (reason := waiting.get("reason")) not in _ORDINARY_WAITS:
             missing = "not found" in message or "couldn't find" in message
-            return Obstacle(Cause.MISSING_OBJECT if missing else Cause.REFUSED, one_line(message))
+            said = message if reason in _START_ERRORS else f"{reason}: {message}"
+            return Obstacle(Cause.MISSING_OBJECT if missing else Cause.REFUSED, one_line(said))
+    if not _every_status(status) and "startTime" not in status:
+        return Obstacle(Cause.STARTING, "its node's kubelet has not reported on it yet")
     for init in inits:
         if "running" in init.get("state", {}) and init["name"] not in GATE_CONTAINERS:
             return Obstacle(Cause.INIT_RUNNING, f"init container {init['name']} is still running")

@@ -17,6 +17,9 @@ class ClientCause(StrEnum):
 REMEDIES: dict[Cause | ClientCause, str] = {
     Cause.INVALID: "Fix the fields that the message names, check the file with"
     " `oarlock validate FILE`, and submit it again.",
+    Cause.NODE_UNREACHABLE: "The program is not at fault. If the node is gone for good, run"
+    " `kubectl delete node NODE`. To have Oarlock give up on such a node by itself, set the"
+    " annotation oarlock/node-timeout; a node that is only cut off may still write checkpoints.",
     Cause.STUCK_TERMINATING: "Check the pod's node and its finalizers. If the node is gone for"
     " good, run `kubectl delete pod POD{n} --force`.",
     Cause.QUOTA: "See what is in use with `kubectl describe quota{n}`. End other jobs, ask for"
@@ -39,12 +42,35 @@ REMEDIES: dict[Cause | ClientCause, str] = {
     " the output as soon as there is any.",
     Cause.WAITING_FOR_PEER: "Wait for the replica that the message names; the others follow by"
     " themselves.",
+    Cause.NO_REPLICAS: "Give a task some replicas, or delete the job.",
     Cause.CRASHED: "Fix the error of the replica that failed first: its peers' errors only follow"
     " from it. `oarlock logs {job}` has the rest of the output.",
     Cause.INIT_FAILED: "Fix the init container's command, or what it needs. `oarlock logs {job}`"
     " has its output.",
     Cause.OUT_OF_MEMORY: "Raise resources.limits.memory, or use smaller batches or fewer data"
     " loader workers. A volume with medium Memory counts towards the limit.",
+    Cause.GPU_OUT_OF_MEMORY: "Use a smaller batch with gradient accumulation, mixed precision or"
+    " activation checkpointing, or shard the model. resources.limits.memory does not change the"
+    " GPU's memory.",
+    Cause.OUT_OF_STORAGE: "Raise the sizeLimit or ephemeral-storage limit that the message names,"
+    " or write to a PVC.",
+    Cause.SIDECAR_FAILED: "Read `oarlock logs {job} -c SIDECAR` and fix its error. Under"
+    " restartPolicy OnFailure a sidecar that dies restarts the job.",
+    Cause.LEFT_EARLY: "Make every rank run the same number of steps and collectives. Uneven data"
+    " shards and an early exit on one rank are the usual reasons.",
+    Cause.PEER_LOST: "The replica that reported this is not the one that failed. Look for the"
+    " rank whose output stops first in `oarlock logs {job}`, and at the network.",
+    Cause.PEER_TIMEOUT: "The ranks that timed out are not at fault. Look at what the rank that"
+    " they waited for was doing in `oarlock logs {job}`. If it was only slow, raise the timeout of"
+    " init_process_group.",
+    Cause.NODE_RESTARTED: "The program is not at fault. Save checkpoints, and use restartPolicy"
+    " OnFailure or ExitCode, under which the job restarts without spending a retry.",
+    Cause.NODE_REJECTED: "The kubelet's reason is in the message. Remove nodeName from the pod"
+    " template or ask for less; otherwise have the administrator look at that node.",
+    Cause.NODE_UNHEALTHY: "The program is not at fault, and the job moves off the node by itself."
+    " Tell the cluster's administrator.",
+    Cause.PARTLY_PLACED: "Wait: the job tries again when there may be room for all of its pods."
+    " To start sooner, ask for less or use a higher priorityClassName.",
     Cause.EVICTED: "The program is not at fault. Save checkpoints, use restartPolicy OnFailure,"
     " and consider a higher priorityClassName.",
     Cause.DELETED: "Somebody or something deleted the pod: see `kubectl get events{n}`. With"
@@ -64,10 +90,14 @@ REMEDIES: dict[Cause | ClientCause, str] = {
     " what set it off, then delete the job and submit it again.",
     Cause.INTERRUPTED: "Run the job again. Checkpoints in the run folder's volumes carry over if"
     " you name them with --map.",
-    Cause.TRAINING: "Nothing is wrong. `oarlock logs {job} -f` follows the output.",
+    Cause.TRAINING: "No replica has failed. Whether training advances shows in"
+    " `oarlock logs {job} -f`.",
     Cause.FINISHING: "Wait. If those replicas never end by themselves, set the annotation"
-    " oarlock/finish-grace to 0s.",
+    " oarlock/finish-grace to 0s; for a sidecar, oarlock/sidecar-grace.",
     Cause.COMPLETED: "Nothing is wrong. `oarlock logs {job}` has the output.",
+    Cause.CUT_SHORT: "Check that what the message names had nothing left to save. To wait longer,"
+    " raise the annotation oarlock/finish-grace for a replica, or oarlock/sidecar-grace for a"
+    " sidecar.",
     ClientCause.NO_OPERATOR: "Check the operator with `kubectl get pods -n kubeflow`, and that it"
     " watches this kind and namespace. To install it, run"
     " `oarlock manifests --image IMAGE | kubectl apply -f -`.",

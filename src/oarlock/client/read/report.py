@@ -48,6 +48,8 @@ def outcome_lines(name: str, state: State) -> Iterator[Line]:
             outcome += f" and {counted(state.restarts, 'restart')}"
     yield Line(f"{name} {outcome}.", f"bold {PHASE_COLOURS.get(state.phase, '')}")
     if state.phase is Phase.SUCCEEDED:
+        if state.cause is Cause.CUT_SHORT:
+            yield Line(state.message, "yellow")
         return
     failures = [end for end in state.history if end.cause not in _NOT_A_FAILURE]
     if failures and failures[0].message not in state.message:

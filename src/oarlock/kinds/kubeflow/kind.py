@@ -1,6 +1,6 @@
 """From a kubeflow.org/v1 manifest to a job. Each kind is an instance of one class."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from types import MappingProxyType
 from typing import NamedTuple
@@ -25,6 +25,7 @@ from oarlock.manifest.schema.fields import load
 from oarlock.manifest.schema.template import check_template, without_nulls
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import (
+    DISRUPTIONS,
     LOSSES,
     CleanPodPolicy,
     Job,
@@ -42,7 +43,8 @@ from oarlock.model.state import Phase, State
 
 QUEUE_NAME = "kueue.x-k8s.io/queue-name"
 OUR_MANAGER = "kubeflow.org/training-operator"
-_PERMANENT_EXIT_CODES = range(1, 128)
+# Higher codes stand for signals.
+_OWN_EXIT_CODES = range(1, 128)
 
 
 class _WrittenRole(NamedTuple):
@@ -95,7 +97,7 @@ class KubeflowKind(Kind):
         templates = {name: without_nulls(role.template) for name, role in written.items()}
         framework = spec.framework(source.metadata.likely_name, sizes, templates)
         scope, gates = source.settings.restart_scope, framework.gates
-        alone = {"auto": framework.rejoins, "replica": True, "group": False}[scope]
+        restarts = {name: role.restart for name, role in written.items()}
         roles, rules = {}, list[PolicyRule]()
         for name, role in written.items():
             roles[name] = Role(
@@ -105,9 +107,11 @@ class KubeflowKind(Kind):
                 main_containers=self.main_containers(templates[name]["spec"]),
                 pod_restart="Always" if role.restart == "Always" else "Never",
                 is_server=name in framework.servers,
+                optional_at_end=name in framework.expendable or framework.failure_closes_group,
+                restarts_sidecars=role.restart == "OnFailure",
                 gate=gates.get(name),
             )
-            rules += _policy_rules(name, role.restart, framework, alone)
+            rules += _policy_rules(name, restarts, framework, scope)
         job = replace(
             self.run_policy(source),
             roles=roles,
@@ -116,7 +120,6 @@ class KubeflowKind(Kind):
             runs_when=framework.runs_when,
             succeeds_when=(framework.succeeds_when,),
             policy_rules=tuple(rules),
-            lost_peer_pattern=framework.lost_peer_pattern,
             resizable=framework.resizable or scope == "replica",
             finish_grace=source.settings.finish_grace,
         )
@@ -185,15 +188,29 @@ class KubeflowKind(Kind):
 
 
 def _policy_rules(
-    role: str, restart: RestartPolicy, framework: Framework, alone: bool
+    role: str, restarts: Mapping[str, RestartPolicy], framework: Framework, scope: str
 ) -> Iterator[PolicyRule]:
+    """What a role's restartPolicy means, given what the role is to its framework."""
+    restart, shell, failed = restarts[role], framework.remote_shell, frozenset({Trigger.FAILED})
+    independent = role in framework.independent and scope != "group"
+    alone = independent or {"auto": framework.rejoins, "replica": True, "group": False}[scope]
     give_up = Response.TOLERATE if role in framework.expendable else Response.FAIL
     if restart == "Never":
+        # Upstream makes a deleted pod again under any policy. An idle MPI worker rarely has one,
+        # so its loss is answered by whether the launcher can start again.
+        if shell and role == shell.target and restarts[shell.caller] != "Never" and not alone:
+            yield PolicyRule(role, DISRUPTIONS, Response.RESTART_GROUP)
+        elif independent or (shell and role == shell.target):
+            yield PolicyRule(role, DISRUPTIONS, Response.RESTART_REPLICA)
         yield PolicyRule(role, LOSSES, give_up, "its restartPolicy is Never")
         return
     if restart == "ExitCode":
         source = "its restartPolicy is ExitCode, and codes below 128 are permanent"
-        yield PolicyRule(role, frozenset({Trigger.FAILED}), give_up, source, _PERMANENT_EXIT_CODES)
+        yield PolicyRule(role, failed, give_up, source, _OWN_EXIT_CODES)
+    if framework.failure_closes_group and scope == "auto":
+        yield PolicyRule(
+            role, failed, Response.RESTART_GROUP, "", _OWN_EXIT_CODES, launcher_codes=True
+        )
     yield PolicyRule(role, LOSSES, Response.RESTART_REPLICA if alone else Response.RESTART_GROUP)
 
 

@@ -125,7 +125,13 @@ class MpiSpec(JobSpec):
 
     def framework(self, name: str, sizes: Sizes, templates: Templates) -> Framework:
         has_gpus = any(map(gpus, templates["launcher"]["spec"]["containers"]))
-        return Mpi(sizes, self.slots_per_worker, has_gpus, self.main_container)
+        return Mpi(
+            sizes,
+            self.slots_per_worker,
+            has_gpus,
+            self.main_container,
+            elastic="discover_hosts" in str(templates["launcher"]),
+        )
 
     @classmethod
     def default_replicas(cls, role: str) -> int:

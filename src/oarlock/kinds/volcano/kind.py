@@ -52,7 +52,7 @@ class VolcanoKind(Kind):
         return source.job(
             # maxRetry counts starts, not restarts.
             retry_limit=RetryLimit(
-                max(spec.max_retry - 1, 0), f"maxRetry is {spec.max_retry}", False
+                max(spec.max_retry - 1, 0), f"maxRetry is {spec.max_retry}", sums_restarts=False
             ),
             ttl=spec.ttl_seconds_after_finished,
             cleanup=CleanPodPolicy.RUNNING,
@@ -75,7 +75,6 @@ class VolcanoKind(Kind):
             runs_when=(Quorum(everybody, spec.minimum),),
             succeeds_when=tuple(_goal(spec, everybody)) if everybody else (),
             policy_rules=tuple(chain.from_iterable(rules)),
-            lost_peer_pattern=framework.lost_peer_pattern if framework else None,
             resizable=True,
             finish_grace=0 if spec.min_success else math.inf,
         )

@@ -48,6 +48,7 @@ def policy_rules(role: str, task: Task, job_policies: Sequence[Policy]) -> Itera
             _ACTIONS[policy.action],
             source=f"the policy for {on} is {policy.action}",
             exit_codes=(code,) if code else None,
+            in_place=True,
             restarts=task.max_retry or 3,
             delay=parse_duration(policy.timeout or "0"),
         )

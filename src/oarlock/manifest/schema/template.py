@@ -27,8 +27,10 @@ _READ = {
     "PodSpec": {
         *("containers", "initContainers", "volumes", "resources", "overhead", "restartPolicy"),
         *("hostname", "subdomain", "hostNetwork", "priorityClassName", "schedulerName"),
-        *("securityContext", "serviceAccount", "serviceAccountName"),
+        *("securityContext", "serviceAccount", "serviceAccountName", "affinity"),
     },
+    "Affinity": {"nodeAffinity"},
+    "NodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution"},
     "Container": {
         *("name", "command", "args", "env", "envFrom", "ports", "resources", "volumeMounts"),
         *("restartPolicy", "securityContext"),
