@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import sysconfig
 import tarfile
 import tempfile
 from collections.abc import Callable
@@ -33,6 +34,25 @@ def _from_pypi(name: str, pins: tuple[str, ...]) -> Path:
     return installed(name, pins, install)
 
 
+def _beside_pytorch(name: str, pins: tuple[str, ...]) -> Path:
+    """With the torch that is installed here, since the index's own brings several GB of CUDA."""
+    ours = sysconfig.get_path("purelib")
+
+    def install(prefix: Path) -> None:
+        _make_venv(prefix)
+        python, excluded = prefix / "bin/python", prefix / "excluded.txt"
+        excluded.write_text("torch\nnumpy\n")
+        options = "--compile-bytecode", "--python", python, "--excludes", excluded
+        uv("pip", "install", *options, *pins)
+        (next(prefix.glob("lib/*/site-packages")) / "pytorch.pth").write_text(f"{ours}\n")
+        # torchrun starts trainers with its own interpreter, which must be this one.
+        torchrun = prefix / "bin/torchrun"
+        torchrun.write_text(f"#!{python}\nfrom torch.distributed.run import main\nmain()\n")
+        torchrun.chmod(0o755)
+
+    return installed(name, [*pins, ours], install)
+
+
 def _open_mpi(name: str, version: str) -> Path:
     return conda_prefix(name, "python 3.11.*", f"openmpi =={version}", "mpi4py ==4.1.2")
 
@@ -61,6 +81,10 @@ ENVIRONMENTS: dict[str, Callable[[str], Path]] = {
     "python": lambda name: conda_prefix(name, "python 3.13.*", "python-gil"),
     # PyTorch is installed beside the package itself, by the Makefile.
     "pytorch": lambda _: Path(sys.prefix),
+    # Hugging Face's Trainer, accelerate and Lightning.
+    "huggingface": partial(
+        _beside_pytorch, pins=("transformers==5.27.1", "accelerate==1.16.0", "lightning==2.6.6")
+    ),
     "tensorflow": partial(_from_pypi, pins=("tensorflow-cpu==2.22.0",)),
     "jax": partial(_from_pypi, pins=("jax==0.10.2",)),
     "xgboost": partial(_from_pypi, pins=("xgboost-cpu==3.2.0",)),
