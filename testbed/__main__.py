@@ -1,8 +1,9 @@
-"""`python -m testbed`: a one-node cluster and the frameworks, for work by hand."""
+"""`python -m testbed`: a cluster and the frameworks, for work by hand."""
 
 import os
 import shutil
 import tempfile
+from enum import StrEnum, auto
 from pathlib import Path
 from typing import Annotated, NoReturn
 
@@ -10,27 +11,50 @@ import typer
 
 from testbed.cluster import control_plane_programs
 from testbed.environments import ENVIRONMENTS, environment
+from testbed.further_node import (
+    MAX_FURTHER_NODES,
+    FurtherNode,
+    further_nodes_of,
+    power_on,
+    set_capacity,
+)
 from testbed.node import Node
 
 FOLDER = Path(os.environ.get("OARLOCK_TESTBED") or Path(tempfile.gettempdir(), "oarlock-testbed"))
 
 app = typer.Typer(
-    help="A one-node Kubernetes for tests. OARLOCK_TESTBED names its folder.",
+    help="A Kubernetes for tests. OARLOCK_TESTBED names its folder.",
     add_completion=False,
     no_args_is_help=True,
 )
 
 
+class Fault(StrEnum):
+    ON = auto()
+    OFF = auto()
+    CUT = auto()
+    JOIN = auto()
+    FREEZE = auto()
+    THAW = auto()
+
+
 @app.command()
-def up(dns_cache: bool = True) -> None:
-    """Start the cluster, as root, and print the variables that lead kubectl and pytest to it."""
-    node = Node(FOLDER, dns_cache)
+def up(
+    dns_cache: bool = True,
+    further_nodes: Annotated[int, typer.Option(min=0, max=MAX_FURTHER_NODES)] = 0,
+) -> None:
+    """Start the cluster, as root, and print the variables that lead kubectl and pytest to it.
+
+    With further nodes, a silent one is NotReady after 15 s instead of 50.
+    """
+    node = Node(FOLDER, dns_cache, quick=further_nodes > 0)
     if FOLDER.exists() and any(FOLDER.iterdir()):
         _refuse(f"{FOLDER} is not empty: run `down`, or set OARLOCK_TESTBED to another folder")
     try:
         node.start(detached=True)
     except PermissionError as error:
         _refuse(str(error))
+    power_on(*(FurtherNode(node, number + 1) for number in range(further_nodes)))
     print(f"export OARLOCK_TESTBED={node.folder} KUBECONFIG={node.kubeconfig}")
     print(f'export PATH="$PATH:{control_plane_programs()}"')
 
@@ -55,7 +79,27 @@ def run_inside(command: list[str]) -> None:
 @app.command()
 def image(name: str, framework: Annotated[str, typer.Argument()] = "pytorch") -> None:
     """Load a stand-in for the image NAME, which gives FRAMEWORK's environment."""
-    _running_node().load_image(name, _environment(framework))
+    first = _running_node()
+    for node in (first, *further_nodes_of(first)):
+        if node.running:
+            node.load_image(name, _environment(framework))
+
+
+@app.command("node")
+def change_node(
+    fault: Fault, number: Annotated[int, typer.Argument(min=1, max=MAX_FURTHER_NODES)]
+) -> None:
+    """Add a node or power it on, power it off, cut or join its network, freeze or thaw it."""
+    node = FurtherNode(_running_node(), number)
+    if node.running == (fault is Fault.ON):
+        _refuse(f"{node.name} is {'on' if node.running else 'off'}")
+    getattr(node, fault)()
+
+
+@app.command()
+def capacity(node: str, resource: str, amount: int) -> None:
+    """Say that a node has this much of a resource, as in `capacity node-1 nvidia.com/gpu 8`."""
+    set_capacity(_running_node(), node, resource, amount)
 
 
 @app.command()

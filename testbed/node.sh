@@ -3,17 +3,15 @@
 # node ends. node.py runs it in the cluster's folder, with kube-apiserver's flags as arguments.
 set -euo pipefail
 
+source "$(dirname "$0")/machine.sh"
+
 NODE_IP=10.244.0.1
-
-daemon() { "$@" >"log/$1.log" 2>&1 & }
-
-wait_for() {
-  local deadline=$((SECONDS + 120))
-  until "$@" >/dev/null 2>&1; do
-    ((SECONDS < deadline)) || { echo "timed out: $* (logs are in $PWD/log)" >&2; return 1; }
-    sleep 0.3
-  done
-}
+# A kubelet renews its lease four times in the lease's duration. So a quick cluster allows for seven
+# missed heartbeats, where a usual one allows for five, and its heartbeats never wait for the disk.
+LEASE_SECONDS=${QUICK:+8}
+QUICK_ETCD=${QUICK:+--unsafe-no-fsync}
+QUICK_CONTROLLERS=${QUICK:+--node-monitor-grace-period 15s --node-monitor-period 1s \
+  --node-eviction-rate 10 --unhealthy-zone-threshold 1}
 
 make_network() {
   ip link set lo up
@@ -24,23 +22,6 @@ make_network() {
   sysctl -qw net.ipv4.ip_forward=1
   "$PYTHON" -I "$(dirname "$0")/relay.py" <&0 >log/relay.log 2>&1 &
   exec </dev/null
-}
-
-# The kubelet sets machine-wide sysctls and writes to fixed paths; give it copies of its own.
-shield_host() {
-  local name path
-  mkdir sysctl
-  for name in vm/overcommit_memory vm/panic_on_oom kernel/panic kernel/panic_on_oops \
-    kernel/keys/root_maxkeys kernel/keys/root_maxbytes; do
-    cat "/proc/sys/$name" >"sysctl/${name//\//.}"
-    mount --bind "sysctl/${name//\//.}" "/proc/sys/$name"
-  done
-  mount -t tmpfs tmpfs /run
-  for path in /var/log /var/lib/cni /var/lib/kubelet /tmp/hostpath_pv; do
-    mkdir -p "$path" "root$path"
-    mount --bind "root$path" "$path"
-  done
-  mount --make-rshared /
 }
 
 start_containerd() {
@@ -68,13 +49,13 @@ TOML
 }
 
 start_control_plane() {
-  daemon etcd --data-dir etcd --quota-backend-bytes 4000000000
-  daemon kube-apiserver "$@" --etcd-servers http://127.0.0.1:2379 --advertise-address $NODE_IP \
-    --allow-privileged --kubelet-preferred-address-types InternalIP
+  urgent_daemon etcd --data-dir etcd --quota-backend-bytes 4000000000 $QUICK_ETCD
+  urgent_daemon kube-apiserver "$@" --etcd-servers http://127.0.0.1:2379 \
+    --advertise-address $NODE_IP --allow-privileged --kubelet-preferred-address-types InternalIP
   wait_for kubectl get --raw /readyz
   daemon kube-controller-manager --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0 \
     --service-account-private-key-file accounts.key --root-ca-file ca.crt \
-    --enable-hostpath-provisioner --flex-volume-plugin-dir "$PWD/volume-plugins"
+    --enable-hostpath-provisioner --flex-volume-plugin-dir "$PWD/volume-plugins" $QUICK_CONTROLLERS
   daemon kube-scheduler --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0
   kubectl create -f - <<YAML
 apiVersion: storage.k8s.io/v1
@@ -119,16 +100,11 @@ clusterDNS: [$NODE_IP]
 clusterDomain: cluster.local
 resolvConf: ""
 evictionHard: {memory.available: 100Mi}
+nodeLeaseDurationSeconds: ${LEASE_SECONDS:-40}
 imageGCHighThresholdPercent: 100
 volumePluginDir: $PWD/volume-plugins
 YAML
-  wait_for ctr version
-  daemon kubelet --config kubelet.yaml --kubeconfig "$KUBECONFIG" \
-    --hostname-override node-0 --node-ip $NODE_IP
-  wait_for kubectl wait --for condition=Ready node/node-0 --timeout 1s
-  daemon kube-proxy --kubeconfig "$KUBECONFIG" --hostname-override node-0 --oom-score-adj 0 \
-    --conntrack-max-per-core 0 --conntrack-tcp-timeout-established 0 \
-    --conntrack-tcp-timeout-close-wait 0
+  join_cluster node-0 $NODE_IP "$KUBECONFIG"
 }
 
 make_network
@@ -138,6 +114,4 @@ start_control_plane "$@"
 start_dns
 start_kubelet
 wait_for kubectl get serviceaccount/default configmap/kube-root-ca.crt
-touch ready
-# As process 1, stay to reap the containers' orphans.
-while :; do sleep 3600 & wait $!; done
+stay
