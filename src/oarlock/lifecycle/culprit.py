@@ -1,16 +1,28 @@
-"""Who is to blame when every replica that has failed says only that it lost a peer."""
+"""Who is to blame when every replica that has failed says only that it lost a peer.
 
-from collections.abc import Sequence
+A victim's error never names the rank that it lost, so the culprit is found by elimination. Every
+rank that lost a peer or timed out is cleared. Of the rest, one that has ended with no error left
+early, and one that was still running when the others timed out is the one they waited for. If all
+of them waited, one that did so at another line than the rest was in another collective.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from oarlock.lifecycle.facts import Facts
-from oarlock.lifecycle.failures import Symptom
+from oarlock.lifecycle.failures import Failure, Symptom
 from oarlock.model.cause import Cause
 from oarlock.model.observation import Pod
 from oarlock.model.replica import name_some
 
 # A culprit's node may report after its victim's, so a likely victim is not blamed at once.
 CULPRIT_WAIT = 3.0
+# torchrun gives its processes 30 s to stop, and only then says how the first one ended.
+LAUNCHER_WAIT = 35.0
+
+_MOST_PER_REPLICA = 128
+_MOST_NAMED = 4
 
 
 class Culprit(NamedTuple):
@@ -21,32 +33,162 @@ class Culprit(NamedTuple):
     message: str = ""
     # How long after the first victim's exit better evidence may still come.
     wait: float = CULPRIT_WAIT
+    # The same, if the job would end.
+    last_wait: float = 0.0
+
+
+class _Suspect(NamedTuple):
+    pod: Pod
+    rank: int | None = None
+    # It ended with 0. Otherwise it was still running.
+    left: bool = False
+
+    def __str__(self) -> str:
+        replica = self.pod.replica
+        return str(replica) if self.rank is None else f"rank {self.rank} ({replica})"
+
+    @property
+    def subject(self) -> str:
+        return str(self) if self.rank is None else f"R{str(self)[1:]}"
 
 
 def find_culprit(facts: Facts, victims: Sequence[Pod]) -> Culprit:
     """`victims` are in the order of their exits."""
-    first, names = victims[0], name_some(victim.replica for victim in victims)
-    trainers = [
-        pod
-        for replica, pod in sorted(facts.current.items())
-        if pod not in victims and not facts.job.roles[replica.role].is_server
-    ]
-    running = [pod for pod in trainers if pod.replica in facts.running]
+    roles = facts.job.roles
+    pods = {
+        pod.uid: pod for replica, pod in sorted(facts.current.items()) if not roles[replica.role].is_server
+    }
+    failures = {pod: facts.failure_of(pod) for pod in (*victims, *pods.values())}
+    running = {pod: failure for pod, failure in failures.items() if pod.replica in facts.running}
     # A launcher can take half a minute to exit after its trainer has raised.
-    for pod in running:
-        if facts.failure_of(pod).where and not facts.failure_of(pod).is_victim:
+    for pod, failure in running.items():
+        if failure.fatal and not failure.is_victim:
             return Culprit(pod, wait=0)
-    failed_at = (first.exit and first.exit.at) or facts.now
-    for pod in trainers:
-        if pod.replica in facts.succeeded and pod.exit and (pod.exit.at or 0) <= failed_at:
-            message = f"{pod.replica} exited with 0 while {names} still needed it."
-            return Culprit(pod, Cause.LEFT_EARLY, message)
-    error = facts.failure_of(first).error
-    if any(facts.failure_of(victim).symptom is Symptom.TIMED_OUT for victim in victims):
-        if len(running) == 1:
-            message = f'{names} timed out waiting for {running[0].replica}: "{error}".'
-            return Culprit(running[0], Cause.PEER_TIMEOUT, message)
-        message = f'{names} timed out waiting for a peer, and it is not known which: "{error}".'
-        return Culprit(None, Cause.PEER_TIMEOUT, message)
-    message = f'{names} lost the connection to a peer, and it is not known which: "{error}".'
+    by_symptom: dict[Symptom, list[Pod]] = {symptom: [] for symptom in Symptom}
+    for pod in dict.fromkeys((*victims, *running)):
+        by_symptom[failures[pod].symptom].append(pod)
+    if told := by_symptom[Symptom.TOLD_TO_STOP]:
+        names = name_some(pod.replica for pod in told)
+        message = f"The launcher of {names} was told to stop, and it is not known by whom."
+        return Culprit(None, Cause.PEER_LOST, message)
+
+    timed_out, unread = by_symptom[Symptom.TIMED_OUT], by_symptom[Symptom.UNREAD]
+    waiting = timed_out or by_symptom[Symptom.LOST_PEER]
+    error = f': "{failures[waiting[0]].error}"' if waiting else ""
+    names = name_some(pod.replica for pod in waiting or victims)
+    if unread:
+        how = "timed out waiting for a peer" if timed_out else "lost a peer" if waiting else "failed"
+        missing = f"The logs of {name_some(pod.replica for pod in unread)} were not read"
+        message = f"{names} {how}{error}. {missing}, so it is not known which failed first."
+        return Culprit(None, Cause.PEER_TIMEOUT if timed_out else Cause.PEER_LOST, message)
+
+    suspects = list(_suspects(facts, failures))
+    if left := [suspect for suspect in suspects if suspect.left]:
+        others = f", as did {len(left) - 1} more," if left[1:] else ""
+        needed = "other ranks" if failures[left[0].pod].waiters else names
+        message = f"{left[0].subject} exited with 0{others} while {needed} still needed it."
+        return Culprit(left[0].pod, Cause.LEFT_EARLY, message)
+    if timed_out:
+        return _waited_for(suspects, failures, names, error)
+    for pod, failure in running.items():
+        if failure.closing and not failure.waiters:
+            message = f"A process of {pod.replica} died, and its launcher has yet to say how."
+            return Culprit(pod, Cause.PEER_LOST, message, last_wait=LAUNCHER_WAIT)
+    message = f"{names} lost the connection to a peer, and it is not known which{error}."
     return Culprit(None, Cause.PEER_LOST, message)
+
+
+def _waited_for(
+    suspects: Sequence[_Suspect], failures: Mapping[Pod, Failure], names: str, error: str
+) -> Culprit:
+    waiters = [
+        (_Suspect(pod, waiter.rank), waiter.where)
+        for pod, failure in failures.items()
+        for waiter in failure.waiters
+        if waiter.where
+    ]
+    places = Counter(where for _, where in waiters).most_common()
+    at = f" at {places[0][0]}" if len(places) == 1 else ""
+    if len(suspects) == 1:
+        who = "The other ranks" if failures[suspects[0].pod].waiters else names
+        message = f"{who} timed out{at} waiting for {suspects[0]}{error}."
+        return Culprit(suspects[0].pod, Cause.PEER_TIMEOUT, message)
+    if not suspects and len(places) == 2:
+        (usual, most), (odd, fewest) = places
+        one, other = (next(who for who, where in waiters if where == place) for place in (odd, usual))
+        if fewest == 1 < most:
+            message = f"{one.subject} waited at {odd} and the other ranks at {usual}, until they timed out."
+            return Culprit(one.pod, Cause.PEER_TIMEOUT, message)
+        message = (
+            f"The ranks timed out in different places, {other} at {usual} and {one} at {odd},"
+            " and it is not known which is wrong."
+        )
+        return Culprit(None, Cause.PEER_TIMEOUT, message)
+    few = 0 < len(suspects) <= _MOST_NAMED
+    which = f"which of {' and '.join(map(str, suspects))}" if few else "which"
+    message = f"{names} timed out{at} waiting for a peer, and it is not known {which}{error}."
+    return Culprit(None, Cause.PEER_TIMEOUT, message)
+
+
+def _suspects(facts: Facts, failures: Mapping[Pod, Failure]) -> Iterator[_Suspect]:
+    """The ranks, or else the replicas, that did not say that they waited."""
+    ends = (pod.exit.at for pod, failure in failures.items() if failure.is_victim and pod.exit)
+    failed_at = min(filter(None, ends), default=facts.now)
+    lost = any(failure.symptom is Symptom.LOST_PEER for failure in failures.values())
+    size = _ranks_per_replica(failures)
+    for pod, failure in failures.items():
+        if pod.replica in facts.succeeded:
+            # A process closes its connections before it exits, and so can outlast its victims.
+            if lost or (pod.exit and (pod.exit.at or 0) <= failed_at):
+                yield _Suspect(pod, left=True)
+        elif failure.waiters:
+            yield from _silent_ranks(pod, failure, size)
+        elif pod.replica in facts.running:
+            yield _Suspect(pod)
+
+
+def _silent_ranks(pod: Pod, failure: Failure, size: int | None) -> Iterator[_Suspect]:
+    cleared = {process.rank for process in (*failure.waiters, *failure.failed)}
+    stopped = {ended.rank for ended in failure.stopped}
+    known = _ranks(failure)
+    if size and known:
+        first = min(known) // size * size
+        # Once torchrun has named all that it stopped, any other rank had ended by itself, with 0.
+        all_named = _has_summary(failure) and failure.closing <= len(stopped)
+        for rank in range(first, first + size):
+            if rank not in cleared:
+                yield _Suspect(pod, rank, left=all_named and rank not in stopped)
+    elif stopped:
+        yield from (_Suspect(pod, rank) for rank in sorted(known - cleared))
+    elif failure.closing >= len(failure.waiters):
+        yield _Suspect(pod)
+
+
+def _has_summary(failure: Failure) -> bool:
+    return any(None not in (ended.rank, ended.local_rank) for ended in failure.failed)
+
+
+def _ranks(failure: Failure) -> set[int]:
+    processes = (*failure.waiters, *failure.failed, *failure.stopped)
+    return {process.rank for process in processes if process.rank is not None}
+
+
+def _ranks_per_replica(failures: Mapping[Pod, Failure]) -> int | None:
+    """The one size, if there is just one, at which each replica has a block of ranks to itself."""
+    if not any(map(_has_summary, failures.values())):
+        return None
+    blocks = [(min(ranks), max(ranks)) for ranks in map(_ranks, failures.values()) if ranks]
+    numbered = [
+        (ended.rank, ended.local_rank)
+        for failure in failures.values()
+        for ended in (*failure.failed, *failure.stopped)
+        if ended.rank is not None and ended.local_rank is not None
+    ]
+    sizes = [
+        size
+        for size in range(1, _MOST_PER_REPLICA + 1)
+        if all(rank % size == local_rank for rank, local_rank in numbered)
+        if all(low // size == high // size < len(failures) for low, high in blocks)
+        if len({low // size for low, _ in blocks}) == len(blocks)
+    ]
+    return sizes[0] if len(sizes) == 1 else None

@@ -1,21 +1,54 @@
-"""What the end of a replica's log says about its failure."""
+"""What the end of a replica's log says about its failure.
+
+A log can hold the errors of several ranks, and their launcher's report. The launcher names the
+process that exited first, which is often a victim: one that raises can take longer to exit than
+one that lost it. So an error of a rank's own comes first, whatever the launcher says, and the
+replica is a victim only if none of its processes has one.
+"""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import lru_cache
+from itertools import accumulate
+from typing import NamedTuple
 
+from oarlock.lifecycle.launchers import GONE_ON, Ended, Report, is_launchers, read_report
+from oarlock.lifecycle.tracebacks import Line, Raised, find_errors, is_output, lines_of
 from oarlock.model.text import one_line
 
 EXCERPT_LINES = 20
+EXCERPT_BYTES = 2048
+# Those of an uncaught exception, in Python and in C++.
+EXCEPTION_CODES = (1, 134)
 
-_EXCEPTION = re.compile(r"\b\w+(Error|Exception): \S")
-_LOST_PEER = re.compile(
-    r"Connection (closed|reset) by peer|ncclRemoteError|remote process exited|DistNetworkError"
-    r"|RendezvousConnectionError|distributed service detected fatal"
+_SIGKILL = 137
+_TIMED_OUT = re.compile(
+    r"Timed out waiting \d+ms for|collective operation timeout|Application timeout caused pair"
+    r"|failed to pass monitoredBarrier|due to a collective timeout|RendezvousTimeoutError"
+    r"|DistStoreError: .*(imeout|Timed out)|client socket has timed out|^RuntimeError: Socket Timeout"
+    r"|Timed out initializing process group|DEADLINE_EXCEEDED: Barrier timed out"
+    r"|distributed service detected fatal errors.*DEADLINE_EXCEEDED"
 )
-_TIMED_OUT = re.compile(r"Timed out waiting \d+ms for|collective operation timeout")
-_GPU_MEMORY = re.compile(r"(CUDA|HIP|XPU) out of memory")
+_LOST_PEER = re.compile(
+    r"Connection closed by peer \[|gloo/transport/.*(Connection re|Broken pipe|ocket.* closed)"
+    r"|Gloo connectFullMesh failed|ncclRemoteError|remote process exited"
+    r"|NCCL communicator was aborted|DistNetworkError: (?!The server socket)"
+    r"|Rendezvous(Connection|Closed)Error|distributed service detected fatal"
+    r"|tasks are unhealthy \(stopped sending heartbeats|HorovodInternalError"
+    r"|Collective ops is aborted by: (?!Error invoking NCCL)|UnavailableError: .*/job:"
+    r"|GRPC error information from remote target /job:"
+)
+# A download fails in the same words, so these count only when PyTorch itself raises them.
+_BROKEN_CONNECTION = re.compile(r"RuntimeError: (Connection (closed|reset) by peer|Broken pipe)")
+_GPU_MEMORY = re.compile(
+    r"(CUDA|HIP|XPU|NPU|MPS backend)( error:)? out of memory|CUBLAS_STATUS_ALLOC_FAILED"
+    r"|OOM when allocating tensor.*GPU|RESOURCE_EXHAUSTED: Out of memory"
+)
+# These give their reason in the lines that follow.
+_CONTINUED = re.compile(r"DistBackendError|NCCL error|^tensorflow\.|Graph execution error")
+_WARNING = re.compile(r"\[?W\d{3,4} |NCCL WARN|WARNING|Warning")
 
 
 class Symptom(Enum):
@@ -25,6 +58,20 @@ class Symptom(Enum):
     GPU_MEMORY = auto()
     LOST_PEER = auto()
     TIMED_OUT = auto()
+    # Its launcher got a signal, and passed it on.
+    TOLD_TO_STOP = auto()
+    # Only its launcher's last words were seen, in a job whose other replicas' logs were read.
+    UNREAD = auto()
+
+
+_WAITING = (Symptom.LOST_PEER, Symptom.TIMED_OUT)
+
+
+class Waiter(NamedTuple):
+    """A process that lost a peer or timed out."""
+
+    rank: int | None
+    where: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,24 +86,213 @@ class Failure:
     where: str = ""
     # The trainer's exit code as its launcher reports it, with 128 added to a signal.
     exit_code: int | None = None
+    # The process's number within its replica, which is all that some launchers give.
+    local_rank: int | None = None
+    # The log shows that the process has ended, even if its container still runs.
+    fatal: bool = False
+
+    # About all of the replica's processes, for finding a culprit by elimination.
+    waiters: tuple[Waiter, ...] = ()
+    # Those that the launcher names as failed, and as stopped by itself.
+    failed: tuple[Ended, ...] = ()
+    stopped: tuple[Ended, ...] = ()
+    # How many it has asked to stop, named or not.
+    closing: int = 0
 
     @property
     def is_victim(self) -> bool:
-        """It failed only because a peer did."""
-        return self.symptom in (Symptom.LOST_PEER, Symptom.TIMED_OUT)
+        """Nothing shows that it failed for a reason of its own."""
+        return self.symptom in (*_WAITING, Symptom.TOLD_TO_STOP, Symptom.UNREAD)
+
+
+class _Error(NamedTuple):
+    raised: Raised
+    symptom: Symptom
+    # How many lines of ordinary output follow it.
+    age: int
+
+    @property
+    def waits(self) -> bool:
+        return self.symptom in _WAITING
 
 
 @lru_cache(maxsize=128)
-def read_failure(log: str) -> Failure:
-    lines = [line for line in log.splitlines() if re.search(r"\w", line)][-EXCERPT_LINES:]
-    exception = next(filter(_EXCEPTION.search, reversed(lines[-8:])), None)
-    excerpt = "\n".join(lines)
-    symptom = Symptom.OWN_ERROR if exception else Symptom.UNKNOWN
-    for pattern, sign in (
-        (_LOST_PEER, Symptom.LOST_PEER),
-        (_TIMED_OUT, Symptom.TIMED_OUT),
-        (_GPU_MEMORY, Symptom.GPU_MEMORY),
-    ):
-        if pattern.search(excerpt):
-            symptom = sign
-    return Failure(symptom, one_line(exception or "".join(lines[-1:]), 240), excerpt)
+def read_failure(log: str, code: int | None = None) -> Failure:
+    """`code` is the container's exit code, if it has one."""
+    lines = lines_of(log)
+    raised = find_errors(lines)
+    report = read_report(lines, raised)
+    errors = list(_last_errors(lines, raised, report))
+    waiters = [Waiter(error.raised.rank, error.raised.where) for error in errors if error.waits]
+    error, ended = _blame(errors, report, code)
+    failure = Failure(
+        rank=ended and ended.rank,
+        local_rank=ended and ended.local_rank,
+        exit_code=ended and ended.code,
+        fatal=bool(report.failed),
+        waiters=tuple(waiters),
+        failed=tuple(report.failed),
+        stopped=tuple(report.stopped),
+        closing=report.closing,
+    )
+    if report.told_to_stop and not report.failed and (error is None or error.waits):
+        told = replace(failure, symptom=Symptom.TOLD_TO_STOP, exit_code=report.told_to_stop)
+        return replace(told, excerpt=_excerpt(lines))
+    if error is None:
+        own = lines[report.since : report.start]
+        said = [line for line in own if line.rank in (None, failure.rank)]
+        if report.failed:
+            said = list(filter(is_output, said))
+        last = next((line.text for line in reversed(said) if re.search(r"\w", line.text)), "")
+        shown = lines if report.start is None else [*said, lines[report.start]]
+        return replace(failure, error=one_line(last, 240), excerpt=_excerpt(shown if said else lines))
+    found = error.raised
+    shown = lines[found.start : found.end + 1]
+    if not (found.innermost or found.where):
+        shown = lines[: report.start if report.start and report.start > found.end else None]
+    return replace(
+        failure,
+        symptom=error.symptom,
+        error=one_line(found.error, 240),
+        excerpt=_excerpt([line for line in shown if line.rank in (found.rank, None)]),
+        rank=failure.rank if found.rank is None else found.rank,
+        where=found.where,
+        # PyTorch marks a traceback with its rank only if nothing has caught the exception.
+        fatal=failure.fatal or bool(found.innermost and (found.rank is not None or not error.age)),
+    )
+
+
+def _blame(
+    errors: Sequence[_Error], report: Report, code: int | None
+) -> tuple[_Error | None, Ended | None]:
+    """The error and the exit that best explain the replica's end. They are of one process."""
+
+    def exit_of(error: _Error) -> Ended | None:
+        rank = error.raised.rank
+        for ended in report.failed:
+            if rank is not None and ended.rank == rank:
+                return ended
+        unclaimed = [ended for ended in report.failed if ended.rank not in marked]
+        if rank is None and unclaimed:
+            # With errors of both sorts and no marks, nothing tells whose exit came first.
+            mixed = len({other.waits for other in errors if other.raised.rank is None}) > 1
+            return Ended(unclaimed[0].code) if mixed else unclaimed[0]
+        if unclaimed and unclaimed[0].rank is None:
+            return Ended(unclaimed[0].code, rank)
+        # Its launcher stopped it on its way out.
+        return Ended(1, rank) if report.failed else None
+
+    marked = {error.raised.rank for error in errors} - {None}
+    for error in errors:
+        ended = exit_of(error)
+        if not error.waits and _can_explain(error, ended.code if ended else code):
+            return error, ended
+    waiting = sorted(
+        (error for error in errors if error.waits),
+        key=lambda error: error.symptom is not Symptom.TIMED_OUT,
+    )
+    waiting_ranks = {error.raised.rank for error in waiting}
+    for ended in report.failed:
+        if ended.rank is not None and ended.rank in waiting_ranks:
+            explained = ended.code != _SIGKILL
+        else:
+            could_be_its = waiting and (None in waiting_ranks or ended.rank is None)
+            explained = bool(could_be_its) and ended.code in EXCEPTION_CODES
+        if not explained:
+            return None, ended
+    return (waiting[0], exit_of(waiting[0])) if waiting else (None, None)
+
+
+def _can_explain(error: _Error, code: int | None) -> bool:
+    """A process that a signal killed did not die of an exception that it printed earlier."""
+    if code is None or code <= 128 or code > 128 + 64 or code in EXCEPTION_CODES:
+        return True
+    uncaught = error.raised.rank is not None and code != _SIGKILL
+    return uncaught or error.raised.error.startswith("Fatal Python error")
+
+
+def _last_errors(lines: Sequence[Line], raised: list[Raised], report: Report) -> Iterator[_Error]:
+    """The last error of each process, oldest first, unless the program went on after it."""
+    quiet_from = len(lines) if report.start is None else report.start
+    ordinary = [index < quiet_from and is_output(line) for index, line in enumerate(lines)]
+    for found in raised:
+        ordinary[found.end] = False
+    printed = list(accumulate(ordinary))
+    taken = {found.end for found in raised}
+    # NCCL, JAX and TensorFlow log a fatal message and abort, with no exception.
+    messages = [
+        Raised(line.rank, index, index, line.text)
+        for index, line in enumerate(lines)
+        if index not in taken and not line.text.startswith(" ") and not _WARNING.search(line.text)
+        if _symptom_of(line.text) is not Symptom.OWN_ERROR
+    ]
+    handled = {id(found.context) for found in raised}
+    # Unmarked errors are those of several processes only under a launcher.
+    several = bool(report.failed or report.closing)
+    last: dict[object, _Error] = {}
+    for found in sorted((*messages, *raised), key=_strength):
+        age = printed[-1] - printed[found.end]
+        uncaught = found.rank is not None and found.innermost
+        stale = found.end < report.since or (age > GONE_ON and not uncaught)
+        if not (stale or id(found) in handled or is_launchers(found)):
+            error = _Error(*_root_of(found, lines), age)
+            apart = several and found.rank is None
+            last[(error.waits, bool(found.innermost)) if apart else found.rank] = error
+    if any(error.raised.innermost or error.waits for error in last.values()):
+        # Beside those, a line that only looks like an error is most likely a part of one.
+        last = {key: error for key, error in last.items() if _is_firm(error)}
+    yield from sorted(last.values(), key=lambda error: error.raised.end)
+
+
+def _strength(found: Raised) -> tuple[bool, bool, int]:
+    """A traceback tells more than a message, and than the stacks that an abort dumps after it."""
+    return bool(found.innermost), not found.error.startswith("Fatal Python error"), found.end
+
+
+def _is_firm(error: _Error) -> bool:
+    found = error.raised
+    marked = found.rank is not None
+    dumped = found.where and not found.error.endswith("Aborted")
+    return bool(found.innermost or dumped or marked or error.symptom is not Symptom.OWN_ERROR or "watchdog" in found.error)
+
+
+def _root_of(found: Raised, lines: Sequence[Line]) -> tuple[Raised, Symptom]:
+    """Of a chain of exceptions the last counts, unless a lost peer began or merely ended it."""
+    chain = [found]
+    while (context := chain[-1].context) and len(chain) < GONE_ON:
+        chain.append(context)
+    symptoms = [(link, _classify(link, lines)) for link in chain]
+    root, symptom = symptoms[-1]
+    if symptom in _WAITING or symptom is Symptom.GPU_MEMORY:
+        return root, symptom
+    if symptoms[0][1] in _WAITING and not root.where:
+        return symptoms[0]  # A library's own handling, such as a refused connection to the store.
+    return next(pair for pair in symptoms if pair[1] not in _WAITING)
+
+
+def _classify(found: Raised, lines: Sequence[Line]) -> Symptom:
+    texts = [found.error]
+    if _CONTINUED.search(found.error):
+        following = lines[found.end + 1 : found.end + 3 * GONE_ON]
+        texts += (line.text for line in following if line.rank == found.rank)
+    by_pytorch = not found.innermost or "/torch/" in found.innermost
+    if by_pytorch and _BROKEN_CONNECTION.match(found.error):
+        return Symptom.LOST_PEER
+    signs = (symptom for symptom in map(_symptom_of, texts) if symptom is not Symptom.OWN_ERROR)
+    return next(signs, Symptom.OWN_ERROR)
+
+
+@lru_cache(maxsize=64)
+def _symptom_of(text: str) -> Symptom:
+    if _GPU_MEMORY.search(text):
+        return Symptom.GPU_MEMORY
+    if _TIMED_OUT.search(text):
+        return Symptom.TIMED_OUT
+    return Symptom.LOST_PEER if _LOST_PEER.search(text) else Symptom.OWN_ERROR
+
+
+def _excerpt(lines: Sequence[Line]) -> str:
+    texts = [line.text for line in lines if re.search(r"\w", line.text)][-EXCERPT_LINES:]
+    while len(texts) > 1 and sum(map(len, texts)) > EXCERPT_BYTES:
+        del texts[0]
+    return "\n".join(texts)
