@@ -56,7 +56,9 @@ def find_culprit(facts: Facts, victims: Sequence[Pod]) -> Culprit:
     """`victims` are in the order of their exits."""
     roles = facts.job.roles
     pods = {
-        pod.uid: pod for replica, pod in sorted(facts.current.items()) if not roles[replica.role].is_server
+        pod.uid: pod
+        for replica, pod in sorted(facts.current.items())
+        if not roles[replica.role].is_server
     }
     failures = {pod: facts.failure_of(pod) for pod in (*victims, *pods.values())}
     running = {pod: failure for pod, failure in failures.items() if pod.replica in facts.running}
@@ -72,16 +74,17 @@ def find_culprit(facts: Facts, victims: Sequence[Pod]) -> Culprit:
         message = f"The launcher of {names} was told to stop, and it is not known by whom."
         return Culprit(None, Cause.PEER_LOST, message)
 
-    timed_out, unread = by_symptom[Symptom.TIMED_OUT], by_symptom[Symptom.UNREAD]
-    waiting = timed_out or by_symptom[Symptom.LOST_PEER]
-    error = f': "{failures[waiting[0]].error}"' if waiting else ""
-    names = name_some(pod.replica for pod in waiting or victims)
-    if unread:
-        how = "timed out waiting for a peer" if timed_out else "lost a peer" if waiting else "failed"
-        missing = f"The logs of {name_some(pod.replica for pod in unread)} were not read"
-        message = f"{names} {how}{error}. {missing}, so it is not known which failed first."
-        return Culprit(None, Cause.PEER_TIMEOUT if timed_out else Cause.PEER_LOST, message)
+    if unread := by_symptom[Symptom.UNREAD]:
+        pod, failure = unread[0], failures[unread[0]]
+        message = (
+            f"{failure.subject(pod.replica)} failed with exit code {failure.exit_code}. Its log"
+            " could not be read, so it is not known whether it only lost a peer."
+        )
+        return Culprit(pod, Cause.CRASHED, message)
 
+    timed_out = by_symptom[Symptom.TIMED_OUT]
+    waiting = timed_out or by_symptom[Symptom.LOST_PEER] or victims
+    names, error = name_some(pod.replica for pod in waiting), f': "{failures[waiting[0]].error}"'
     suspects = list(_suspects(facts, failures))
     if left := [suspect for suspect in suspects if suspect.left]:
         others = f", as did {len(left) - 1} more," if left[1:] else ""
@@ -115,9 +118,11 @@ def _waited_for(
         return Culprit(suspects[0].pod, Cause.PEER_TIMEOUT, message)
     if not suspects and len(places) == 2:
         (usual, most), (odd, fewest) = places
-        one, other = (next(who for who, where in waiters if where == place) for place in (odd, usual))
+        one, other = (
+            next(who for who, where in waiters if where == place) for place in (odd, usual)
+        )
         if fewest == 1 < most:
-            message = f"{one.subject} waited at {odd} and the other ranks at {usual}, until they timed out."
+            message = f"{one.subject} timed out at {odd}, while the other ranks waited at {usual}."
             return Culprit(one.pod, Cause.PEER_TIMEOUT, message)
         message = (
             f"The ranks timed out in different places, {other} at {usual} and {one} at {odd},"
@@ -148,7 +153,7 @@ def _suspects(facts: Facts, failures: Mapping[Pod, Failure]) -> Iterator[_Suspec
 
 
 def _silent_ranks(pod: Pod, failure: Failure, size: int | None) -> Iterator[_Suspect]:
-    cleared = {process.rank for process in (*failure.waiters, *failure.failed)}
+    cleared = {waiter.rank for waiter in failure.waiters} | {end.rank for end in failure.failed}
     stopped = {ended.rank for ended in failure.stopped}
     known = _ranks(failure)
     if size and known:
@@ -169,8 +174,9 @@ def _has_summary(failure: Failure) -> bool:
 
 
 def _ranks(failure: Failure) -> set[int]:
-    processes = (*failure.waiters, *failure.failed, *failure.stopped)
-    return {process.rank for process in processes if process.rank is not None}
+    ranks = [waiter.rank for waiter in failure.waiters]
+    ranks += (ended.rank for ended in (*failure.failed, *failure.stopped))
+    return {rank for rank in ranks if rank is not None}
 
 
 def _ranks_per_replica(failures: Mapping[Pod, Failure]) -> int | None:

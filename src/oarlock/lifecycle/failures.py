@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from oarlock.lifecycle.launchers import GONE_ON, Ended, Report, is_launchers, read_report
 from oarlock.lifecycle.tracebacks import Line, Raised, find_errors, is_output, lines_of
+from oarlock.model.replica import Replica
 from oarlock.model.text import one_line
 
 EXCERPT_LINES = 20
@@ -27,7 +28,8 @@ _SIGKILL = 137
 _TIMED_OUT = re.compile(
     r"Timed out waiting \d+ms for|collective operation timeout|Application timeout caused pair"
     r"|failed to pass monitoredBarrier|due to a collective timeout|RendezvousTimeoutError"
-    r"|DistStoreError: .*(imeout|Timed out)|client socket has timed out|^RuntimeError: Socket Timeout"
+    r"|DistStoreError: .*(imeout|Timed out)|client socket has timed out"
+    r"|^RuntimeError: Socket Timeout"
     r"|Timed out initializing process group|DEADLINE_EXCEEDED: Barrier timed out"
     r"|distributed service detected fatal errors.*DEADLINE_EXCEEDED"
 )
@@ -60,7 +62,7 @@ class Symptom(Enum):
     TIMED_OUT = auto()
     # Its launcher got a signal, and passed it on.
     TOLD_TO_STOP = auto()
-    # Only its launcher's last words were seen, in a job whose other replicas' logs were read.
+    # Its log could not be read, and its launcher's report fills the termination message.
     UNREAD = auto()
 
 
@@ -104,6 +106,19 @@ class Failure:
         """Nothing shows that it failed for a reason of its own."""
         return self.symptom in (*_WAITING, Symptom.TOLD_TO_STOP, Symptom.UNREAD)
 
+    @property
+    def hides_error(self) -> bool:
+        """A launcher reports what looks like an exception, and the exception is not to be seen."""
+        return self.symptom is Symptom.UNKNOWN and self.exit_code in EXCEPTION_CODES
+
+    def subject(self, replica: Replica) -> str:
+        """Who failed, to begin a sentence."""
+        if self.rank is not None:
+            return f"Rank {self.rank} ({replica})"
+        return (
+            str(replica) if self.local_rank is None else f"Process {self.local_rank} of {replica}"
+        )
+
 
 class _Error(NamedTuple):
     raised: Raised
@@ -145,7 +160,9 @@ def read_failure(log: str, code: int | None = None) -> Failure:
             said = list(filter(is_output, said))
         last = next((line.text for line in reversed(said) if re.search(r"\w", line.text)), "")
         shown = lines if report.start is None else [*said, lines[report.start]]
-        return replace(failure, error=one_line(last, 240), excerpt=_excerpt(shown if said else lines))
+        return replace(
+            failure, error=one_line(last, 240), excerpt=_excerpt(shown if said else lines)
+        )
     found = error.raised
     shown = lines[found.start : found.end + 1]
     if not (found.innermost or found.where):
@@ -253,7 +270,13 @@ def _is_firm(error: _Error) -> bool:
     found = error.raised
     marked = found.rank is not None
     dumped = found.where and not found.error.endswith("Aborted")
-    return bool(found.innermost or dumped or marked or error.symptom is not Symptom.OWN_ERROR or "watchdog" in found.error)
+    return bool(
+        found.innermost
+        or dumped
+        or marked
+        or error.symptom is not Symptom.OWN_ERROR
+        or "watchdog" in found.error
+    )
 
 
 def _root_of(found: Raised, lines: Sequence[Line]) -> tuple[Raised, Symptom]:

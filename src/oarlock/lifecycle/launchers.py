@@ -11,11 +11,15 @@ from oarlock.lifecycle.tracebacks import Line, Raised, is_output
 # After this many lines of a program's output, it has evidently gone on.
 GONE_ON = 20
 
-_FIRST_FAILURE = re.compile(r"failed \(exitcode: (?P<code>-?\d{1,3})\) local_rank: (?P<local>\d{1,4})")
+_FIRST_FAILURE = re.compile(
+    r"failed \(exitcode: (?P<code>-?\d{1,3})\) local_rank: (?P<local>\d{1,4})"
+)
 _CLOSING = re.compile(r"Sending process (\d{1,9}) closing signal")
 _SUMMARY_RANK = re.compile(r" +rank +: (\d{1,7}) \(local_rank: (\d{1,4})\)")
 _SUMMARY_EXIT = re.compile(r" +exitcode +: (-?\d{1,3}) \(pid: (\d{1,9})\)")
-_TOLD_TO_STOP = re.compile(r"Received (?:Signals\.)?(\w{1,9}) death signal|Process \d+ got signal: (\d\d?)")
+_TOLD_TO_STOP = re.compile(
+    r"Received (?:Signals\.)?(\w{1,9}) death signal|Process \d+ got signal: (\d\d?)"
+)
 _MPI_RANK = re.compile(r" +Process name: \[\S+,(\d{1,7})\]$")
 _MPI_EXIT = re.compile(r" +Exit code: +(\d{1,3})$")
 # Reports of one line: DeepSpeed's, Open MPI's, and torch.multiprocessing's three.

@@ -55,7 +55,9 @@ class Raised:
 
 def lines_of(log: str) -> list[Line]:
     texts = log[-TAIL_BYTES:].rstrip().split("\n")[-TAIL_LINES:]
-    if len(texts) > 1 and (len(log) > TAIL_BYTES or len(log.encode(errors="replace")) == _MESSAGE_BYTES):
+    if len(texts) > 1 and (
+        len(log) > TAIL_BYTES or len(log.encode(errors="replace")) == _MESSAGE_BYTES
+    ):
         del texts[0]
     return list(map(_line, texts))
 
@@ -118,7 +120,9 @@ class _Reader:
             self._open = raised = self._open or Raised(self._rank, index)
             self._indent, raised.innermost = len(frame[1]), frame[2]
             raised.where = _own_line(frame) or raised.where
-        elif self._open and not text.startswith(" " * self._indent) and _RAISED.match(text.lstrip()):
+        elif (
+            self._open and not text.startswith(" " * self._indent) and _RAISED.match(text.lstrip())
+        ):
             return self._close(self._open, index, text)
         elif _BARE_ERROR.match(text):
             return self._close(Raised(self._rank, index), index, text)

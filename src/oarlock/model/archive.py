@@ -11,6 +11,8 @@ from enum import IntEnum
 from typing import NamedTuple
 
 MAX_BYTES = 512 * 1024
+# The topic of a replica's last lines. Each begins with its time in RFC 3339, and a space.
+LOG = "log"
 
 # The key of a JSON object that gives each entry's worth.
 _INDEX = "index.json"

@@ -1,15 +1,18 @@
 """Reading a job on a cluster. Following one gives the same events as a local run."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Collection, Iterator
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
 from dataclasses import dataclass
 
+from oarlock.client.cluster.archive import read_archive
 from oarlock.client.cluster.connection import ClusterClient, gather_or_cancel, owns, pod_labels
+from oarlock.client.cluster.kept_logs import archived_logs, stored_logs, what_is_missing
 from oarlock.client.cluster.watching import Merger, versions
 from oarlock.client.cluster.why import diagnose_on_cluster
+from oarlock.client.errors import ClusterError
 from oarlock.client.read.diagnosis import Diagnosis
-from oarlock.client.read.logs import Selection, last_frame, shown_container
+from oarlock.client.read.logs import Selection, shown_container
 from oarlock.client.read.reader import JobReader
 from oarlock.client.read.status import job_kind, job_sizes, job_state
 from oarlock.kinds.kind import Kind
@@ -17,11 +20,12 @@ from oarlock.kube.api import Api
 from oarlock.kube.errors import Invalid, NotFound, Overloaded, Unreachable
 from oarlock.kube.resources import PODS
 from oarlock.kube.watch import Change, changes
+from oarlock.model.archive import Entry
 from oarlock.model.events import Event, Notice, Output, Progress
 from oarlock.model.job import Json
 from oarlock.model.observation import Pod
 from oarlock.model.replica import Replica
-from oarlock.model.state import State
+from oarlock.model.text import format_time, last_frame, parse_time
 from oarlock.pods.gate import GATE_CONTAINERS
 from oarlock.pods.observe import observe
 
@@ -42,8 +46,13 @@ class ClusterReader(JobReader):
     async def why(self) -> Diagnosis:
         return await diagnose_on_cluster(self._cluster, self.job)
 
+    async def archive(self) -> list[Entry]:
+        return await read_archive(self._cluster.api, self.job)
+
     def events(self, selection: Selection, *, follow: bool) -> AsyncGenerator[Event, None]:
-        if follow:
+        state = job_state(self.job)
+        selection = selection.resolved(state, job_sizes(self.job))
+        if follow and not selection.is_over(state):
             return Follower(self._cluster, self.job, selection).events()
         return _read_logs(self._cluster, self.job, selection)
 
@@ -58,19 +67,20 @@ class PodLog:
     label: str | None
     container_id: str
     running: bool
+    selection: Selection
 
     async def lines(
         self, api: Api, tail: int | None, *, follow: bool = False, after: str = ""
     ) -> AsyncGenerator[tuple[str, Output], None]:
         """Each with its time stamp. Stamps have a fixed width, so they sort as text."""
-        pod = self.pod
+        pod, selection = self.pod, self.selection
         stream = api.logs(
             self.namespace,
             pod.name,
             self.container,
             follow=follow,
             tail=tail,
-            since=after,
+            since=after or (None if selection.since is None else format_time(selection.since)),
             timestamps=True,
         )
         async with aclosing(stream):
@@ -78,7 +88,10 @@ class PodLog:
                 head, _, line = raw.partition(b" ")
                 # The kubelet's own errors come in the same stream, with no stamp.
                 if head[:4].isdigit() and (stamp := head.decode(errors="replace")) > after:
-                    yield stamp, Output(pod.replica, self.label, pod.attempt, last_frame(line))
+                    timed = selection.timestamps or selection.since is not None
+                    if selection.takes_time(at := parse_time(stamp) if timed else None):
+                        text, at = last_frame(line), selection.shown(at)
+                        yield stamp, Output(pod.replica, self.label, pod.attempt, text, at=at)
 
     async def follow(self, api: Api, tail: int | None) -> AsyncGenerator[Output | Notice, None]:
         """Until the container ends. A connection that breaks before then is opened again."""
@@ -154,7 +167,8 @@ class Follower:
                     self._take(item)
                 else:
                     self.job, self._state = item, job_state(item)
-                if self._state.phase.final and watches:
+                over = self._selection is not None and self._selection.is_over(self._state)
+                if (self._state.phase.final or over) and watches:
                     while watches:
                         watches.pop().cancel()
                     await self._finish_logs()
@@ -186,7 +200,7 @@ class Follower:
             async for event in stream:
                 has_output = has_output or isinstance(event, Output)
                 yield event
-        if not has_output and log.label is None and tail is None:
+        if not has_output and log.label is None and tail is None and log.selection.since is None:
             self._read.discard((log.pod.replica, log.pod.attempt))
 
     def _stored(self) -> Iterator[Output | Notice]:
@@ -197,7 +211,7 @@ class Follower:
         coming = {
             (pod.replica, pod.attempt) for pod in self._pods.values() if pod.alive and not pod.exit
         }
-        for event in list(_stored_logs(self._state, self._selection, self._read | coming)):
+        for event in list(stored_logs(self._state, self._selection, self._read | coming)):
             if isinstance(event, Output):
                 self._read.add((event.replica, event.attempt))
             yield event
@@ -219,7 +233,7 @@ class Follower:
 
 def _logs_of(kind: Kind, pod: Json, selection: Selection) -> Iterator[PodLog]:
     seen = observe(kind, pod)
-    if not selection.takes(seen.replica):
+    if not selection.takes(seen.replica, seen.attempt):
         return
     for status in _started(pod):
         name = status["name"]
@@ -227,14 +241,13 @@ def _logs_of(kind: Kind, pod: Json, selection: Selection) -> Iterator[PodLog]:
         if selection.takes_container(name) and not ours:
             label = shown_container(name, kind.main_containers(pod["spec"]))
             namespace, running = pod["metadata"]["namespace"], "running" in status["state"]
-            yield PodLog(namespace, seen, name, label, status["containerID"], running)
+            yield PodLog(namespace, seen, name, label, status["containerID"], running, selection)
 
 
 async def _read_logs(
     cluster: ClusterClient, job: Json, selection: Selection
 ) -> AsyncGenerator[Output | Notice, None]:
     """All that has been printed so far, merged in order of time."""
-    selection.among(job_sizes(job))
     state, pods = job_state(job), await cluster.pods(job)
     logs = [log for pod in pods for log in _logs_of(job_kind(job), pod, selection)]
     turns, errors = asyncio.Semaphore(_READ_AT_ONCE), list[Notice]()
@@ -248,29 +261,52 @@ async def _read_logs(
             return []
 
     stamped = [line for lines in await gather_or_cancel(map(read, logs)) for line in lines]
-    lines = [line for _, line in sorted(stamped, key=lambda pair: pair[0])]
-    stored = list(_stored_logs(state, selection, {(line.replica, line.attempt) for line in lines}))
-    for event in (*errors[:3], *stored, *lines):
+    read_ones = {(line.replica, line.attempt) for _, line in stamped}
+    if selection.since is not None:
+        read_ones |= {(log.pod.replica, log.pod.attempt) for log in logs}
+    gone = _gone(job, selection, pods) - read_ones
+    entries = []
+    if gone and not selection.container:
+        try:
+            entries = await read_archive(cluster.api, job)
+        except ClusterError as error:
+            errors.insert(0, Notice(str(error), warning=True))
+    archived = archived_logs(entries, selection, gone)
+    stamped += (line for lines in archived.values() for line in lines)
+    stored = list(stored_logs(state, selection, read_ones | archived.keys()))
+    kept = archived.keys() | {(e.replica, e.attempt) for e in stored if isinstance(e, Output)}
+    notices = errors[:3]
+    if selection.attempt is None and (state.attempt or state.replaced):
+        notices.append(
+            Notice("The pods of earlier attempts are gone: try --previous or --attempt.")
+        )
+    for attempt in sorted({attempt for _, attempt in gone}):
+        cut = [replica for replica, number in archived if number == attempt]
+        lost = [replica for replica, number in gone - kept if number == attempt]
+        notices += what_is_missing(
+            attempt, cut, lost if kept or selection.attempt is not None else ()
+        )
+    stamped.sort(key=lambda pair: pair[0])
+    for event in (*notices, *stored, *(line for _, line in stamped)):
         yield event
-    if not logs and not stored:
+    if not (logs or kept or (gone and selection.attempt is not None)):
         why = "its pods are gone" if state.phase.final and not pods else "no container has started"
         if selection.container and pods:
             why = f"no container named {selection.container} has started"
         yield Notice(f"There are no logs, since {why}. {state.message}")
 
 
-def _stored_logs(
-    state: State, selection: Selection, read: Collection[tuple[Replica, int]]
-) -> Iterator[Output | Notice]:
-    """What the status keeps of the replicas and attempts that were not `read` from a pod."""
-    if selection.tail == 0 or selection.container:
-        return
-    for ending in state.history:
-        replica, attempt = ending.replica, ending.attempt
-        if ending.log and replica and selection.takes(replica) and (replica, attempt) not in read:
-            yield Notice(f"The log of {replica} in attempt {attempt} is gone. Its last lines were:")
-            for text in selection.last(ending.log.splitlines()):
-                yield Output(replica, None, attempt, text)
+def _gone(job: Json, selection: Selection, pods: list[Json]) -> set[tuple[Replica, int]]:
+    """The replicas and attempts that are wanted, have ended, and have no pod any more."""
+    state, kind = job_state(job), job_kind(job)
+    present = {(seen.replica, seen.attempt) for seen in (observe(kind, pod) for pod in pods)}
+    gone = set()
+    for replica in selection.among(job_sizes(job)):
+        latest = state.attempt_of(replica)
+        attempt = latest if selection.attempt is None else selection.attempt
+        if attempt < latest or (attempt == latest and state.phase.final):
+            gone.add((replica, attempt))
+    return gone - present
 
 
 def _started(pod: Json) -> Iterator[Json]:

@@ -1,22 +1,29 @@
 """What a local run left in its folder: its logs, and why it ended as it did."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+import heapq
+from collections.abc import AsyncGenerator, Iterator
 from dataclasses import replace
+from itertools import chain, groupby, islice
 from pathlib import Path
 
 from oarlock.client.errors import JobNotFound
 from oarlock.client.read.diagnosis import Diagnosis, diagnose
-from oarlock.client.read.logs import Selection, last_frame, shown_container
+from oarlock.client.read.logs import Selection, shown_container
 from oarlock.client.read.reader import JobReader
 from oarlock.client.read.remedies import ClientCause, remedy
 from oarlock.client.read.status import job_model, job_sizes, job_state
-from oarlock.local.folder import NotARunFolder, RunFolder
+from oarlock.local.archive import kept
+from oarlock.local.folder import LogFile, NotARunFolder, RunFolder
+from oarlock.local.log_files import LogCursor, times_path
+from oarlock.model.archive import Entry
 from oarlock.model.events import Event, Notice, Output
 from oarlock.model.job import Json
+from oarlock.model.replica import name_some
 from oarlock.model.state import Phase
 
 _POLL_SECONDS = 0.2
+_LINES_AT_ONCE = 1000
 
 
 class FolderReader(JobReader):
@@ -40,41 +47,66 @@ class FolderReader(JobReader):
         cause = ClientCause.ABANDONED
         return replace(diagnosis, cause=cause.value, message=message, advice=(remedy(cause, path),))
 
+    async def archive(self) -> list[Entry]:
+        return kept(self._folder)
+
     async def events(self, selection: Selection, *, follow: bool) -> AsyncGenerator[Event, None]:
-        """Ordered by attempt and then by replica, since the files hold no timestamps."""
+        """Ordered by attempt, and then by replica or, with time stamps, by time."""
         folder = self._folder
-        selection.among(job_sizes(self.job))
+        selection = selection.resolved(job_state(self.job), job_sizes(self.job))
         roles = model.roles if (model := job_model(self.job)) else {}
-        main_containers = {name: role.main_containers for name, role in roles.items()}
-        offsets: dict[Path, int] = {}
-        attempt, backlog = 0, True
+        cursors: dict[LogFile, LogCursor] = {}
+
+        def output(log: LogFile, tail: int | None, growing: bool) -> Iterator[Output]:
+            if log not in cursors:
+                cursors[log] = LogCursor(log.path, tail, selection.since)
+            role = roles.get(log.replica.role)
+            label = shown_container(log.container, role.main_containers if role else ())
+            for text, at in cursors[log].lines(growing=growing):
+                yield Output(log.replica, label, log.attempt, text, at=selection.shown(at))
+
+        for notice in self._gaps(selection, follow):
+            yield notice
+        latest, tail = selection.attempt or 0, selection.tail
         while True:
-            more = follow and folder.active and not _has_ended(folder.job())
-            for log in sorted(folder.logs(), key=lambda log: log.attempt):
-                if not (selection.takes(log.replica) and selection.takes_container(log.container)):
-                    continue
-                if log.attempt > attempt:
-                    attempt = log.attempt
+            more = follow and folder.active and not _is_over(folder.job(), selection)
+            for attempt, logs in groupby(self._logs(selection), lambda log: log.attempt):
+                if attempt > latest:
+                    latest = attempt
                     yield Notice(f"Attempt {attempt} begins.")
-                lines = await asyncio.to_thread(_new_lines, log.path, offsets, growing=more)
-                label = shown_container(log.container, main_containers.get(log.replica.role, ()))
-                for text in selection.last(lines) if backlog else lines:
-                    yield Output(log.replica, label, log.attempt, text)
+                outputs = [output(log, tail, more) for log in logs]
+                by_time = heapq.merge(*outputs, key=lambda line: line.at or 0)
+                lines = iter(by_time) if selection.timestamps else chain(*outputs)
+                while batch := await asyncio.to_thread(list, islice(lines, _LINES_AT_ONCE)):
+                    for line in batch:
+                        yield line
             if not more:
                 return
-            backlog = False
+            tail = None
             await asyncio.sleep(_POLL_SECONDS)
 
+    def _logs(self, selection: Selection) -> list[LogFile]:
+        wanted = (
+            log
+            for log in self._folder.logs()
+            if selection.takes(log.replica, log.attempt)
+            and selection.takes_container(log.container)
+        )
+        return sorted(wanted, key=lambda log: log.attempt)
 
-def _new_lines(path: Path, offsets: dict[Path, int], *, growing: bool) -> list[str]:
-    """Advances the file's offset. While it is `growing`, an unfinished line is left for later."""
-    with path.open("rb") as file:
-        file.seek(offsets.setdefault(path, 0))
-        data = file.read()
-    if growing:
-        data = data[: data.rfind(b"\n") + 1]
-    offsets[path] += len(data)
-    return list(map(last_frame, data.removesuffix(b"\n").split(b"\n"))) if data else []
+    def _gaps(self, selection: Selection, follow: bool) -> Iterator[Notice]:
+        logs = self._logs(selection)
+        untimed = any(log.path.stat().st_size and not times_path(log.path).exists() for log in logs)
+        if untimed and (selection.timestamps or selection.since is not None):
+            yield Notice("This folder has no times, so every line is shown, without one.", True)
+        if selection.attempt is not None and not (follow or selection.container):
+            absent = set(selection.among(job_sizes(self.job))) - {log.replica for log in logs}
+            if absent:
+                yield Notice(f"{name_some(absent)} did not start in attempt {selection.attempt}.")
+
+
+def _is_over(job: Json, selection: Selection) -> bool:
+    return _has_ended(job) or selection.is_over(job_state(job))
 
 
 def short_path(path: Path) -> str:

@@ -1,5 +1,6 @@
 """The one interface under `logs`, `why` and the Python API."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -7,7 +8,8 @@ from contextlib import aclosing
 from oarlock.client.read.diagnosis import Diagnosis
 from oarlock.client.read.logs import LogLine, Selection, log_line
 from oarlock.client.read.status import Status, status_of
-from oarlock.model.events import Event, Output
+from oarlock.model.archive import Entry
+from oarlock.model.events import Event, Notice, Output
 from oarlock.model.job import Json
 
 
@@ -24,6 +26,10 @@ class JobReader(ABC):
     async def why(self) -> Diagnosis: ...
 
     @abstractmethod
+    async def archive(self) -> list[Entry]:
+        """The evidence that was kept with the job. Raises Error if it may not be read."""
+
+    @abstractmethod
     def events(self, selection: Selection, *, follow: bool) -> AsyncGenerator[Event, None]:
         """The output so far and notices about it. With `follow`, until the job has ended.
 
@@ -31,8 +37,10 @@ class JobReader(ABC):
         """
 
     async def logs(self, selection: Selection, *, follow: bool) -> AsyncGenerator[LogLine, None]:
-        """The output alone."""
+        """The output alone. What is missing of it is a Python warning."""
         async with aclosing(self.events(selection, follow=follow)) as events:
             async for event in events:
                 if isinstance(event, Output):
                     yield log_line(event)
+                elif isinstance(event, Notice) and event.warning:
+                    warnings.warn(event.text, stacklevel=2)
