@@ -106,6 +106,19 @@ def logs(
     tail: Annotated[
         int | None, Option(min=0, metavar="N", help="Only the last N lines of each log.")
     ] = None,
+    attempt: Annotated[
+        int | None, Option(min=0, metavar="N", help="Only this attempt. The first is 0.")
+    ] = None,
+    previous: Annotated[
+        bool, Option("--previous", "-p", help="Only the attempt before the latest.")
+    ] = False,
+    since: Annotated[
+        str | None,
+        Option(metavar="WHEN", help="Only lines after a time, or of the last 90s, 10m or 2h."),
+    ] = None,
+    timestamps: Annotated[
+        bool, Option("--timestamps", help="Begin each line with its time, in UTC.")
+    ] = False,
     namespace: p.Namespace = None,
     context: p.KubeContext = None,
     kubeconfig: p.Kubeconfig = None,
@@ -113,9 +126,18 @@ def logs(
     """Print the logs of all replicas, merged and labelled."""
     from oarlock.cli.jobs import show_logs
     from oarlock.client.cluster.connection import Target
-    from oarlock.client.read.logs import Selection
+    from oarlock.client.errors import Error
+    from oarlock.client.read.logs import Selection, parse_since
 
-    selection = Selection(role or (), replica or (), container, tail)
+    if previous and attempt is not None:
+        raise typer.BadParameter("it cannot go with --attempt", param_hint="--previous")
+    try:
+        start = None if since is None else parse_since(since)
+    except Error as error:
+        raise typer.BadParameter(str(error), param_hint="--since") from None
+    selection = Selection(
+        role or (), replica or (), container, tail, attempt, previous, start, timestamps
+    )
     show_logs(Target(namespace, context, kubeconfig), job, selection, follow)
 
 

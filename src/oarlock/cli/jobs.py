@@ -4,7 +4,7 @@ import asyncio
 import sys
 from collections.abc import AsyncGenerator, Callable, Coroutine
 from contextlib import aclosing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from typing import Any, ParamSpec, TypeVar
 
@@ -20,11 +20,11 @@ from oarlock.client.cluster.watching import JobQuery, wait_for, watch_jobs
 from oarlock.client.errors import JobArgumentError
 from oarlock.client.find import open_job
 from oarlock.client.read.diagnosis import diagnosis_lines
-from oarlock.client.read.logs import Selection
+from oarlock.client.read.logs import Selection, with_time
 from oarlock.client.read.status import job_sizes, job_state
 from oarlock.client.source.loading import Bundle, references
 from oarlock.kinds.registry import kind_of
-from oarlock.model.events import Event
+from oarlock.model.events import Event, Output
 from oarlock.model.job import Json
 from oarlock.model.state import Phase
 from oarlock.model.text import printable
@@ -148,6 +148,8 @@ async def _follow(cluster: ClusterClient, jobs: list[Json], selection: Selection
 async def _relay(events: AsyncGenerator[Event, None], name: str, screen: Screen) -> None:
     async with aclosing(events):
         async for event in events:
+            if isinstance(event, Output) and event.at is not None:
+                event = replace(event, text=with_time(event.text, event.at))
             screen.show_event(name, event)
 
 

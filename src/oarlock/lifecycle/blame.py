@@ -190,7 +190,7 @@ def _explain_victims(facts: Facts, victims: list[Incident]) -> Incident:
         message=culprit.message,
         culprit=culprit.pod,
         wait=culprit.wait,
-        last_wait=nodes.NOTICE_TIME if unsure and not facts.seen.prompt else 0,
+        last_wait=nodes.NOTICE_TIME if unsure and not facts.seen.prompt else culprit.last_wait,
     )
 
 

@@ -53,7 +53,7 @@ def with_ending(history: tuple[AttemptEnd, ...], latest: AttemptEnd) -> tuple[At
 
 def describe_exit(end: Exit, where: str = "", failure: Failure | None = None) -> tuple[Cause, str]:
     """A predicate whose subject is the replica."""
-    failure = failure or read_failure(end.log)
+    failure = failure or read_failure(end.log, end.code)
     code, quote = failure.exit_code or end.code, f'"{failure.error}"' if failure.error else ""
     if end.pod_message:
         return Cause.OUT_OF_STORAGE, f"was evicted{where}: {end.pod_message.rstrip('.')}"
@@ -113,5 +113,4 @@ def _account(incident: Incident) -> tuple[Cause, str]:
     if incident.trigger is Trigger.DELETED:
         return Cause.DELETED, f"The pod of {replica}{where} was deleted."
     cause, how = describe_exit(end or Exit(None), where, incident.failure)
-    rank = incident.failure.rank
-    return cause, f"{replica} {how}." if rank is None else f"Rank {rank} ({replica}) {how}."
+    return cause, f"{incident.failure.subject(replica)} {how}."

@@ -189,8 +189,13 @@ class Facts:
         end = end or pod.exit
         own = end is None or not (end.init_container or end.sidecar or end is pod.last_crash)
         log = self.seen.logs.get(pod.uid) if own else None
-        failure = read_failure(log or (end.log if end else ""))
-        alone = len(self.job.replicas) == 1 and failure.rank is None
+        failure = read_failure(log or (end.log if end else ""), end.code if end else None)
+        single = len(self.job.replicas) == 1
+        if single and failure.rank is None:
+            failure = replace(failure, rank=failure.local_rank)
+        if own and self.seen.live and not (log or single) and failure.hides_error:
+            failure = replace(failure, symptom=Symptom.UNREAD)
+        alone = single and failure.rank is None
         # Whatever it printed, a process that was killed did not fail for want of a peer.
         killed = end is not None and (end.code == 137 or end.reason == "OOMKilled")
         if failure.is_victim and (

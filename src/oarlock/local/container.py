@@ -60,6 +60,8 @@ class Container:
     status: Json = field(init=False)
     # Set at its first start, even a failed one, or when it is stopped before any.
     tried: asyncio.Event = field(init=False, default_factory=asyncio.Event)
+    # Of its latest run.
+    transcript: Transcript | None = field(init=False, default=None)
     _stopping: asyncio.Event = field(init=False, default_factory=asyncio.Event)
     _process: Process | None = field(init=False, default=None)
 
@@ -105,7 +107,7 @@ class Container:
         self.status["restartCount"] += self.tried.is_set()
         self.tried.set()
         log = node.folder.log_path(self.replica, self.attempt, self.name)
-        transcript = Transcript(log, self._print, node.cannot_write)
+        self.transcript = transcript = Transcript(log, self._print, node.cannot_write)
         try:
             launch.prepare()
             share = node.machine.share(self.replica, launch.container, launch.declared)

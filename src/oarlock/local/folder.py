@@ -3,6 +3,8 @@
 run.json                                   the format's version, and the process that runs the job
 job.json                                   the job, with its status
 logs/<replica>/<attempt>/<container>.log   output, byte for byte
+logs/<replica>/<attempt>/<container>.times when it was printed: see `log_files`. May be missing.
+evidence/                                  see `archive`. May be missing.
 volumes/                                   the pods' volumes, as folders
 """
 

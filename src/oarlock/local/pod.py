@@ -60,6 +60,12 @@ class LocalPod:
         return self._seen
 
     @property
+    def log(self) -> str:
+        """The end of its training container's output. Of several, none is chosen."""
+        transcript = next((main.transcript for main in self._mains if main.sole), None)
+        return transcript.recent if transcript else ""
+
+    @property
     def gone(self) -> bool:
         """Even a forced deletion waits for the processes, which hold this machine's ports."""
         return "deletionTimestamp" in self._metadata and self.task.done()

@@ -177,7 +177,10 @@ class LocalRun:
                 raise bug
             if pod.gone:
                 del self._pods[replica]
-        return Observation(tuple(pod.seen for pod in self._pods.values()), live=True, prompt=True)
+        pods = tuple(pod.seen for pod in self._pods.values())
+        failing = self._state.phase.live and any(pod.stage is Stage.FAILED for pod in pods)
+        logs = {pod.seen.uid: pod.log for pod in self._pods.values()} if failing else {}
+        return Observation(pods, live=True, logs=logs, prompt=True)
 
     def _follow(self, running: set[Replica], node: Node) -> None:
         """Keep the job's own ConfigMaps current, and the volumes that show them."""

@@ -19,6 +19,8 @@ class Output:
     text: str
     # It ended in a bare carriage return: a frame of a progress bar.
     partial: bool = False
+    # When it was printed, if that was asked for and is known.
+    at: float | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,6 +22,11 @@ def one_line(text: str, most: int = 400) -> str:
     return line if len(line) <= most else f"{line[: most - 3]}..."
 
 
+def last_frame(line: bytes) -> str:
+    """A progress bar rewrites its line. Only its last state counts."""
+    return line.rstrip(b"\r\n").rpartition(b"\r")[2].decode(errors="replace")
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 

@@ -42,11 +42,15 @@ def permissions(kinds: Sequence[Kind], config: ClusterConfig) -> Iterator[Permis
         # Some clusters ask for this before they accept blockOwnerDeletion.
         yield Permission(resource, ("update",), "finalizers", optional=True)
     yield Permission(resources.PODS, (*READ, "create", "patch", "delete"))
+    yield Permission(resources.PODS, ("get",), "log", optional=True)
     yield Permission(resources.EVENTS, ("list", "watch", "create"))
     referenced = dict.fromkeys(resource for kind in kinds for resource in kind.reads)
     yield from (Permission(resource, ("get",)) for resource in referenced)
     owned = dict.fromkeys(owned.resource for kind in kinds for owned in owned_types(kind, config))
     yield from (Permission(resource, MANAGE) for resource in owned)
+    if resources.CONFIG_MAPS not in owned:
+        # For the evidence that outlives a job's pods.
+        yield Permission(resources.CONFIG_MAPS, ("get", "create", "update"), optional=True)
     if resources.ROLES in owned:
         # Kubernetes lets nobody grant a permission that they lack.
         yield Permission(resources.PODS, ("create", "get"), "exec")

@@ -23,6 +23,7 @@ from oarlock.operator import metrics
 from oarlock.operator.batches import Refused, for_each
 from oarlock.operator.events import Events
 from oarlock.operator.gangs import Capacity, GangStatus
+from oarlock.operator.logs import Logs
 from oarlock.operator.owned import OwnedObjects
 from oarlock.operator.pods import Pods
 from oarlock.operator.status import StatusWriter
@@ -83,6 +84,7 @@ class Reconciler:
         self._status = StatusWriter(api, shared.events, watches.jobs[key.kind], key, self._job)
         self._pods = Pods(api, watches.pods(key.kind), key, self._job.uid)
         self._owned = OwnedObjects(api, watches.owned(key.kind), key, self._job)
+        self._logs = Logs(api, key, self._job)
         self._gang = GangStatus()
         # What the server last refused, an owned object or the pods of a role, and the back-off.
         self._object_error: Obstacle | None = None
@@ -111,10 +113,12 @@ class Reconciler:
         if ReadLive() in plan.actions:
             if not await self._read_live(manifest, state):
                 return time.time()
+            await self._logs.read(state, self._pods.cached())
             plan = self._decide(state, live=True)
         if DeleteJob() in plan.actions:
             await self._delete_job()
             return None
+        await self._logs.keep(state, self._pods.cached(), plan.actions)
         try:
             if await self._act(plan):
                 plan = self._decide(state)
@@ -150,6 +154,7 @@ class Reconciler:
             obstacle=self._object_error or self._gang.obstacle,
             create_errors=self._create_errors,
             note=self._note,
+            logs=self._logs.tails,
         )
         plan = decide(self._job, state, seen, time.time())
         self.effort += time.perf_counter() - began

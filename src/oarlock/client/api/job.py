@@ -13,7 +13,7 @@ from oarlock.client.cluster.submission import submit_bundle
 from oarlock.client.cluster.watching import wait_for
 from oarlock.client.errors import ManifestError
 from oarlock.client.read.diagnosis import Diagnosis
-from oarlock.client.read.logs import LogLine, Selection
+from oarlock.client.read.logs import LogLine, Selection, Since
 from oarlock.client.read.status import Status, job_kind, status_of
 from oarlock.client.source.loading import Reference, Source, load
 from oarlock.kube.credentials import Credentials
@@ -68,12 +68,18 @@ class Job:
         role: str | None = None,
         replica: str | None = None,
         tail: int | None = None,
+        attempt: int | None = None,
+        previous: bool = False,
+        since: Since | None = None,
+        timestamps: bool = False,
     ) -> Iterator[LogLine]:
         """The output of all replicas, or of one `role` or one `replica`, such as "worker-1".
 
-        With `follow` it goes on, across restarts, until the job has ended.
+        With `follow` it goes on, across restarts, until the job has ended. Of an earlier
+        `attempt`, or the `previous` one, only the last lines are kept. `since` is a time, or a
+        duration such as "10m".
         """
-        selection = Selection.of(role, replica, tail)
+        selection = Selection.of(role, replica, tail, attempt, previous, since, timestamps)
         return background.iterate(self._lines(selection, follow), live=follow)
 
     def why(self) -> Diagnosis:
