@@ -45,6 +45,9 @@ def _kubeflow(random):
         name: role(size, restart=restart, container=KUBEFLOW[kind][1])
         for name, size in sizes.items()
     }
+    if random.random() < 0.3:
+        for spec_of_role in roles.values():
+            spec_of_role["template"]["spec"]["containers"].append({"name": "helper", "image": "i"})
     policy = _some(
         random,
         backoffLimit=[0, 1, 3],
@@ -56,6 +59,7 @@ def _kubeflow(random):
     settings = _some(
         random, **{"restart-scope": ["group", "replica"], "finish-grace": ["0s", "3s"]}
     )
+    settings |= _some(random, **{"sidecar-grace": ["0s", "60s"], "node-timeout": ["10s", "90s"]})
     manifest["metadata"]["annotations"] = {f"oarlock/{key}": v for key, v in settings.items()}
     return manifest
 

@@ -4,10 +4,12 @@
 """
 
 from copy import deepcopy
+from dataclasses import replace
 from random import Random
 
 from oarlock.kinds.registry import state_of
 from oarlock.lifecycle import decide, rules
+from oarlock.lifecycle.blame import DISRUPTION_CAUSES
 from oarlock.model.cause import Cause
 from oarlock.model.job import CleanPodPolicy, Response
 from oarlock.model.observation import Observation, Stage
@@ -17,6 +19,8 @@ from tests.lifecycle.jobs import random_job
 from tests.lifecycle.world import EPOCH, World
 
 CHAOS_LASTS = 70
+UNEXPLAINED = (Cause.PEER_LOST, Cause.PEER_TIMEOUT)
+FREE = (*DISRUPTION_CAUSES, Cause.SUSPENDED, Cause.RESIZED)
 PROGRESS_WAITS = 3
 
 
@@ -98,10 +102,11 @@ class Operator:
             self.referee.check_plan(state, plan)
             if ReadLive() in plan.actions:
                 assert not seen.live, "it asked to look again at a live observation"
-                self.job, seen = self._read_job(), Observation(self._read_pods(), live=True)
+                self.job = self._read_job()
+                seen = Observation(self._read_pods(), live=True, logs=world.logs())
                 continue
             if created := self._perform(workload, plan.actions):
-                seen = Observation((*seen.pods, *created), live=seen.live)
+                seen = replace(seen, pods=(*seen.pods, *created))
                 plan = decide(workload.job, state, seen, world.now)
                 if ReadLive() in plan.actions:
                     continue
@@ -115,7 +120,7 @@ class Operator:
                     return min(store_at, plan.wake_at or store_at)
             if version != world.version:
                 return None  # A conflict. The newer job is on its way.
-            self.referee.check_change(state, plan.state)
+            self.referee.check_change(state, plan.state, plan.rule)
             world.edit({**manifest, "status": status})
             self.job, self.unstored_since = self._read_job(), None
             self._may_crash()
@@ -134,7 +139,7 @@ class Operator:
                     self.referee.check_removal(pod)
                     world.stop(pod)
                 case Delete(seen, grace) if pod := world.find(seen):
-                    self.referee.check_removal(pod)
+                    self.referee.check_removal(pod, force=grace == 0)
                     world.delete(pod, "removed", grace)
                 case DeleteJob():
                     assert self.referee.state.phase.final, "a live job was deleted"
@@ -171,23 +176,23 @@ class Referee:
             if other.alive and job.has(other.replica):
                 assert other.attempt >= attempt, "attempts overlap"
 
-    def check_removal(self, pod):
-        state = self.state
+    def check_removal(self, pod, force=False):
+        state, job = self.state, self.world.workload.job
+        if force and pod.alive and pod.started:
+            assert job.node_timeout is not None, "attempts overlap: a live pod lost its name"
         disowned = pod.attempt < state.attempt_of(pod.replica)
         assert disowned or state.phase not in rules.LIVE, "destroyed before its reason was stored"
 
-    def check_change(self, before, after):
+    def check_change(self, before, after, rule):
         if before.phase.final:
             assert after == before, "a final state changed"
         cost = after.retries - before.retries
         ending = after.history[-1] if after.history[-1:] != before.history[-1:] else None
-        if ending and ending.replica and ending.cause not in (Cause.POLICY, Cause.CRASH_LOOP):
-            pod = self.world.history[ending.replica, ending.attempt]
-            # The pod of a tolerated failure was removed, which asks for a new one.
-            removed = ending.replica in before.failed
-            if not removed:
-                self._check_blame(pod, after)
-            charged = after.restarts > before.restarts and pod.fate != "disrupted" and not removed
+        if rule == "refund":
+            assert cost == -1 and before.history[-1].cause in UNEXPLAINED, "a crash was refunded"
+        elif ending and ending.replica and ending.cause not in (Cause.POLICY, Cause.CRASH_LOOP):
+            self._check_blame(ending, before, after)
+            charged = after.restarts > before.restarts and ending.cause not in FREE
             assert cost == charged, "a failure costs one retry, and a disruption none"
         elif not ending or not ending.replica:
             assert cost == 0, "a retry was spent with nobody to blame"
@@ -197,19 +202,55 @@ class Referee:
             self._check_success(after)
         self.state = after
 
-    def _check_blame(self, pod, state):
+    def _check_blame(self, ending, before, after):
+        world, cause = self.world, ending.cause
+        pod = world.history[ending.replica, before.attempt_of(ending.replica)]
+        if ending.replica in before.failed:
+            return  # The pod of a tolerated failure was removed, which asks for a new one.
         assert pod not in self.blamed, "one failure was answered twice"
         self.blamed.add(pod)
-        if pod.fate != "victim":
-            assert pod.fate in ("crashed", "disrupted"), f"a pod that was {pod.fate} is blamed"
+        if cause in (Cause.NODE_UNREACHABLE, Cause.NODE_RESTARTED):
+            assert world.lost_a_node, "a healthy node is blamed"
+        elif cause is Cause.SIDECAR_FAILED:
+            assert pod.sidecar["terminated"]["exitCode"] == 2, (
+                "a sidecar that was stopped is blamed"
+            )
+        elif pod.fate == "victim" or cause in (*UNEXPLAINED, Cause.LEFT_EARLY):
+            assert cause is not Cause.CRASHED, "a victim is blamed"
+            if cause not in FREE and pod.fate == "victim":
+                self._check_culprit_was_hidden(pod.culprit, after)
+        elif pod.fate == "disrupted":
+            assert cause in FREE or pod.last_state or pod.log.count("\n") > 1, (
+                "a disruption is blamed"
+            )
+        else:
+            crashed = pod.fate == "crashed" or pod.last_state
+            assert crashed or pod.fate == "stranded", f"a pod that was {pod.fate} is blamed"
+            assert crashed or cause in FREE, "a node's fault is blamed on the program"
+
+    def _check_culprit_was_hidden(self, culprit, state):
+        """Only then may a victim's failure be answered in its place."""
+        world, job = self.world, self.world.workload.job
+        if (
+            not job.has(culprit.replica)
+            or culprit.replica in state.failed
+            or culprit in self.blamed
+        ):
             return
-        culprit, job = pod.culprit, self.world.workload.job
         work_is_done = self.state.goal_reached_at or state.goal_reached_at
         excused = work_is_done and job.roles[culprit.replica.role].is_server
-        answered = culprit in self.blamed or culprit.replica in state.failed
         # A pod that was gone before any status named it has left no trace.
         unknown = culprit.replica not in self.state.launched and culprit.fate == "disrupted"
-        assert excused or answered or unknown or not job.has(culprit.replica), "a victim is blamed"
+        seen = world.observed.get(culprit.name)
+        unnoticed = culprit.node in world.silent and not (seen and seen.unreachable_at)
+        # Kubernetes gives no sign of a silent node on a pod that was not Ready.
+        if (
+            unnoticed
+            and state.phase.final
+            and culprit.body["status"]["conditions"][1]["status"] == "True"
+        ):
+            raise AssertionError("a node's fault ended the job")
+        assert excused or unknown or unnoticed or culprit.finished, "a victim is blamed"
 
     def _check_success(self, state):
         job = self.world.workload.job
@@ -221,9 +262,16 @@ class Referee:
                 )
                 if pod.stage is Stage.FAILED and pod.replica not in state.succeeded:
                     assert tolerated, "Succeeded follows an unanswered failure"
+                named = pod.replica.role in state.message and "did not wait" in state.message
+                if pod.stage is Stage.RUNNING and not role.is_server:
+                    assert named, "a replica that is stopped in mid-work is not named"
+                if pod.sidecars and pod.replica in state.succeeded:
+                    assert "sidecar helper" in state.message, (
+                        "a sidecar that is stopped is not named"
+                    )
         for replica in state.succeeded:
             pod = self.world.history[replica, state.attempt_of(replica)]
-            assert pod.finished, "a replica that did not finish counts"
+            assert pod.finished, "Succeeded is false: a replica that did not finish counts"
 
     def check_rest(self):
         world, state = self.world, self.state
@@ -246,15 +294,16 @@ def _disturb(world):
     random = world.random
     if world.manifest is None:
         return
-    fault = random.choice(["crash"] * 5 + ["evict", "delete", "collect", "suspend", "scale"])
-    pods = list(world.pods.values())
+    faults = ["evict", "delete", "collect", "suspend", "scale", "crash_sidecar"]
+    fault = random.choice(["crash"] * 5 + ["lose_node"] * 2 * (len(world.silent) < 2) + faults)
+    pods = [pod for pod in world.pods.values() if pod.node not in world.silent]
     healthy = [pod for pod in pods if pod.fate is None]
     running = [pod for pod in healthy if pod.started]
-    if fault in ("crash", "evict") and running:
+    if fault in ("crash", "evict", "crash_sidecar", "lose_node") and running:
         getattr(world, fault)(random.choice(running))
     elif fault == "delete" and healthy:
         world.delete(pod := random.choice(healthy), "disrupted")
-        world.spread(pod)
+        world.spread(pod, politely=True)
     elif fault == "collect":
         for pod in pods:
             if not world.observed[pod.name].alive:

@@ -2,18 +2,28 @@ from dataclasses import replace
 
 import pytest
 
-from oarlock.lifecycle import blame, rules
+from oarlock.lifecycle import blame, nodes, rules
 from oarlock.lifecycle.facts import Facts
 from tests.lifecycle.simulator import simulate
 
 SEEDS = range(330)
 # Nothing in the simulated world is invalid, and it is no local run.
 UNREACHED = {"invalid manifest", "hold", "invalid object", "interrupt"}
+# Every job has replicas, and its nodes have room for them.
+UNREACHED |= {"no replicas", "give way", "always rejected"}
 
 
 def test_every_promise_holds_whatever_goes_wrong():
     used = set().union(*(simulate(seed).rules_used for seed in SEEDS))
     assert used == {rule.name for rule in rules.RULES} - UNREACHED
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("first", range(0, 10_000, 1000))
+def test_ten_thousand_seeds(first):
+    for seed in range(first, first + 1000):
+        simulate(seed)
 
 
 def changed(name, **changes):
@@ -31,6 +41,9 @@ def changed(name, **changes):
         (rules.Situation, "lost", frozenset(), "unanswered failure"),
         (Facts, "may_launch", True, "attempts overlap"),
         (blame, "_suspicion", lambda incident: incident.replica, "a victim is blamed"),
+        (Facts, "settling", {}, "Succeeded is false"),
+        (Facts, "unreachable", (), "a node's fault|a victim is blamed"),
+        (nodes, "NOTICE_TIME", 0, "a node's fault|a victim is blamed"),
         (blame.Incident, "is_disruption", False, "a disruption none"),
     ],
 )

@@ -1,8 +1,8 @@
-"""An API server and its kubelets in virtual time, with the truth about why each pod ended."""
+"""An API server, its nodes and their kubelets in virtual time, with the truth about each pod."""
 
 import heapq
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from oarlock.kinds.registry import kind_of
 from oarlock.model.replica import Replica
@@ -11,7 +11,19 @@ from oarlock.pods.build import Builder
 from oarlock.pods.observe import observe
 
 EPOCH = 1_800_000_000.0
-LOST_PEER = "RuntimeError: Connection closed by peer"
+NODES = ("node-0", "node-1", "node-2", "node-3")
+RUNNING = {"running": {}}
+
+
+def traceback(error):
+    frame = '  File "/app/train.py", line 12, in step\n    work()'
+    return f"Traceback (most recent call last):\n{frame}\n{error}\n"
+
+
+GLOO = "RuntimeError: [../third_party/gloo/gloo/transport/tcp/pair.cc:534]"
+OWN_ERROR = traceback("ValueError: bad shard")
+LOST_PEER = traceback(f"{GLOO} Connection closed by peer [10.0.0.1]:4242")
+TIMED_OUT = traceback(f"{GLOO} Timed out waiting 30000ms for recv operation to complete")
 
 
 @dataclass(eq=False)
@@ -21,13 +33,20 @@ class SimulatedPod:
     attempt: int
     held: bool
     started: bool = False
-    # Its process has not ended, whatever its node has reported.
+    # Its trainer's container has not ended, whatever its node has reported.
     alive: bool = True
-    # finished, crashed, victim, disrupted, or removed (by the operator)
+    # finished, crashed, victim, disrupted, stranded (on a silent node), removed (by the operator)
     fate: str | None = None
     culprit: "SimulatedPod | None" = None
     restarts: int = 0
     finished: bool = False
+    log: str = "step 7\n"
+    # What its kubelet knows: the state of each container, and what it will say at the end.
+    state: dict = field(default_factory=lambda: {"waiting": {"reason": "PodInitializing"}})
+    last_state: dict = field(default_factory=dict)
+    sidecar: dict | None = None
+    phase: str = "Pending"
+    reason: str = ""
 
     @property
     def name(self):
@@ -36,6 +55,14 @@ class SimulatedPod:
     @property
     def uid(self):
         return self.body["metadata"]["uid"]
+
+    @property
+    def node(self):
+        return self.body["spec"].get("nodeName")
+
+    @property
+    def restarts_in_place(self):
+        return self.body["spec"]["restartPolicy"] != "Never"
 
 
 class World:
@@ -47,6 +74,8 @@ class World:
         self.pods, self.observed = {}, {}
         # Every pod that there ever was, by replica and attempt.
         self.history = {}
+        # For each node that is off or cut off, what its kubelet will do when it is back.
+        self.silent, self.lost_a_node = {}, False
         self.on_job_change = self.on_pod_change = lambda: None
         self._events, self._order = [], itertools.count()
 
@@ -61,6 +90,8 @@ class World:
             self.now, _, event, arguments = heapq.heappop(self._events)
             event(*arguments)
         return False
+
+    # The API server.
 
     def edit(self, manifest):
         if manifest is not None and any(
@@ -81,126 +112,249 @@ class World:
         }
         held = bool(workload.job.gate_of(action.replica)) and not action.released
         pod = SimulatedPod(body, action.replica, action.attempt, held)
+        if len(body["spec"]["containers"]) > 1:
+            pod.sidecar = pod.state
         self.pods[pod.name] = self.history[pod.replica, pod.attempt] = pod
         self._publish(pod)
-        self.after(self.random.uniform(0.1, 3), self._place, pod, workload.job)
+        self.after(self.random.uniform(0.1, 3), self._place, pod, workload.job, action.avoid)
         return pod
 
     def find(self, seen):
         pod = self.pods.get(seen.name)
         return pod if pod and pod.uid == seen.uid else None
 
+    def logs(self):
+        return {
+            pod.uid: pod.log
+            for pod in self.pods.values()
+            if pod.started and pod.node not in self.silent
+        }
+
     def release(self, pod):
         pod.held = False
         self._publish(pod)
-        self.after(0.5, self._start, pod, self.workload.job)
+        self._kubelet(0.5, self._start, pod, self.workload.job)
 
     def stop(self, pod):
         pod.fate = pod.fate or "removed"
         pod.body["spec"]["activeDeadlineSeconds"] = 1
         self._publish(pod)
-        self.after(self.random.uniform(1, 5), self._exit, pod, 143)
+        self._kubelet(self.random.uniform(1, 5), self._terminate, pod, 143)
 
     def delete(self, pod, fate, grace=None):
-        if "deletionTimestamp" in pod.body["metadata"]:
+        metadata = pod.body["metadata"]
+        if "deletionTimestamp" in metadata and grace != 0:
             return
-        if fate == "disrupted" or pod.fate is None:
+        if "deletionTimestamp" not in metadata and (fate == "disrupted" or pod.fate is None):
             pod.fate = fate
-        grace = 30 if grace is None else grace
-        pod.body["metadata"] |= {
-            "deletionTimestamp": format_time(self.now + grace),
-            "deletionGracePeriodSeconds": grace,
-        }
-        self._publish(pod)
+        self._mark_deleted(pod, 30 if grace is None else grace)
+        if grace == 0:
+            self.after(0.2, self.collect, pod)
         takes = self.random.choice([0.2, 1, 2, 45]) if pod.alive else 0
         # Many trainers exit 0 on SIGTERM.
-        self.after(takes, self._exit, pod, self.random.choice([0, 143]))
-        self.after(takes + 0.2, self.collect, pod)
+        self._kubelet(takes, self._terminate, pod, self.random.choice([0, 143]))
+        self._kubelet(takes + 0.1, self._mark_deleted, pod, 0)
+        self._kubelet(takes + 0.2, self.collect, pod)
 
     def collect(self, pod):
         if self.pods.get(pod.name) is pod:
             del self.pods[pod.name], self.observed[pod.name]
             self.on_pod_change()
 
+    # What goes wrong.
+
     def evict(self, pod):
-        pod.fate = "disrupted"
-        self._exit(pod, 137, reason="Evicted")
-        self.spread(pod)
+        """A trainer may exit with 0, and that is reported before the eviction is."""
+        pod.fate, pod.reason = "disrupted", "Evicted"
+        self._terminate(pod, self.random.choice([0, 137]))
+        self.spread(pod, politely=True)
 
     def crash(self, pod):
         code = self.random.choice([1, 7, 137])
-        if pod.body["spec"]["restartPolicy"] != "Never":
-            self._crash_in_place(pod, code)
+        if pod.restarts_in_place:
+            pod.last_state = self._terminated(code)
+            self._report(pod, {"waiting": {"reason": "CrashLoopBackOff"}})
+            self._kubelet(10, self._restart_in_place, pod)
             return
         pod.fate = "crashed"
-        # Where victims can be told by their words, their news may arrive first.
-        late = self.random.choice([0, 1.5])
-        self._exit(pod, code, "ValueError: bad shard", report_after=late)
+        if code != 137:
+            pod.log += OWN_ERROR
+        # Its news may come after its victims': the node is slow, or the launcher ends late.
+        self._kubelet(
+            self.random.choice([0, 1.5, 1.5 if code == 137 else 25]),
+            self._exit,
+            pod,
+            code,
+            self.now,
+        )
         self.spread(pod)
 
-    def spread(self, culprit):
+    def crash_sidecar(self, pod):
+        if pod.sidecar == RUNNING and not pod.restarts_in_place:
+            pod.sidecar = self._terminated(2)
+            self._report(pod)
+
+    def lose_node(self, pod):
+        """Its node loses power or its network. Kubernetes notices late, and the node returns."""
+        node, power_cut = pod.node, self.random.random() < 0.5
+        self.silent[node], self.lost_a_node = [], True
+        for there in [other for other in self.pods.values() if other.node == node and other.alive]:
+            if power_cut:
+                there.fate = there.fate or "stranded"
+                self.silent[node].append((self._reboot, there))
+            self.spread(there, waiting=True)
+        noticed = self.random.choice([5, 45])
+        self.after(noticed, self._mark_unreachable, node)
+        self.after(noticed + self.random.choice([35, 100, 400]), self._return, node)
+
+    def spread(self, culprit, *, politely=False, waiting=False):
+        """Its peers notice: they fail, or time out, or were told to stop too and exit with 0."""
         job = self.workload.job
         if not culprit.started or job.replaces_alone(culprit.replica):
             return
+        role = job.roles.get(culprit.replica.role)
+        politely = politely and role and not role.is_server and "tasks" not in self.manifest["spec"]
+        code = 0 if politely and self.random.random() < 0.3 else 1
         for peer in self.pods.values():
             if self.random.random() < 0.7:
-                self.after(self.random.choice([0, 0.3, 2]), self._follow, peer, culprit)
+                delay = self.random.choice([3, 20] if waiting else [0, 0.3, 2])
+                self.after(
+                    delay, self._follow, peer, culprit, code, TIMED_OUT if waiting else LOST_PEER
+                )
 
-    def _follow(self, pod, culprit):
-        in_place = pod.body["spec"]["restartPolicy"] != "Never"
-        if pod.started and pod.fate is None and not in_place:
+    def _follow(self, pod, culprit, code, error):
+        if pod.started and pod.fate is None and not pod.restarts_in_place and pod is not culprit:
             pod.fate, pod.culprit = "victim", culprit
-            self._exit(pod, 1, LOST_PEER)
+            pod.log += error * code
+            self._kubelet(0, self._exit, pod, code, self.now)
 
-    def _place(self, pod, job):
+    # The nodes and their kubelets.
+
+    def _kubelet(self, seconds, step, pod, *arguments):
+        def attempt():
+            if pod.node in self.silent:
+                self.silent[pod.node].append((step, pod, *arguments))
+            else:
+                step(pod, *arguments)
+
+        self.after(seconds, attempt) if seconds else attempt()
+
+    def _mark_unreachable(self, node):
+        for pod in self.pods.values():
+            if pod.node == node and "status" in pod.body:
+                ready, _ = pod.body["status"]["conditions"]
+                if ready["status"] == "True":
+                    ready |= {"status": "False", "lastTransitionTime": format_time(self.now)}
+                    self._publish(pod)
+
+    def _return(self, node):
+        for step, *arguments in self.silent.pop(node):
+            step(*arguments)
+        for pod in list(self.pods.values()):
+            if pod.node == node:
+                self._report(pod)
+
+    def _reboot(self, pod):
+        if not pod.started:
+            pod.fate = None if pod.fate == "stranded" else pod.fate
+        elif pod.restarts_in_place and pod.fate == "stranded":
+            pod.fate, pod.last_state = None, self._terminated(255, "Unknown")
+            self._restart_in_place(pod)
+            self._train(pod, self.workload.job)
+        elif pod.alive:
+            pod.alive, pod.phase = False, "Failed"
+            pod.sidecar = pod.sidecar and self._terminated(255, "Unknown")
+            self._report(pod, self._terminated(255, "Unknown"))
+
+    def _place(self, pod, job, avoid):
         if pod.alive:
-            pod.body["spec"]["nodeName"] = "node"
-            self._report(pod, "Pending", {"waiting": {"reason": "PodInitializing"}})
-            self.after(self.random.uniform(0, 2), self._start, pod, job)
+            up = [node for node in NODES if node not in self.silent]
+            pod.body["spec"]["nodeName"] = self.random.choice(
+                [n for n in up if n not in avoid] or up
+            )
+            self._report(pod)
+            self._kubelet(self.random.uniform(0, 2), self._start, pod, job)
 
     def _start(self, pod, job):
-        if pod.held or pod.started or pod.fate or "nodeName" not in pod.body["spec"]:
-            return
-        pod.started = True
-        self._report(pod, "Running", {"running": {}})
+        if not (pod.held or pod.started or pod.fate or pod.node is None):
+            pod.started, pod.phase, pod.sidecar = True, "Running", pod.sidecar and RUNNING
+            self._report(pod, RUNNING)
+            self._train(pod, job)
+
+    def _train(self, pod, job):
         role = job.roles.get(pod.replica.role)
         if role and not role.is_server and role.pod_restart != "Always":
-            self.after(self.random.choice([20, 20, 22, 25, 40]), self._finish, pod)
+            self._kubelet(self.random.choice([20, 20, 22, 25, 40]), self._finish, pod)
 
     def _finish(self, pod):
         if pod.fate is None:
             pod.fate, pod.finished = "finished", True
-            self._exit(pod, 0)
-
-    def _crash_in_place(self, pod, code):
-        last = {"terminated": {"exitCode": code, "finishedAt": format_time(self.now)}}
-        self._report(pod, "Running", {"waiting": {"reason": "CrashLoopBackOff"}}, lastState=last)
-        self.after(10, self._restart_in_place, pod)
+            self._exit(pod, 0, self.now)
+            # An uploader ends by itself, and a proxy never does.
+            if pod.sidecar and self.random.random() < 0.7:
+                self._kubelet(self.random.choice([1, 15]), self._end_sidecar, pod, 0)
 
     def _restart_in_place(self, pod):
         if pod.fate is None:
             pod.restarts += 1
-            self._report(pod, "Running", {"running": {}})
+            self._report(pod, RUNNING)
 
-    def _exit(self, pod, code, message="", reason="", report_after=0):
-        if not pod.alive:
-            return
-        pod.alive = False
-        ended = {"exitCode": code, "finishedAt": format_time(self.now), "message": message}
+    def _terminate(self, pod, code):
+        """All of its containers are stopped."""
+        if pod.sidecar and "terminated" not in pod.sidecar:
+            pod.sidecar = self._terminated(143)
+        self._exit(pod, code, self.now)
+        self._settle_soon(pod)
 
-        def report():
-            self._report(pod, "Failed" if code else "Succeeded", {"terminated": ended}, reason)
+    def _exit(self, pod, code, at):
+        if pod.alive:
+            pod.alive = False
+            ended = self._terminated(code)["terminated"] | {"finishedAt": format_time(at)}
+            self._report(pod, {"terminated": ended | {"message": pod.log if code else ""}})
+            self._settle_soon(pod)
 
-        self.after(report_after, report) if report_after else report()
+    def _end_sidecar(self, pod, code):
+        if pod.sidecar == RUNNING:
+            pod.sidecar = self._terminated(code)
+            self._report(pod)
+            self._settle_soon(pod)
 
-    def _report(self, pod, phase, state, reason="", **more):
-        name = pod.body["spec"]["containers"][0]["name"]
-        container = {"name": name, "state": state, "restartCount": pod.restarts, **more}
+    def _settle_soon(self, pod):
+        """The phase follows the last container a moment later, and the pod's reason with it."""
+        if pod.sidecar != RUNNING:
+            late = pod.state["terminated"]["exitCode"] == 0
+            self._kubelet(self.random.choice([0, 0.1]) * late, self._settle, pod)
+
+    def _settle(self, pod):
+        states = filter(None, (pod.state, pod.sidecar))
+        failed = pod.reason or any(state["terminated"]["exitCode"] for state in states)
+        pod.phase = "Failed" if failed else "Succeeded"
+        self._report(pod)
+
+    def _terminated(self, code, reason=""):
+        return {
+            "terminated": {"exitCode": code, "finishedAt": format_time(self.now), "reason": reason}
+        }
+
+    def _mark_deleted(self, pod, grace):
+        deadline = format_time(self.now + grace)
+        pod.body["metadata"] |= {"deletionTimestamp": deadline, "deletionGracePeriodSeconds": grace}
+        self._publish(pod)
+
+    def _report(self, pod, state=None):
+        pod.state = state or pod.state
+        names = [container["name"] for container in pod.body["spec"]["containers"]]
+        main = {"state": pod.state, "lastState": pod.last_state, "restartCount": pod.restarts}
+        statuses = zip(names, (main, {"state": pod.sidecar}), strict=False)
+        ready = str(pod.state == RUNNING and pod.sidecar in (None, RUNNING))
         pod.body["status"] = {
-            "phase": phase,
-            "reason": reason,
+            "phase": pod.phase,
+            "reason": pod.reason if pod.phase == "Failed" else "",
             "podIP": "10.0.0.1",
-            "containerStatuses": [container],
+            "conditions": [
+                {"type": type_, "status": ready} for type_ in ("Ready", "ContainersReady")
+            ],
+            "containerStatuses": [{"name": name, **status} for name, status in statuses],
         }
         self._publish(pod)
 

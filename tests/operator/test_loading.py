@@ -29,6 +29,15 @@ def test_a_doubtful_pod_field_is_a_warning_and_the_job_runs(cluster):
     eventually(lambda: "did you mean command?" in warnings(cluster))
 
 
+def test_a_doubt_that_the_server_shares_fails_the_job_before_anything_is_made(cluster):
+    job = pytorch_job(workers=1)
+    container = job["spec"]["pytorchReplicaSpecs"]["Worker"]["template"]["spec"]["containers"][0]
+    container["resources"] = {"requests": {"nvidia.com/gpu": 1}}
+    cluster.create(job)
+    cluster.wait(job, phase="Failed", cause="Invalid", saying="resources.limits")
+    assert not cluster.pods(job) and not cluster.list("services")
+
+
 def test_an_unknown_annotation_does_not_hold_a_running_job(cluster):
     cluster.create(job := pytorch_job(workers=1))
     cluster.start(*cluster.pods(job, count=2))

@@ -220,7 +220,9 @@ def _incident(
 def _policy_for(
     facts: Facts, role: Role, trigger: Trigger, own_code: int | None, trainer_code: int | None
 ) -> PolicyRule:
-    if role.optional_at_end and facts.goal_reached_at is not None:
+    # A disruption that may have come first can be why the others exited with 0.
+    goal = facts.state.goal_reached_at if trigger in DISRUPTIONS else facts.goal_reached_at
+    if role.optional_at_end and goal is not None and facts.goal_reached_at is not None:
         return PolicyRule(role.name, LOSSES, Response.TOLERATE)
     for policy in facts.job.policy_rules:
         code = own_code if policy.launcher_codes else trainer_code

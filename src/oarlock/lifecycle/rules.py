@@ -112,8 +112,7 @@ def _converge(s: Situation) -> Iterator[Action]:
     if not s.may_launch:
         return
     taken = s.launched.union(pod.replica for pod in s.stale)
-    as_one = {rule.role for rule in s.job.policy_rules if rule.response is Response.RESTART_ROLE}
-    ready = s.creatable - (as_one & {pod.replica.role for pod in ended})
+    ready = s.creatable - (s.job.roles_restarted_whole & {pod.replica.role for pod in ended})
     avoid = nodes.nodes_to_avoid(s.state, s.now)
     for replica in s.job.replicas:
         if replica.role in ready and replica not in taken:

@@ -53,11 +53,19 @@ class Situation(Facts):
         if self.state.phase is Phase.SUSPENDED:
             return bool(self.current)
         gives_up = self.due(self.deadline_at) or (self.due(self.finish_by) and self.unfinished)
-        starts_again = self.state.attempt and not self.launched and self.may_launch
+        restarted = (self.state.attempt and not self.launched) or any(
+            replica.role in self.job.roles_restarted_whole and self.job.has(replica)
+            for replica in self.state.replaced.keys() - self.launched
+        )
+        starts_again = restarted and self.may_launch
         answers = any(self.due(answer_at(i, self, patient=False)) for i in self.incidents)
-        gives_way = self.must_give_way or self.refundable
         return bool(
-            self.lagging or answers or gives_up or gives_way or starts_again or self.replica_is_down
+            self.lagging
+            or answers
+            or gives_up
+            or self.must_give_way
+            or starts_again
+            or self.replica_is_down
         )
 
     @property
@@ -161,13 +169,8 @@ class Situation(Facts):
         if not (last and charged and self.state.retries and last.replica not in self.failed):
             return None
         for pod in self.seen.pods:
-            at = (
-                pod.unreachable_at
-                if pod in self.unreachable
-                else self.now
-                if pod.disruption
-                else None
-            )
+            silent_at = pod in self.unreachable and pod.unreachable_at
+            at = silent_at or (pod.disruption and self.now)
             if at and pod.created_at <= last.at and at <= last.at + 2 * NOTICE_TIME:
                 return pod
         return None

@@ -180,6 +180,11 @@ class Job:
         )
 
     @cached_property
+    def roles_restarted_whole(self) -> frozenset[str]:
+        rules = self.policy_rules
+        return frozenset(rule.role for rule in rules if rule.response is Response.RESTART_ROLE)
+
+    @cached_property
     def replicas(self) -> tuple[Replica, ...]:
         return tuple(replica for role in self.roles.values() for replica in role.members)
 

@@ -74,6 +74,21 @@ class Pods:
         await cautiously(by_role, create)
         return errors
 
+    async def dry_run(self, builder: Builder, doubts: str) -> None:
+        """Raises if the server finds a role's pod invalid. `doubts` is what we made of it."""
+        for role in builder.workload.job.roles.values():
+            if not role.members:
+                continue
+            try:
+                pod = builder.pod(role.members[0], attempt=0)
+                await self._api.create(PODS, self._key.namespace, pod, dry_run=True)
+            except InvalidJob:
+                return  # `create` reports it.
+            except ApiError as error:
+                if error.status == 422:
+                    detail = f"{doubts} The API server refused the pod: {error.message}"
+                    raise Refused(Cause.INVALID, detail) from None
+
     async def release(self, builder: Builder, actions: Sequence[Release]) -> None:
         peers = self._peer_lists(builder, {action.pod.replica.role for action in actions})
 

@@ -16,7 +16,7 @@ from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Json
 from oarlock.model.observation import Observation, Pod, Stage
 from oarlock.model.plan import Create, Delete, DeleteJob, Plan, ReadLive, Release, Stop
-from oarlock.model.problem import InvalidJob, Problem
+from oarlock.model.problem import InvalidJob
 from oarlock.model.state import State
 from oarlock.model.text import one_line
 from oarlock.operator import metrics
@@ -68,12 +68,14 @@ class Reconciler:
         self._shared, self._key = shared, key
         self._builder: Builder | None = None
         self._note: str | None = None
-        self._warnings: list[Problem] = []
+        # What we doubt in the manifest, and leave to the API server to judge.
+        self._doubts, self._warned, self._judged = "", False, False
         try:
             workload = key.kind.load(manifest, shared.defaults, referenced, strict=False)
             self._builder, self._job = Builder(workload, shared.config), workload.job
             self._note = fallback_note(workload, shared.config)
-            self._warnings = [problem for problem in workload.warnings if problem.advisory]
+            doubts = (str(problem) for problem in workload.warnings if problem.advisory)
+            self._doubts = one_line("; ".join(doubts), 1000)
         except MissingReference as error:
             why = Obstacle(Cause.MISSING_OBJECT, one_line(f"The job waits for an object. {error}"))
             self._job = key.kind.load_blocked(manifest, why)
@@ -139,9 +141,9 @@ class Reconciler:
     def _warn(self, *, first: bool) -> None:
         """Once for each generation, as events: the job runs despite these."""
         emit = partial(self._shared.events.emit, self._key, self._job.uid, "Warning")
-        if self._warnings:
-            emit("ManifestWarning", one_line("; ".join(map(str, self._warnings)), 1000))
-            self._warnings = []
+        if self._doubts and not self._warned:
+            emit("ManifestWarning", self._doubts)
+            self._warned = True
         if self._note and first:
             emit("SchedulerFallback", self._note)
 
@@ -186,6 +188,10 @@ class Reconciler:
         elif self._builder and not self._job.suspended:
             if self._object_error is None or time.time() >= self._paused_until:
                 try:
+                    if self._doubts and not (self._judged or pods or state.attempt):
+                        # So that an invalid role fails the job before another role has started.
+                        await self._pods.dry_run(self._builder, one_line(self._doubts, 300))
+                        self._judged = True
                     await self._owned.ensure(self._builder, pods)
                     self._object_error = None
                 except Refused as refused:
