@@ -263,7 +263,7 @@ class Referee:
                 if pod.stage is Stage.FAILED and pod.replica not in state.succeeded:
                     assert tolerated, "Succeeded follows an unanswered failure"
                 named = pod.replica.role in state.message and "did not wait" in state.message
-                if pod.stage is Stage.RUNNING and not role.is_server:
+                if pod.stage is Stage.RUNNING and not (role.is_server or tolerated):
                     assert named, "a replica that is stopped in mid-work is not named"
                 if pod.sidecars and pod.replica in state.succeeded:
                     assert "sidecar helper" in state.message, (

@@ -276,7 +276,7 @@ class World:
             self._kubelet(self.random.uniform(0, 2), self._start, pod, job)
 
     def _start(self, pod, job):
-        if not (pod.held or pod.started or pod.fate or pod.node is None):
+        if pod.alive and pod.node and not (pod.held or pod.started or pod.fate):
             pod.started, pod.phase, pod.sidecar = True, "Running", pod.sidecar and RUNNING
             self._report(pod, RUNNING)
             self._train(pod, job)

@@ -15,6 +15,8 @@ from oarlock.model.state import AttemptEnd, ReplicaCounts, State
 # How long a pod's phase may take to follow the exit of its last container.
 SETTLE_TIME = 10.0
 
+_BY_A_PEER = (Cause.LEFT_EARLY, Cause.PEER_TIMEOUT)
+
 
 @dataclass(frozen=True)
 class Facts:
@@ -69,7 +71,7 @@ class Facts:
         for replica in self.succeeded - self.state.succeeded:
             pod = self.current[replica]
             if not pod.settled and pod.deletion_deadline is None and pod.exit and pod.exit.at:
-                wait = self.job.sidecar_grace if pod.sidecars else SETTLE_TIME
+                wait = self.job.sidecar_grace + (0 if pod.sidecars else SETTLE_TIME)
                 until[replica] = pod.exit.at + wait
         return {replica: at for replica, at in until.items() if not self.due(at)}
 
@@ -89,8 +91,9 @@ class Facts:
         kept = (
             ending
             for ending in self.state.history
-            if ending.replica and ending.replica in self.failed
-            if ending.attempt == attempt_of(ending.replica)
+            # It may name a culprit that did not fail, in place of its victims.
+            if ending.replica in self.failed or (self.failed and ending.cause in _BY_A_PEER)
+            if ending.replica and ending.attempt == attempt_of(ending.replica)
         )
         return next(kept, None)
 

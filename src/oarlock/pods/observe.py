@@ -99,7 +99,8 @@ def observe(kind: Kind, pod: Json) -> Pod:
         last_crash=_last_crash(spec, mains) if restarts else None,
         settled=is_over,
         sidecars=tuple(other["name"] for other in sidecars if "running" in other.get("state", ())),
-        failed_sidecar=_failed_sidecar(spec, sidecars, is_over) if sidecars else None,
+        # Once all has ended, the phase is awaited: it may say that an eviction stopped the sidecar.
+        failed_sidecar=_failed_sidecar(spec, sidecars, is_over) if alive or is_over else None,
         pinned=pinned_addresses(annotations.get(GATE_ANNOTATION, "")),
         unreachable_at=unreachable_at,
         toleration=_toleration(spec) if unreachable_at else None,
@@ -200,7 +201,7 @@ def _last_crash(spec: Json, mains: list[Json]) -> Exit | None:
 
 
 def _failed_sidecar(spec: Json, sidecars: list[Json], pod_is_over: bool) -> Exit | None:
-    if spec.get("restartPolicy") != "Never" or STOP.items() <= spec.items():
+    if not sidecars or spec.get("restartPolicy") != "Never" or STOP.items() <= spec.items():
         return None
     for sidecar in sidecars:
         end = _exit(spec, sidecar, pod_is_over)
