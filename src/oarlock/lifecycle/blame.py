@@ -72,7 +72,8 @@ def find_incidents(facts: Facts) -> list[Incident]:
     found.sort(key=_suspicion)
     if found and found[0].failure.is_victim:
         victims = [incident for incident in found if incident.failure.is_victim]
-        found[0] = first = _explain_victims(facts, victims)
+        first = _explain_victims(facts, victims)
+        found = [first, *(other for other in found if other.replica != first.replica)]
         # No other victim is answered while the first one waits.
         wait_too = partial(replace, at=first.at, wait=first.wait, last_wait=first.last_wait)
         found[1:] = (wait_too(other) if other.failure.is_victim else other for other in found[1:])
