@@ -8,17 +8,21 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import NoReturn
+from sys import intern
+from typing import NamedTuple, NoReturn
 
 import structlog
 
 from oarlock.kinds.owned import Gang
 from oarlock.kube.api import Api
+from oarlock.kube.cache import Cache
 from oarlock.kube.errors import KubeError
 from oarlock.kube.resources import NODES, PODS
 from oarlock.model.cause import Cause, Obstacle
+from oarlock.model.job import Json
 from oarlock.model.observation import Pod, Stage
 from oarlock.model.podspec import pod_requests
 from oarlock.model.quantity import format_quantity, parse_quantity
@@ -28,8 +32,10 @@ from oarlock.pods.gang import needs
 
 # A gang that is placed within this time is not worth a survey of the cluster.
 PATIENCE = 2.0
-# Reading every pod of the cluster is expensive, so waiting gangs share one reading for this long.
+# Waiting gangs share one survey for this long.
 SURVEY_SECONDS = 15.0
+# Listing every pod of the cluster is expensive, so the watch outlasts the last gang by this much.
+KEEP_WATCHING = 300.0
 
 Amounts = Mapping[str, Decimal]
 
@@ -45,6 +51,11 @@ class Room:
     most_free_on_a_node: Decimal = Decimal(0)
 
 
+class Placed(NamedTuple):
+    node: str
+    requests: Amounts
+
+
 class Capacity:
     """Surveys the cluster in the background, for as long as somebody keeps asking."""
 
@@ -58,29 +69,46 @@ class Capacity:
         return self._latest
 
     async def run(self) -> NoReturn:
+        """The cluster's pods are listed once, and then watched until no gang waits any more."""
         while True:
             await self._asked.wait()
-            self._asked.clear()
-            try:
-                self._latest = await self._survey()
-            except KubeError as error:
-                log.warning("cannot see what room the cluster has", error=str(error))
-            await asyncio.sleep(SURVEY_SECONDS)
-            if not self._asked.is_set():
-                self._latest = None
+            pods = Cache(
+                self._api,
+                PODS,
+                fields="spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed",
+                project=_placed,
+                group=lambda _: None,
+                on_change=lambda *_: None,
+            )
+            async with asyncio.TaskGroup() as tasks:
+                watching = tasks.create_task(pods.run())
+                await self._survey_while_asked(pods)
+                watching.cancel()
 
-    async def _survey(self) -> Mapping[str, Room]:
+    async def _survey_while_asked(self, pods: Cache[Placed]) -> None:
+        with suppress(TimeoutError):
+            while True:
+                await asyncio.wait_for(self._asked.wait(), KEEP_WATCHING)
+                self._asked.clear()
+                await asyncio.wait_for(pods.synced.wait(), KEEP_WATCHING)
+                try:
+                    self._latest = await self._survey(pods.values())
+                except KubeError as error:
+                    log.warning("cannot see what room the cluster has", error=str(error))
+                await asyncio.sleep(SURVEY_SECONDS)
+                if not self._asked.is_set():
+                    self._latest = None
+
+    async def _survey(self, pods: Sequence[Placed]) -> Mapping[str, Room]:
         offered: dict[str, Amounts] = {}
         async for page in self._api.pages(NODES, fields="spec.unschedulable=false"):
             for node in page["items"]:
                 amounts = node.get("status", {}).get("allocatable", {}).items()
                 offered[node["metadata"]["name"]] = {name: parse_quantity(n) for name, n in amounts}
         used: dict[tuple[str, str], Decimal] = defaultdict(Decimal)
-        placed = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
-        async for page in self._api.pages(PODS, fields=placed):
-            for pod in page["items"]:
-                for name, amount in pod_requests(pod["spec"]).items():
-                    used[pod["spec"]["nodeName"], name] += amount
+        for pod in pods:
+            for name, amount in pod.requests.items():
+                used[pod.node, name] += amount
         rooms: dict[str, Room] = {}
         for node_name, on_node in offered.items():
             for name, amount in on_node.items():
@@ -90,6 +118,10 @@ class Capacity:
                     room.total + amount, room.free + free, max(room.most_free_on_a_node, free)
                 )
         return rooms
+
+
+def _placed(pod: Json) -> Placed:
+    return Placed(intern(pod["spec"]["nodeName"]), pod_requests(pod["spec"]))
 
 
 class GangStatus:

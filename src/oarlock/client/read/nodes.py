@@ -1,0 +1,62 @@
+"""What `why` says about nodes: that failures share one, and what to do about it by name."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from oarlock.client.read.status import job_kind
+from oarlock.model.cause import Cause
+from oarlock.model.job import Json
+from oarlock.model.state import State
+from oarlock.model.text import printable
+
+# These blame nobody, or a replica that was only a victim, so their node says nothing.
+_NO_SUSPECT = (Cause.DELETED, Cause.PEER_LOST, Cause.POLICY, Cause.LEFT_EARLY)
+
+
+class SharedNode(NamedTuple):
+    name: str
+    failures: int
+    out_of: int
+
+    def __str__(self) -> str:
+        share = "All" if self.failures == self.out_of else f"{self.failures} of"
+        return f"{share} the last {self.out_of} failures were on the node {self.name}."
+
+
+def shared_node(state: State) -> SharedNode | None:
+    """The node of most of the recorded failures, if it had at least two."""
+    nodes = Counter(end.node for end in state.history if end.node and end.cause not in _NO_SUSPECT)
+    for name, failures in nodes.most_common(1):
+        if failures >= 2 and 2 * failures > nodes.total():
+            return SharedNode(printable(name), failures, nodes.total())
+    return None
+
+
+def advice_on_shared_node(state: State) -> Iterator[str]:
+    if shared := shared_node(state):
+        yield (
+            f"If the program runs well elsewhere, suspect {shared.name}: see"
+            f" `kubectl describe node {shared.name}`, and `kubectl cordon {shared.name}` to keep"
+            " new pods off it."
+        )
+
+
+def advice_on_unreachable_node(job: Json, state: State) -> str | None:
+    """The remedy for NodeUnreachable, with commands that can be run as they stand."""
+    recorded = state.history[-1].node if state.history else None
+    if not (node := printable(state.unreachable_node or recorded or "")):
+        return None
+    metadata, kind = job["metadata"], job_kind(job)
+    look = f"The program is not at fault. See `kubectl describe node {node}`."
+    if state.phase.final:
+        return f"{look} With restartPolicy OnFailure, a job restarts without spending a retry."
+    if "is unreachable" not in state.message or "removed by force" in state.message:
+        return f"{look} The job goes on by itself."
+    target = f"{kind.plural}.{kind.group} {metadata['name']} -n {metadata['namespace']}"
+    return (
+        f"{look} To give up on it and restart elsewhere, run"
+        f" `kubectl annotate --overwrite {target} oarlock/node-timeout=30s`, or"
+        f" `kubectl delete node {node}` if it is gone for good. A node that is only cut off may"
+        " still run its ranks, and write checkpoints."
+    )
