@@ -85,10 +85,14 @@ async def _all_reduce_after(report: Path, moment: float) -> float:
     """When every rank had finished the first all-reduce of a new group."""
     async with asyncio.timeout(PATIENCE):
         while True:
-            times = [float(line.split()[1]) for line in report.read_text().splitlines()]
+            times = _reported(report)
             if sum(at > moment for at in times) >= RANKS:
                 return max(times)
             await asyncio.sleep(0.2)
+
+
+def _reported(report: Path) -> list[float]:
+    return [float(line.split()[1]) for line in report.read_text().splitlines()]
 
 
 def _job(name: str, report: Path) -> Json:

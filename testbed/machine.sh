@@ -3,7 +3,8 @@
 daemon() { "$@" >>"log/$1.log" 2>&1 & }
 
 # For all that a heartbeat passes through. Where nodes are given up quickly, it goes first.
-urgent_daemon() { ${QUICK:+nice -n -10} "$@" >>"log/$1.log" 2>&1 & }
+URGENT=${QUICK:+nice -n -10}
+urgent_daemon() { $URGENT "$@" >>"log/$1.log" 2>&1 & }
 
 wait_for() {
   local deadline=$((SECONDS + 120))
@@ -34,8 +35,9 @@ shield_host() {
 join_cluster() {
   local name=$1 address=$2 kubeconfig=$3
   wait_for ctr version
-  urgent_daemon kubelet --config kubelet.yaml --kubeconfig "$kubeconfig" \
-    --hostname-override "$name" --node-ip "$address"
+  # It exits if containerd is still recovering from a power cut, and counts on systemd to retry.
+  until $URGENT kubelet --config kubelet.yaml --kubeconfig "$kubeconfig" \
+    --hostname-override "$name" --node-ip "$address"; do sleep 0.5; done >>log/kubelet.log 2>&1 &
   # After a short power cut the Node still reads Ready, from the last boot.
   wait_for kubectl --kubeconfig "$kubeconfig" wait "node/$name" --timeout 5s \
     --for "jsonpath={.status.nodeInfo.bootID}=$(cat /proc/sys/kernel/random/boot_id)"
