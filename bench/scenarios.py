@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from bench import commands, load, training
+from bench import commands, load, node_loss, training
 from bench.run import Run
 
 
@@ -32,6 +32,7 @@ SCENARIOS = (
     Scenario("hung", training.hung_recovery, training.site, needs="recovery"),
     Scenario("tensorflow", training.start_tensorflow, training.site),
     Scenario("xgboost", training.start_xgboost, training.site),
+    Scenario("node-loss", node_loss.recovery, node_loss.site),
     Scenario("burst", load.burst),
     Scenario("gated", load.gated_burst),
     Scenario("wide", load.wide),

@@ -199,8 +199,8 @@ RULES = (
          "The job is over, but tolerated failures rule out success", "Name the first of them",
          lambda s: s.done or s.cannot_finish, transitions.end_without_success),
     Rule("give way", (CREATED, RESTARTING), RESTARTING,
-         "Only part of the pods found room, and another job needs it or the placement timeout has"
-         " passed", "Start a new attempt later, spending no retry",
+         "The attempt has not run, and a job ahead needs its room, or only part of its pods found"
+         " any within the placement timeout", "Start a new attempt later, spending no retry",
          lambda s: s.must_give_way, transitions.give_way),
     Rule("await culprit", LIVE, None,
          "Every replica that has failed only lost a peer", "Wait for news of the real failure",

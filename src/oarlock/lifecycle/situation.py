@@ -176,13 +176,17 @@ class Situation(Facts):
         return None
 
     @cached_property
+    def has_run(self) -> bool:
+        """This attempt may have done work, which giving up its pods would lose."""
+        if self.state.phase is Phase.RUNNING or self.state.replaced or self.ended:
+            return True
+        in_stages = len(self.creatable) < len(self.job.roles)
+        return in_stages or any(pod.container_restarts for pod in self.current.values())
+
+    @cached_property
     def partly_placed(self) -> bool:
-        """Some pods hold room on nodes, the others find none, and the attempt has not run."""
-        state, pods = self.state, self.current.values()
-        if state.phase is Phase.RUNNING or state.replaced or self.ended or self.stale:
-            return False
-        if len(self.creatable) < len(self.job.roles) or any(p.container_restarts for p in pods):
-            return False
+        """Some pods hold room on nodes, and the others find none."""
+        pods = self.current.values()
         obstacles = (*self.seen.create_errors.values(), *(pod.obstacle for pod in pods))
         causes = {obstacle.cause for obstacle in obstacles if obstacle}
         # Under a quota, a pod holds its share from its creation.
@@ -196,4 +200,6 @@ class Situation(Facts):
 
     @property
     def must_give_way(self) -> bool:
-        return bool(self.seen.yields_to or self.due(self.placement_ends_at)) and self.partly_placed
+        timed_out = self.due(self.placement_ends_at) and self.partly_placed
+        asked = self.seen.yields_to and self.current
+        return bool(timed_out or asked) and not self.has_run and not self.stale

@@ -8,6 +8,7 @@ from oarlock.lifecycle.evidence import describe_disruption, describe_exit, endin
 from oarlock.lifecycle.explain import explain_obstacles
 from oarlock.lifecycle.facts import Facts
 from oarlock.lifecycle.nodes import name_unreachable
+from oarlock.lifecycle.situation import Situation
 from oarlock.model.cause import Cause
 from oarlock.model.job import LOSSES, Response, Trigger
 from oarlock.model.observation import Pod
@@ -142,10 +143,12 @@ def refund(facts: Facts, pod: Pod | None) -> State:
     return replace(state, retries=state.retries - 1, history=(*state.history[:-1], ending))
 
 
-def give_way(facts: Facts) -> State:
+def give_way(facts: Situation) -> State:
     other, timeout = facts.seen.yields_to, facts.job.placement_timeout or 0
     why = f"{other} needs the room" if other else f"oarlock/placement-timeout is {timeout:g} s"
     message = f"Only part of its pods found room, and {why}. {explain_obstacles(facts)[1]}"
+    if not facts.partly_placed:
+        message = f"Its pods took the room that {other} left in order to restart."
     ending = _interruption(facts, Cause.PARTLY_PLACED, message)
     state = _restarting(_next_attempt(facts), ending, "Giving up its pods, to try again later.")
     # After a timeout, others get as long to take the room as this job held it.

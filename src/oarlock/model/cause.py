@@ -71,3 +71,5 @@ class Obstacle:
 
     cause: Cause
     detail: str
+    # The resources that the scheduler found too little of.
+    lacks: frozenset[str] = frozenset()

@@ -42,6 +42,7 @@ class Pod:
     created_at: float = 0.0
     node: str | None = None
     address: str | None = None
+    priority: int = 0
     # Some container may still run, or start.
     alive: bool = True
     # Passes its readiness probes, if it runs.
@@ -99,7 +100,7 @@ class Observation:
     logs: Mapping[str, str] = field(default_factory=dict)
     # Every exit is seen at once, as in a local run. On a cluster, news of a node takes time.
     prompt: bool = False
-    # Another job that this one blocks with part of its pods, and that comes first.
+    # Another job that comes first, and that needs the room that this one's pods hold.
     yields_to: str | None = None
     # The user has interrupted a local run.
     interrupted: bool = False

@@ -16,6 +16,7 @@ from oarlock.model.cluster import KUBECTL_IMAGE, ClusterConfig
 from oarlock.model.problem import InvalidJob
 from oarlock.model.text import GO_BOOLEANS
 from oarlock.operator.install import INIT_TEMPLATE_FILE, LEASE_NAME, USUAL_KINDS
+from oarlock.operator.node_health import parse_signals
 from oarlock.pods.gate import render_init_template
 
 Address = tuple[str | None, int]
@@ -56,6 +57,7 @@ class Flags(argparse.Namespace):
     probe_address: Address | None
     log_format: str | None
     log_level: str
+    health_signals: re.Pattern[str]
     config: ClusterConfig
     defaults: Settings
 
@@ -121,6 +123,9 @@ def build_parser() -> argparse.ArgumentParser:
     for name, (value, default) in _SETTINGS.items():
         parse = _explained(PARSERS[name])
         flag(f"--{name} {value}", f"The default of oarlock/{name}", default, type=parse)
+    says = "The node conditions, labels and taints that move a job off a node, or none"
+    signals = _explained(parse_signals)
+    flag("--node-health-signals LIST", says, "usual", dest="health_signals", type=signals)
     says = "The default of oarlock/wait-image, for every kind"
     flag("--pytorch-init-container-image IMAGE", says, Settings().wait_image, dest="wait_image")
     says = "If it exists, replaces the wait container of PyTorchJob workers"

@@ -54,7 +54,7 @@ def permissions(kinds: Sequence[Kind], config: ClusterConfig) -> Iterator[Permis
     if resources.ROLES in owned:
         # Kubernetes lets nobody grant a permission that they lack.
         yield Permission(resources.PODS, ("create", "get"), "exec")
+    yield Permission(resources.NODES, ("list", "watch"), optional=True)
     if any(resource.kind == "PodGroup" for resource in owned):
-        yield Permission(resources.NODES, ("list",), optional=True)
         yield Permission(resources.PRIORITY_CLASSES, ("list", "watch"), optional=True)
     yield Permission(resources.CRDS, ("get",), optional=True)

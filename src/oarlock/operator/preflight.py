@@ -1,6 +1,7 @@
 """What this cluster lets the operator serve, or why it cannot start."""
 
 import asyncio
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -11,7 +12,7 @@ from oarlock.kinds.kind import Kind
 from oarlock.kinds.owned import pod_groups
 from oarlock.kube.api import Api
 from oarlock.kube.errors import Forbidden
-from oarlock.kube.resources import CRDS, Resource
+from oarlock.kube.resources import CRDS, NODES, Resource
 from oarlock.model.cluster import ClusterConfig
 from oarlock.operator.flags import Flags
 from oarlock.operator.permissions import LEASE_PERMISSION, Permission, permissions
@@ -30,6 +31,8 @@ class Scope:
     config: ClusterConfig
     # The resources of the optional permissions that it lacks.
     denied: frozenset[Resource]
+    # What marks a node as unhealthy. None if nodes may not be watched.
+    health_signals: re.Pattern[str] | None = None
 
 
 def pruning_error(kind: Kind) -> CannotOperate:
@@ -60,7 +63,12 @@ async def survey(api: Api, options: Flags) -> Scope:
             " for these flags, or narrow --enable-scheme or --namespace"
         )
     await asyncio.gather(*(_check_crd(api, kind) for kind in kinds))
-    return Scope(kinds, namespace, config, frozenset(lack.resource for lack in lacking))
+    signals = None if any(lack.resource == NODES for lack in lacking) else options.health_signals
+    # An earlier release's role may list nodes but not watch them, which is enough for gangs.
+    denied = {
+        lack.resource for lack in lacking if (lack.resource, lack.verbs) != (NODES, ("watch",))
+    }
+    return Scope(kinds, namespace, config, frozenset(denied), signals)
 
 
 def lease_namespace(api: Api, options: Flags) -> str:

@@ -24,9 +24,11 @@ from oarlock.operator.batches import Refused, for_each
 from oarlock.operator.events import Events
 from oarlock.operator.gangs import Capacity, GangStatus
 from oarlock.operator.logs import Logs
+from oarlock.operator.node_health import with_node_health
 from oarlock.operator.owned import OwnedObjects
 from oarlock.operator.pods import Pods
 from oarlock.operator.status import StatusWriter
+from oarlock.operator.turns import Turn
 from oarlock.operator.watches import JobKey, Watches
 from oarlock.pods.build import Builder
 from oarlock.pods.gang import fallback_note
@@ -88,6 +90,9 @@ class Reconciler:
         self._owned = OwnedObjects(api, watches.owned(key.kind), key, self._job)
         self._logs = Logs(api, key, self._job)
         self._gang = GangStatus()
+        self._turn = Turn(watches.turns, key, self._builder, manifest) if self._builder else None
+        if not self._turn:
+            watches.turns.withdraw(key)
         # What the server last refused, an owned object or the pods of a role, and the back-off.
         self._object_error: Obstacle | None = None
         self._create_errors: dict[str, Obstacle] = {}
@@ -132,6 +137,7 @@ class Reconciler:
             await self._status.store(plan),
             await self._pods.nudge(),
             self._gang.check_at,
+            self._turn.check_at if self._turn else None,
             time.time() + REFERENCE_POLL if polls and not state.phase.final else None,
             self._paused_until if self._create_errors or self._object_error else None,
             time.time() if ReadLive() in plan.actions else None,
@@ -150,7 +156,7 @@ class Reconciler:
     def _decide(self, state: State, live: bool = False) -> Plan:
         began = time.perf_counter()
         seen = Observation(
-            pods=[self._with_mount_failure(pod) for pod in self._pods.cached()],
+            pods=[self._with_surroundings(pod) for pod in self._pods.cached()],
             live=live,
             admitted=self._object_error is None and self._gang.admitted,
             obstacle=self._object_error or self._gang.obstacle,
@@ -158,11 +164,15 @@ class Reconciler:
             note=self._note,
             logs=self._logs.tails,
         )
+        if self._turn:
+            seen = self._turn.consider(state, seen, time.time())
         plan = decide(self._job, state, seen, time.time())
         self.effort += time.perf_counter() - began
         return plan
 
-    def _with_mount_failure(self, pod: Pod) -> Pod:
+    def _with_surroundings(self, pod: Pod) -> Pod:
+        """Add what its status does not show: its node's health, and a failure to mount."""
+        pod = with_node_health(pod, self._shared.watches.node(pod.node))
         # A pod gets its address after its volumes, so an older event is then void.
         if pod.stage is Stage.PENDING and pod.node and not (pod.address or pod.obstacle):
             failures = self._shared.watches.mount_failures.members(pod.uid)

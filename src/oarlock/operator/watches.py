@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from sys import intern
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,12 +14,14 @@ from oarlock.kinds.owned import OwnedType
 from oarlock.kinds.registry import kind_of
 from oarlock.kube.api import Api
 from oarlock.kube.cache import Cache
-from oarlock.kube.resources import EVENTS, PODS, PRIORITY_CLASSES, Resource
+from oarlock.kube.resources import EVENTS, NODES, PODS, PRIORITY_CLASSES, Resource
 from oarlock.model.job import Json
 from oarlock.model.observation import Pod
 from oarlock.model.text import one_line
+from oarlock.operator.node_health import NodeHealth, read_node
 from oarlock.operator.permissions import owned_types
 from oarlock.operator.preflight import Scope
+from oarlock.operator.turns import Turns
 from oarlock.pods.observe import observe
 
 # On the objects that we make: a digest of what they should hold.
@@ -97,6 +100,10 @@ class Watches:
             group=lambda event: event["involvedObject"].get("uid"),
             fields="reason=FailedMount",
         )
+        self._nodes: Cache[NodeHealth] | None = None
+        if signals := scope.health_signals:
+            self._nodes = self._watch(NODES, partial(read_node, signals), self._wake_for_node)
+        self.turns = Turns(wake)
         self.priorities: dict[str, int] = {}
         has_gangs = any(resource.kind == "PodGroup" for _, resource in self._owned)
         if has_gangs and PRIORITY_CLASSES not in scope.denied:
@@ -112,6 +119,9 @@ class Watches:
 
     def pods(self, kind: Kind) -> Cache[OwnedPod | None]:
         return self._pods[kind.job_label]
+
+    def node(self, name: str | None) -> NodeHealth | None:
+        return self._nodes.get(None, name) if self._nodes and name else None
 
     def owned(self, kind: Kind) -> dict[OwnedType, Cache[CachedObject | None]]:
         return {owned: self._owned[kind.job_label, owned.resource] for owned in self._types[kind]}
@@ -172,6 +182,13 @@ class Watches:
             group=lambda obj: family(obj["metadata"]["namespace"], controller_of(obj).get("uid")),
             labels=label,
         )
+
+    def _wake_for_node(self, node: NodeHealth) -> None:
+        """Trouble on a node is rare, so its pods are searched for and not indexed."""
+        for cache in self._pods.values() if node.unreachable_at or node.problem else ():
+            for owned in cache.values():
+                if owned and owned.pod.node == node.name:
+                    self._wake(owned.key)
 
     def _wake_for_mount(self, failure: MountFailure) -> None:
         for cache in self._pods.values():

@@ -82,6 +82,7 @@ def observe(kind: Kind, pod: Json) -> Pod:
         created_at=parse_time(metadata.get("creationTimestamp")) or 0.0,
         node=intern(spec["nodeName"]) if spec.get("nodeName") else None,
         address=status.get("podIP"),
+        priority=spec.get("priority", 0),
         alive=alive,
         ready=all(main.get("ready", True) for main in mains),
         shape=intern(annotations.get(SHAPE_ANNOTATION, "")),
@@ -103,7 +104,7 @@ def observe(kind: Kind, pod: Json) -> Pod:
         failed_sidecar=_failed_sidecar(spec, sidecars, is_over) if alive or is_over else None,
         pinned=pinned_addresses(annotations.get(GATE_ANNOTATION, "")),
         unreachable_at=unreachable_at,
-        toleration=_toleration(spec) if unreachable_at else None,
+        toleration=_toleration(spec),
     )
 
 
@@ -292,7 +293,7 @@ def _unscheduled(spec: Json, condition: Json) -> Obstacle:
     short = sorted({name.rstrip(".") for name in re.findall(r"Insufficient ([^\s,]+)", message)})
     amounts = [f"{format_quantity(requests[name])} {name}" for name in short if name in requests]
     lack = f"no node has room for {' and '.join(amounts)}" if amounts else "no node fits"
-    return Obstacle(Cause.UNSCHEDULABLE, f"unschedulable, {lack} ({message})")
+    return Obstacle(Cause.UNSCHEDULABLE, f"unschedulable, {lack} ({message})", frozenset(short))
 
 
 def _every_status(status: Json) -> list[Json]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from oarlock.client.read import nodes
 from oarlock.client.read.remedies import QUEUED, ClientCause, remedy
 from oarlock.client.read.report import PHASE_COLOURS, Line, duration
 from oarlock.client.read.status import Status, job_kind, job_state, moment, status_of
@@ -70,6 +71,8 @@ def diagnose(job: Json, job_arg: str, *, local: bool, state: State | None = None
 
 
 def _stored_evidence(state: State) -> Iterator[Evidence]:
+    if shared := nodes.shared_node(state):
+        yield Evidence(str(shared))
     if state.phase is Phase.SUCCEEDED or state.cause is Cause.TRAINING:
         return
     for ending in state.history:
@@ -90,7 +93,11 @@ def _advice(job: Json, state: State, job_arg: str, namespace: str | None) -> Ite
         return
     if state.cause in _OUTCOMES and state.history:
         yield remedy(state.history[-1].cause, job_arg, namespace)
-    yield remedy(state.cause, job_arg, namespace)
+    lost_node = state.cause is Cause.NODE_UNREACHABLE
+    by_name = nodes.advice_on_unreachable_node(job, state) if lost_node else None
+    yield by_name or remedy(state.cause, job_arg, namespace)
+    if namespace and state.phase is not Phase.SUCCEEDED:
+        yield from nodes.advice_on_shared_node(state)
 
 
 def _attempts(state: State) -> Iterator[Attempt]:
