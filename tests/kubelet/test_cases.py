@@ -1,17 +1,12 @@
-"""Each manifest in tests/cases gives the outcome that its header states.
+"""Each manifest in tests/cases gives the outcome that its header states."""
 
-They run side by side, under a watch that keeps every status which was ever stored.
-"""
-
-import json
-import threading
 from collections import defaultdict
 from itertools import pairwise
 
 import pytest
 
-from tests.support.cluster import Tenant
-from tests.support.node import CASES, apply, processes
+from tests.support.cases import Cases
+from tests.support.node import CASES, processes
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.kubelet
@@ -19,45 +14,10 @@ pytestmark = pytest.mark.kubelet
 NEEDS_A_GANG_SCHEDULER = "unschedulable-gang-names-the-shortfall"
 
 
-class Cases(Tenant):
-    def __init__(self, *served):
-        super().__init__(*served)
-        self.versions = defaultdict(list)
-        for plural in ("pytorchjobs", "pods"):
-            since = self.request("GET", plural).json()["metadata"]["resourceVersion"]
-            query = {"watch": 1, "resourceVersion": since, "timeoutSeconds": 300}
-            watch = self.request("GET", plural, params=query, stream=True)
-            threading.Thread(target=self._record, args=[watch], daemon=True).start()
-        names = [each.stem for each in CASES.glob("*.yaml") if each.stem != NEEDS_A_GANG_SCHEDULER]
-        self.jobs = {name: self._start(name) for name in sorted(names)}
-
-    def outcome(self, case, phase):
-        return self.wait(self.jobs[case], 180, phase=phase)["oarlock"]
-
-    def statuses(self, case):
-        return [
-            each.get("status", {}) for each in self.versions[self.jobs[case]["metadata"]["name"]]
-        ]
-
-    def _start(self, case):
-        """The cases keep time with sleeps, so they must not slow each other's start."""
-        job = apply(self, CASES / f"{case}.yaml")
-        starting = (None, "Starting", "WaitingForPeer")
-        eventually(lambda: self.status(job).get("oarlock", {}).get("cause") not in starting, 90)
-        return job
-
-    def _record(self, watch):
-        try:
-            for line in watch.iter_lines(chunk_size=None):
-                seen = json.loads(line)["object"]
-                self.versions[seen["metadata"]["name"]].append(seen)
-        except OSError:
-            pass  # The cluster has been stopped.
-
-
 @pytest.fixture(scope="module")
 def cases(_live):
-    cases = Cases(*_live)
+    manifests = [path for path in CASES.glob("*.yaml") if path.stem != NEEDS_A_GANG_SCHEDULER]
+    cases = Cases(_live, manifests, in_turn=True)
     yield cases
     cases.delete("namespaces", cases.namespace)
 
