@@ -128,7 +128,7 @@ def _env(builder: Builder, replica: Replica) -> dict[str, str]:
     return {
         each["name"]: each.get("value", maps.get(each["name"], "<the pod's IP>"))
         for each in entries
-        if each["name"] != "OARLOCK_ATTEMPT"
+        if not each["name"].startswith("OARLOCK_")
     }
 
 

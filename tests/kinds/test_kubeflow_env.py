@@ -18,7 +18,7 @@ def test_pytorch():
         **UNBUFFERED,
         **dict.fromkeys(("MASTER_ADDR", "PET_MASTER_ADDR"), "j-master-0"),
         **dict.fromkeys(("MASTER_PORT", "PET_MASTER_PORT"), "23456"),
-        **dict.fromkeys(("RANK", "PET_NODE_RANK"), "2"),
+        **dict.fromkeys(("RANK", "NODE_RANK", "PET_NODE_RANK"), "2"),
         "WORLD_SIZE": "12",
         "PET_NPROC_PER_NODE": "4",
         "PET_NNODES": "3",

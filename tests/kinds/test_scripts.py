@@ -22,14 +22,36 @@ def sh(script, *arguments):
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
-@pytest.mark.parametrize("text", HOSTILE)
-def test_kubexec_passes_each_word_on_as_it_is(text, tmp_path):
-    kubectl = tmp_path / "kubectl"
+def kubexec(folder, container, *arguments):
+    """The arguments that kubectl gets."""
+    kubectl = folder / "kubectl"
     kubectl.write_text('#!/bin/sh\nprintf "%s\\0" "$@"\n')
     kubectl.chmod(0o755)
-    script = Built(mpi_job(mainContainer=text)).one("ConfigMap")["data"]["kubexec.sh"]
-    words = sh(script.replace(KUBECTL, str(kubectl)), text, "orted", text).split("\0")[:-1]
-    assert words == ["exec", "--container", text, text, "--", "/bin/sh", "-c", f"orted {text}"]
+    script = Built(mpi_job(mainContainer=container)).one("ConfigMap")["data"]["kubexec.sh"]
+    return sh(script.replace(KUBECTL, str(kubectl)), *arguments).split("\0")[:-1]
+
+
+@pytest.mark.parametrize("text", HOSTILE)
+def test_kubexec_passes_each_word_on_as_it_is(text, tmp_path):
+    passed = kubexec(tmp_path, text, f"p{text}", "orted", text)
+    assert passed == [
+        "exec",
+        "--container",
+        text,
+        f"p{text}",
+        "--",
+        "/bin/sh",
+        "-c",
+        f"orted {text}",
+    ]
+
+
+@pytest.mark.parametrize(
+    "call", ["-x pod", "-o BatchMode=yes -qp22 pod", "-n -l root pod -p 22", "-- root@pod"]
+)
+def test_kubexec_skips_the_options_of_ssh(call, tmp_path):
+    passed = kubexec(tmp_path, "c", *call.split(), "orted", "-o", "x")
+    assert passed[3:] == ["pod", "--", "/bin/sh", "-c", "orted -o x"]
 
 
 def test_discover_hosts_lists_the_running_workers():

@@ -3,7 +3,7 @@
 import pytest
 
 from testbed.environments import environment
-from tests.support.examples import assert_results
+from tests.support.examples import LAUNCHES, assert_one_model_resumed, assert_results, launched_with
 from tests.support.node import EXAMPLES, apply, job_in, kill
 from tests.support.waiting import eventually
 
@@ -34,6 +34,23 @@ def test_the_example_succeeds(live, example, framework):
     job = apply(live, EXAMPLES / f"{example}.yaml", environment(framework))
     live.wait(job, 240, phase="Succeeded", restarts=0)
     assert_results(example, "".join(map(live.log, live.pods(job))))
+
+
+@pytest.mark.frameworks
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize(("example", "program"), LAUNCHES.values(), ids=LAUNCHES)
+def test_a_library_trains_one_model_and_resumes_after_a_kill(live, example, program):
+    manifest = EXAMPLES / f"{example}.yaml"
+    live.server.load_images_of(manifest, environment("huggingface"))
+    live.kubectl("apply", "-f", "-", input=launched_with(manifest, program))
+    job = job_in(manifest)
+
+    eventually(lambda: "step 20 done" in live.log(f"{example}-worker-1"), 300)
+    kill(live.get("pods", f"{example}-worker-1"))
+
+    ours = live.wait(job, 300, phase="Succeeded", cause="Completed", retries=1)["oarlock"]
+    assert [setback["replica"] for setback in ours["setbacks"]] == ["worker-1"]
+    assert_one_model_resumed("".join(map(live.log, live.pods(job))))
 
 
 def test_an_elastic_job_goes_on_without_a_worker_and_grows_when_scaled(live):

@@ -1,7 +1,7 @@
 """What every framework answers. It is given replica counts and addresses, and returns data."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -96,6 +96,10 @@ class Framework(ABC):
 
     def folder(self, addresses: Addresses, running: Collection[Replica]) -> Folder | None:
         return None
+
+    def advice(self, role: str) -> Iterator[str]:
+        """Why this role's command will not find its peers, and what to change."""
+        return iter(())
 
     def idle_command(self, role: str) -> list[str] | None:
         """What this role runs when its manifest gives no command."""

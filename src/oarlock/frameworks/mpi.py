@@ -32,6 +32,19 @@ _ON_LOOPBACK = {
     "OMPI_MCA_hwloc_base_binding_policy": "none",
     "PRTE_MCA_hwloc_default_binding_policy": "none",
 }
+# Callers take it for ssh, whose options may stand before and after the host.
+_KUBEXEC = """\
+#!/bin/sh
+with_values=B:b:c:D:E:e:F:I:i:J:L:l:m:O:o:p:Q:R:S:W:w:
+while getopts ":$with_values" option; do :; done
+shift $((OPTIND - 1))
+pod=${{1#*@}}
+shift
+OPTIND=1
+while getopts ":$with_values" option; do :; done
+shift $((OPTIND - 1))
+exec {kubectl} "$pod" -- /bin/sh -c "$*"
+"""
 _WITHOUT_GPUS = {"NVIDIA_VISIBLE_DEVICES": "", "NVIDIA_DRIVER_CAPABILITIES": ""}
 
 
@@ -93,10 +106,7 @@ class Mpi(Framework):
         files = {
             "hostfile": "".join(hostfile),
             "discover_hosts.sh": "#!/bin/sh\n" + "".join(discovered),
-            "kubexec.sh": (
-                "#!/bin/sh\npod=$1\nshift\n"
-                f'exec {shlex.join([KUBECTL, "exec", *container])} "$pod" -- /bin/sh -c "$*"\n'
-            ),
+            "kubexec.sh": _KUBEXEC.format(kubectl=shlex.join([KUBECTL, "exec", *container])),
         }
         return Folder("mpi-job-config", FOLDER, files)
 

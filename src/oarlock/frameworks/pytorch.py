@@ -1,9 +1,10 @@
 """PyTorch: plain scripts, static torchrun and elastic torchrun."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from oarlock.frameworks.framework import Framework
+from oarlock.frameworks.launchers import Command, Launcher, advice, device_env
 from oarlock.model.job import Gate, Quorum
 from oarlock.model.replica import Addresses, Env, OwnAddress, Replica
 
@@ -16,6 +17,9 @@ class PyTorch(Framework):
     counted_processes: int = 1
     master: str = "master"
     worker: str = "worker"
+    commands: Mapping[str, Command] = field(default_factory=dict)
+    # The leader's pod cannot look up its own name, or not at once.
+    nameless_leader: bool = False
 
     @property
     def leader(self) -> Replica:
@@ -25,14 +29,22 @@ class PyTorch(Framework):
     def named(self) -> Collection[Replica]:
         return [self.leader]
 
+    @property
+    def nodes(self) -> int:
+        return sum(self.sizes.get(role, 0) for role in {self.master, self.worker})
+
+    def advice(self, role: str) -> Iterator[str]:
+        if self.nodes > 1 and role in (self.master, self.worker):
+            yield from advice(self._command(role), self.nodes, self.counted_processes)
+
     def group_env(self, replica: Replica, addresses: Addresses) -> Env:
         """What `init_process_group` reads. A role that does not train has no rank."""
         first_rank = {self.worker: self.sizes.get(self.master, 0), self.master: 0}
-        nodes = sum(self.sizes.get(role, 0) for role in first_rank)
-        env = {
+        by_address = self.nameless_leader and replica == self.leader and not addresses.loopback
+        env: dict[str, str | OwnAddress] = {
             "MASTER_PORT": str(addresses.port(self.leader)),
-            "MASTER_ADDR": addresses.host(self.leader),
-            "WORLD_SIZE": str(nodes * self.counted_processes),
+            "MASTER_ADDR": OwnAddress() if by_address else addresses.host(self.leader),
+            "WORLD_SIZE": str(self.nodes * self.counted_processes),
         }
         if replica.role in first_rank:
             env["RANK"] = str(first_rank[replica.role] + replica.index)
@@ -48,7 +60,31 @@ class PyTorch(Framework):
             "PET_NODE_RANK": group["RANK"],
             "PET_NPROC_PER_NODE": self.processes[replica.role],
             "PET_NNODES": str(self.total),
+            **self.launcher_env(replica, addresses),
         }
+
+    def launcher_env(self, replica: Replica, addresses: Addresses) -> Env:
+        """What launchers read beyond the variables of upstream's controllers."""
+        group, command = self.group_env(replica, addresses), self._command(replica.role)
+        if "RANK" not in group:
+            return {}
+        env = {"NODE_RANK": group["RANK"]}
+        if command.launcher is Launcher.TORCHRUN and not command.stands_alone:
+            env |= {f"PET_{name}": group[name] for name in ("MASTER_PORT", "MASTER_ADDR")}
+            env |= {"PET_NODE_RANK": group["RANK"], "PET_NNODES": str(self.nodes)}
+        if command.has_store_on_master:
+            # torchrun looks the name up once to see whether it is its own, and DNS may lag.
+            env["PET_RDZV_CONF"] = f"is_host={int(replica == self.leader)}"
+        return env | self._device_env(replica, addresses)
+
+    def _device_env(self, replica: Replica, addresses: Addresses) -> dict[str, str]:
+        # A local run knows better than the manifest which devices there are.
+        if addresses.loopback:
+            return {}
+        return device_env(self._command(replica.role), self.nodes, self.counted_processes)
+
+    def _command(self, role: str) -> Command:
+        return self.commands.get(role, Command())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,7 +127,19 @@ class ElasticPyTorch(PyTorch):
 
     @property
     def named(self) -> Collection[Replica]:
-        return {self.leader, self.anchor or self.leader}
+        """Rank 0 falls to another node when the leader misses a round."""
+        return self.members(*self.sizes)
+
+    def advice(self, role: str) -> Iterator[str]:
+        # With a master it has the variables of a static job too.
+        if self._command(role).launcher is Launcher.PYTHON and self.master not in self.sizes:
+            yield "is plain Python, and only torchrun reads elasticPolicy: start it with torchrun"
+        else:
+            yield from super().advice(role)
+
+    def launcher_env(self, replica: Replica, addresses: Addresses) -> Env:
+        """No node has a rank before the rendezvous."""
+        return {}
 
     def env(self, replica: Replica, addresses: Addresses) -> Env:
         static = super().env(replica, addresses)
@@ -114,8 +162,14 @@ class ElasticPyTorch(PyTorch):
             "PET_RDZV_BACKEND": self.backend,
             "PET_NNODES": f"{self.min_nodes}:{self.max_nodes}",
             **{name: str(value) for name, value in optional.items() if value is not None},
-            # Rank 0 can fall to any node, and only the store's host has a name.
-            "PET_LOCAL_ADDR": OwnAddress(),
+            "PET_LOCAL_ADDR": self._rendezvous_name(replica, addresses),
             # A shared store hands the last round's addresses to the next, which then fails.
             "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1",
+            **self._device_env(replica, addresses),
         }
+
+    def _rendezvous_name(self, replica: Replica, addresses: Addresses) -> str:
+        """torchrun gives out ranks in the order of these, so the leader's must sort first."""
+        if addresses.loopback and replica != self.leader:
+            return "localhost"
+        return addresses.host(replica)

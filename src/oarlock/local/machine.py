@@ -1,15 +1,18 @@
 """This machine's cores and GPUs, shared out among a job's replicas."""
 
+import glob
 import itertools
 import math
 import os
 import subprocess
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 
 import psutil
 
+from oarlock.frameworks.launchers import Command, device_env
 from oarlock.model.job import Job, Json
 from oarlock.model.podspec import gpus, pod_requests
 from oarlock.model.quantity import format_quantity, parse_quantity
@@ -18,6 +21,8 @@ from oarlock.model.text import counted
 
 VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 THREADS = "OMP_NUM_THREADS"
+# Accelerators that nvidia-smi does not list: AMD's, Gaudi, TPUs, Neuron and Ascend.
+_OTHER_DEVICES = ("/dev/kfd", "/dev/accel*", "/dev/neuron*", "/dev/davinci*")
 
 
 def cores() -> int:
@@ -44,7 +49,8 @@ class Machine:
                 numbers = env[VISIBLE_GPUS].split(",")
                 own = [numbered[number] for number in numbers if number in numbered]
             share[VISIBLE_GPUS] = ",".join(own)
-        return share
+        wanted = self._launcher_env(container, env).items()
+        return share | {name: v for name, v in wanted if name not in env and name not in os.environ}
 
     def shortfalls(self) -> Iterator[str]:
         asked: Counter[str] = Counter()
@@ -64,6 +70,23 @@ class Machine:
             outcome = "replicas share them" if self._devices else "it runs without"
             found = len(self._devices) or "none"
             yield f"The job asks for {counted(count, 'GPU')} and {found} can be used: {outcome}."
+        if not count and len(self._job.replicas) > 1 and self._devices:
+            yield (
+                "The job asks for no GPU, so all replicas see the same ones here. To give each its"
+                " own, add --gpus, or nvidia.com/gpu under resources.limits."
+            )
+
+    def _launcher_env(self, container: Json, env: Mapping[str, str]) -> dict[str, str]:
+        """As on a cluster, but for the devices that a PyTorch container really has."""
+        if "NODE_RANK" not in env and "PET_NNODES" not in env:
+            return {}
+        nodes, world = len(self._job.replicas), env.get("WORLD_SIZE", "")
+        processes = max(int(world) // nodes, 1) if world.isdecimal() else 1
+        devices: int | None = min(gpus(container) or len(self._devices), len(self._devices))
+        if not devices and any(map(glob.glob, _OTHER_DEVICES)):
+            devices = None
+        command = replace(Command.of({}, container), devices=devices)
+        return device_env(command, nodes, processes)
 
     def _threads(self, container: Json, env: Mapping[str, str]) -> int:
         share = cores() // len(self._job.replicas)

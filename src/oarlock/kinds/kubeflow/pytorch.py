@@ -8,15 +8,17 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from oarlock.frameworks.framework import Framework
+from oarlock.frameworks.launchers import Command
 from oarlock.frameworks.pytorch import ElasticPyTorch, PyTorch
 from oarlock.kinds.kubeflow.spec import JobSpec, Positive, ReplicaSpec, Scaling, Sizes, Templates
 from oarlock.manifest.schema.fields import Fields, Int32
 from oarlock.model.job import Json
-from oarlock.model.podspec import gpus
+from oarlock.model.podspec import accelerators
 from oarlock.model.problem import Problem
 from oarlock.model.quantity import parse_quantity
 
-_PROCESSES = re.compile(r"auto|cpu|gpu|xpu|[1-9][0-9]{0,5}")
+_PROCESSES = re.compile(r"auto|cpu|gpu|xpu|npu|hpu|tpu|mlu|musa|neuron|[1-9][0-9]{0,5}")
+_CLUSTER_DNS = "ClusterFirstWithHostNet"
 
 
 class RdzvOption(Fields):
@@ -53,16 +55,24 @@ class PyTorchSpec(JobSpec):
     def framework(self, name: str, sizes: Sizes, templates: Templates) -> Framework:
         elastic, written = self.elastic_policy, self.nproc_per_node or ""
         asked = written or str((elastic and elastic.n_proc_per_node) or "auto")
-        processes = {role: _processes(asked, template) for role, template in templates.items()}
+        pods = {role: template["spec"] for role, template in templates.items()}
+        processes = {role: _processes(asked, _trainer(pod)) for role, pod in pods.items()}
+        commands = {role: Command.of(pod, _trainer(pod)) for role, pod in pods.items()}
         counted = int(written) if written.isdecimal() else 1
         if elastic is None:
-            return PyTorch(sizes, processes, counted)
+            leader = pods.get("master") or pods["worker"]
+            # Its hostname is the node's. A manifest that chose cluster DNS keeps the name.
+            nameless = leader.get("hostNetwork") and leader.get("dnsPolicy") != _CLUSTER_DNS
+            return PyTorch(
+                sizes, processes, counted, commands=commands, nameless_leader=bool(nameless)
+            )
         fewest, most = elastic.bounds(sum(sizes.values()))
-        worker = templates["worker"]["spec"]
+        worker = pods["worker"]
         return ElasticPyTorch(
             sizes,
             processes,
             counted,
+            commands=commands,
             min_nodes=fewest,
             max_nodes=most,
             backend=elastic.rdzv_backend,
@@ -108,12 +118,15 @@ class PyTorchSpec(JobSpec):
         return {"minReplicas": fewest, "maxReplicas": most, "metrics": self.elastic_policy.metrics}
 
 
-def _processes(asked: str, template: Json) -> str:
+def _trainer(pod_spec: Json) -> Json:
+    containers: list[Json] = pod_spec["containers"]
+    return next(c for c in containers if c["name"] == PyTorchSpec.container)
+
+
+def _processes(asked: str, container: Json) -> str:
     """torchrun counts the host's cores, not the pod's, so a CPU pod is given a number."""
-    container = next(c for c in template["spec"]["containers"] if c["name"] == "pytorch")
     resources = container.get("resources", {})
-    may_see_accelerators = gpus(container) or resources.get("claims")
-    if asked not in ("auto", "cpu") or (asked == "auto" and may_see_accelerators):
+    if asked not in ("auto", "cpu") or (asked == "auto" and accelerators(container) != 0):
         return asked
     cores = resources.get("limits", {}).get("cpu") or resources.get("requests", {}).get("cpu", 1)
     return str(max(1, math.floor(parse_quantity(cores))))

@@ -1,16 +1,19 @@
 """What each plugin adds to a pod, and the objects that `svc` and `ssh` need."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from oarlock.frameworks.framework import Framework
+from oarlock.frameworks.launchers import Command
 from oarlock.frameworks.mpi import Mpi
 from oarlock.frameworks.pytorch import PyTorch
 from oarlock.frameworks.tensorflow import TensorFlow
 from oarlock.kinds.owned import Lifetime, OwnedObject, OwnedType
 from oarlock.kinds.volcano.flags import Flags
+from oarlock.kinds.volcano.spec import VolcanoSpec
 from oarlock.kube import resources
-from oarlock.model.job import Job, Json
+from oarlock.manifest.schema.template import without_nulls
+from oarlock.model.job import Gate, Job, Json
 from oarlock.model.podspec import add_env, every_container, mount
 from oarlock.model.replica import Addresses, Replica
 
@@ -35,11 +38,17 @@ RANK_FLAGS = {
 }
 
 
-def frameworks_of(plugins: Mapping[str, Flags], sizes: Mapping[str, int]) -> Frameworks:
+def frameworks_of(plugins: Mapping[str, Flags], spec: VolcanoSpec) -> Frameworks:
     """The framework of each active plugin that has one, with tasks as its roles."""
+    tasks = {name: task for name, task in spec.named_tasks.items() if task.replicas}
+    sizes = {name: task.replicas for name, task in tasks.items()}
     frameworks: dict[str, Framework] = {}
     if flags := plugins.get("pytorch"):
-        frameworks["pytorch"] = PyTorch(sizes, master=flags["master"], worker=flags["worker"])
+        pods = {name: without_nulls(task.template)["spec"] for name, task in tasks.items()}
+        commands = {name: Command.of(pod, pod["containers"][0]) for name, pod in pods.items()}
+        frameworks["pytorch"] = PyTorch(
+            sizes, master=flags["master"], worker=flags["worker"], commands=commands
+        )
     if flags := plugins.get("tensorflow"):
         types = {flags[task_type]: task_type for task_type in RANK_FLAGS["tensorflow"]}
         roles = {task_type: task for task, task_type in types.items()}
@@ -47,6 +56,27 @@ def frameworks_of(plugins: Mapping[str, Flags], sizes: Mapping[str, int]) -> Fra
     if flags := plugins.get("mpi"):
         frameworks["mpi"] = Mpi(sizes, launcher=flags["master"], worker=flags["worker"])
     return frameworks
+
+
+def gate_of(
+    task: str, spec: VolcanoSpec, plugins: Mapping[str, Flags], frameworks: Frameworks
+) -> Gate | None:
+    """Whom a task waits for. Never a task that `dependsOn` another, which might be this one."""
+    tasks, flags = spec.named_tasks, plugins.get("pytorch")
+    if flags and task == flags["worker"]:
+        if not flags["wait-master-enabled"] or tasks[flags["master"]].depends_on:
+            return None
+        gate = frameworks["pytorch"].gates[task]
+        return replace(gate, container="wait-for-master", timeout=flags["wait-master-timeout"])
+    # A job that may run with part of its pods must not wait for the rest.
+    if spec.minimum < sum(other.replicas for other in spec.tasks):
+        return None
+    for plugin in ("mpi", "tensorflow"):
+        if plugin in frameworks and task in map(plugins[plugin].get, RANK_FLAGS[plugin]):
+            found = frameworks[plugin].gates.get(task)
+            if found and not any(tasks[peer.role].depends_on for peer in found.peers):
+                return found
+    return None
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,14 +103,17 @@ class Plugins:
             elif name == "ssh" and not self.addresses.loopback:
                 self._mount_ssh_keys(spec, flags["ssh-key-file-path"])
             elif isinstance(framework, PyTorch):
-                # Volcano sets none of torchrun's variables.
-                for container in spec["containers"]:
-                    add_env(container, framework.group_env(replica, self.addresses))
-                    _open_port(container, "pytorchjob-port", flags["port"])
-            elif isinstance(framework, TensorFlow):
-                env = framework.env(replica, self.addresses)
+                env = {
+                    **framework.group_env(replica, self.addresses),
+                    **framework.launcher_env(replica, self.addresses),
+                }
                 for container in spec["containers"]:
                     add_env(container, env)
+                    _open_port(container, "pytorchjob-port", flags["port"])
+            elif isinstance(framework, TensorFlow):
+                config = framework.env(replica, self.addresses)
+                for container in spec["containers"]:
+                    add_env(container, config)
             elif isinstance(framework, Mpi):
                 for container in every_container(spec):
                     _open_port(container, "mpijob-port", flags["port"])
@@ -134,7 +167,9 @@ class Plugins:
     def _network(self, flags: Flags) -> Iterator[OwnedObject]:
         job = self.job
         labels = {JOB_NAME: job.name, JOB_NAMESPACE: job.namespace}
-        early = flags["publish-not-ready-addresses"]
+        # Peers that wait for each other's addresses are not ready until they have them.
+        gates = (role.gate for role in job.roles.values() if role.gate)
+        early = flags["publish-not-ready-addresses"] or any(not g.until_started for g in gates)
         spec = {"clusterIP": "None", "selector": labels, "publishNotReadyAddresses": early}
         yield SERVICE.new(job.name, spec=spec)
         if not flags["disable-network-policy"]:
