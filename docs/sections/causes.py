@@ -17,6 +17,7 @@ MEANINGS = {
     "NodeRejected": "The kubelet refused to run a pod that was assigned to its node.",
     "NodeUnhealthy": "A pod's node shows a health signal, such as a GPU error.",
     "PartlyPlaced": "Only part of the pods found room, so the job gave them up for now.",
+    "NeverMet": "A local run succeeded, but its PyTorch replicas never connected to each other.",
     "CutShort": "The job succeeded, but a replica or a sidecar had not finished.",
     "StuckTerminating": "A deleted pod is still there well after its grace period.",
     "Quota": "A ResourceQuota does not allow one of the job's pods or other objects.",

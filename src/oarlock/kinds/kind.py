@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple
 
-from oarlock.frameworks.framework import RemoteShell
+from oarlock.frameworks.framework import Framework, RemoteShell
 from oarlock.kinds.metadata import Envelope, Metadata
 from oarlock.kinds.owned import Gang, OwnedObject, OwnedType
 from oarlock.kinds.settings import Settings, read_settings
@@ -263,6 +263,17 @@ class Workload(ABC):
 
     def gang(self, config: ClusterConfig) -> Gang | None:
         return None
+
+    def check_commands(self, framework: Framework) -> Iterator[Problem]:
+        """A warning for each command that will not find its peers, at the first role with it."""
+        found: dict[str, FieldPath] = {}
+        for name, role in self.job.roles.items():
+            pod = role.template["spec"]
+            position = pod["containers"].index(role.main_container(pod))
+            for message in framework.advice(name):
+                path = (*self.template_path(name), "spec", "containers", position, "command")
+                found.setdefault(message, path)
+        return (Problem(path, message, warning=True) for message, path in found.items())
 
 
 def _find(reference: ObjectReference, others: Collection[Json]) -> Json:

@@ -72,7 +72,7 @@ def succeed(facts: Facts) -> State:
     left = list(_left_unfinished(facts))
     failed = [f"{name_some(facts.failed)} failed, which did not matter."] if facts.failed else []
     why = " ".join([f"{name_some(facts.succeeded)} succeeded.", *left, *failed])
-    return end(facts, Phase.SUCCEEDED, Cause.CUT_SHORT if left else Cause.COMPLETED, why)
+    return _succeeded(facts, Cause.CUT_SHORT if left else Cause.COMPLETED, why)
 
 
 def complete(facts: Facts, incident: Incident, lost: set[Replica]) -> State:
@@ -80,7 +80,7 @@ def complete(facts: Facts, incident: Incident, lost: set[Replica]) -> State:
     what = ending_of(incident, facts).message
     why = f"{what} That completes the job: {incident.policy.source}."
     why = " ".join([why, *_left_unfinished(facts, lost)])
-    state = end(facts, Phase.SUCCEEDED, Cause.COMPLETED, why)
+    state = _succeeded(facts, Cause.COMPLETED, why)
     return replace(state, failed=state.failed | lost)
 
 
@@ -181,6 +181,13 @@ def resume(facts: Facts) -> State:
         streak=0,
         not_before=None,
     )
+
+
+def _succeeded(facts: Facts, cause: Cause, why: str) -> State:
+    if facts.seen.never_met:
+        cause = Cause.NEVER_MET
+        why += " But nothing connected to MASTER_PORT, so each replica seems to have trained alone."
+    return end(facts, Phase.SUCCEEDED, cause, why)
 
 
 def _left_unfinished(facts: Facts, lost: Collection[Replica] = ()) -> Iterator[str]:

@@ -16,6 +16,7 @@ from oarlock.local.caveats import caveats
 from oarlock.local.container import Node
 from oarlock.local.folder import RUNS, RunFolder
 from oarlock.local.machine import Machine
+from oarlock.local.meeting import Meeting
 from oarlock.local.options import Options, limited
 from oarlock.local.pod import LocalPod
 from oarlock.local.preflight import check, drafts_of, unusable_folder
@@ -67,6 +68,7 @@ class LocalRun:
         self._addresses = Loopback()
         self._builder = Builder(self._workload, local=self._addresses)
         self._pods: dict[Replica, LocalPod] = {}
+        self._meeting: Meeting | None = None
         self._running: set[Replica] | None = None
         self._progress: Progress | None = None
         self._noticed: set[Notice] = set()
@@ -84,7 +86,8 @@ class LocalRun:
         with self._node() as node:
             self._announce(node)
             try:
-                await self._drive(node)
+                with self._watching_the_master():
+                    await self._drive(node)
             except BaseException:
                 await self._abandon(node)
                 raise
@@ -123,6 +126,14 @@ class LocalRun:
                 wake=self._changed.set,
             )
 
+    @contextlib.contextmanager
+    def _watching_the_master(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            if self._job.leader and len(self._job.replicas) > 1:
+                self._meeting = Meeting(self._addresses.port(self._job.leader))
+                stack.callback(asyncio.create_task(self._meeting.watch()).cancel)
+            yield
+
     def _announce(self, node: Node) -> None:
         if self._job.suspended:
             self._tell(Notice("The manifest suspends the job, so nothing is started."))
@@ -154,6 +165,8 @@ class LocalRun:
     def _decide(self, node: Node, *, interrupted: bool) -> Plan:
         """Observe, decide, and record the outcome."""
         seen, now = replace(self._observe(), interrupted=interrupted), time.time()
+        if self._meeting and any(pod.stage is Stage.SUCCEEDED for pod in seen.pods):
+            seen = replace(seen, never_met=self._meeting.missed())
         plan = decide(self._job, self._state, seen, now)
         self._state = plan.state
         status = self._workload.kind.status(self._object, self._job, plan, now)

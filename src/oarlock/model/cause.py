@@ -54,6 +54,7 @@ class Cause(StrEnum):
     FINISHING = "Finishing"
     COMPLETED = "Completed"
     CUT_SHORT = "CutShort"
+    NEVER_MET = "NeverMet"
 
     @classmethod
     def _missing_(cls, value: object) -> Self | None:

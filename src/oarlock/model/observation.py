@@ -102,5 +102,7 @@ class Observation:
     prompt: bool = False
     # Another job that comes first, and that needs the room that this one's pods hold.
     yields_to: str | None = None
+    # The replicas ran PyTorch, and none connected to the master. False where that cannot be seen.
+    never_met: bool = False
     # The user has interrupted a local run.
     interrupted: bool = False

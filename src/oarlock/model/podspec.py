@@ -1,5 +1,6 @@
 """Reading and editing pod specs. They stay plain dictionaries, so that newer fields survive."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
@@ -10,6 +11,10 @@ from oarlock.model.replica import Env, OwnAddress
 
 # The image of a job that was made for a local run alone: a pod must name one.
 NO_IMAGE = "none"
+
+# Extended resources that measure a part of a device, and those that are no accelerator.
+_SHARE = re.compile(r"/.*(mem|(?<!neuron)core|percent|ratio|util)")
+_NO_ACCELERATOR = re.compile(r"rdma|roce|efa|sriov|mlnx|hca|hostdev|nic\b|fuse|kvm|/pod-eni")
 
 
 def every_container(spec: Json) -> list[Json]:
@@ -64,7 +69,18 @@ def pod_requests(spec: Json) -> dict[str, Decimal]:
 
 def gpus(container: Json) -> int:
     requests = container_requests(container).items()
-    return int(sum(amount for name, amount in requests if "gpu" in name or "/mig-" in name))
+    asked = {name: n for name, n in requests if n and ("gpu" in name or "/mig-" in name)}
+    whole = sum(amount for name, amount in asked.items() if not _SHARE.search(name))
+    return int(whole) or int(bool(asked))
+
+
+def accelerators(container: Json) -> int | None:
+    """How many it asks for, of any make. None if it may have some that cannot be counted."""
+    if count := gpus(container):
+        return count
+    requests = container_requests(container).items()
+    others = any(n and "/" in name and not _NO_ACCELERATOR.search(name) for name, n in requests)
+    return None if others or container.get("resources", {}).get("claims") else 0
 
 
 def new_object(api_version: str, kind: str, name: str, **body: object) -> Json:

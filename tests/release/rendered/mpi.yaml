@@ -23,8 +23,14 @@ data:
     #!/bin/sh
   kubexec.sh: |
     #!/bin/sh
-    pod=$1
+    with_values=B:b:c:D:E:e:F:I:i:J:L:l:m:O:o:p:Q:R:S:W:w:
+    while getopts ":$with_values" option; do :; done
+    shift $((OPTIND - 1))
+    pod=${1#*@}
     shift
+    OPTIND=1
+    while getopts ":$with_values" option; do :; done
+    shift $((OPTIND - 1))
     exec /opt/kube/kubectl exec "$pod" -- /bin/sh -c "$*"
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -66,6 +66,10 @@ spec:
       value: '1'
     - name: PET_NNODES
       value: '2'
+    - name: NODE_RANK
+      value: '0'
+    - name: ACCELERATE_USE_CPU
+      value: 'true'
     - name: OARLOCK_ATTEMPT
       value: '0'
     ports:
@@ -118,6 +122,10 @@ spec:
       value: '1'
     - name: PET_NNODES
       value: '2'
+    - name: NODE_RANK
+      value: '1'
+    - name: ACCELERATE_USE_CPU
+      value: 'true'
     - name: OARLOCK_ATTEMPT
       value: '0'
     ports:

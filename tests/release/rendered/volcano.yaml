@@ -104,6 +104,10 @@ spec:
       value: '2'
     - name: RANK
       value: '0'
+    - name: NODE_RANK
+      value: '0'
+    - name: ACCELERATE_USE_CPU
+      value: 'true'
     - name: VK_TASK_INDEX
       value: '0'
     - name: VC_TASK_INDEX
@@ -186,6 +190,10 @@ spec:
       value: '2'
     - name: RANK
       value: '1'
+    - name: NODE_RANK
+      value: '1'
+    - name: ACCELERATE_USE_CPU
+      value: 'true'
     - name: VK_TASK_INDEX
       value: '0'
     - name: VC_TASK_INDEX

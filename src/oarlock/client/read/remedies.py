@@ -98,6 +98,9 @@ REMEDIES: dict[Cause | ClientCause, str] = {
     Cause.CUT_SHORT: "Check that what the message names had nothing left to save. To wait longer,"
     " raise the annotation oarlock/finish-grace for a replica, or oarlock/sidecar-grace for a"
     " sidecar.",
+    Cause.NEVER_MET: "If the replicas should train one model, have the script call"
+    " init_process_group, or start it with torchrun and without --standalone. Lightning needs"
+    " num_nodes, and Hugging Face's Trainer one GPU for each process or use_cpu=True.",
     ClientCause.NO_OPERATOR: "Check the operator with `kubectl get pods -n kubeflow`, and that it"
     " watches this kind and namespace. To install it, run"
     " `oarlock manifests --image IMAGE | kubectl apply -f -`.",

@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from oarlock.frameworks.framework import Framework
+from oarlock.frameworks.launchers import LAUNCHER_VARIABLES
 from oarlock.kinds.crd import column
 from oarlock.kinds.kind import Kind, Summary, Translation
 from oarlock.kinds.kubeflow import status
@@ -45,6 +46,7 @@ QUEUE_NAME = "kueue.x-k8s.io/queue-name"
 OUR_MANAGER = "kubeflow.org/training-operator"
 # Higher codes stand for signals.
 _OWN_EXIT_CODES = range(1, 128)
+_FREE_TO_SET = ("PYTHONUNBUFFERED", *LAUNCHER_VARIABLES)
 
 
 class _WrittenRole(NamedTuple):
@@ -136,7 +138,8 @@ class KubeflowKind(Kind):
             spec=spec,
             framework=framework,
         )
-        return replace(workload, warnings=(*source.problems, *_check_overrides(workload)))
+        doubts = (*_check_overrides(workload), *workload.check_commands(framework))
+        return replace(workload, warnings=(*source.problems, *doubts))
 
     def manager(self, manifest: Json) -> str | None:
         manager = ((manifest.get("spec") or {}).get("runPolicy") or {}).get("managedBy")
@@ -283,6 +286,6 @@ def _check_overrides(workload: KubeflowWorkload) -> Iterator[Problem]:
         position = pod["containers"].index(trainer)
         path = (*workload.template_path(name), "spec", "containers", position)
         for index, entry in enumerate(trainer["env"]):
-            if entry["name"] in ours and entry["name"] != "PYTHONUNBUFFERED":
+            if entry["name"] in ours and entry["name"] not in _FREE_TO_SET:
                 message = f"replaces the {entry['name']} that Oarlock sets: remove it unless meant"
                 yield Problem((*path, "env", index), message, warning=True)

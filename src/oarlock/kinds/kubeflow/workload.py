@@ -56,6 +56,9 @@ class KubeflowWorkload(Workload):
             add_env(container, env)
         if self.spec.port:
             trainer["ports"] = self._ports(replica.role)
+            # The node's resolver knows no Service.
+            if spec.get("hostNetwork") and len(self.job.replicas) > 1:
+                spec.setdefault("dnsPolicy", "ClusterFirstWithHostNet")
         if not trainer.get("command") and (idle := self.framework.idle_command(replica.role)):
             trainer["command"], trainer["args"] = idle[:1], idle[1:]
         if folder := self._folder:

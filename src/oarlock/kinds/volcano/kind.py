@@ -12,7 +12,14 @@ from oarlock.kinds.settings import PREFIX
 from oarlock.kinds.volcano import status
 from oarlock.kinds.volcano.checks import check
 from oarlock.kinds.volcano.flags import Flags
-from oarlock.kinds.volcano.plugins import JOB_NAME, OWNED, RANK_FLAGS, Frameworks, frameworks_of
+from oarlock.kinds.volcano.plugins import (
+    JOB_NAME,
+    OWNED,
+    RANK_FLAGS,
+    Frameworks,
+    frameworks_of,
+    gate_of,
+)
 from oarlock.kinds.volcano.policies import policy_rules
 from oarlock.kinds.volcano.spec import Task, VolcanoSpec
 from oarlock.kinds.volcano.workload import TASK_NAME, VolcanoWorkload
@@ -62,7 +69,7 @@ class VolcanoKind(Kind):
     def translate(self, source: Translation) -> VolcanoWorkload:
         spec, plugins = check(source)
         tasks = {name: task for name, task in spec.named_tasks.items() if task.replicas}
-        frameworks = frameworks_of(plugins, {name: task.replicas for name, task in tasks.items()})
+        frameworks = frameworks_of(plugins, spec)
         roles = {name: self._role(name, spec, plugins, frameworks) for name in tasks}
         everybody = frozenset(replica for role in roles.values() for replica in role.members)
         framework = frameworks.get("pytorch") or frameworks.get("mpi")
@@ -79,11 +86,11 @@ class VolcanoKind(Kind):
             finish_grace=0 if spec.min_success else math.inf,
         )
         image = plugins.get("pytorch", {}).get("wait-master-image") or source.settings.wait_image
-        return VolcanoWorkload(
+        workload = VolcanoWorkload(
             kind=self,
             job=job,
             settings=replace(source.settings, wait_image=image),
-            warnings=tuple(source.problems),
+            warnings=(),
             scheduler=spec.scheduler_name,
             local_warnings=(_NO_SSH,) if "ssh" in plugins else (),
             metadata=source.metadata,
@@ -91,6 +98,8 @@ class VolcanoKind(Kind):
             plugins=plugins,
             frameworks=frameworks,
         )
+        doubts = workload.check_commands(framework) if framework else ()
+        return replace(workload, warnings=(*source.problems, *doubts))
 
     def _role(
         self, name: str, spec: VolcanoSpec, plugins: Mapping[str, Flags], frameworks: Frameworks
@@ -98,12 +107,7 @@ class VolcanoKind(Kind):
         tasks = spec.named_tasks
         task, template = tasks[name], without_nulls(tasks[name].template)
         ranks = {plugins[plugin][flag] for plugin in frameworks for flag in RANK_FLAGS[plugin]}
-        gate, after, flags = None, None, plugins.get("pytorch")
-        # A master that depends on its workers must not be waited for by them.
-        waits = flags and flags["wait-master-enabled"] and not tasks[flags["master"]].depends_on
-        if flags and waits and name == flags["worker"]:
-            gate = frameworks["pytorch"].gates[name]
-            gate = replace(gate, container="wait-for-master", timeout=flags["wait-master-timeout"])
+        after = None
         if task.depends_on and task.depends_on.name:
             quorums = tuple(_task_quorum(other, tasks[other]) for other in task.depends_on.name)
             after = Dependency(quorums, 1 if task.depends_on.iteration == "any" else len(quorums))
@@ -114,7 +118,7 @@ class VolcanoKind(Kind):
             main_containers=self.main_containers(template["spec"]),
             pod_restart=template["spec"].get("restartPolicy") or "Always",
             must_succeed=name in ranks,
-            gate=gate,
+            gate=gate_of(name, spec, plugins, frameworks),
             after=after,
         )
 
