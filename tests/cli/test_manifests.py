@@ -109,7 +109,7 @@ def test_render_makes_a_job_of_a_command(oarlock):
         ("run --nodes 2 python train.py", "--nodes goes with a command, which comes after --"),
         ("run job.yaml -- python", "not both"),
         ("run --", "no command follows"),
-        ("run -e LR -- true", "write NAME=VALUE"),
+        ("run -e LR -- true", "LR is not set here: export it, or write NAME=VALUE"),
         ("run --map /data -- true", "write CONTAINER_PATH=HOST_PATH"),
         ("run --name Big -- true", "oarlock: --name: may hold only"),
         ("submit -- python train.py", "add --image"),

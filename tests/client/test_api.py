@@ -33,8 +33,8 @@ def python(script, **options):
 
 def test_the_public_names():
     assert set(oarlock.__all__) == {
-        *("run", "submit", "get", "command_job", "__version__"),
-        *("Run", "Job", "Status", "LogLine", "Diagnosis", "Evidence", "Attempt"),
+        *("run", "submit", "get", "jobs", "command_job", "__version__"),
+        *("Run", "Job", "JobOptions", "Status", "LogLine", "Diagnosis", "Evidence", "Attempt"),
         *("Error", "ManifestError", "ClusterError", "JobNotFound", "WaitError"),
     }
 

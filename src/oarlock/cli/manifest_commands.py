@@ -8,18 +8,18 @@ import typer
 from typer import Option
 
 from oarlock.cli import parameters as p
+from oarlock.cli.job_flags import JobFlags, with_job_flags
 
 
+@with_job_flags
 def run(
     context: typer.Context,
     files: p.Files = None,
     filename: p.FileFlags = None,
-    nodes: p.Nodes = None,
-    name: p.Name = None,
-    nproc_per_node: p.NprocPerNode = None,
-    gpus: p.Gpus = None,
-    env: p.Env = None,
-    max_restarts: p.MaxRestarts = None,
+    attach: Annotated[
+        str | None,
+        Option(metavar="REPLICA", help="Give one, such as master-0, the terminal: for a debugger."),
+    ] = None,
     mapping: Annotated[
         list[str] | None,
         Option(
@@ -45,13 +45,17 @@ def run(
     Exits 0 if every job succeeded, 1 if not, 2 if nothing was started, 130 if interrupted.
     """
     from oarlock.cli.job_source import load_jobs, pairs
-    from oarlock.cli.running import run_here
+    from oarlock.cli.running import attached_replica, run_here
     from oarlock.local.options import Options
 
     paths = pairs(mapping, "--map", "CONTAINER_PATH=HOST_PATH")
     path_map = {inside: Path(here).expanduser().absolute() for inside, here in paths.items()}
-    options = Options(folder=run_dir, path_map=path_map, max_restarts=max_restarts)
-    raise typer.Exit(run_here(load_jobs(context, local=True), options, as_json=bool(output)))
+    if attach and output:
+        context.fail("--attach and --output both need standard output: drop one of them")
+    bundle = load_jobs(context, "run")
+    replica = attached_replica(bundle, attach) if attach else None
+    options = Options(run_dir, path_map, JobFlags.of(context).max_restarts, replica)
+    raise typer.Exit(run_here(bundle, options, as_json=bool(output)))
 
 
 def validate(context: typer.Context, files: p.Files = None, filename: p.FileFlags = None) -> None:
@@ -71,34 +75,41 @@ def validate(context: typer.Context, files: p.Files = None, filename: p.FileFlag
         print(f"{title(job.document.body)} is valid")
 
 
+@with_job_flags
 def render(
     context: typer.Context,
     files: p.Files = None,
     filename: p.FileFlags = None,
     namespace: p.Namespace = None,
     gang_scheduler_name: p.GangScheduler = "",
-    nodes: p.Nodes = None,
-    image: p.Image = None,
-    name: p.Name = None,
-    nproc_per_node: p.NprocPerNode = None,
-    gpus: p.Gpus = None,
-    env: p.Env = None,
-    max_restarts: p.MaxRestarts = None,
+    job: Annotated[
+        bool, Option("--job", help="Print the job itself, to grow a manifest from.")
+    ] = False,
 ) -> None:
     """Print the objects that the operator would create.
 
     \b
       oarlock render job.yaml
-      oarlock render --nodes 3 --image IMAGE -- python train.py
+      oarlock render --job --nodes 3 --image IMAGE -- python train.py
     """
     from oarlock.cli.job_source import load_jobs, warn_about
+    from oarlock.cli.streams import note
     from oarlock.manifest.writer import to_yaml
     from oarlock.model.cluster import ClusterConfig
     from oarlock.pods.build import Builder
 
-    bundle, config = load_jobs(context), ClusterConfig(gang_scheduler=gang_scheduler_name)
+    bundle = load_jobs(context, "export" if job else "render")
     warn_about(bundle, "rendered")
-    builders = (Builder(job.workload, config) for job in bundle.jobs)
+    if bundle.carried:
+        note(
+            "the Secrets behind --code, --requirements and -e NAME are not printed, as only"
+            " `submit` makes them: give it those flags with the manifest"
+        )
+    if job:
+        sys.stdout.write(to_yaml([loaded.document.body for loaded in bundle.jobs]))
+        return
+    config = ClusterConfig(gang_scheduler=gang_scheduler_name)
+    builders = (Builder(loaded.workload, config) for loaded in bundle.jobs)
     sys.stdout.write(to_yaml([obj for builder in builders for obj in builder.everything()]))
 
 

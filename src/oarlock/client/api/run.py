@@ -1,5 +1,6 @@
 """The API for running a job on this machine."""
 
+import html
 import os
 import queue
 import sys
@@ -8,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Unpack
 
 from oarlock.client.api import background
 from oarlock.client.local.folder_reader import FolderReader
@@ -15,7 +17,8 @@ from oarlock.client.local.runs import LocalRuns
 from oarlock.client.read.diagnosis import Diagnosis
 from oarlock.client.read.logs import LogLine, Selection, log_line
 from oarlock.client.read.status import Status
-from oarlock.client.source.loading import Source, load
+from oarlock.client.source.loading import Source
+from oarlock.client.source.options import JobOptions, load_with
 from oarlock.local.options import Options
 from oarlock.model.events import Event, Notice, Output
 from oarlock.model.text import printable
@@ -26,6 +29,9 @@ class Run:
     """A local run, read from its folder. `Run(folder)` opens an earlier one."""
 
     folder: Path
+
+    def _repr_html_(self) -> str:
+        return f"{self.status()._repr_html_()}<code>{html.escape(str(self.folder))}</code>"
 
     def status(self) -> Status:
         """The run as it is now."""
@@ -50,6 +56,7 @@ def run(
     max_restarts: int | None = None,
     run_dir: str | os.PathLike[str] | None = None,
     on_log: Callable[[LogLine], object] | None = print,
+    **options: Unpack[JobOptions],
 ) -> Run:
     """Run the one job in `source` as processes, and return when it has ended, well or not.
 
@@ -60,14 +67,14 @@ def run(
 
     Raises ManifestError, and starts nothing, if the job cannot run.
     """
-    bundle = load(source)
+    bundle = load_with(source, options, local=True)
     bundle.only_job()
     paths = {
         inside: Path(here).expanduser().absolute() for inside, here in (path_map or {}).items()
     }
-    options = Options(Path(run_dir) if run_dir else None, paths, max_restarts)
+    settings = Options(Path(run_dir) if run_dir else None, paths, max_restarts)
     events = queue.SimpleQueue[Event | None]()
-    runs = LocalRuns(bundle, options, lambda _, event: events.put(event))
+    runs = LocalRuns(bundle, settings, lambda _, event: events.put(event))
     for warning in runs.warnings:
         warnings.warn(str(warning), stacklevel=2)
     running = background.start(runs.execute())

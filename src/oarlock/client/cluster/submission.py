@@ -1,17 +1,32 @@
 """Storing a bundle on a cluster: all of it or, as far as can be known beforehand, none."""
 
-from collections.abc import AsyncGenerator
-from typing import NamedTuple
+import asyncio
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from oarlock.client.cluster.connection import ClusterClient, address
-from oarlock.client.errors import ClusterError, ManifestError
-from oarlock.client.source.loading import Bundle, title
+from oarlock.client.cluster.ownership import CarriedSecrets
+from oarlock.client.errors import ClusterError, JobNotFound, ManifestError
+from oarlock.client.read.status import job_state
+from oarlock.client.source.carried import named_in
+from oarlock.client.source.loading import Bundle, Need, flag_finding, title
 from oarlock.kinds.registry import kind_of
-from oarlock.kube.errors import AlreadyExists, ApiError, Invalid, NotFound
-from oarlock.kube.resources import Resource
-from oarlock.manifest import Document
-from oarlock.model.job import Json
+from oarlock.kube.errors import AlreadyExists, ApiError, Forbidden, Invalid, NotFound
+from oarlock.kube.resources import BUILT_IN, Resource
+from oarlock.manifest import Document, Finding
+from oarlock.model.job import RESTARTS, Json, Trigger
 from oarlock.model.problem import Problem
+
+# Called with each object as it was stored, and "applied", "created" or "replaced".
+Report = Callable[[Json, str], object]
+
+_REMOVAL_SECONDS = 30
+_HOW_TO_GET = {
+    "Secret": "create it with `kubectl create secret generic {name} -n {namespace}"
+    " --from-env-file=FILE`, or pass a variable on with -e NAME",
+    "PersistentVolumeClaim": "create it, or choose one from `kubectl get pvc -n {namespace}`",
+}
 
 
 class _Item(NamedTuple):
@@ -19,16 +34,79 @@ class _Item(NamedTuple):
     resource: Resource
     namespace: str
 
+    @property
+    def name(self) -> str:
+        return str(self.document.body["metadata"].get("name") or "")
 
-async def submit_bundle(cluster: ClusterClient, bundle: Bundle) -> AsyncGenerator[Json, None]:
-    """Each object as it was stored. The jobs come last, so that they find what they mount."""
-    companions = sorted(bundle.companions, key=lambda doc: doc.body["kind"] != "Namespace")
-    documents = [*companions, *(job.document for job in bundle.jobs)]
-    items = [await _item(cluster, document) for document in documents]
-    rejected = []
+
+def endless_retries(bundle: Bundle) -> Iterator[Finding]:
+    """A warning for each job that a plain bug would keep restarting, on GPUs that it holds."""
+    for loaded in bundle.jobs:
+        job = loaded.workload.job
+        retries = any(role.pod_restart != "Never" for role in job.roles.values()) or any(
+            Trigger.FAILED in rule.triggers and rule.response in RESTARTS and not rule.exit_codes
+            for rule in job.policy_rules
+        )
+        if retries and job.retry_limit is None and job.deadline is None:
+            message = "is not set, so a job that keeps failing would retry for ever: set it"
+            path = ("spec", "runPolicy", "backoffLimit")
+            yield loaded.document.locate(Problem(path, message, warning=True))
+
+
+async def submit_bundle(
+    cluster: ClusterClient, bundle: Bundle, report: Report, *, replace: bool = False
+) -> None:
+    """The jobs come last, so that they find what they mount."""
+    in_order = sorted(bundle.companions, key=lambda doc: doc.body["kind"] != "Namespace")
+    companions = [await _item(cluster, document) for document in in_order]
+    jobs = [await _item(cluster, job.document) for job in bundle.jobs]
+    previous = [await _existing(cluster, job) if replace else None for job in jobs]
+    replaced = [job for job in previous if job]
+    carried = CarriedSecrets(cluster.api, (document.body for document in bundle.carried))
+    namespaces = {job.namespace for job in jobs}
+    await _rehearse(cluster, [*companions, *jobs], replaced, replace)
+    for namespace in namespaces:
+        await _check_needs(cluster, bundle.needs, namespace, companions)
+        await carried.check_access(namespace)
+
+    async def commit() -> None:
+        for job, old in zip(jobs, previous, strict=True):
+            if old:
+                await carried.hand_over(old, job.document.body)
+                await _remove(cluster, old)
+        for item in companions:
+            report(await _store(cluster, item), "applied")
+        for job, old in zip(jobs, previous, strict=True):
+            stored = await _store(cluster, job)
+            await carried.adopt(stored)
+            report(stored, "replaced" if old else "created")
+
+    try:
+        while companions and companions[0].resource.kind == "Namespace":
+            report(await _store(cluster, companions.pop(0)), "applied")
+        for namespace in namespaces:
+            await carried.store(namespace)
+        await _to_the_end(commit())
+    finally:
+        await carried.discard_unowned()
+
+
+async def _to_the_end(work: Coroutine[Any, Any, None]) -> None:
+    """A first Ctrl-C waits for it, or a job could be deleted and never replaced."""
+    task = asyncio.create_task(work)
+    try:
+        await asyncio.shield(task)
+    finally:
+        await task
+
+
+async def _rehearse(
+    cluster: ClusterClient, items: list[_Item], replaced: list[Json], replace: bool
+) -> None:
+    rejected, results = [], []
     for position, item in enumerate(items):
         try:
-            await _store(cluster, item, dry_run=True)
+            results.append((item, await _store(cluster, item, dry_run=True, may_exist=replace)))
         except Invalid as error:
             rejected.append(item.document.locate(Problem((), f"the cluster refuses it: {error}")))
         except NotFound:
@@ -38,8 +116,75 @@ async def submit_bundle(cluster: ClusterClient, bundle: Bundle) -> AsyncGenerato
                 raise ClusterError(f"there is no namespace {item.namespace}: {fix}") from None
     if rejected:
         raise ManifestError(rejected)
-    for item in items:
-        yield await _store(cluster, item, dry_run=False)
+    for item, result in results:
+        if item.resource.kind in ("ConfigMap", "Secret"):
+            await _refuse_change_in_use(cluster, item, result, replaced)
+
+
+async def _refuse_change_in_use(
+    cluster: ClusterClient, item: _Item, result: Json, replaced: list[Json]
+) -> None:
+    """A mounted file changes at once, and a variable at the job's next restart."""
+    try:
+        now = await _existing(cluster, item)
+        if not now or all(now.get(key) == result.get(key) for key in ("data", "binaryData")):
+            return
+        found = await cluster.by_kind(item.namespace)
+    except Forbidden:
+        return
+    kind, leaving = item.resource.kind, {job["metadata"]["uid"] for job in replaced}
+    users = [
+        address(job)
+        for jobs in found.values()
+        for job in jobs
+        if job["metadata"]["uid"] not in leaving and not job_state(job).phase.final
+        if (kind, item.name) in named_in(job.get("spec"))
+    ]
+    if users:
+        named = ", ".join(users[:3]) + (f" and {len(users) - 3} more" if users[3:] else "")
+        raise ClusterError(
+            f"{kind} {item.name} would change under {named}, so nothing was submitted\n"
+            f"Give the new {kind} another name, or set the value with -e NAME=VALUE. To change it"
+            " for every job, use `kubectl apply`."
+        )
+
+
+async def _check_needs(
+    cluster: ClusterClient, needs: tuple[Need, ...], namespace: str, companions: list[_Item]
+) -> None:
+    given, missing = {(item.resource.kind, item.name) for item in companions}, []
+    for flag, kind, name in dict.fromkeys(needs):
+        try:
+            if (kind, name) not in given:
+                await cluster.api.get(BUILT_IN["v1", kind], namespace, name)
+        except Forbidden:
+            continue  # A pod may use what its author may not read.
+        except NotFound:
+            remedy = _HOW_TO_GET[kind].format(name=name, namespace=namespace)
+            message = f'there is no {kind} "{name}" in namespace {namespace}: {remedy}'
+            missing.append(flag_finding(flag, message))
+    if missing:
+        raise ManifestError(missing)
+
+
+async def _existing(cluster: ClusterClient, item: _Item) -> Json | None:
+    with suppress(NotFound):
+        if item.name:
+            return await cluster.api.get(item.resource, item.namespace, item.name)
+    return None
+
+
+async def _remove(cluster: ClusterClient, job: Json) -> None:
+    """Return once its name is free. The operator waits for the names of its pods."""
+    await cluster.delete(job)
+    try:
+        with suppress(JobNotFound):
+            async with asyncio.timeout(_REMOVAL_SECONDS):
+                while await cluster.refresh(job):  # noqa: ASYNC110
+                    await asyncio.sleep(0.2)
+    except TimeoutError:
+        remedy = "Look at its finalizers, and submit again once it is gone."
+        raise ClusterError(f"{address(job)} is deleted, but has not gone\n{remedy}") from None
 
 
 async def _item(cluster: ClusterClient, document: Document) -> _Item:
@@ -56,18 +201,21 @@ async def _item(cluster: ClusterClient, document: Document) -> _Item:
     return _Item(document, resource, namespace)
 
 
-async def _store(cluster: ClusterClient, item: _Item, *, dry_run: bool) -> Json:
+async def _store(
+    cluster: ClusterClient, item: _Item, *, dry_run: bool = False, may_exist: bool = False
+) -> Json:
     """A job is only ever created: applied over a finished one, it would never run."""
     body, api = item.document.body, cluster.api
-    name = body["metadata"].get("name")
     try:
-        if name and not kind_of(body):
-            return await api.apply(item.resource, item.namespace, name, body, dry_run=dry_run)
+        if item.name and not kind_of(body):
+            return await api.apply(item.resource, item.namespace, item.name, body, dry_run=dry_run)
         return await api.create(item.resource, item.namespace, body, dry_run=dry_run)
     except AlreadyExists:
+        if may_exist:
+            return body
         raise ClusterError(
             f"{address(body)} already exists in namespace {item.namespace}\n"
-            f"Remove it with `oarlock delete {name} -n {item.namespace}`, or use generateName."
+            "Add --replace to delete it first, or give the new job another --name."
         ) from None
     except ApiError as error:
         # An apply reports a field that the schema lacks as a 500.

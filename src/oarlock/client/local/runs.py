@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -12,8 +13,8 @@ from oarlock.client.source.loading import Bundle, LoadedJob, title
 from oarlock.local.options import Options
 from oarlock.local.run import LocalRun
 from oarlock.manifest import Finding
-from oarlock.model.events import Event
-from oarlock.model.job import Json
+from oarlock.model.events import Event, Notice
+from oarlock.model.job import FROM_FLAGS, Json
 from oarlock.model.problem import InvalidJob, Problem
 
 # Called with the job's label, which is its name unless two jobs share one.
@@ -36,7 +37,7 @@ class LocalRuns:
         }
         self._runs: dict[str, LocalRun] = {}
         used, self.warnings = [], list(bundle.warnings)
-        for document in bundle.companions:
+        for document in (*bundle.companions, *bundle.carried):
             if document.body["kind"] in _USED_LOCALLY:
                 used.append(document.body)
             else:
@@ -47,9 +48,11 @@ class LocalRuns:
             own = options
             if options.folder and len(self.jobs) > 1:
                 own = replace(options, folder=options.folder / label)
+            from_flags = FROM_FLAGS in job.workload.metadata.labels
+            tell = partial(_without_fields, listener) if from_flags else listener
             try:
                 self._runs[label] = LocalRun(
-                    job.workload, job.document.body, used, own, partial(listener, label)
+                    job.workload, job.document.body, used, own, partial(tell, label)
                 )
             except InvalidJob as invalid:
                 findings += map(job.document.locate, invalid.problems)
@@ -75,6 +78,13 @@ class LocalRuns:
         """From any thread: gracefully the first time, and at once the second."""
         for run in self._runs.values():
             run.interrupt()
+
+
+def _without_fields(listener: JobListener, label: str, event: Event) -> None:
+    """Whoever typed flags has no manifest in which to look a field up."""
+    if isinstance(event, Notice):
+        event = replace(event, text=re.sub(r"^spec\.[^:]*: ", "", event.text))
+    listener(label, event)
 
 
 def _named(job: LoadedJob, bundle: Bundle) -> LoadedJob:

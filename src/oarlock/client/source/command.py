@@ -33,11 +33,11 @@ def command_job(
     container: dict[str, Any] = {
         "name": "pytorch",
         "image": image or NO_IMAGE,
-        "command": [_literal(word) for word in command],
+        "command": [literal(word) for word in command],
     }
     pod: dict[str, Any] = {"containers": [container]}
     if env:
-        container["env"] = [{"name": key, "value": _literal(value)} for key, value in env.items()]
+        container["env"] = [{"name": key, "value": literal(value)} for key, value in env.items()]
     if gpus:
         container["resources"] = {"limits": {"nvidia.com/gpu": gpus}}
     if gpus and image:
@@ -68,7 +68,7 @@ def command_job(
     }
 
 
-def _literal(text: object) -> str:
+def literal(text: object) -> str:
     """Kubernetes expands `$(VAR)` and `$$`, and leaves any other dollar alone."""
     return re.sub(r"\$+\(|\${2,}", lambda found: found[0].replace("$", "$$"), str(text))
 

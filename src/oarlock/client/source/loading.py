@@ -36,12 +36,25 @@ class LoadedJob:
     workload: Workload
 
 
+class Need(NamedTuple):
+    """An object that a flag names, and that the cluster must have already."""
+
+    flag: str
+    kind: str
+    name: str
+
+
 @dataclass(frozen=True, slots=True)
 class Bundle:
     jobs: list[LoadedJob]
     # The objects that are not jobs, in the order given.
     companions: list[Document]
     warnings: list[Finding]
+    # What the flags made for the jobs, which own it: their code and their hidden variables.
+    carried: tuple[Document, ...] = ()
+    needs: tuple[Need, ...] = ()
+    # How much code is among that, in words.
+    shipped: str = ""
 
     def only_job(self) -> LoadedJob:
         if len(self.jobs) > 1:
@@ -50,16 +63,21 @@ class Bundle:
         return self.jobs[0]
 
 
-def load(sources: Source | Sequence[Source], namespace: str | None = None) -> Bundle:
-    """Raises ManifestError, with every problem of every source."""
+def load(
+    sources: Source | Sequence[Source], namespace: str | None = None, name: str | None = None
+) -> Bundle:
+    """Raises ManifestError, with every problem of every source. `name` renames the one job."""
     reading = read([sources] if isinstance(sources, str | os.PathLike | Mapping) else sources)
     findings, jobs, companions = reading.findings, [], []
     seen: dict[tuple[str, str, str], Document] = {}
     bodies = [document.body for document in reading.documents]
+    if name and (count := sum(kind_of(body) is not None for body in bodies)) > 1:
+        raise ManifestError([flag_finding("--name", f"there are {count} jobs: give one at a time")])
     for document in reading.documents:
         document = replace(document, body=_as_written(document.body))
         problems = _set_namespace(document.body, namespace)
         if kind := kind_of(document.body):
+            _set_name(document.body, name)
             try:
                 workload = kind.load(document.body, others=bodies)
             except InvalidJob as invalid:
@@ -70,12 +88,22 @@ def load(sources: Source | Sequence[Source], namespace: str | None = None) -> Bu
         else:
             problems += _type_problems(document.body) or _unnamed(document.body)
             companions.append(document)
-        findings += sorted(map(document.locate, problems), key=lambda finding: finding.line or 0)
+        located = (
+            flag_finding("--name", problem.message, warning=problem.warning)
+            if name and kind and problem.path == ("metadata", "name")
+            else document.locate(problem)
+            for problem in problems
+        )
+        findings += sorted(located, key=lambda finding: finding.line or 0)
     if not all(finding.problem.warning for finding in findings):
         raise ManifestError(findings)
     if not jobs:
         raise ManifestError([*findings, _no_job(companions)])
     return Bundle(jobs, companions, findings)
+
+
+def flag_finding(flag: str, message: str, *, warning: bool = False) -> Finding:
+    return Finding("oarlock", None, Problem((), f"{flag}: {message}", warning))
 
 
 class Reference(NamedTuple):
@@ -135,6 +163,12 @@ def _as_written(manifest: Json) -> Json:
             kept = {key: value for key, value in annotations.items() if key != LAST_APPLIED}
             body["metadata"]["annotations"] = kept
     return body
+
+
+def _set_name(manifest: Json, name: str | None) -> None:
+    if name and isinstance(metadata := manifest.setdefault("metadata", {}), dict):
+        metadata.pop("generateName", None)
+        metadata["name"] = name
 
 
 def _set_namespace(manifest: Json, namespace: str | None) -> list[Problem]:

@@ -1,0 +1,70 @@
+"""`oarlock exec`: finds the container, and leaves the terminal to kubectl."""
+
+import asyncio
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from oarlock.client.cluster.connection import Target, address
+from oarlock.client.errors import Error
+from oarlock.client.read.logs import Selection
+from oarlock.client.read.status import job_kind, job_model, job_sizes, job_state
+from oarlock.client.source.loading import Reference
+from oarlock.client.source.shipping import ARCHIVE, SETUP
+from oarlock.model.job import Json
+from oarlock.model.podspec import every_container
+from oarlock.model.replica import Replica
+
+_SHELL = ["sh", "-c", "command -v bash >/dev/null && exec bash || exec sh"]
+
+
+def open_shell(
+    target: Target, name: str, replica: str | None, container: str | None, command: list[str] | None
+) -> NoReturn:
+    if (Path(name) / "run.json").is_file():
+        raise Error(f"{name} is a local run: to debug one, use `oarlock run --attach REPLICA`")
+    if not (kubectl := shutil.which("kubectl")):
+        raise Error("exec needs kubectl, which is not on PATH: install it")
+    pod, spec = asyncio.run(_running_container(target, name, replica, container))
+    flags = {
+        "namespace": pod["metadata"]["namespace"],
+        "context": target.context,
+        "kubeconfig": target.kubeconfig,
+        "container": spec["name"],
+        "stdin": "true",
+        "tty": "true" if sys.stdin.isatty() and sys.stdout.isatty() else None,
+    }
+    # So that the shell finds the packages of --requirements, as the job does.
+    shipped = any(mount["mountPath"] == ARCHIVE for mount in spec.get("volumeMounts", ()))
+    inside = [*(SETUP if shipped else ()), *(command or _SHELL)]
+    given = [f"--{flag}={value}" for flag, value in flags.items() if value]
+    os.execv(kubectl, [kubectl, "exec", *given, pod["metadata"]["name"], "--", *inside])
+
+
+async def _running_container(
+    target: Target, name: str, replica: str | None, container: str | None
+) -> tuple[Json, Json]:
+    async with target.connect() as cluster:
+        job = await cluster.find(Reference.parse(name))
+        pods = await cluster.pods(job)
+    kind, wanted = job_kind(job), _replica(job, replica)
+    for pod in (pod for pod in pods if kind.replica_of(pod) == wanted):
+        specs = {spec["name"]: spec for spec in every_container(pod["spec"])}
+        chosen = container or kind.main_containers(pod["spec"])[0]
+        if chosen not in specs:
+            raise Error(f"{wanted} has no container {chosen}: it has {', '.join(specs)}")
+        status = pod.get("status") or {}
+        statuses = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
+        if any(entry["name"] == chosen and "running" in entry["state"] for entry in statuses):
+            return pod, specs[chosen]
+    raise Error(f"{wanted} of {address(job)} is not running. {job_state(job).message}")
+
+
+def _replica(job: Json, name: str | None) -> Replica:
+    if not name and (model := job_model(job)) and model.leader:
+        return model.leader
+    if found := Selection.of(None, name, None).among(job_sizes(job)):
+        return found[0]
+    raise Error(f"{address(job)} has no replicas")

@@ -1,0 +1,42 @@
+"""Jobs as HTML, for notebooks. All text is escaped, since a job's own output is among it."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from html import escape
+from typing import Any
+
+from oarlock.client.read.report import PHASE_COLOURS, Line, duration
+
+_COLUMNS = ("Name", "Kind", "Phase", "Running", "Restarts", "Age", "Cause", "Message")
+# Legible on light and dark themes.
+_STYLES = {"bold": "font-weight:bold", "dim": "opacity:.7", "red": "color:#d9453d"}
+_STYLES |= {"green": "color:#2a9147", "yellow": "color:#b8860b"}
+
+
+def status_table(statuses: Iterable[Any]) -> str:
+    """Of `Status` objects, whose module imports this one."""
+    statuses = list(statuses)
+    qualified = len({status.namespace for status in statuses}) > 1
+    rows = [_row("th", map(escape, _COLUMNS))]
+    for status in statuses:
+        age = datetime.now(UTC) - (status.created_at or datetime.now(UTC))
+        name = f"{status.namespace}/" * qualified + status.name
+        counts = f"{status.running}/{status.replicas}", str(status.restarts)
+        rest = *counts, duration(age.total_seconds()), status.cause, status.message
+        phase = _styled(status.phase, PHASE_COLOURS.get(status.phase, ""))
+        rows.append(_row("td", [escape(name), escape(status.kind), phase, *map(escape, rest)]))
+    return f"<table>{''.join(rows)}</table>"
+
+
+def page(lines: Iterable[Line]) -> str:
+    text = "\n".join(_styled(line.text, line.style) for line in lines)
+    return f'<pre style="white-space:pre-wrap">{text}</pre>'
+
+
+def _row(tag: str, cells: Iterable[str]) -> str:
+    return "<tr>" + "".join(f'<{tag} style="text-align:left">{c}</{tag}>' for c in cells) + "</tr>"
+
+
+def _styled(text: str, style: str) -> str:
+    css = ";".join(_STYLES[name] for name in style.split())
+    return f'<span style="{css}">{escape(text)}</span>' if css else escape(text)

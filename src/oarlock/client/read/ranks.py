@@ -1,0 +1,21 @@
+"""Which rank a replica is. Logs speak of ranks, and worker-0 is seldom rank 0."""
+
+from collections.abc import Iterator
+
+from oarlock.client.read.status import job_model, job_state
+from oarlock.model.job import Json
+from oarlock.model.state import Phase
+
+
+def rank_notes(job: Json) -> Iterator[str]:
+    """For the replica that failed last, unless its log gave a rank, which the message has."""
+    state = job_state(job)
+    last = state.history[-1] if state.history and state.phase is not Phase.SUCCEEDED else None
+    if not (last and last.replica) or last.message.startswith("Rank "):
+        return
+    model = job_model(job)
+    # In other jobs a launcher hands the ranks out, or some replicas have none.
+    if not model or model.resizable or model.roles.keys() - {"master", "worker"}:
+        return
+    if model.has(last.replica) and len(model.replicas) > 1:
+        yield f"{last.replica} has node rank {model.rank(last.replica)}."

@@ -1,0 +1,236 @@
+"""What the flags change in a job, whether it came from a manifest or from a command."""
+
+import base64
+import copy
+import os
+import secrets
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
+from operator import getitem
+from pathlib import Path
+from typing import TypedDict
+
+from oarlock.client.errors import ManifestError
+from oarlock.client.source.carried import ENV_PREFIX, new_secret
+from oarlock.client.source.command import literal
+from oarlock.client.source.loading import Bundle, LoadedJob, Need, Source, flag_finding, load
+from oarlock.kinds.kubeflow.kind import QUEUE_NAME
+from oarlock.manifest import Document
+from oarlock.model.job import Json
+from oarlock.model.podspec import mount
+from oarlock.model.problem import InvalidJob, Problem
+
+
+class JobOptions(TypedDict, total=False):
+    """The keywords that `run` and `submit` share. Each does what the flag of that name does.
+
+    A value of None in `env` passes the caller's own variable on, without writing it into the job.
+    `volumes` holds strings such as "checkpoints:/ckpt". Changes to a container go to the training
+    container of every role.
+    """
+
+    name: str
+    code: str | os.PathLike[str]
+    requirements: str | os.PathLike[str]
+    env: Mapping[str, str | None]
+    secrets: Sequence[str]
+    volumes: Sequence[str]
+    cpu: str | float
+    memory: str
+    queue: str
+    node_selector: Mapping[str, str]
+    annotations: Mapping[str, str]
+
+
+def load_with(
+    sources: Source | Sequence[Source],
+    options: JobOptions,
+    namespace: str | None = None,
+    *,
+    local: bool = False,
+) -> Bundle:
+    """Raises ManifestError, which names the flag where one is at fault."""
+    if unknown := options.keys() - JobOptions.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    editor = _Editor(load(sources, namespace, options.get("name")), local)
+    editor.set_env(options.get("env") or {})
+    for name in _several(options.get("secrets")):
+        editor.add_secret(name)
+    for volume in _several(options.get("volumes")):
+        editor.add_volume(volume)
+    editor.set_metadata("--annotation", "annotations", options.get("annotations") or {})
+    if queue := options.get("queue"):
+        editor.set_metadata("--queue", "labels", {QUEUE_NAME: queue})
+    # A local run checks these, so that the same words do not fail later, but does not use them.
+    placer = _Editor(editor.bundle, local) if local else editor
+    placer.set_resource("cpu", options.get("cpu"), is_limit=False)
+    placer.set_resource("memory", options.get("memory"), is_limit=True)
+    placer.select_nodes(options.get("node_selector") or {})
+    # Last, as its init container takes after the training container.
+    editor.ship(_path(options.get("code")), _path(options.get("requirements")))
+    return editor.bundle
+
+
+class _Editor:
+    """The jobs are loaded again after each flag, so a new problem is known to be that flag's."""
+
+    def __init__(self, bundle: Bundle, local: bool) -> None:
+        self.bundle, self._local = bundle, local
+
+    def set_env(self, env: Mapping[str, str | None]) -> None:
+        secret, hidden, entries = ENV_PREFIX + secrets.token_hex(6), {}, list[Json]()
+        for name, value in env.items():
+            if value is not None:
+                entries.append({"name": name, "value": literal(value)})
+                continue
+            if name not in os.environ:
+                raise _refusal("--env", f"{name} is not set here: export it, or write NAME=VALUE")
+            hidden[name] = base64.b64encode(os.fsencode(os.environ[name])).decode()
+            source = {"secretKeyRef": {"name": secret, "key": name}}
+            entries.append({"name": name, "valueFrom": source})
+
+        def edit(_: Json, container: Json) -> None:
+            # In place, since a later variable may be built from this one.
+            unused = {entry["name"]: entry for entry in entries}
+            own = [unused.pop(entry["name"], entry) for entry in container.get("env", ())]
+            container["env"] = [*unused.values(), *own]
+
+        if entries:
+            self._edit_pods("--env", edit)
+        if hidden:
+            self._carry([new_secret(secret, hidden)])
+
+    def add_secret(self, name: str) -> None:
+        # Here its keys are the caller's own variables, unless the files hold the Secret.
+        entry = {"secretRef": {"name": name, **({"optional": True} if self._local else {})}}
+        self._edit_pods("--secret", lambda _, main: main.setdefault("envFrom", []).append(entry))
+        self._need(Need("--secret", "Secret", name))
+
+    def add_volume(self, text: str) -> None:
+        claim, _, path = text.partition(":")
+        if not claim or not path.startswith("/") or ":" in path:
+            raise _refusal("--volume", f"write PVC:PATH, such as data:/data, not {text!r}")
+        if "/" in claim or claim.startswith((".", "~")):
+            remedy = f"name a PVC, and under `run` add --map {path}={claim}"
+            raise _refusal("--volume", f"{claim} is a path: {remedy}")
+
+        def edit(spec: Json, container: Json) -> None:
+            mounts, source = container.get("volumeMounts", ()), {"claimName": claim}
+            if any(entry["mountPath"] == path for entry in mounts):
+                raise _refusal("--volume", f"{path} has a volume already: choose another path")
+            volumes = spec.get("volumes", ())
+            # A pod that lists one claim twice never starts.
+            same = (volume for volume in volumes if volume.get("persistentVolumeClaim") == source)
+            new = {"name": f"oarlock-claim-{len(volumes)}", "persistentVolumeClaim": source}
+            mount(spec, next(same, new), [container], path)
+
+        self._edit_pods("--volume", edit)
+        self._need(Need("--volume", "PersistentVolumeClaim", claim))
+
+    def set_metadata(self, flag: str, field: str, values: Mapping[str, str]) -> None:
+        def edit(body: Json, _: LoadedJob) -> None:
+            body["metadata"][field] = {**(body["metadata"].get(field) or {}), **values}
+
+        if values:
+            self._edit(flag, edit)
+
+    def set_resource(self, name: str, amount: str | float | None, *, is_limit: bool) -> None:
+        def edit(_: Json, container: Json) -> None:
+            resources = container.setdefault("resources", {})
+            resources.setdefault("requests", {})[name] = str(amount)
+            if is_limit or name in resources.get("limits", ()):
+                resources.setdefault("limits", {})[name] = str(amount)
+
+        if amount is not None:
+            self._edit_pods(f"--{name}", edit)
+
+    def select_nodes(self, labels: Mapping[str, str]) -> None:
+        if labels:
+            self._edit_pods(
+                "--node-selector", lambda pod, _: pod.setdefault("nodeSelector", {}).update(labels)
+            )
+
+    def ship(self, code: Path | None, requirements: Path | None) -> None:
+        if not (code or requirements):
+            return
+        from oarlock.client.source import archive, shipping
+
+        flag = "--code" if code else "--requirements"
+        if requirements and not requirements.is_file():
+            raise _refusal("--requirements", f"{requirements} is not a file: correct its name")
+        try:
+            shipment = shipping.prepare(code, requirements)
+        except archive.Unshippable as error:
+            raise _refusal(flag, str(error)) from None
+
+        def edit(body: Json, job: LoadedJob) -> None:
+            # A preloaded interpreter stands in for the command, which must be Python itself.
+            wrap = "oarlock/preload" not in job.workload.metadata.annotations
+            for spec, container in _pods(body, job):
+                shipping.deliver(shipment, spec, container, local=self._local, wrap=wrap)
+
+        self._edit(flag, edit)
+        self._carry([*shipment.secrets, *(shipping.local_claims() if self._local else ())])
+        self.bundle = replace(self.bundle, shipped=shipment.summary)
+        if names := shipment.left_out:
+            listed = ", ".join(names[:8]) + (f" and {len(names) - 8} more" if names[8:] else "")
+            remedy = "use -e NAME or --secret, or ship one with a line !NAME in .gitignore"
+            self._warn(flag, f"left out as likely secrets: {listed}; {remedy}")
+
+    def _edit_pods(self, flag: str, edit: Callable[[Json, Json], object]) -> None:
+        """`edit` is given each role's pod spec and training container."""
+        self._edit(flag, lambda body, job: [edit(*pod) for pod in _pods(body, job)])
+
+    def _edit(self, flag: str, edit: Callable[[Json, LoadedJob], object]) -> None:
+        jobs, others = [], [document.body for document in self.bundle.companions]
+        for job in self.bundle.jobs:
+            body = copy.deepcopy(job.document.body)
+            edit(body, job)
+            try:
+                workload = job.workload.kind.load(body, others=others)
+            except InvalidJob as invalid:
+                errors = (problem for problem in invalid.problems if not problem.warning)
+                raise _refusal(flag, *(_about(flag, error) for error in errors)) from None
+            for warning in workload.warnings:
+                if all(warning.message != known.message for known in job.workload.warnings):
+                    self._warn(flag, _about(flag, warning))
+            jobs.append(LoadedJob(replace(job.document, body=body), workload))
+        self.bundle = replace(self.bundle, jobs=jobs)
+
+    def _carry(self, objects: list[Json]) -> None:
+        documents = [Document(body, "oarlock") for body in objects]
+        self.bundle = replace(self.bundle, carried=(*self.bundle.carried, *documents))
+
+    def _need(self, need: Need) -> None:
+        self.bundle = replace(self.bundle, needs=(*self.bundle.needs, need))
+
+    def _warn(self, flag: str, message: str) -> None:
+        warning = flag_finding(flag, message, warning=True)
+        if warning not in self.bundle.warnings:
+            self.bundle = replace(self.bundle, warnings=[*self.bundle.warnings, warning])
+
+
+def _pods(body: Json, job: LoadedJob) -> Iterator[tuple[Json, Json]]:
+    for name, role in job.workload.job.roles.items():
+        path = (*job.workload.template_path(name), "spec")
+        spec: Json = reduce(getitem, path, body)  # type: ignore[arg-type]
+        yield spec, role.main_container(spec)
+
+
+def _about(flag: str, problem: Problem) -> str:
+    """With the key at fault, where a flag gives several."""
+    is_keyed = flag in ("--annotation", "--node-selector") and problem.path
+    return f"{problem.path[-1]}: {problem.message}" if is_keyed else problem.message
+
+
+def _refusal(flag: str, *messages: str) -> ManifestError:
+    return ManifestError(flag_finding(flag, message) for message in dict.fromkeys(messages))
+
+
+def _several(values: Sequence[str] | None) -> Sequence[str]:
+    return [values] if isinstance(values, str) else values or ()
+
+
+def _path(given: str | os.PathLike[str] | None) -> Path | None:
+    return None if given is None else Path(given).expanduser()

@@ -1,0 +1,161 @@
+"""--code and --requirements: an archive in Secrets, and a pod that unpacks it.
+
+The operator knows nothing of this. A kubelet starts no container before every Secret of its
+volumes exists, so a pod sees the whole archive or none of it.
+"""
+
+import base64
+import copy
+import hashlib
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+from oarlock.client.source.archive import Listing, Unshippable, pack, size
+from oarlock.client.source.carried import CODE_PREFIX, INIT_CONTAINER, new_secret
+from oarlock.model.job import Json
+from oarlock.model.podspec import mount, new_object
+from oarlock.model.text import counted
+
+ARCHIVE, CODE, PACKAGES = "/oarlock/archive", "/oarlock/code", "/oarlock/packages"
+SETUP = ["sh", f"{ARCHIVE}/setup.sh", CODE, PACKAGES]
+
+_VOLUMES = {"oarlock-archive": ARCHIVE, "oarlock-code": CODE, "oarlock-packages": PACKAGES}
+# A Secret holds 1 MiB, and the first also holds the script.
+_PART_BYTES = 1_000_000
+_INHERITED = ("image", "imagePullPolicy", "env", "envFrom", "resources", "securityContext")
+_REQUIREMENT = re.compile(r"(?:(?P<option>-[rcef]|--[\w-]+)[\s=]*)?(?P<target>[^\s;\[]*)")
+_NESTED = ("-r", "-c", "--requirement", "--constraint")
+_FIND_LINKS = ("-f", "--find-links")
+_PACKAGE_FILES = (".whl", ".tar.gz", ".zip")
+
+
+@dataclass(frozen=True, slots=True)
+class Shipment:
+    secrets: list[Json]
+    has_code: bool
+    has_requirements: bool
+    # Such as "12 files, 40 KiB".
+    summary: str
+    left_out: list[str]
+
+
+def prepare(code: Path | None, requirements: Path | None) -> Shipment:
+    """Raises Unshippable."""
+    if code and not code.is_dir():
+        raise Unshippable(f"{code} is not a folder: give the one that holds your script, such as .")
+    listing, name = Listing((code or Path()).resolve()), ""
+    try:
+        if code:
+            listing.add_folder(listing.root)
+        if code and not listing.files:
+            raise Unshippable(f"{code} is empty, or .gitignore leaves nothing of it: give another")
+        if requirements:
+            name = _add_requirements(listing, requirements)
+        archive = pack(listing.files)
+    except OSError as error:
+        what = f"{error.filename or 'a file'} cannot be read ({error.strerror or error})"
+        raise Unshippable(f"{what}: make it readable, or list it in .gitignore") from None
+    summary = f"{counted(len(listing.files), 'file')}, {size(len(archive))}"
+    left_out = sorted(listing.secrets - listing.files.keys())
+    return Shipment(list(_secrets(archive, name)), bool(code), bool(name), summary, left_out)
+
+
+def deliver(shipment: Shipment, spec: Json, container: Json, *, local: bool, wrap: bool) -> None:
+    """Give the training container of a pod the code. With `wrap`, its command may be changed.
+
+    An init container delays a pod by a second or more, so the command itself unpacks the code
+    where it can. Installing takes long anyway, and an init container shows that in the status.
+    A local run has one copy for all replicas and attempts, which the first to get a lock makes.
+    """
+    _take_back(spec, container)
+    parts = [{"secret": {"name": secret["metadata"]["name"]}} for secret in shipment.secrets]
+    for name, path in _VOLUMES.items():
+        source: Json = {"persistentVolumeClaim": {"claimName": name}} if local else {"emptyDir": {}}
+        source = {"projected": {"sources": parts}} if path == ARCHIVE else source
+        mount(spec, {"name": name, **source}, [container], path)
+    wrap = wrap and bool(container.get("command"))
+    if local or shipment.has_requirements or not wrap or spec.get("initContainers"):
+        init = {key: container[key] for key in (*_INHERITED, "volumeMounts") if key in container}
+        command = ["flock", PACKAGES, *SETUP] if local else SETUP
+        init = copy.deepcopy({"name": INIT_CONTAINER, **init, "command": command})
+        spec.setdefault("initContainers", []).append(init)
+    if shipment.has_code:
+        container["workingDir"] = CODE
+    if wrap:
+        container["command"] = [*SETUP, *container["command"]]
+        return
+    mounts = container["volumeMounts"]
+    unused = (ARCHIVE,) if shipment.has_requirements else (ARCHIVE, PACKAGES)
+    mounts[:] = [entry for entry in mounts if entry["mountPath"] not in unused]
+    if shipment.has_requirements:
+        env = container.setdefault("env", [])
+        own = "$(PYTHONPATH):" * any(entry["name"] == "PYTHONPATH" for entry in env)
+        env.append({"name": "PYTHONPATH", "value": f"{own}{PACKAGES}/site"})
+
+
+def local_claims() -> list[Json]:
+    return [new_object("v1", "PersistentVolumeClaim", name) for name in _VOLUMES]
+
+
+def _take_back(spec: Json, container: Json) -> None:
+    """The manifest may be the export of a job that was given other code."""
+    if container.get("command", [])[: len(SETUP)] == SETUP:
+        del container["command"][: len(SETUP)]
+    for holder, key in ((spec, "volumes"), (spec, "initContainers"), (container, "volumeMounts")):
+        if key in holder:
+            ours = (*_VOLUMES, INIT_CONTAINER)
+            holder[key] = [entry for entry in holder[key] if entry["name"] not in ours]
+
+
+def _secrets(archive: bytes, requirements: str) -> Iterator[Json]:
+    checksum = hashlib.sha256(archive).hexdigest()
+    header = f"checksum={checksum} requirements={shlex.quote(requirements)}\n"
+    script = os.fsencode(header) + files(__package__).joinpath("setup.sh").read_bytes()
+    stem = CODE_PREFIX + hashlib.sha256(script).hexdigest()[:20]
+    for number, start in enumerate(range(0, len(archive), _PART_BYTES)):
+        content = {f"part-{number:02}": archive[start : start + _PART_BYTES]}
+        content |= {} if number else {"setup.sh": script}
+        data = {key: base64.b64encode(value).decode() for key, value in content.items()}
+        yield new_secret(f"{stem}-{number}", data)
+
+
+def _add_requirements(listing: Listing, file: Path) -> str:
+    """Add it and the local files that it names, even ignored ones. Returns its shipped name."""
+    path = file.resolve()
+    inside = path.is_relative_to(listing.root)
+    name = str(path.relative_to(listing.root)) if inside else ".oarlock-requirements.txt"
+    listing.files[name] = path
+    _add_named(listing, path, (listing.root / name).parent, {path})
+    return name
+
+
+def _add_named(listing: Listing, file: Path, beside: Path, seen: set[Path]) -> None:
+    """pip looks for another requirements file `beside` this one, and for the rest in its cwd."""
+    for number, line in enumerate(file.read_text(errors="replace").splitlines(), start=1):
+        match = _REQUIREMENT.match(re.sub(r"(^|\s)#.*", "", line).strip())
+        assert match
+        option, target = match["option"], match["target"].removeprefix("file:")
+        is_path = target.startswith((".", "/")) or target.endswith(_PACKAGE_FILES)
+        if re.match(r"[\w+]+:|//", target) or "@" in target or "$" in target:
+            continue
+        if not (is_path or option in (*_NESTED, *_FIND_LINKS)):
+            continue
+        if target.startswith("/"):
+            continue  # It may be in the image, or on a volume.
+        path = Path(os.path.normpath((beside if option in _NESTED else listing.root) / target))
+        if not (path.is_relative_to(listing.root) and path.exists()):
+            where = f"{file.name}:{number} names {target}, which is not in {listing.root}"
+            raise Unshippable(f"{where}: put it there, or correct the line")
+        if path.is_dir():
+            listing.add_folder(path)
+        found = path.iterdir() if path.is_dir() and option in _FIND_LINKS else ()
+        for package in (path, *(child for child in found if child.name.endswith(_PACKAGE_FILES))):
+            if package.is_file():
+                listing.files[str(package.relative_to(listing.root))] = package.resolve()
+        if option in _NESTED and path not in seen:
+            _add_named(listing, path, path.parent, seen | {path})
