@@ -15,7 +15,7 @@ from oarlock.client.api import background
 from oarlock.client.local.folder_reader import FolderReader
 from oarlock.client.local.runs import LocalRuns
 from oarlock.client.read.diagnosis import Diagnosis
-from oarlock.client.read.logs import LogLine, Selection, log_line
+from oarlock.client.read.logs import LogLine, Selection, Since, log_line
 from oarlock.client.read.status import Status
 from oarlock.client.source.loading import Source
 from oarlock.client.source.options import JobOptions, load_with
@@ -38,10 +38,22 @@ class Run:
         return background.finish(FolderReader(self.folder).status())
 
     def logs(
-        self, *, role: str | None = None, replica: str | None = None, tail: int | None = None
+        self,
+        *,
+        role: str | None = None,
+        replica: str | None = None,
+        tail: int | None = None,
+        attempt: int | None = None,
+        previous: bool = False,
+        since: Since | None = None,
+        timestamps: bool = False,
     ) -> Iterator[LogLine]:
-        """The output of every attempt, or of one `role` or one `replica`, such as "worker-1"."""
-        lines = FolderReader(self.folder).logs(Selection.of(role, replica, tail), follow=False)
+        """The output of every attempt, or of one `role` or one `replica`, such as "worker-1".
+
+        `attempt` and `previous` choose one attempt. `since` is a time, or a duration such as "10m".
+        """
+        selection = Selection.of(role, replica, tail, attempt, previous, since, timestamps)
+        lines = FolderReader(self.folder).logs(selection, follow=False)
         return background.iterate(lines, live=False)
 
     def why(self) -> Diagnosis:
