@@ -49,6 +49,8 @@ def _signature(function, width=None):
     for name, parameter in signature.parameters.items():
         if parameter.kind is parameter.KEYWORD_ONLY and "*" not in parameters:
             parameters.append("*")
+        if parameter.kind is parameter.VAR_KEYWORD:
+            name = f"**{name}"
         if name != "self":
             default = getattr(parameter.default, "__name__", repr(parameter.default))
             suffix = "" if parameter.default is parameter.empty else f" = {default}"

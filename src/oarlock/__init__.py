@@ -14,13 +14,14 @@ from typing import TYPE_CHECKING
 from oarlock._version import __version__
 
 if TYPE_CHECKING:
-    from oarlock.client.api.job import Job, get, submit
+    from oarlock.client.api.job import Job, get, jobs, submit
     from oarlock.client.api.run import Run, run
     from oarlock.client.errors import ClusterError, Error, JobNotFound, ManifestError, WaitError
     from oarlock.client.read.diagnosis import Attempt, Diagnosis, Evidence
     from oarlock.client.read.logs import LogLine
     from oarlock.client.read.status import Status
     from oarlock.client.source.command import command_job
+    from oarlock.client.source.options import JobOptions
 
 __all__ = [
     "Attempt",
@@ -30,6 +31,7 @@ __all__ = [
     "Evidence",
     "Job",
     "JobNotFound",
+    "JobOptions",
     "LogLine",
     "ManifestError",
     "Run",
@@ -38,6 +40,7 @@ __all__ = [
     "__version__",
     "command_job",
     "get",
+    "jobs",
     "run",
     "submit",
 ]
@@ -46,6 +49,7 @@ __all__ = [
 _MODULES = (
     "errors",
     "source.command",
+    "source.options",
     "read.logs",
     "read.status",
     "read.diagnosis",

@@ -30,6 +30,7 @@ class Built:
         env = {each["name"]: each.get("value", each.get("valueFrom")) for each in entries}
         assert len(env) == len(entries), "a variable is set twice"
         assert env.pop("OARLOCK_ATTEMPT") == "0"
+        assert all(env.pop(f"OARLOCK_{name}") for name in ("JOB_NAME", "REPLICA", "RANK"))
         return env
 
     def init_names(self, pod):

@@ -8,16 +8,15 @@ from typing import Annotated
 import typer
 
 from oarlock._version import __version__
-from oarlock.cli import cluster_commands, manifest_commands
+from oarlock.cli import cluster_commands, manifest_commands, work_commands
 from oarlock.cli.streams import ExitCode, abandon, note, warn
 from oarlock.client.errors import Error, ManifestError
 from oarlock.model.problem import Problem
 
-_TAKE_A_COMMAND = ("run", "submit", "render")
+_TAKE_A_COMMAND = ("run", "submit", "render", "exec")
 _FLAGS_BY_FIELD = {
     r"metadata\.(name|generateName)$": "--name: ",
     r"metadata\.namespace$": "--namespace: ",
-    r"\.env\[": "--env: ",
     r"\.image$": "--image: ",
     r"\.command\[": "",
 }
@@ -48,26 +47,28 @@ def _oarlock(
     \b
       oarlock run --nodes 3 -- python train.py
       oarlock run job.yaml
-      oarlock submit job.yaml --follow
+      oarlock submit --code . --nodes 3 --image IMAGE -- python train.py
       oarlock why JOB
     """
 
 
 for _command in (
     manifest_commands.run,
+    work_commands.runs,
     manifest_commands.validate,
     manifest_commands.render,
-    cluster_commands.submit,
+    work_commands.submit,
     cluster_commands.get,
     cluster_commands.logs,
     cluster_commands.why,
+    work_commands.exec_,
     cluster_commands.wait,
     cluster_commands.suspend,
     cluster_commands.resume,
     cluster_commands.delete,
     manifest_commands.manifests,
 ):
-    app.command()(_command)
+    app.command(_command.__name__.rstrip("_"))(_command)
 
 
 @app.command()

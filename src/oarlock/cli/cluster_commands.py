@@ -29,40 +29,6 @@ JobOrRun = Annotated[
 ]
 
 
-def submit(
-    invocation: typer.Context,
-    files: p.Files = None,
-    filename: p.FileFlags = None,
-    wait: Annotated[bool, Option("--wait", help="Stay until the jobs have ended.")] = False,
-    follow: Annotated[bool, Option("--follow", help="Stay, and show their logs.")] = False,
-    nodes: p.Nodes = None,
-    image: p.Image = None,
-    name: p.Name = None,
-    nproc_per_node: p.NprocPerNode = None,
-    gpus: p.Gpus = None,
-    env: p.Env = None,
-    max_restarts: p.MaxRestarts = None,
-    namespace: p.Namespace = None,
-    context: p.KubeContext = None,
-    kubeconfig: p.Kubeconfig = None,
-) -> None:
-    """Create jobs on a cluster.
-
-    \b
-      oarlock submit job.yaml --follow
-      oarlock submit --nodes 3 --image IMAGE -- python train.py
-
-    Other objects in the files are applied first. With --wait or --follow, exits 1 if a job
-    fails; Ctrl-C leaves the jobs running.
-    """
-    from oarlock.cli.job_source import load_jobs
-    from oarlock.cli.jobs import submit_jobs
-    from oarlock.client.cluster.connection import Target
-
-    bundle, target = load_jobs(invocation, unique=True), Target(namespace, context, kubeconfig)
-    raise typer.Exit(submit_jobs(target, bundle, wait=wait or follow, follow=follow))
-
-
 def get(
     jobs: Annotated[
         list[str] | None, Argument(metavar="JOB", help="NAME, KIND/NAME or a KIND.")

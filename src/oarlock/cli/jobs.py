@@ -11,29 +11,25 @@ from typing import Any, ParamSpec, TypeVar
 import typer
 
 from oarlock.cli.screen import Painter, Screen
-from oarlock.cli.streams import ExitCode, note, print_json, warn
+from oarlock.cli.streams import note, print_json
 from oarlock.cli.table import JobTable
-from oarlock.client.cluster.cluster_reader import Follower
-from oarlock.client.cluster.connection import ClusterClient, Target, address, gather_or_cancel
-from oarlock.client.cluster.submission import submit_bundle
+from oarlock.client.cluster.connection import Target, address, gather_or_cancel
 from oarlock.client.cluster.watching import JobQuery, wait_for, watch_jobs
 from oarlock.client.errors import JobArgumentError
 from oarlock.client.find import open_job
 from oarlock.client.read.diagnosis import diagnosis_lines
 from oarlock.client.read.logs import Selection, with_time
 from oarlock.client.read.status import job_sizes, job_state
-from oarlock.client.source.loading import Bundle, references
-from oarlock.kinds.registry import kind_of
+from oarlock.client.source.loading import references
 from oarlock.model.events import Event, Output
 from oarlock.model.job import Json
 from oarlock.model.state import Phase
-from oarlock.model.text import printable
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
-def _blocking(command: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
+def blocking(command: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
     """Typer cannot await a command, and has its own way to report a bad argument."""
 
     def run(*args: P.args, **kwargs: P.kwargs) -> T:
@@ -45,7 +41,7 @@ def _blocking(command: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
     return run
 
 
-@_blocking
+@blocking
 async def show_jobs(target: Target, query: JobQuery, output: str | None, *, watch: bool) -> None:
     table = JobTable(query, output)
     async with target.connect() as cluster, aclosing(watch_jobs(cluster, query)) as changes:
@@ -56,15 +52,15 @@ async def show_jobs(target: Target, query: JobQuery, output: str | None, *, watc
             table.print_all((await anext(changes)).present, cluster.namespace)
 
 
-@_blocking
+@blocking
 async def show_logs(target: Target, name: str | None, selection: Selection, follow: bool) -> None:
     screen = Screen(sys.stdout)
     async with open_job(target, name, notify=note) as reader:
         screen.expect("", job_sizes(reader.job))
-        await _relay(reader.events(selection, follow=follow), "", screen)
+        await relay(reader.events(selection, follow=follow), "", screen)
 
 
-@_blocking
+@blocking
 async def show_why(target: Target, name: str | None, files: list[str], *, as_json: bool) -> None:
     async with open_job(target, name, files, notify=note) as reader:
         diagnosis = await reader.why()
@@ -76,7 +72,7 @@ async def show_why(target: Target, name: str | None, files: list[str], *, as_jso
         sys.stdout.write(Painter(sys.stdout).page(diagnosis_lines(diagnosis, datetime.now(UTC))))
 
 
-@_blocking
+@blocking
 async def await_jobs(
     target: Target, names: list[str], files: list[str], phase: str, seconds: float | None
 ) -> None:
@@ -89,7 +85,7 @@ async def await_jobs(
         await gather_or_cancel(map(await_one, await cluster.find_all(named)))
 
 
-@_blocking
+@blocking
 async def change_jobs(target: Target, names: list[str], files: list[str], verb: str) -> None:
     named, others = references(names, files)
     async with target.connect() as cluster:
@@ -104,54 +100,9 @@ async def change_jobs(target: Target, names: list[str], files: list[str], verb: 
         note(f"not jobs, so left in place: {kinds}; `kubectl delete -f` removes those too")
 
 
-@_blocking
-async def submit_jobs(target: Target, bundle: Bundle, *, wait: bool, follow: bool) -> int:
-    warn(bundle.warnings)
-    jobs: list[Json] = []
-    try:
-        async with target.connect() as cluster:
-            async for obj in submit_bundle(cluster, bundle):
-                if kind_of(obj):
-                    jobs.append(obj)
-                    print(address(obj), "created", flush=True)
-                else:
-                    print(printable(f"{obj['kind'].lower()}/{obj['metadata']['name']} applied"))
-            selection = Selection() if follow else None
-            return await _follow(cluster, jobs, selection) if wait else ExitCode.OK
-    except (asyncio.CancelledError, KeyboardInterrupt):  # Ctrl-C arrives as either.
-        for job in jobs:
-            note(f"{address(job)} goes on; `oarlock delete {_name_and_namespace(job)}` stops it")
-        raise
-
-
-async def _follow(cluster: ClusterClient, jobs: list[Json], selection: Selection | None) -> int:
-    screen = Screen(sys.stdout)
-    names = [job["metadata"]["name"] for job in jobs]
-    if len(set(names)) < len(names):
-        names = [f"{job['metadata']['namespace']}/{address(job)}" for job in jobs]
-    followers = {n: Follower(cluster, job, selection) for n, job in zip(names, jobs, strict=True)}
-    for name, follower in followers.items():
-        screen.expect(name, job_sizes(follower.job))
-    async with screen:
-        await gather_or_cancel(
-            _relay(follower.events(), name, screen) for name, follower in followers.items()
-        )
-    exit_code = ExitCode.OK
-    for name, follower in followers.items():
-        state, verb = job_state(follower.job), "logs"
-        if state.phase is not Phase.SUCCEEDED:
-            exit_code, verb = ExitCode.FAILED, "why"
-        screen.conclude(name, state, f"More: oarlock {verb} {_name_and_namespace(follower.job)}")
-    return exit_code
-
-
-async def _relay(events: AsyncGenerator[Event, None], name: str, screen: Screen) -> None:
+async def relay(events: AsyncGenerator[Event, None], name: str, screen: Screen) -> None:
     async with aclosing(events):
         async for event in events:
             if isinstance(event, Output) and event.at is not None:
                 event = replace(event, text=with_time(event.text, event.at))
             screen.show_event(name, event)
-
-
-def _name_and_namespace(job: Json) -> str:
-    return f"{job['metadata']['name']} -n {job['metadata']['namespace']}"

@@ -115,9 +115,10 @@ class Api:
         body: Json | builtins.list[Json],
         *,
         subresource: str | None = None,
+        strategic: bool = False,
     ) -> Json:
-        """A dictionary is a merge patch, and a list is a JSON patch."""
-        style = "merge" if isinstance(body, dict) else "json"
+        """A list is a JSON patch, and a dictionary a merge patch: if `strategic`, of lists too."""
+        style = "strategic-merge" if strategic else "merge" if isinstance(body, dict) else "json"
         return await self._transport.request(
             "PATCH",
             resource.path(namespace, name, subresource),

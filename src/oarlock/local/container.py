@@ -40,6 +40,7 @@ class Node:
     tell: Listener
     # To be called when a pod has changed.
     wake: Callable[[], None]
+    attach: Replica | None = None
 
     def cannot_write(self, error: OSError) -> None:
         message = f"{self.folder.path} cannot be written ({error.strerror}), so it will have gaps."
@@ -73,6 +74,10 @@ class Container:
     @property
     def succeeded(self) -> bool:
         return bool(self.status["state"].get("terminated", {}).get("exitCode") == 0)
+
+    @property
+    def _attached(self) -> bool:
+        return self.sole and self.replica == self.node.attach
 
     async def run(self) -> None:
         """Returns when it has ended for good, and all its processes are gone."""
@@ -111,7 +116,7 @@ class Container:
         try:
             launch.prepare()
             share = node.machine.share(self.replica, launch.container, launch.declared)
-            self._process = Process(launch, share, node.reaper, transcript)
+            self._process = Process(launch, share, node.reaper, transcript, self._attached)
         except (OSError, ValueError, Unresolved) as error:
             self._end(START_ERROR, time.time(), "StartError", _describe_error(error))
             return
@@ -135,7 +140,8 @@ class Container:
 
     def _print(self, text: str, partial: bool) -> None:
         name = None if self.sole else self.name
-        self.node.tell(Output(self.replica, name, self.attempt, text, partial))
+        if not self._attached:
+            self.node.tell(Output(self.replica, name, self.attempt, text, partial))
 
 
 def _describe_error(error: Exception) -> str:

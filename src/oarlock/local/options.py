@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from oarlock.model.job import Job, RetryLimit
+from oarlock.model.replica import Replica
 
 # A cluster may retry a job for ever. Somebody is waiting for a local run.
 DEFAULT_LIMIT = RetryLimit(
@@ -20,6 +21,8 @@ class Options:
     path_map: Mapping[str, Path] = field(default_factory=dict)
     # Replaces the manifest's own limit.
     max_restarts: int | None = None
+    # The replica that gets our standard input and output.
+    attach: Replica | None = None
 
 
 def limited(job: Job, max_restarts: int | None) -> Job:

@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Mapping
 
+from oarlock.local import terminal
 from oarlock.local.launch import Launch
 from oarlock.local.reaper import Reaper, sweep
 from oarlock.local.transcript import Transcript
@@ -23,27 +24,38 @@ class Process:
     """A thread waits for its exit: asyncio's subprocesses need signals, or every pipe closed."""
 
     def __init__(
-        self, launch: Launch, share: Mapping[str, str], reaper: Reaper, transcript: Transcript
+        self,
+        launch: Launch,
+        share: Mapping[str, str],
+        reaper: Reaper,
+        transcript: Transcript,
+        attached: bool = False,
     ) -> None:
         """Raises OSError or ValueError if it cannot start."""
         program = launch.program()
         if program is None:
             raise FileNotFoundError(errno.ENOENT, "no such executable", launch.argv[0])
         self._reaper, self._transcript, self._tag = reaper, transcript, os.urandom(4).hex()
-        self._popen = subprocess.Popen(
-            launch.argv,
-            executable=program,
-            env={**launch.env, **share, reaper.mark: self._tag},
-            cwd=launch.cwd,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            bufsize=0,
-            start_new_session=True,
-        )
+        self._attached = attached
+        ours, theirs = terminal.output_channel() if attached else os.pipe()
+        self._pipe = os.fdopen(ours, "rb", buffering=0)
+        try:
+            self._popen = subprocess.Popen(
+                launch.argv,
+                executable=program,
+                env={**launch.env, **share, reaper.mark: self._tag},
+                cwd=launch.cwd,
+                stdin=None if attached else subprocess.DEVNULL,
+                stdout=theirs,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+        except BaseException:
+            self._pipe.close()
+            raise
+        finally:
+            os.close(theirs)
         reaper.watch(self._popen.pid)
-        assert self._popen.stdout
-        self._pipe = self._popen.stdout
         self._loop = asyncio.get_running_loop()
         self._exited = asyncio.Event()
         self._exited_at = 0.0
@@ -82,6 +94,10 @@ class Process:
             data = os.read(self._pipe.fileno(), _CHUNK)
         except BlockingIOError:
             return False
+        except OSError:  # How a pseudo-terminal ends.
+            data = b""
+        if self._attached:
+            terminal.show(data)
         if data:
             self._transcript.feed(data)
         else:

@@ -124,6 +124,7 @@ class LocalRun:
                 reaper=reaper,
                 tell=self._tell,
                 wake=self._changed.set,
+                attach=self._options.attach,
             )
 
     @contextlib.contextmanager

@@ -4,12 +4,16 @@ from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 from oarlock.model.cause import Obstacle
 from oarlock.model.replica import Replica, replicas_of
 
 Json = dict[str, Any]
+
+# A label on the jobs that were typed as flags, so that messages can speak in flags too.
+FROM_FLAGS = "oarlock/from-flags"
 
 
 @dataclass(frozen=True, slots=True)
@@ -198,6 +202,13 @@ class Job:
 
     def has(self, replica: Replica) -> bool:
         return replica.index < self.sizes.get(replica.role, 0)
+
+    def rank(self, replica: Replica) -> int:
+        """Its number in the whole job. The leader's role comes first, and servers last."""
+        first = self.leader and self.leader.role
+        roles = sorted(self.roles.values(), key=lambda role: (role.name != first, role.is_server))
+        earlier = takewhile(lambda role: role.name != replica.role, roles)
+        return sum(role.replicas for role in earlier) + replica.index
 
     def gate_of(self, replica: Replica) -> Gate | None:
         gate = self.roles[replica.role].gate

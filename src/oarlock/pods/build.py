@@ -43,6 +43,16 @@ def _set_attempt_variable(draft: PodDraft) -> None:
         add_env(container, {"OARLOCK_ATTEMPT": str(draft.attempt)})
 
 
+def _set_identity_variables(draft: PodDraft) -> None:
+    env = {
+        "OARLOCK_JOB_NAME": draft.job.name,
+        "OARLOCK_REPLICA": str(draft.replica),
+        "OARLOCK_RANK": str(draft.job.rank(draft.replica)),
+    }
+    for container in every_container(draft.spec):
+        add_env(container, env)
+
+
 def _avoid_nodes(draft: PodDraft) -> None:
     """A preference, since a job that waits for ever is worse than one on a doubtful node."""
     if not draft.avoid:
@@ -65,6 +75,7 @@ STEPS: tuple[tuple[Runtime, Callable[[PodDraft], None]], ...] = (
     (Runtime.BOTH, _set_restart_policy),
     (Runtime.BOTH, _keep_last_lines),
     (Runtime.BOTH, _set_attempt_variable),
+    (Runtime.BOTH, _set_identity_variables),
     (Runtime.BOTH, _configure_as_upstream),
     (Runtime.CLUSTER, remote_shell.deliver_kubectl),
     (Runtime.LOCAL, remote_shell.stand_in_for_workers),

@@ -122,6 +122,12 @@ spec:
       value: ''
     - name: NVIDIA_DRIVER_CAPABILITIES
       value: ''
+    - name: OARLOCK_JOB_NAME
+      value: train
+    - name: OARLOCK_REPLICA
+      value: launcher-0
+    - name: OARLOCK_RANK
+      value: '0'
     - name: OARLOCK_ATTEMPT
       value: '0'
     volumeMounts:
@@ -225,6 +231,12 @@ spec:
     - pass
     terminationMessagePolicy: FallbackToLogsOnError
     env:
+    - name: OARLOCK_JOB_NAME
+      value: train
+    - name: OARLOCK_REPLICA
+      value: worker-0
+    - name: OARLOCK_RANK
+      value: '1'
     - name: OARLOCK_ATTEMPT
       value: '0'
     volumeMounts:

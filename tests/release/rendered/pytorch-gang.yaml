@@ -84,6 +84,12 @@ spec:
       value: '0'
     - name: ACCELERATE_USE_CPU
       value: 'true'
+    - name: OARLOCK_JOB_NAME
+      value: train
+    - name: OARLOCK_REPLICA
+      value: master-0
+    - name: OARLOCK_RANK
+      value: '0'
     - name: OARLOCK_ATTEMPT
       value: '0'
     ports:
@@ -143,6 +149,12 @@ spec:
       value: '1'
     - name: ACCELERATE_USE_CPU
       value: 'true'
+    - name: OARLOCK_JOB_NAME
+      value: train
+    - name: OARLOCK_REPLICA
+      value: worker-0
+    - name: OARLOCK_RANK
+      value: '1'
     - name: OARLOCK_ATTEMPT
       value: '0'
     ports:

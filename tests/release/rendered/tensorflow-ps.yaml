@@ -72,6 +72,12 @@ spec:
     env:
     - name: TF_CONFIG
       value: '{"cluster":{"ps":["train-ps-0.default.svc:2222"],"worker":["train-worker-0.default.svc:2222"]},"task":{"type":"ps","index":0},"environment":"cloud"}'
+    - name: OARLOCK_JOB_NAME
+      value: train
+    - name: OARLOCK_REPLICA
+      value: ps-0
+    - name: OARLOCK_RANK
+      value: '1'
     - name: OARLOCK_ATTEMPT
       value: '0'
     ports:
@@ -145,6 +151,12 @@ spec:
     env:
     - name: TF_CONFIG
       value: '{"cluster":{"ps":["train-ps-0.default.svc:2222"],"worker":["train-worker-0.default.svc:2222"]},"task":{"type":"worker","index":0},"environment":"cloud"}'
+    - name: OARLOCK_JOB_NAME
+      value: train
+    - name: OARLOCK_REPLICA
+      value: worker-0
+    - name: OARLOCK_RANK
+      value: '0'
     - name: OARLOCK_ATTEMPT
       value: '0'
     ports:

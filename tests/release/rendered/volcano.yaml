@@ -132,6 +132,12 @@ spec:
         configMapKeyRef:
           name: train-svc
           key: VC_WORKER_NUM
+    - name: OARLOCK_JOB_NAME
+      value: train
+    - name: OARLOCK_REPLICA
+      value: master-0
+    - name: OARLOCK_RANK
+      value: '0'
     - name: OARLOCK_ATTEMPT
       value: '0'
     volumeMounts:
@@ -218,6 +224,12 @@ spec:
         configMapKeyRef:
           name: train-svc
           key: VC_WORKER_NUM
+    - name: OARLOCK_JOB_NAME
+      value: train
+    - name: OARLOCK_REPLICA
+      value: worker-0
+    - name: OARLOCK_RANK
+      value: '1'
     - name: OARLOCK_ATTEMPT
       value: '0'
     volumeMounts:

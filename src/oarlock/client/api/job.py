@@ -4,18 +4,20 @@ import os
 import warnings
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
 from contextlib import aclosing
-from typing import Literal, TypeVar
+from typing import Literal, TypeVar, Unpack
 
 from oarlock.client.api import background
 from oarlock.client.cluster.cluster_reader import ClusterReader
 from oarlock.client.cluster.connection import ClusterClient, Target, address, connect
-from oarlock.client.cluster.submission import submit_bundle
-from oarlock.client.cluster.watching import wait_for
-from oarlock.client.errors import ManifestError
+from oarlock.client.cluster.submission import endless_retries, submit_bundle
+from oarlock.client.cluster.watching import JobQuery, wait_for, watch_jobs
+from oarlock.client.errors import Error, ManifestError
 from oarlock.client.read.diagnosis import Diagnosis
 from oarlock.client.read.logs import LogLine, Selection, Since
+from oarlock.client.read.notebook import status_table
 from oarlock.client.read.status import Status, job_kind, status_of
-from oarlock.client.source.loading import Reference, Source, load
+from oarlock.client.source.loading import Reference, Source
+from oarlock.client.source.options import JobOptions, load_with
 from oarlock.kube.credentials import Credentials
 from oarlock.model.job import Json
 from oarlock.model.podspec import NO_IMAGE
@@ -43,6 +45,12 @@ class Job:
 
     def __repr__(self) -> str:
         return f"<Job {address(self._job)} in {self.namespace}>"
+
+    def _repr_html_(self) -> str | None:
+        try:
+            return self.status()._repr_html_()
+        except Error:
+            return None  # A notebook then shows the plain repr.
 
     def status(self) -> Status:
         """The job as it is now."""
@@ -119,22 +127,26 @@ def submit(
     namespace: str | None = None,
     context: str | None = None,
     kubeconfig: str | os.PathLike[str] | None = None,
+    replace: bool = False,
+    **options: Unpack[JobOptions],
 ) -> Job:
     """Create the one job in `source` on a cluster, after applying the objects that come with it.
 
-    `source` is a file, a folder, a manifest as a dictionary, or a list of those. The other
-    arguments default as kubectl's do. Raises ManifestError, and stores nothing, if any is invalid.
+    `source` is a file, a folder, a manifest as a dictionary, or a list of those. With `replace`,
+    a job of the same name is deleted first. `namespace`, `context` and `kubeconfig` default as
+    kubectl's do. Raises ManifestError, and stores nothing, if anything is invalid.
     """
-    bundle = load(source, namespace)
+    bundle = load_with(source, options, namespace)
     for role in bundle.only_job().workload.job.roles.values():
         if role.template["spec"]["containers"][0].get("image") == NO_IMAGE:
             raise ManifestError(["a command needs an image on a cluster: give command_job one"])
-    for warning in bundle.warnings:
+    for warning in (*bundle.warnings, *endless_retries(bundle)):
         warnings.warn(str(warning), stacklevel=2)
 
     async def store() -> Job:
+        stored: list[Json] = []
         async with Target(namespace, context, kubeconfig).connect() as cluster:
-            stored = [obj async for obj in submit_bundle(cluster, bundle)]
+            await submit_bundle(cluster, bundle, lambda obj, _: stored.append(obj), replace=replace)
         return Job(cluster.api.credentials, stored[-1])
 
     return background.finish(store())
@@ -154,3 +166,30 @@ def get(
             return Job(cluster.api.credentials, await cluster.find(Reference.parse(name)))
 
     return background.finish(find())
+
+
+def jobs(
+    *,
+    all_namespaces: bool = False,
+    namespace: str | None = None,
+    context: str | None = None,
+    kubeconfig: str | os.PathLike[str] | None = None,
+) -> list[Job]:
+    """The jobs of every kind, by name. A notebook shows them as a table, as of this call."""
+
+    async def find() -> list[Job]:
+        query = JobQuery(all_namespaces=all_namespaces)
+        async with (
+            Target(namespace, context, kubeconfig).connect() as cluster,
+            aclosing(watch_jobs(cluster, query)) as changes,
+        ):
+            return _Jobs(
+                Job(cluster.api.credentials, job) for job in (await anext(changes)).present
+            )
+
+    return background.finish(find())
+
+
+class _Jobs(list[Job]):
+    def _repr_html_(self) -> str:
+        return status_table(status_of(job._job) for job in self)

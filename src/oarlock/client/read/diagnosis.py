@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from oarlock.client.read import nodes
-from oarlock.client.read.remedies import QUEUED, ClientCause, remedy
+from oarlock.client.read import nodes, notebook
+from oarlock.client.read.flag_remedies import fitting_remedy
+from oarlock.client.read.ranks import rank_notes
+from oarlock.client.read.remedies import QUEUED, ClientCause
 from oarlock.client.read.report import PHASE_COLOURS, Line, duration
 from oarlock.client.read.status import Status, job_kind, job_state, moment, status_of
 from oarlock.model.cause import Cause
@@ -56,6 +58,9 @@ class Diagnosis:
     def __str__(self) -> str:
         return "\n".join(line.text for line in diagnosis_lines(self, datetime.now(UTC)))
 
+    def _repr_html_(self) -> str:
+        return notebook.page(diagnosis_lines(self, datetime.now(UTC)))
+
 
 def diagnose(job: Json, job_arg: str, *, local: bool, state: State | None = None) -> Diagnosis:
     """`job_arg` is how a command names the job. `state` overrides the stored one."""
@@ -92,10 +97,11 @@ def _advice(job: Json, state: State, job_arg: str, namespace: str | None) -> Ite
         yield QUEUED.format(n=f" -n {namespace}")
         return
     if state.cause in _OUTCOMES and state.history:
-        yield remedy(state.history[-1].cause, job_arg, namespace)
+        last = state.history[-1]
+        yield fitting_remedy(job, last.cause, last.message, job_arg, namespace)
     lost_node = state.cause is Cause.NODE_UNREACHABLE
     by_name = nodes.advice_on_unreachable_node(job, state) if lost_node else None
-    yield by_name or remedy(state.cause, job_arg, namespace)
+    yield by_name or fitting_remedy(job, state.cause, state.message, job_arg, namespace)
     if namespace and state.phase is not Phase.SUCCEEDED:
         yield from nodes.advice_on_shared_node(state)
 
@@ -130,6 +136,7 @@ def diagnosis_lines(diagnosis: Diagnosis, now: datetime) -> Iterator[Line]:
         headline += f" ({counted(status.restarts, 'restart')})"
     yield Line(headline, f"bold {'red' if stale else PHASE_COLOURS.get(status.phase, '')}")
     yield Line(diagnosis.message)
+    yield from (Line(note, "dim") for note in rank_notes(status.manifest))
     if diagnosis.evidence:
         yield from (Line(""), Line("Evidence", "bold"))
     for evidence in diagnosis.evidence:

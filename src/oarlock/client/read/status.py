@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from oarlock.client.errors import Error
+from oarlock.client.read.notebook import status_table
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.registry import kind_of, state_of
 from oarlock.model import record
@@ -45,6 +46,9 @@ class Status:
     @property
     def succeeded(self) -> bool:
         return self.phase == Phase.SUCCEEDED
+
+    def _repr_html_(self) -> str:
+        return status_table([self])
 
 
 def status_of(job: Json) -> Status:

@@ -27,6 +27,7 @@ from oarlock.manifest.schema.template import check_template, without_nulls
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import (
     DISRUPTIONS,
+    FROM_FLAGS,
     LOSSES,
     CleanPodPolicy,
     Job,
@@ -78,8 +79,9 @@ class KubeflowKind(Kind):
         clean = spec.clean_policy if spec else policy.clean_pod_policy
         limit, queue = policy.backoff_limit, source.metadata.labels.get(QUEUE_NAME)
         queued = f"The job is queued: Kueue has not admitted it from {queue}." if queue else None
+        field = "--max-restarts" if FROM_FLAGS in source.metadata.labels else "backoffLimit"
         return source.job(
-            retry_limit=None if limit is None else RetryLimit(limit, f"backoffLimit is {limit}"),
+            retry_limit=None if limit is None else RetryLimit(limit, f"{field} is {limit}"),
             deadline=policy.active_deadline_seconds,
             ttl=policy.ttl_seconds_after_finished,
             cleanup=CleanPodPolicy(clean or CleanPodPolicy.STOP),
@@ -114,6 +116,8 @@ class KubeflowKind(Kind):
                 gate=gates.get(name),
             )
             rules += _policy_rules(name, restarts, framework, scope)
+        if FROM_FLAGS in source.metadata.labels and set(restarts.values()) == {"Never"}:
+            rules = [replace(rule, source="--max-restarts allows none") for rule in rules]
         job = replace(
             self.run_policy(source),
             roles=roles,
