@@ -94,7 +94,7 @@ async def test_a_broken_file_is_named(tmp_path, text, message):
         ({"certificate-authority": "lost.crt"}, {}, "cannot read certificate-authority .*lost.crt"),
         ({"certificate-authority-data": "a"}, {}, "certificate-authority-data is not base64"),
         ({"certificate-authority-data": "YWJj"}, {}, "not a PEM certificate"),
-        ({"proxy-url": "socks5://proxy.test"}, {}, "only http and https proxies"),
+        ({"proxy-url": "ftp://proxy.test"}, {}, "must be http, https or socks5"),
         ({}, {"client-certificate-data": "YWJj"}, "matching PEM pair"),
         ({}, {"token": "two\nlines"}, "must be one line"),
     ],

@@ -5,6 +5,7 @@ Resource versions decide between them, so that an object never goes back in time
 """
 
 import asyncio
+import time
 from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import dataclass
@@ -19,6 +20,13 @@ from oarlock.kube.watch import ListEnded, ListPage, ListStarted, Outage, WatchEv
 
 T = TypeVar("T")
 _Key = tuple[str, str]
+
+# A watch is stuck when it has failed again and again for this long,
+FAILING_SECONDS = 15.0
+# or has had no answer for this long. The server ends a healthy one every minute.
+SILENT_SECONDS = 130.0
+# One that fails is tried again well within this.
+_RETRY_SECONDS = 6.0
 
 
 @dataclass(slots=True)
@@ -48,7 +56,10 @@ class Cache(Generic[T]):
         group: Callable[[Json], str | None],
         on_change: Callable[[T | None, T | None], None],
     ) -> None:
+        self.resource = resource
         self.synced = asyncio.Event()
+        self._heard_at = time.monotonic()
+        self._outage: tuple[Outage, float] | None = None
         self._namespace = namespace if resource.namespaced else None
         self._labels = labels
         self._fields = fields
@@ -64,6 +75,17 @@ class Cache(Generic[T]):
 
     def __len__(self) -> int:
         return len(self._entries)
+
+    @property
+    def stuck(self) -> str | None:
+        """Why the cache has stopped following the server, if it has."""
+        now = time.monotonic()
+        silent = now - self._heard_at > SILENT_SECONDS
+        if self._outage:
+            outage, at = self._outage
+            if silent or (outage.seconds >= FAILING_SECONDS and now - at < _RETRY_SECONDS):
+                return str(outage.error)
+        return "the API server does not answer" if silent else None
 
     def get(self, namespace: str | None, name: str) -> T | None:
         entry = self._entries.get((namespace or "", name))
@@ -102,7 +124,12 @@ class Cache(Generic[T]):
         listed: dict[_Key, _Entry[T]] = {}
         async with aclosing(self._follow()) as steps:
             while True:
-                match step := await anext(steps):
+                step = await anext(steps)
+                if isinstance(step, Outage):
+                    self._outage = step, time.monotonic()
+                elif not isinstance(step, ListStarted | ListPage):
+                    self._outage, self._heard_at = None, time.monotonic()
+                match step:
                     case WatchEvent(event_type, obj):
                         self._position = obj["metadata"]["resourceVersion"]
                         if event_type != "BOOKMARK":

@@ -5,6 +5,7 @@ import base64
 import ipaddress
 import math
 import os
+import re
 import ssl
 import tempfile
 import time
@@ -12,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 from oarlock.kube.errors import CredentialsError
@@ -119,6 +120,10 @@ def _headers(profile: Profile, token: str) -> tuple[tuple[str, str], ...]:
     if user.get("as"):
         headers.append(("Impersonate-User", str(user["as"])))
         headers += [("Impersonate-Group", str(group)) for group in user.get("as-groups") or ()]
+        if user.get("as-uid"):
+            headers.append(("Impersonate-Uid", str(user["as-uid"])))
+        for key, values in (user.get("as-user-extra") or {}).items():
+            headers += [(f"Impersonate-Extra-{quote(key, safe='')}", str(v)) for v in values]
     for name, value in headers:
         if not value.isprintable():
             raise CredentialsError(f"{profile.origin}: the {name} value must be one line of text")
@@ -179,8 +184,10 @@ def _proxy(profile: Profile) -> str | None:
         return None
     if "://" not in proxy:
         return f"http://{proxy}"
-    if not proxy.startswith(("http://", "https://")):
-        raise CredentialsError(f"{profile.origin}: only http and https proxies are supported")
+    if not proxy.startswith(("http://", "https://", "socks5://")):
+        raise CredentialsError(f"{profile.origin}: a proxy must be http, https or socks5")
+    if proxy.startswith("socks5://") and not re.search(r":[0-9]+/?$", proxy):
+        return f"{proxy.rstrip('/')}:1080"
     return proxy
 
 

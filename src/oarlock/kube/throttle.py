@@ -37,7 +37,7 @@ class Throttle:
         """Note a 429. Others in the next `seconds` belong to the same overload."""
         now = time.monotonic()
         if now >= self._hold_cap_until:
-            self._cap = max(1.0, self._cap / 2)
+            self._cap = max(1.0, min(self._cap, self._in_flight or self._cap) / 2)
             self._hold_cap_until = now + seconds
 
     def grow(self) -> None:

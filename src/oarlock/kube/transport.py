@@ -10,6 +10,7 @@ import orjson
 from yarl import URL
 
 from oarlock._version import __version__
+from oarlock.kube import nesting
 from oarlock.kube.credentials import Credentials
 from oarlock.kube.errors import ApiError, Invalid, Unauthorized, Unreachable, api_error
 from oarlock.kube.resources import Json
@@ -21,6 +22,7 @@ _CONNECT_SECONDS = 10
 # The server gives up on a request after 60 s, and its answer says more than our timeout could.
 _TIMEOUT = aiohttp.ClientTimeout(total=70, connect=_CONNECT_SECONDS)
 _LONGEST_RETRY_AFTER = 60
+_POOL: Json = {"limit": 0, "keepalive_timeout": 60}
 _NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
 
@@ -33,8 +35,21 @@ class Transport:
         self._rate = rate
         self._retries = retries
         self._server = str(URL(credentials.server)).rstrip("/")
+        self._proxy = credentials.proxy
+        self._network_errors: tuple[type[Exception], ...] = _NETWORK_ERRORS
+        if self._proxy and self._proxy.startswith("socks5://"):
+            import aiohttp_socks as socks  # Only its users pay for the import.
+
+            connector: aiohttp.TCPConnector = socks.ProxyConnector.from_url(
+                self._proxy, rdns=True, **_POOL
+            )
+            self._proxy = None
+            refusals = socks.ProxyError, socks.ProxyConnectionError, socks.ProxyTimeoutError
+            self._network_errors += (*refusals, EOFError)
+        else:
+            connector = aiohttp.TCPConnector(**_POOL)
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
+            connector=connector,
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={
                 "User-Agent": f"oarlock/{__version__}",
@@ -62,7 +77,7 @@ class Transport:
             try:
                 response = await self._open(method, url, _TIMEOUT, data, content_type, fence)
                 content = await response.read()
-            except _NETWORK_ERRORS as error:
+            except self._network_errors as error:
                 raise self._unreachable(error) from error
             self._throttle.grow()
         return self.decode(content)
@@ -85,7 +100,7 @@ class Transport:
                     partial += chunk[start:]
                 if partial:
                     yield bytes(partial)
-        except _NETWORK_ERRORS as error:
+        except self._network_errors as error:
             raise self._unreachable(error) from error
 
     def decode(self, content: bytes) -> Json:
@@ -120,7 +135,7 @@ class Transport:
                 headers=(*identity.headers, ("Content-Type", content_type)),
                 ssl=identity.tls,
                 server_hostname=credentials.tls_server_name,
-                proxy=credentials.proxy,
+                proxy=self._proxy,
                 timeout=timeout,
                 allow_redirects=False,
             )
@@ -181,7 +196,7 @@ def _encode(body: object) -> bytes | None:
 
 def _json_object(content: bytes) -> Json | None:
     try:
-        value = orjson.loads(content)
+        value = nesting.loads(content)
     except orjson.JSONDecodeError:
         return None
     return value if isinstance(value, dict) else None

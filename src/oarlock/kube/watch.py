@@ -3,6 +3,10 @@
 List a collection, then watch from the list's resource version. A watch ends every minute or so,
 and the next resumes from the last version seen. Only when the server no longer has that version
 is the collection listed again.
+
+Bookmarks keep the version of a quiet watch fresh, but the server sends none for Events. Theirs
+would expire every five minutes, and each new list reads every event of the cluster. So after a
+watch that heard nothing, we ask for the present version, and adopt it once the next has ended.
 """
 
 import asyncio
@@ -40,6 +44,10 @@ class WatchEvent(NamedTuple):
     obj: Json
 
 
+class WatchEnded:
+    """The server closed a watch in the ordinary way, so nothing was missed."""
+
+
 class Outage(NamedTuple):
     """A request failed, and will be tried again."""
 
@@ -48,12 +56,15 @@ class Outage(NamedTuple):
     same_as_last: bool
 
 
+Step = ListStarted | ListPage | ListEnded | WatchEvent | WatchEnded | Outage
+
+
 async def list_and_watch(
     api: Api, resource: Resource, namespace: str | None, labels: str | None, fields: str | None
-) -> AsyncGenerator[ListStarted | ListPage | ListEnded | WatchEvent | Outage, None]:
+) -> AsyncGenerator[Step, None]:
     """Never ends, and never raises a KubeError: the consumer decides when to give up."""
     version, pause = "", _FIRST_PAUSE
-    last_error, failing_since = "", 0.0
+    last_error, failing_since, quiet = "", 0.0, False
     while True:
         started = time.monotonic()
         try:
@@ -62,12 +73,18 @@ async def list_and_watch(
                 async for page in api.pages(resource, namespace, labels=labels, fields=fields):
                     yield ListPage(page.pop("items"))
                 yield ListEnded(version := page["metadata"]["resourceVersion"])
+            present = await _present_version(api, resource, namespace) if quiet else ""
+            watched_from, watched_at, quiet = version, time.monotonic(), False
             events = api.watch(resource, namespace, version, labels=labels, fields=fields)
             async with aclosing(events):
                 async for event_type, obj in events:
                     version, last_error = obj["metadata"]["resourceVersion"], ""
                     yield WatchEvent(event_type, obj)
             last_error = ""
+            # One that ended early may not have caught up with the present.
+            if version == watched_from and time.monotonic() - watched_at > _HEALTHY_SECONDS:
+                version, quiet = present or version, True
+            yield WatchEnded()
         except Gone:
             version = ""
         except KubeError as error:
@@ -82,6 +99,11 @@ async def list_and_watch(
             pause = _FIRST_PAUSE
         await asyncio.sleep(pause * random.uniform(0.5, 1))
         pause = min(pause * 2, _LONGEST_PAUSE)
+
+
+async def _present_version(api: Api, resource: Resource, namespace: str | None) -> str:
+    async with aclosing(api.pages(resource, namespace, limit=1)) as pages:
+        return str((await anext(pages))["metadata"]["resourceVersion"])
 
 
 class Change(NamedTuple):
