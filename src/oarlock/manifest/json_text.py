@@ -2,11 +2,14 @@
 
 import json
 import re
+from itertools import islice
 
-from oarlock.manifest.tree import TreeBuilder, Unreadable
+from oarlock.manifest.limits import MAX_VALUES
+from oarlock.manifest.tree import TOO_MANY, TreeBuilder, Unreadable
 from oarlock.manifest.yaml_text import resolve
 
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\]\n]|[^\s,:{}\[\]"]+')
+_VALUE = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{\[]|[^\s,:{}\[\]"]+')
 _VISIBLE = re.compile(r"[^ \t\n]")
 
 
@@ -29,6 +32,9 @@ def json_error(text: str) -> Unreadable | None:
 
 def build_json(text: str, builder: TreeBuilder) -> None:
     """The text must have no `json_error`."""
+    if len(text) > MAX_VALUES:  # Counting costs a fraction of building.
+        for excess in islice(_VALUE.finditer(text), MAX_VALUES, None):
+            raise Unreadable(text.count("\n", 0, excess.start()) + 1, TOO_MANY)
     line = 1
     for match in _TOKEN.finditer(text):
         token = match.group()

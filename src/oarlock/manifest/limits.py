@@ -1,5 +1,10 @@
 """What one input may cost. Kubernetes stores no object above 1.5 MiB, so real use is far below."""
 
+import orjson
+
+from oarlock.model.job import Json
+from oarlock.model.problem import FieldPath, Problem
+
 MIB = 1024 * 1024
 
 MAX_FILE_BYTES = 32 * MIB
@@ -9,3 +14,34 @@ MAX_DEPTH = 100
 # Aliases may add this much to a file. A copied value counts as its text plus VALUE_BYTES.
 MAX_ALIAS_BYTES = 16 * MIB
 VALUE_BYTES = 32
+
+# The rest of what Kubernetes stores is left for annotations and for the status.
+MAX_SPEC_BYTES = MIB
+
+TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep, which is the limit: flatten it"
+
+
+def over_limit(manifest: Json) -> Problem | None:
+    """For a manifest from anywhere: one that is read from a cluster has passed no reader."""
+    spec = manifest.get("spec")
+    if (path := _too_deep(spec, MAX_DEPTH - 1)) is not None:
+        return Problem(("spec", *path[:8]), TOO_DEEP)
+    try:
+        size = len(orjson.dumps(spec))
+    except TypeError as error:
+        return Problem(("spec",), f"holds a value that Kubernetes cannot store ({error}): quote it")
+    if size > MAX_SPEC_BYTES:
+        message = f"takes {size:,} bytes, and the limit of 1 MiB leaves room for its status"
+        return Problem(("spec",), f"{message}: move large values to a ConfigMap or a volume")
+    return None
+
+
+def _too_deep(value: object, levels: int) -> FieldPath | None:
+    if not isinstance(value, dict | list):
+        return None
+    if not levels:
+        return ()
+    for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+        if not isinstance(item, str) and (path := _too_deep(item, levels - 1)) is not None:
+            return (step, *path)
+    return None

@@ -4,12 +4,19 @@ import json
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from oarlock.manifest.limits import MAX_ALIAS_BYTES, MAX_DEPTH, MAX_VALUES, MIB, VALUE_BYTES
+from oarlock.manifest.limits import (
+    MAX_ALIAS_BYTES,
+    MAX_DEPTH,
+    MAX_VALUES,
+    MIB,
+    TOO_DEEP,
+    VALUE_BYTES,
+)
 from oarlock.model.problem import Problem
 
 Scalar = str | int | float | bool | None
 
-TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep, which is the limit: flatten it"
+TOO_MANY = f"holds more than {MAX_VALUES:,} values, which is the limit: split it"
 
 
 class Unreadable(Exception):
@@ -114,8 +121,7 @@ class TreeBuilder:
     def _add(self, node: Node, anchor: str | None) -> None:
         self._values += 1
         if self._values > MAX_VALUES:
-            message = f"holds more than {MAX_VALUES:,} values, which is the limit: split it"
-            raise Unreadable(node.line, message)
+            raise Unreadable(node.line, TOO_MANY)
         if not self._open:
             self.roots.append(node)
             self._anchors.clear()

@@ -12,16 +12,17 @@ def to_yaml(objects: Iterable[Json]) -> str:
     return yaml.dump_all(objects, Dumper=_Dumper, sort_keys=False, width=100, explicit_start=True)
 
 
-class _Dumper(yaml.SafeDumper):
+# libyaml writes several times faster, and PyYAML can be built without it.
+class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
     def ignore_aliases(self, data: object) -> bool:
         return True
 
 
-def _represent_text(dumper: _Dumper, text: str) -> yaml.Node:
+def _represent_text(_: _Dumper, text: str) -> yaml.Node:
     # kubectl reads more bare words as booleans and numbers than PyYAML does.
     ambiguous = re.fullmatch(r"[yYnN]|[-+]?(0[oxbOXB]\w+|[.\d][.\d_]*([eE][-+]?\d+)?)", text)
     style = "|" if "\n" in text else "'" if ambiguous else None
-    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
+    return yaml.ScalarNode("tag:yaml.org,2002:str", str(text), style=style)
 
 
 _Dumper.add_representer(str, _represent_text)

@@ -3,11 +3,13 @@
 import base64
 import math
 import re
+from contextlib import suppress
 from typing import Any
 
 import yaml
 
-from oarlock.manifest.tree import TOO_DEEP, Scalar, TreeBuilder, Unreadable
+from oarlock.manifest.limits import MAX_DEPTH, MAX_VALUES, TOO_DEEP
+from oarlock.manifest.tree import TOO_MANY, Scalar, TreeBuilder, Unreadable
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _STANDARD = "tag:yaml.org,2002:"
@@ -68,11 +70,30 @@ _REMEDIES = {
 
 def build_yaml(text: str, builder: TreeBuilder) -> None:
     """Raises Unreadable at the first error that hides the rest."""
+    if len(text) > MAX_VALUES:
+        _count_values(text)
     try:
         for event in yaml.parse(text, _LOADER):
             _apply(event, builder)
     except (yaml.YAMLError, Unreadable) as error:
         raise _explain(error, text) from None
+
+
+def _count_values(text: str) -> None:
+    """Counting costs a fraction of building. Any other error is left for the building to find."""
+    values = depth = 0
+    with suppress(yaml.YAMLError):
+        for event in iter(_LOADER(text).get_event, None):
+            kind = type(event)
+            if kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
+                depth -= 1
+            elif kind is yaml.ScalarEvent or isinstance(event, yaml.NodeEvent):
+                values += 1
+                depth += kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent
+                if values > MAX_VALUES:
+                    raise Unreadable(event.start_mark.line + 1, TOO_MANY)
+                if depth > MAX_DEPTH:
+                    return
 
 
 def resolve(text: str) -> Scalar:
