@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from oarlock.local.volumes import PathMap
+from oarlock.model.problem import InvalidJob
 from tests.support.local import Trial, pytorch_job, role, shell, source, variables
 
 FILES = source(
@@ -25,6 +26,7 @@ def mounting(script, volume, path="/data", mount=(), restart="Never", **fields):
         ("/data", "/run/a"),
         ("--out=/data/x,/data:/data;", "--out=/run/a/x,/run/a:/run/a;"),
         ("open('/data/cache/x')", "open('/data/b/x')"),
+        ("/data/../../../x /data/cache/../y", "/x /run/a/y"),
         ("/data/cached", "/run/a/cached"),
         ("${DIR:-/data} file:///data", "${DIR:-/run/a} file:///run/a"),
         ("/database /data.txt /data-2 /my/data ./data ~/data", None),
@@ -95,6 +97,7 @@ async def test_only_a_claim_outlives_an_attempt(volume, found):
 
 
 async def test_a_host_path_is_used_as_it_is_and_shared_memory_is_left_alone(tmp_path):
+    (tmp_path / "host").mkdir()
     host = {"hostPath": {"path": str(tmp_path / "host"), "type": "DirectoryOrCreate"}}
     job = pytorch_job(
         mounting("echo kept > /data/file", host),
@@ -137,3 +140,36 @@ async def test_an_mpi_launcher_sees_the_running_workers_and_their_volumes():
     trial = await Trial(job, FILES)
 
     assert trial.assert_succeeded().lines() == ["127.0.0.1:6", "raw"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "file"), [("DirectoryOrCreate", "/data/file"), ("FileOrCreate", "/data")]
+)
+async def test_a_missing_host_path_is_made_in_the_run_folder(tmp_path, kind, file):
+    host = {"hostPath": {"path": str(tmp_path / "absent/path"), "type": kind}}
+
+    trial = await Trial(pytorch_job(mounting(f"echo kept > {file}; cat {file}", host)))
+
+    assert trial.lines() == ["kept"]
+    assert "is made in the run folder" in trial.warnings[0]
+    assert not (tmp_path / "absent").exists()
+
+
+def test_a_working_directory_cannot_climb_out_of_its_volume():
+    master = mounting("true", {"emptyDir": {}}, workingDir="/data/../../../../../../../outside")
+    with pytest.raises(InvalidJob, match=r"workingDir: .*outside is not on this machine"):
+        Trial(pytorch_job(master))
+
+
+async def test_no_working_directory_is_made_through_a_link_out_of_the_run(tmp_path):
+    (tmp_path / "outside").mkdir()
+    master = mounting("true", {"emptyDir": {}}, workingDir="/data/link/made")
+    spec = master["template"]["spec"]
+    mounts = spec["containers"][0]["volumeMounts"]
+    link = shell(f"ln -s {tmp_path}/outside /data/link", "link", volumeMounts=mounts)
+    spec["initContainers"] = [link]
+
+    trial = await Trial(pytorch_job(master))
+
+    assert trial.state.phase == "Failed"
+    assert not (tmp_path / "outside/made").exists()

@@ -40,6 +40,17 @@ def is_terminal(stream: TextIO) -> bool:
     return stream.isatty() and os.environ.get("TERM") not in ("dumb", "unknown")
 
 
+def reopen_closed() -> None:
+    """After `>&-` Python has no stream, and the next file to be opened would take its number."""
+    for number, name in ((1, "stdout"), (2, "stderr")):
+        if getattr(sys, name) is None:
+            nowhere = os.open(os.devnull, os.O_WRONLY)
+            if nowhere != number:
+                os.dup2(nowhere, number)
+                os.close(nowhere)
+            setattr(sys, name, os.fdopen(number, "w", closefd=False))
+
+
 def abandon(stream: TextIO) -> None:
     """Nobody reads it any more. Later writes, the one at exit included, must not fail."""
     with open(os.devnull, "wb") as nowhere:  # noqa: PTH123

@@ -5,7 +5,7 @@ import math
 import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 
 import psutil
@@ -19,14 +19,47 @@ from oarlock.model.quantity import parse_quantity
 
 NODE = "localhost"
 
+# The most that Linux passes to a process: in one variable or argument, and in all.
+MAX_VALUE, MAX_TOTAL = 128 * 1024, 6 * 1024 * 1024
+_TOO_LARGE = "which Linux cannot pass to a process: put large values in a file"
+
 _LABEL_OR_ANNOTATION = re.compile(r"metadata\.(labels|annotations)\['(.+)'\]")
 
 _REFERENCE = re.compile(r"\$\$|\$\(([^)]*)\)")
 
 
+class TooLarge(Unresolved):
+    pass
+
+
 def expand(text: str, env: Mapping[str, str]) -> str:
-    """`$$` is a dollar, and a reference to an unknown variable stays as it is."""
-    return _REFERENCE.sub(lambda ref: "$" if ref[1] is None else env.get(ref[1], ref[0]), text)
+    """`$$` is a dollar, and a reference to an unknown variable stays as it is.
+
+    Raises Unresolved as soon as references have added more than a process could be given.
+    """
+    added = 0
+
+    def replacement(reference: re.Match[str]) -> str:
+        nonlocal added
+        value = "$" if reference[1] is None else env.get(reference[1], reference[0])
+        added += len(value) - len(reference[0])
+        if added > MAX_VALUE:
+            raise TooLarge(f"{reference[0]} makes a value longer than 128 KiB, {_TOO_LARGE}")
+        return value
+
+    # After the last bracket no reference can end, and each `$(` would search to the end for one.
+    head, bracket, tail = text.rpartition(")")
+    return _REFERENCE.sub(replacement, head + bracket) + tail.replace("$$", "$")
+
+
+def expand_all(texts: Iterable[str], env: Mapping[str, str]) -> Iterator[str]:
+    """Lazily, so that `env` may grow in between."""
+    total = 0
+    for text in texts:
+        total += len(value := expand(text, env))
+        if total > MAX_TOTAL:
+            raise TooLarge(f"its variables or arguments take more than 6 MiB, {_TOO_LARGE}")
+        yield value
 
 
 def declared_env(container: Json, pod: Json, sources: Sources) -> dict[str, str]:
@@ -34,9 +67,11 @@ def declared_env(container: Json, pod: Json, sources: Sources) -> dict[str, str]
     env: dict[str, str] = {}
     for entry in container.get("envFrom", ()):
         env |= imported(entry, sources)
-    for entry in container.get("env", ()):
+    entries = container.get("env", ())
+    values = expand_all((e.get("value", "") for e in entries if not e.get("valueFrom")), env)
+    for entry in entries:
         if not entry.get("valueFrom"):
-            env[entry["name"]] = expand(entry.get("value", ""), env)
+            env[entry["name"]] = next(values)
         elif (value := looked_up(entry["valueFrom"], container, pod, sources)) is not None:
             env[entry["name"]] = value
     return env

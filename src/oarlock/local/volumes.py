@@ -1,6 +1,7 @@
 """A pod's volumes, as folders of the run.
 
 claims/<claim>                          one for the whole run
+host/<path>                             a hostPath that would have to be created
 pods/<replica>/<attempt>/<volume>       one for each pod
 secrets/<replica>/<attempt>/<volume>    the same, but private, and removed at the end
 """
@@ -51,7 +52,10 @@ class Volumes:
         """Raises Unresolved."""
         match type_of(volume):
             case "hostPath":
-                return Path(volume["hostPath"]["path"])
+                source = volume["hostPath"]
+                stand_in = self.root / "host" / normal(source["path"]).lstrip("/")
+                made = source.get("type", "").endswith("OrCreate") and exists(stand_in)
+                return stand_in if made or is_made_in_run(source) else Path(source["path"])
             case "persistentVolumeClaim":
                 return self.root / "claims" / _beneath(volume["persistentVolumeClaim"]["claimName"])
         parent = SECRETS if _holds_secrets(volume) else "pods"
@@ -86,7 +90,7 @@ class Volumes:
         for mount in self.mounts(container):
             volume = self.by_name[mount["name"]]
             if "hostPath" in volume:
-                _prepare_host_path(volume["hostPath"])
+                _prepare_host_path(volume["hostPath"], self.folder(volume))
                 continue
             if not self.folder(volume).exists():
                 self._make(volume)
@@ -117,11 +121,16 @@ def sub_path(mount: Json, env: Mapping[str, str]) -> PurePosixPath:
     return _beneath(mount.get("subPath") or expand(mount.get("subPathExpr", ""), env))
 
 
-def _prepare_host_path(source: Json) -> None:
-    path = Path(source["path"])
+def is_made_in_run(host_path: Json) -> bool:
+    """A kubelet would create it on its node. We create nothing outside the run folder."""
+    return host_path.get("type", "").endswith("OrCreate") and not exists(host_path["path"])
+
+
+def _prepare_host_path(source: Json, path: Path) -> None:
     if source.get("type") == "DirectoryOrCreate":
         path.mkdir(parents=True, exist_ok=True)
     elif source.get("type") == "FileOrCreate" and not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
 
 
@@ -169,6 +178,11 @@ def exists(path: str | Path) -> bool:
     return "\0" not in str(path) and os.access(path, os.F_OK)
 
 
+def _without_parents(path: re.Match[str]) -> str:
+    """In a container `/data/..` is the root, and not the folder that holds the volume."""
+    return normal(path[0]) if ".." in path[0].split("/") else path[0]
+
+
 class PathMap:
     """From paths in a container to this machine's. The longest match wins, as mounts nest."""
 
@@ -178,8 +192,11 @@ class PathMap:
         self._places.pop("/", None)
         known = "|".join(map(re.escape, sorted(self._places, key=len, reverse=True)))
         self._pattern = re.compile(f"{_BEFORE}(?:{known or '(?!)'}){_AFTER}")
+        self._with_tail = re.compile(rf"{self._pattern.pattern}[\w/.+@~-]*")
 
     def rewrite(self, text: str) -> str:
+        if "/.." in text:
+            text = self._with_tail.sub(_without_parents, text)
         return self._pattern.sub(lambda match: self._places[match[0]], text)
 
     def named_in(self, text: str) -> set[str]:
