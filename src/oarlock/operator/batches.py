@@ -7,11 +7,11 @@ from typing import TypeVar
 from oarlock.kube.errors import ApiError
 from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.text import one_line
+from oarlock.operator.turn import TURN, Superseded
 
-# Half of the client's own cap, so that a huge job leaves room for a small one.
+# What all jobs may have in flight beyond one request each. A huge job gets half.
+SPARE_REQUESTS = 64
 IN_FLIGHT_PER_JOB = 32
-# How many of a group go first, so that a bad template does not cost a request per replica.
-FIRST_BATCH = 4
 
 T = TypeVar("T")
 
@@ -36,25 +36,46 @@ class Refused(Exception):
 
 
 async def for_each(items: Iterable[T], act: Callable[[T], Awaitable[None]]) -> None:
-    """After an error nothing more is started; it is raised once those under way have ended."""
-    pending = list(items)[::-1]
+    """After an error nothing more is started; it is raised once those under way have ended.
+
+    One worker is the job's own, so it gets on even if other jobs' requests hang and hold every
+    spare slot. Raises Superseded as soon as the job has changed.
+    """
+    pending, turn = list(items)[::-1], TURN.get()
     errors: list[Exception] = []
+    busy: set[asyncio.Task[None] | None] = set()
 
-    async def work() -> None:
+    async def act_on_next() -> None:
+        try:
+            if turn.is_superseded():
+                raise Superseded
+            await act(pending.pop())
+        except Exception as error:
+            errors.append(error)
+
+    async def help_out() -> None:
         while pending and not errors:
-            try:
-                await act(pending.pop())
-            except Exception as error:
-                errors.append(error)
+            async with turn.spare_requests:
+                if pending and not errors:
+                    busy.add(asyncio.current_task())
+                    await act_on_next()
+                    busy.remove(asyncio.current_task())
 
-    if len(pending) <= 1:
-        await work()
-    else:
-        await asyncio.gather(*(work() for _ in range(min(len(pending), IN_FLIGHT_PER_JOB))))
+    if len(pending) == 1:
+        await act_on_next()
+    elif pending:
+        async with asyncio.TaskGroup() as tasks:
+            count = min(len(pending), IN_FLIGHT_PER_JOB) - 1
+            helpers = {tasks.create_task(help_out()) for _ in range(count)}
+            while pending and not errors:
+                await act_on_next()
+            for waiting in helpers - busy:
+                waiting.cancel()
     if errors:
         raise errors[0]
 
 
 async def cautiously(groups: Sequence[Sequence[T]], act: Callable[[T], Awaitable[None]]) -> None:
-    await for_each((item for group in groups for item in group[:FIRST_BATCH]), act)
-    await for_each((item for group in groups for item in group[FIRST_BATCH:]), act)
+    """One of each group goes first, so that a bad template or a hanging webhook costs only one."""
+    await for_each((item for group in groups for item in group[:1]), act)
+    await for_each((item for group in groups for item in group[1:]), act)

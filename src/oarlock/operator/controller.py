@@ -2,8 +2,9 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NoReturn
 
 import orjson
@@ -11,27 +12,41 @@ import structlog
 
 from oarlock.kinds.settings import Settings
 from oarlock.kube.api import Api
-from oarlock.kube.errors import Conflict, KubeError, NotFound
+from oarlock.kube.errors import ApiError, Conflict, KubeError, NotFound
 from oarlock.kube.lease import LeaseLost
 from oarlock.kube.queue import WorkQueue
 from oarlock.kube.resources import NODES
+from oarlock.model.job import Json
 from oarlock.model.record import UnreadableRecord
 from oarlock.operator import metrics
+from oarlock.operator.batches import SPARE_REQUESTS
 from oarlock.operator.events import Events
 from oarlock.operator.gangs import Capacity
 from oarlock.operator.preflight import CannotOperate, Scope
 from oarlock.operator.reconciler import Reconciler, Shared, generation
-from oarlock.operator.watches import JobKey, Watches
+from oarlock.operator.turn import TURN, Superseded, Turn
+from oarlock.operator.watches import JobKey, StoredJob, Watches
 
 # Large jobs are reconciled less often. Both the cost of a pass and the number of events grow with
 # a job's pods, so a delay in proportion to the cost keeps the total linear.
 DELAY_PER_EFFORT = 20
 MIN_DELAY, MAX_DELAY = 0.02, 2.0
+# When every worker is taken and no pass has ended for this long, those under way are presumed to
+# hang, as behind a webhook, and others start beside them: up to this many times the workers.
+STALL_SECONDS = 0.25
+MAX_OVERCOMMIT = 8
+# Beyond any of these a job computes on a thread: bytes, replicas, and seconds of its last pass.
+HEAVY_BYTES, HEAVY_REPLICAS, HEAVY_EFFORT = 16_384, 2000, 0.05
 
 log = structlog.get_logger()
 
 # The jobs that are busy have several passes over one version.
 _parse = lru_cache(maxsize=128)(orjson.loads)
+
+
+def max_in_flight(workers: int) -> int:
+    """The most requests that a controller makes at once."""
+    return workers * MAX_OVERCOMMIT + SPARE_REQUESTS
 
 
 class Controller:
@@ -42,24 +57,42 @@ class Controller:
         config = replace(scope.config, priorities=self.watches.priorities)
         self._shared = Shared(api, events, self.watches, self._capacity, config, defaults)
         self._reconcilers: dict[JobKey, Reconciler] = {}
+        self._spare_requests = asyncio.Semaphore(SPARE_REQUESTS)
+        # What was last said of each job whose status cannot say it.
+        self._complaints: dict[JobKey, str] = {}
         metrics.QUEUE_DEPTH.set_function(lambda: len(self._queue))
 
     async def run(self, workers: int) -> None:
         async with asyncio.TaskGroup() as tasks:
             if self._surveys:
                 tasks.create_task(self._capacity.run())
-            for _ in range(workers):
-                tasks.create_task(self._work())
+            await self._dispatch(tasks, workers)
 
-    async def _work(self) -> NoReturn:
-        while True:
-            key = await self._queue.get()
+    async def _dispatch(self, tasks: asyncio.TaskGroup, workers: int) -> NoReturn:
+        room, ended = asyncio.Semaphore(workers * MAX_OVERCOMMIT), asyncio.Event()
+        working: set[JobKey] = set()
+
+        async def work(key: JobKey) -> None:
+            structlog.contextvars.bind_contextvars(job=str(key))
             try:
-                with structlog.contextvars.bound_contextvars(job=str(key)):
-                    await self._try(key)
+                await self._try(key)
             finally:
                 self._queue.done(key)
-            await asyncio.sleep(0)  # A long line of idle jobs must not starve the lease.
+                working.discard(key)
+                room.release()
+                ended.set()
+
+        while True:
+            await room.acquire()
+            while len(working) >= workers:
+                ended.clear()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(STALL_SECONDS):
+                        await ended.wait()
+                if not ended.is_set():
+                    working.clear()
+            working.add(key := await self._queue.get())
+            tasks.create_task(work(key))
 
     async def _try(self, key: JobKey) -> None:
         began = time.perf_counter()
@@ -70,15 +103,22 @@ class Controller:
         except (Conflict, NotFound) as error:
             log.debug("the cache was behind", error=str(error))
             self._queue.retry(key)
+        except Superseded:
+            self._queue.add(key)
         except UnreadableRecord as error:
             log.error(f"leaving the job alone: {error}")
+            self._complain(key, "UnreadableStatus", f"The job is left alone: {error}")
         except Exception as error:
+            if isinstance(error, ApiError) and _is_too_large(error):
+                why = "The job is too large for its status to be stored: submit a smaller one."
+                self._complain(key, "TooLarge", why)
             metrics.RECONCILE_ERRORS.inc()
             is_bug = not isinstance(error, KubeError)
             log.error("the pass failed, and will be retried", error=str(error), exc_info=is_bug)
             self._queue.retry(key)
         else:
             self._queue.forget(key)
+            self._complaints.pop(key, None)
             if wake_at is not None:
                 self._queue.add_after(key, max(wake_at - time.time(), 0))
         metrics.RECONCILE_TIME.observe(time.perf_counter() - began)
@@ -87,11 +127,17 @@ class Controller:
         """Returns when the job next needs a pass, if nothing changes before."""
         stored = self.watches.jobs[key.kind].get(key.namespace, key.name)
         manifest = _parse(stored.text) if stored else {}
-        deleted = not manifest or "deletionTimestamp" in manifest["metadata"]
-        if deleted or key.kind.manager(manifest):
+        deleted = stored and "deletionTimestamp" in manifest["metadata"]
+        if not stored or deleted or key.kind.manager(manifest):
             self._reconcilers.pop(key, None)
             return None
         reconciler = self._reconcilers.get(key)
+        heavy = (
+            len(stored.text) > HEAVY_BYTES
+            or sum(key.kind.summary(manifest).sizes.values()) > HEAVY_REPLICAS
+            or (reconciler is not None and reconciler.effort > HEAVY_EFFORT)
+        )
+        TURN.set(Turn(self._spare_requests, partial(self._has_changed, stored, manifest), heavy))
         if reconciler is None or reconciler.generation != generation(manifest):
             reconciler = self._reconcilers[key] = await Reconciler.load(self._shared, key, manifest)
         wake_at = await reconciler.run(manifest)
@@ -101,3 +147,23 @@ class Controller:
             delay = min(max(reconciler.effort * DELAY_PER_EFFORT, MIN_DELAY), MAX_DELAY)
             self._queue.hold(key, delay)
         return wake_at
+
+    def _has_changed(self, stored: StoredJob, manifest: Json) -> bool:
+        kind, namespace, name = stored.key
+        latest = self.watches.jobs[kind].get(namespace, name)
+        if latest is None or latest is stored:
+            return latest is None
+        now = _parse(latest.text)
+        return "deletionTimestamp" in now["metadata"] or generation(now) != generation(manifest)
+
+    def _complain(self, key: JobKey, reason: str, message: str) -> None:
+        stored = self.watches.jobs[key.kind].get(key.namespace, key.name)
+        if stored and self._complaints.get(key) != message:
+            self._complaints[key] = message
+            uid = _parse(stored.text)["metadata"]["uid"]
+            self._shared.events.emit(key, uid, "Warning", reason, message[:1000])
+
+
+def _is_too_large(error: ApiError) -> bool:
+    """The server has a limit, etcd has another, and so has the connection between them."""
+    return error.status == 413 or "too large" in error.message or "larger than max" in error.message

@@ -14,8 +14,10 @@ from oarlock.kube.errors import AlreadyExists, ApiError, Conflict, NotFound
 from oarlock.model.cause import Cause
 from oarlock.model.job import CleanPodPolicy, Job, Json
 from oarlock.model.observation import Pod, Stage
+from oarlock.model.replica import Replica
 from oarlock.model.state import State
 from oarlock.operator.batches import Refused, cautiously, for_each
+from oarlock.operator.turn import compute
 from oarlock.operator.watches import DIGEST_ANNOTATION, CachedObject, JobKey, controller_of, family
 from oarlock.pods.build import Builder
 
@@ -40,8 +42,7 @@ class OwnedObjects:
         if self._wanted is None or builder.workload.follows_pods:
             staying = (pod for pod in pods if pod.deletion_deadline is None)
             running = {pod.replica for pod in staying if pod.stage is Stage.RUNNING}
-            objects = map(_with_digest, builder.objects({pod.replica for pod in pods}, running))
-            self._wanted = {(obj.type, obj.body["metadata"]["name"]): obj for obj in objects}
+            self._wanted = await compute(_wanted, builder, {pod.replica for pod in pods}, running)
         existing = {(owned_type, cached.name): cached for owned_type, cached in self._existing()}
         outdated = []
         for key, wanted in self._wanted.items():
@@ -129,6 +130,13 @@ class OwnedObjects:
         if not cached.terminating:
             await self._api.delete(owned_type.resource, namespace, cached.name, uid=cached.uid)
             self._caches[owned_type].forget(namespace, cached.name, cached.uid)
+
+
+def _wanted(
+    builder: Builder, present: set[Replica], running: set[Replica]
+) -> dict[_Key, OwnedObject]:
+    objects = map(_with_digest, builder.objects(present, running))
+    return {(obj.type, obj.body["metadata"]["name"]): obj for obj in objects}
 
 
 def _with_digest(wanted: OwnedObject) -> OwnedObject:
