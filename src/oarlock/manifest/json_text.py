@@ -5,7 +5,7 @@ import re
 from itertools import islice
 
 from oarlock.manifest.limits import MAX_VALUES
-from oarlock.manifest.tree import TOO_MANY, TreeBuilder, Unreadable
+from oarlock.manifest.tree import TreeBuilder, Unreadable, too_many_values
 from oarlock.manifest.yaml_text import resolve
 
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\]\n]|[^\s,:{}\[\]"]+')
@@ -34,7 +34,7 @@ def build_json(text: str, builder: TreeBuilder) -> None:
     """The text must have no `json_error`."""
     if len(text) > MAX_VALUES:  # Counting costs a fraction of building.
         for excess in islice(_VALUE.finditer(text), MAX_VALUES, None):
-            raise Unreadable(text.count("\n", 0, excess.start()) + 1, TOO_MANY)
+            raise too_many_values(text.count("\n", 0, excess.start()) + 1)
     line = 1
     for match in _TOKEN.finditer(text):
         token = match.group()

@@ -16,8 +16,6 @@ from oarlock.model.problem import Problem
 
 Scalar = str | int | float | bool | None
 
-TOO_MANY = f"holds more than {MAX_VALUES:,} values, which is the limit: split it"
-
 
 class Unreadable(Exception):
     """The rest of the input cannot be read."""
@@ -25,6 +23,10 @@ class Unreadable(Exception):
     def __init__(self, line: int | None, message: str) -> None:
         super().__init__(message)
         self.line = line
+
+
+def too_many_values(line: int) -> Unreadable:
+    return Unreadable(line, f"holds more than {MAX_VALUES:,} values, which is the limit: split it")
 
 
 @dataclass(slots=True)
@@ -121,7 +123,7 @@ class TreeBuilder:
     def _add(self, node: Node, anchor: str | None) -> None:
         self._values += 1
         if self._values > MAX_VALUES:
-            raise Unreadable(node.line, TOO_MANY)
+            raise too_many_values(node.line)
         if not self._open:
             self.roots.append(node)
             self._anchors.clear()

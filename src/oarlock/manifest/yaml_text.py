@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from oarlock.manifest.limits import MAX_DEPTH, MAX_VALUES, TOO_DEEP
-from oarlock.manifest.tree import TOO_MANY, Scalar, TreeBuilder, Unreadable
+from oarlock.manifest.tree import Scalar, TreeBuilder, Unreadable, too_many_values
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _STANDARD = "tag:yaml.org,2002:"
@@ -91,7 +91,7 @@ def _count_values(text: str) -> None:
                 values += 1
                 depth += kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent
                 if values > MAX_VALUES:
-                    raise Unreadable(event.start_mark.line + 1, TOO_MANY)
+                    raise too_many_values(event.start_mark.line + 1)
                 if depth > MAX_DEPTH:
                     return
 

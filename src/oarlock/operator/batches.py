@@ -7,7 +7,7 @@ from typing import TypeVar
 from oarlock.kube.errors import ApiError
 from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.text import one_line
-from oarlock.operator.turn import TURN, Superseded
+from oarlock.operator.share import SHARE, Superseded
 
 # What all jobs may have in flight beyond one request each. A huge job gets half.
 SPARE_REQUESTS = 64
@@ -41,13 +41,13 @@ async def for_each(items: Iterable[T], act: Callable[[T], Awaitable[None]]) -> N
     One worker is the job's own, so it gets on even if other jobs' requests hang and hold every
     spare slot. Raises Superseded as soon as the job has changed.
     """
-    pending, turn = list(items)[::-1], TURN.get()
+    pending, share = list(items)[::-1], SHARE.get()
     errors: list[Exception] = []
     busy: set[asyncio.Task[None] | None] = set()
 
     async def act_on_next() -> None:
         try:
-            if turn.is_superseded():
+            if share.is_superseded():
                 raise Superseded
             await act(pending.pop())
         except Exception as error:
@@ -55,7 +55,7 @@ async def for_each(items: Iterable[T], act: Callable[[T], Awaitable[None]]) -> N
 
     async def help_out() -> None:
         while pending and not errors:
-            async with turn.spare_requests:
+            async with share.spare_requests:
                 if pending and not errors:
                     busy.add(asyncio.current_task())
                     await act_on_next()

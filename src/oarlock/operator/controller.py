@@ -24,7 +24,7 @@ from oarlock.operator.events import Events
 from oarlock.operator.gangs import Capacity
 from oarlock.operator.preflight import CannotOperate, Scope
 from oarlock.operator.reconciler import Reconciler, Shared, generation
-from oarlock.operator.turn import TURN, Superseded, Turn
+from oarlock.operator.share import SHARE, Share, Superseded
 from oarlock.operator.watches import JobKey, StoredJob, Watches
 
 # Large jobs are reconciled less often. Both the cost of a pass and the number of events grow with
@@ -107,6 +107,7 @@ class Controller:
             self._queue.add(key)
         except UnreadableRecord as error:
             log.error(f"leaving the job alone: {error}")
+            self.watches.turns.withdraw(key)
             self._complain(key, "UnreadableStatus", f"The job is left alone: {error}")
         except Exception as error:
             if isinstance(error, ApiError) and _is_too_large(error):
@@ -130,6 +131,7 @@ class Controller:
         deleted = stored and "deletionTimestamp" in manifest["metadata"]
         if not stored or deleted or key.kind.manager(manifest):
             self._reconcilers.pop(key, None)
+            self.watches.turns.withdraw(key)
             return None
         reconciler = self._reconcilers.get(key)
         heavy = (
@@ -137,7 +139,7 @@ class Controller:
             or sum(key.kind.summary(manifest).sizes.values()) > HEAVY_REPLICAS
             or (reconciler is not None and reconciler.effort > HEAVY_EFFORT)
         )
-        TURN.set(Turn(self._spare_requests, partial(self._has_changed, stored, manifest), heavy))
+        SHARE.set(Share(self._spare_requests, partial(self._has_changed, stored, manifest), heavy))
         if reconciler is None or reconciler.generation != generation(manifest):
             reconciler = self._reconcilers[key] = await Reconciler.load(self._shared, key, manifest)
         wake_at = await reconciler.run(manifest)

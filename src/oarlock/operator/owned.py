@@ -17,7 +17,7 @@ from oarlock.model.observation import Pod, Stage
 from oarlock.model.replica import Replica
 from oarlock.model.state import State
 from oarlock.operator.batches import Refused, cautiously, for_each
-from oarlock.operator.turn import compute
+from oarlock.operator.share import compute
 from oarlock.operator.watches import DIGEST_ANNOTATION, CachedObject, JobKey, controller_of, family
 from oarlock.pods.build import Builder
 

@@ -25,7 +25,7 @@ class Superseded(Exception):
 
 
 @dataclass(slots=True)
-class Turn:
+class Share:
     # Every pass may have one request in flight. Each further one takes one of these.
     spare_requests: asyncio.Semaphore
     is_superseded: Callable[[], bool]
@@ -34,7 +34,7 @@ class Turn:
     quick: set[str] = field(default_factory=set)
 
 
-TURN: ContextVar[Turn] = ContextVar("turn")
+SHARE: ContextVar[Share] = ContextVar("share")
 
 
 async def compute(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -43,15 +43,15 @@ async def compute(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -
     For a heavy job it runs on a thread. That makes it no faster, but the interpreter then takes
     turns between it and the loop, where the other jobs and the Lease are.
     """
-    turn, name = TURN.get(), function.__qualname__
-    if not turn.heavy or name in turn.quick:
+    share, name = SHARE.get(), function.__qualname__
+    if not share.heavy or name in share.quick:
         return function(*args, **kwargs)
 
     def timed() -> T:
         began = time.thread_time()
         result = function(*args, **kwargs)
         if time.thread_time() - began < _QUICK_SECONDS:
-            turn.quick.add(name)
+            share.quick.add(name)
         return result
 
     return await asyncio.get_running_loop().run_in_executor(_threads, timed)
