@@ -82,7 +82,7 @@ def test_a_volcano_jobs_gang_leaves_out_tasks_that_wait_for_it():
     assert group["spec"] == {
         "minMember": 2,
         "minTaskMember": {"a": 2},
-        "minResources": {GPU: "2"},
+        "minResources": {GPU: "2", f"requests.{GPU}": "2", "pods": "2", "count/pods": "2"},
         "queue": "default",
     }
     first["minAvailable"] = 3

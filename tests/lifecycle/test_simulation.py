@@ -8,7 +8,7 @@ from tests.lifecycle.simulator import simulate
 
 SEEDS = range(330)
 # Nothing in the simulated world is invalid, and it is no local run.
-UNREACHED = {"invalid manifest", "hold", "invalid object", "interrupt"}
+UNREACHED = {"start over", "invalid manifest", "hold", "invalid object", "interrupt"}
 # Every job has replicas, and its nodes have room for them.
 UNREACHED |= {"no replicas", "give way", "always rejected"}
 

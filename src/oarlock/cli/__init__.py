@@ -24,5 +24,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return operate(args[1:])
 
     from oarlock.cli.app import invoke
+    from oarlock.cli.outlet import with_outlets
+    from oarlock.cli.streams import reopen_closed
 
-    return invoke(args)
+    reopen_closed()
+    return with_outlets(lambda: invoke(args)) if args[:1] == ["run"] else invoke(args)

@@ -1,5 +1,6 @@
 """The list of commands, and how every one of them ends."""
 
+import errno
 import io
 import re
 import sys
@@ -102,6 +103,12 @@ def invoke(args: list[str]) -> int:
     except BrokenPipeError:
         abandon(sys.stdout)
         return ExitCode.PIPE_CLOSED
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        abandon(sys.stdout)
+        note(f"cannot write {error.filename or 'the output'}: {error.strerror}")
+        return ExitCode.FAILED
     except KeyboardInterrupt:
         return ExitCode.INTERRUPTED
     return ExitCode.OK

@@ -15,6 +15,7 @@ from oarlock.kinds.metadata import Envelope, Metadata
 from oarlock.kinds.owned import Gang, OwnedObject, OwnedType
 from oarlock.kinds.settings import Settings, read_settings
 from oarlock.kube.resources import Resource
+from oarlock.manifest.limits import over_limit
 from oarlock.manifest.schema.fields import Fields, load
 from oarlock.model.cause import Obstacle
 from oarlock.model.cluster import ClusterConfig
@@ -143,6 +144,8 @@ class Kind(ABC):
         The objects that the manifest names are looked for among `others`. Unless `strict`, what
         the API server can judge better than we can is only a warning.
         """
+        if problem := over_limit(manifest):
+            raise InvalidJob([problem])
         source = self._read(manifest, defaults or Settings(), strict)
         source.referenced = {ref: _find(ref, others) for ref in self.references(manifest)}
         return self.translate(source)

@@ -74,6 +74,8 @@ class Gang:
     roles: tuple[str, ...]
     minimums: Mapping[str, int] = field(default_factory=dict)
     resources: Json | None = None
+    # Its minResources are also given under the names that a ResourceQuota uses.
+    quota_keys: bool = False
     queue: str | None = None
     priority_class: str | None = None
     timeout: int | None = None

@@ -77,7 +77,8 @@ def name_stuck(stuck: Sequence[Pod]) -> str | None:
     first, others = min(stuck, key=lambda pod: pod.replica), len(stuck) - 1
     where = f" on {first.node}" if first.node else ""
     more = f", like {counted(others, 'other pod')}" if others else ""
-    return f"Pod {first.name} is stuck terminating{where}{more}."
+    held = f" It is held by the finalizer {first.finalizers[0]}." if first.finalizers else ""
+    return f"Pod {first.name} is stuck terminating{where}{more}.{held}"
 
 
 def explain_obstacles(facts: Facts) -> tuple[Cause, str]:
@@ -129,6 +130,13 @@ def _why_absent(facts: Facts, role: Role) -> Obstacle:
         return Obstacle(Cause.STARTING, f"backing off until {format_time(not_before)}")
     if facts.stale:
         return Obstacle(Cause.STARTING, "the last attempt is being stopped")
+    if stray := min(facts.seen.strays, key=lambda pod: (pod.leaving, pod.name), default=None):
+        if stray.leaving:
+            return Obstacle(
+                Cause.STARTING, f"the pod {stray.name} of an earlier job is still there"
+            )
+        detail = f"the pod {stray.name} may still be training, and the job no longer owns it"
+        return Obstacle(Cause.REFUSED, f"{detail}: delete that pod")
     if role.after and role.name not in facts.creatable:
         needed = frozenset[Replica]().union(*(quorum.members for quorum in role.after.quorums))
         return Obstacle(

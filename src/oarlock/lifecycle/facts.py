@@ -223,6 +223,7 @@ class Facts:
     def may_launch(self) -> bool:
         """The last attempt has gone, the back-off is over and the gang is admitted."""
         leaving = any(pod.attempt < self.state.attempt for pod in self.stale)
+        leaving = leaving or bool(self.seen.strays)
         return not leaving and self.seen.admitted and self.due(self.state.not_before or self.now)
 
     @property

@@ -20,6 +20,9 @@ LIVE = (CREATED, RUNNING, RESTARTING)
 OPEN = (*LIVE, SUSPENDED)
 FINAL = (SUCCEEDED, FAILED)
 
+# A stray pod that has no labels goes without a sign.
+STRAY_POLL = 2.0
+
 _STOPS = {Response.FAIL: None, Response.ABORT: Cause.ABORTED, Response.TERMINATE: Cause.TERMINATED}
 
 
@@ -109,7 +112,7 @@ def _converge(s: Situation) -> Iterator[Action]:
     for replica, pod in s.current.items():
         if pod.held and pod.stage is Stage.PENDING and replica.role in s.open_gates:
             yield Release(pod)
-    if not s.may_launch:
+    if not s.may_launch or s.unaccounted:
         return
     taken = s.launched.union(pod.replica for pod in s.stale)
     ready = s.creatable - (s.job.roles_restarted_whole & {pod.replica.role for pod in ended})
@@ -168,6 +171,11 @@ RULES = (
          "A job of fixed size was given other replica counts",
          "Start a new attempt, spending no retry",
          lambda s: s.resized, transitions.resize),
+    Rule("start over", (CREATED, RESTARTING), RESTARTING,
+         "The status has no record of pods that are under way, and some of their peers are missing",
+         "Start a new attempt, spending no retry",
+         lambda s: s.unaccounted and not s.incidents,
+         lambda s: transitions.start_over(s, s.unaccounted)),
     Rule("refund", LIVE, None,
          "The last retry went to a replica that only lost a peer, and a node or an eviction now"
          " explains that", "Give the retry back, and correct the record",
@@ -247,6 +255,7 @@ def _timers(s: Situation) -> Iterator[float | None]:
     elif s.state.phase is not SUSPENDED:
         yield from (s.deadline_at, s.finish_by, s.state.not_before)
         yield from s.settling.values()
+        yield s.now + STRAY_POLL if s.seen.strays else None
         yield None if s.state.phase is RUNNING else s.placement_ends_at
         for incident in s.incidents:
             yield from (answer_at(incident, s), answer_at(incident, s, patient=False))

@@ -7,7 +7,7 @@ from oarlock.lifecycle.facts import Facts
 from oarlock.lifecycle.nodes import NOTICE_TIME
 from oarlock.model.cause import Cause
 from oarlock.model.job import LOSSES, Response, RetryLimit
-from oarlock.model.observation import Pod
+from oarlock.model.observation import Pod, Stage
 from oarlock.model.replica import Replica
 from oarlock.model.state import Phase
 
@@ -65,6 +65,7 @@ class Situation(Facts):
             or gives_up
             or self.must_give_way
             or starts_again
+            or self.unaccounted
             or self.replica_is_down
         )
 
@@ -89,6 +90,8 @@ class Situation(Facts):
     def done(self) -> bool:
         if self.calls_for(Response.COMPLETE):
             return self.blamed.trigger in LOSSES or not self.lost
+        if self.unaccounted and self.goal_reached_at is not None:
+            return not self.lost
         return self.due(self.finish_by) and not self.lost and not self.settling
 
     @property
@@ -114,6 +117,25 @@ class Situation(Facts):
         # Pods can be older than the first status that names them.
         shapes = {pod.shape for pod in self.current.values()} - {"", self.job.shape}
         return bool(shapes) or self.state.sizes not in ({}, self.job.sizes)
+
+    @cached_property
+    def unaccounted(self) -> list[Replica]:
+        """Replicas that may have had a pod in this attempt, although the state records none.
+
+        Pods that the state does not name mean that it was wiped, or that the last operator died
+        before it stored them. If they have got under way, a new pod would join them as a lone rank.
+        """
+        state, job = self.state, self.job
+        if not self.seen.unwitnessed or state.phase is Phase.RUNNING or state.replaced:
+            return []
+        unrecorded = (p for r, p in self.current.items() if p.shape and r not in state.launched)
+        if not any(
+            pod.stage is not Stage.PENDING or pod.deletion_deadline or pod.attempt > state.attempt
+            for pod in unrecorded
+        ):
+            return []
+        absent = (r for r in job.replicas if r not in self.launched and r.role in self.creatable)
+        return [replica for replica in absent if not job.replaces_alone(replica)]
 
     @property
     def never_started(self) -> bool:

@@ -161,6 +161,12 @@ def resize(facts: Facts) -> State:
     return _restarting(_next_attempt(facts), ending, "Restarting the whole group.")
 
 
+def start_over(facts: Facts, absent: Collection[Replica]) -> State:
+    message = f"The status had no record of the job's pods, and {name_some(absent)} had none."
+    ending = _interruption(facts, Cause.DELETED, message)
+    return _restarting(_next_attempt(facts), ending, "Restarting the whole group (costs no retry).")
+
+
 def suspend(facts: Facts) -> State:
     state, message = facts.state, facts.job.suspended or ""
     # Pods may exist that were never recorded; a new attempt ends those too.

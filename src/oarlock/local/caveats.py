@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from oarlock.kinds.kind import Workload
 from oarlock.local.launch import Launch
 from oarlock.local.preflight import DryRunPod
-from oarlock.local.volumes import PROJECTED, exists, normal, parts_of, type_of
+from oarlock.local.volumes import PROJECTED, exists, is_made_in_run, normal, parts_of, type_of
 from oarlock.model.job import Json
 from oarlock.model.problem import FieldPath, Problem
 
@@ -85,7 +85,9 @@ def _of_volume(path: FieldPath, volume: Json) -> Iterator[_Warning]:
             yield path, f"no {other} is projected here"
     elif kind == "hostPath":
         source = volume[kind]["path"]
-        if not volume[kind].get("type") and not exists(source):
+        if is_made_in_run(volume[kind]):
+            yield path, f"{source} is not on this machine, so it is made in the run folder instead"
+        elif not volume[kind].get("type") and not exists(source):
             yield path, f"{source} is not on this machine: say where it is, with {_MAP}"
 
 

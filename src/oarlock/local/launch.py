@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from oarlock.local.environment import declared_env, expand
-from oarlock.local.volumes import PathMap, Volumes
+from oarlock.local.environment import declared_env, expand_all
+from oarlock.local.volumes import PathMap, Volumes, normal
 from oarlock.model.job import Json
 
 
@@ -35,7 +35,7 @@ class Launch:
     def command_line(self) -> list[str]:
         """`command` and `args` with `$(VAR)` expanded, before paths are mapped to this machine."""
         written = (*self.container.get("command", ()), *self.container.get("args", ()))
-        return [expand(argument, self.declared) for argument in written]
+        return list(expand_all(written, self.declared))
 
     @cached_property
     def argv(self) -> list[str]:
@@ -43,7 +43,9 @@ class Launch:
 
     @cached_property
     def cwd(self) -> Path:
-        return Path(self.paths.rewrite(self.container.get("workingDir", ""))).absolute()
+        written = self.container.get("workingDir", "")
+        inside = normal(written) if written.startswith("/") else written
+        return Path(self.paths.rewrite(inside)).absolute()
 
     @cached_property
     def env(self) -> Mapping[str, str]:
@@ -71,5 +73,5 @@ class Launch:
     def prepare(self) -> None:
         self.volumes.prepare(self.container, self.declared)
         # A container runtime makes a missing workingDir. We do so only inside the run.
-        if self.cwd.is_relative_to(self.volumes.root):
+        if self.cwd.resolve().is_relative_to(self.volumes.root.resolve()):
             self.cwd.mkdir(parents=True, exist_ok=True)

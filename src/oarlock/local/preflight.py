@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from oarlock.kinds.kind import Workload
 from oarlock.local.addresses import DryRun
-from oarlock.local.environment import imported, looked_up
+from oarlock.local.environment import TooLarge, imported, looked_up
 from oarlock.local.folder import RUNS
 from oarlock.local.launch import Launch
 from oarlock.local.options import Options
@@ -136,6 +136,11 @@ def _check_draft(draft: DryRunPod) -> list[Problem]:
             with resolving(*path, "env", index, "valueFrom"):
                 looked_up(entry.get("valueFrom", {}), written, pod, sources)
         usable = _without_references(launch)
+        try:
+            _ = usable.command_line, usable.declared
+        except TooLarge as error:
+            problems.append(Problem(path, str(error)))
+            continue
         for index, mount in enumerate(written.get("volumeMounts", ())):
             with resolving(*path, "volumeMounts", index):
                 sub_path(mount, usable.declared)

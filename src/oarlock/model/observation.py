@@ -58,6 +58,8 @@ class Pod:
     # Set once it is being deleted: when its grace period ends.
     deletion_deadline: float | None = None
     force_deleted: bool = False
+    # Those that keep it, once it is being deleted.
+    finalizers: tuple[str, ...] = ()
     # Why the cluster, and not the program, ended it.
     disruption: str | None = None
     disruption_cause: Cause = Cause.EVICTED
@@ -84,6 +86,18 @@ class Pod:
 
 
 @dataclass(frozen=True, slots=True)
+class Stray:
+    """A pod that may still run as one of this job's ranks, and that the job does not own.
+
+    It belongs to an earlier job of the same name, or has lost its owner.
+    """
+
+    name: str
+    # It is being deleted, or the garbage collector will see to that.
+    leaving: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Observation:
     pods: Sequence[Pod] = ()
     # Read from the source just now, not from a cache that may lag.
@@ -104,5 +118,8 @@ class Observation:
     yields_to: str | None = None
     # The replicas ran PyTorch, and none connected to the master. False where that cannot be seen.
     never_met: bool = False
+    strays: Sequence[Stray] = ()
+    # The runtime cannot vouch that a replica with no pod, and no record of one, never had one.
+    unwitnessed: bool = False
     # The user has interrupted a local run.
     interrupted: bool = False

@@ -4,8 +4,9 @@ This is a stored format. Fields and causes can be added freely: a release reads 
 writes the rest back as it found it. Changing a field needs a new version and a migration.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import MISSING, fields
+from itertools import islice
 from operator import index
 from typing import Any, NamedTuple
 
@@ -17,6 +18,9 @@ from oarlock.model.text import format_time, parse_time
 
 KEY = "oarlock"
 VERSION = 2
+# Twice what a job may have, since those that were scaled away are recorded too.
+MAX_REPLICAS = 100_000
+_LAST_TIME = 1e11
 # The readers of version 1 take any other cause for damage. A record that has only these is still
 # written as version 1, so that they can go on with the job after a rollback.
 _VERSION_1_CAUSES = frozenset(
@@ -41,8 +45,8 @@ def decode(record: Json) -> State:
         if record["version"] > VERSION:
             raise UnreadableRecord(f"status.{KEY} has version {record['version']}: upgrade Oarlock")
         state: State = _STATE.read({key: record[key] for key in record if key != "version"})
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise UnreadableRecord(f"status.{KEY} is damaged ({error!r}): remove it") from None
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        raise UnreadableRecord(f"status.{KEY} is damaged ({error!r:.200}): remove it") from None
     return state
 
 
@@ -89,14 +93,30 @@ def _by_attempt(replaced: Mapping[Replica, int]) -> Json:
 
 
 def _by_replica(stored: Json) -> dict[Replica, int]:
-    return {replica: int(n) for n, folded in stored.items() for replica in from_spans(folded)}
+    pairs = ((replica, int(n)) for n, folded in stored.items() for replica in from_spans(folded))
+    return dict(_not_too_many(pairs))
+
+
+def _not_too_many(items: Iterator[Any]) -> list[Any]:
+    """A few characters can spell a range of any length."""
+    taken = list(islice(items, MAX_REPLICAS + 1))
+    if len(taken) > MAX_REPLICAS:
+        raise ValueError(f"more than {MAX_REPLICAS:,} replicas")
+    return taken
+
+
+def _time(text: str) -> float:
+    seconds = parse_time(text)
+    if seconds is None or not 0 <= seconds < _LAST_TIME:
+        raise ValueError(f"no time: {text!r:.40}")
+    return seconds
 
 
 _TEXT = _Codec(str, str.__str__)
 _NUMBER = _Codec(int, index)
 _CAUSE = _Codec(str, Cause)
-_TIME = _Codec(lambda seconds: format_time(seconds, precise=True), parse_time)
-_REPLICAS = _Codec(spans, lambda folded: frozenset(from_spans(folded)))
+_TIME = _Codec(lambda seconds: format_time(seconds, precise=True), _time)
+_REPLICAS = _Codec(spans, lambda folded: frozenset(_not_too_many(from_spans(folded))))
 
 _ATTEMPT_END = _object(
     AttemptEnd,

@@ -24,7 +24,7 @@ from oarlock.kube.lease import Lease
 from oarlock.kube.throttle import RateLimit
 from oarlock.model.text import printable
 from oarlock.operator import metrics
-from oarlock.operator.controller import Controller
+from oarlock.operator.controller import Controller, max_in_flight
 from oarlock.operator.events import Events
 from oarlock.operator.flags import Flags, parse_flags
 from oarlock.operator.preflight import CannotOperate, lease_namespace, survey
@@ -65,11 +65,13 @@ async def _operate(options: Flags) -> None:
     async with AsyncExitStack() as stack:
         enter = stack.enter_async_context
         await enter(
-            _serve_endpoints(options, lambda: bool(controller and controller.watches.synced))
+            _serve_endpoints(
+                options, lambda: controller.watches.trouble if controller else "starting"
+            )
         )
         credentials = await load_credentials(options.kubeconfig, options.context)
         rate = RateLimit(options.qps, options.burst) if options.qps else None
-        api = await enter(Api(credentials, rate=rate))
+        api = await enter(Api(credentials, rate=rate, max_in_flight=max_in_flight(options.workers)))
         events_api = await enter(Api(credentials, rate=rate))
         # The checks and the lease are exempt from --kube-api-qps, and never queue behind pods.
         side_api = await enter(Api(credentials))
@@ -107,7 +109,7 @@ def _first(error: BaseException) -> BaseException:
 
 
 @asynccontextmanager
-async def _serve_endpoints(options: Flags, is_ready: Callable[[], bool]) -> AsyncIterator[None]:
+async def _serve_endpoints(options: Flags, trouble: Callable[[], str]) -> AsyncIterator[None]:
     async def scrape(_: web.Request) -> web.Response:
         return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
@@ -116,7 +118,7 @@ async def _serve_endpoints(options: Flags, is_ready: Callable[[], bool]) -> Asyn
 
     async def readiness(_: web.Request) -> web.Response:
         # A standby is ready too, or a rolling update would wait for it forever.
-        return web.Response(text="ok") if is_ready() else web.Response(status=503, text="starting")
+        return web.Response(status=503, text=why) if (why := trouble()) else web.Response(text="ok")
 
     app = web.Application()
     app.add_routes(

@@ -22,4 +22,5 @@ TIME_TO_RUNNING = Histogram(
 RECONCILE_TIME = Histogram("oarlock_reconcile_seconds", "One pass over one job")
 RECONCILE_ERRORS = Counter("oarlock_reconcile_errors_total", "Passes that will be tried again")
 QUEUE_DEPTH = Gauge("oarlock_queue_depth", "Jobs that wait for a pass")
+WATCH_STUCK = Gauge("oarlock_watch_stuck", "1 while a watch keeps failing", ("resource",))
 LEADER = Gauge("oarlock_leader", "1 while this process acts on jobs")

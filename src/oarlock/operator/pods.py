@@ -5,19 +5,22 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import groupby
 
+from oarlock.kinds.kind import Workload
 from oarlock.kube.api import Api
 from oarlock.kube.cache import Cache
 from oarlock.kube.errors import AlreadyExists, ApiError, NotFound
 from oarlock.kube.resources import PODS
 from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.job import Json
-from oarlock.model.observation import Pod, Stage
+from oarlock.model.observation import Pod, Stage, Stray
 from oarlock.model.plan import Create, Delete, Release, Stop
 from oarlock.model.problem import InvalidJob
+from oarlock.model.replica import Replica
 from oarlock.model.text import format_time
 from oarlock.operator.batches import Refused, cautiously, for_each
 from oarlock.operator.owned import name_taken
-from oarlock.operator.watches import JobKey, OwnedPod, controller_of, family
+from oarlock.operator.share import compute
+from oarlock.operator.watches import JobKey, OwnedPod, controller_of, family, is_named_for
 from oarlock.pods.build import Builder
 from oarlock.pods.gate import GATE_ANNOTATION
 from oarlock.pods.observe import STOP
@@ -32,12 +35,39 @@ _UNTRACKED: Json = {"managedFields": [{}]}
 class Pods:
     def __init__(self, api: Api, cache: Cache[OwnedPod | None], key: JobKey, uid: str) -> None:
         self._api, self._cache, self._key, self._uid = api, cache, key, uid
-        self._family = family(key.namespace, uid)
+        self._family = family(key.namespace, key.name)
+        # The pods that were created here, and that the stored status does not name yet.
+        self.unrecorded: set[str] = set()
         # For each pod that ignores its release: since when, and when to nudge it next.
         self._ignoring: dict[str, tuple[float, float]] = {}
 
     def cached(self) -> list[Pod]:
-        return [owned.pod for owned in self._cache.members(self._family) if owned]
+        members = self._cache.members(self._family)
+        return [owned.pod for owned in members if owned and owned.owner == self._uid]
+
+    def strays(self) -> list[Stray]:
+        return [
+            Stray(owned.pod.name, leaving=bool(owned.owner or owned.pod.deletion_deadline))
+            for owned in self._cache.members(self._family)
+            if owned and owned.owner != self._uid and owned.pod.alive
+            if owned.key.kind is self._key.kind or not owned.owner
+        ]
+
+    async def find_unlabelled(self, workload: Workload) -> list[Stray]:
+        """No watch shows a pod without the job label. One that is still ours gets it back."""
+        key, strays = self._key, []
+        live = "status.phase!=Succeeded,status.phase!=Failed"
+        pages = self._api.pages(PODS, key.namespace, labels=f"!{key.kind.job_label}", fields=live)
+        async for page in pages:
+            for pod in page["items"]:
+                name = pod["metadata"]["name"]
+                if controller_of(pod).get("uid") == self._uid:
+                    await self._relabel(pod)
+                elif is_named_for(key.name, name):
+                    role, _, index = name.removeprefix(f"{key.name}-").rpartition("-")
+                    if workload.job.has(Replica(role, int(index))):
+                        strays.append(Stray(name, "deletionTimestamp" in pod["metadata"]))
+        return strays
 
     async def read_live(self, expected: set[str]) -> None:
         """Bring the cache up to the present. `expected` names the pods that should exist."""
@@ -61,9 +91,8 @@ class Pods:
             if role in errors:
                 return
             try:
-                await self._create(
-                    builder.pod(action.replica, action.attempt, peers.get(role), action.avoid)
-                )
+                how = action.replica, action.attempt, peers.get(role), action.avoid
+                await self._create(await compute(builder.pod, *how))
             except Refused as refused:
                 errors.setdefault(role, refused.obstacle)
             except InvalidJob as error:
@@ -150,6 +179,7 @@ class Pods:
         name, namespace = pod["metadata"]["name"], self._key.namespace
         try:
             self._cache.remember(await self._api.create(PODS, namespace, pod))
+            self.unrecorded.add(name)
         except AlreadyExists:
             try:
                 other = await self._api.get(PODS, namespace, name)

@@ -6,15 +6,18 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
+import structlog
+
 from oarlock.kinds.kind import MissingReference
 from oarlock.kinds.settings import Settings
 from oarlock.kube.api import Api
 from oarlock.kube.errors import ApiError, NotFound
+from oarlock.kube.resources import EVENTS
 from oarlock.lifecycle import decide
 from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Json
-from oarlock.model.observation import Observation, Pod, Stage
+from oarlock.model.observation import Observation, Pod, Stage, Stray
 from oarlock.model.plan import Create, Delete, DeleteJob, Plan, ReadLive, Release, Stop
 from oarlock.model.problem import InvalidJob
 from oarlock.model.state import State
@@ -27,6 +30,7 @@ from oarlock.operator.logs import Logs
 from oarlock.operator.node_health import with_node_health
 from oarlock.operator.owned import OwnedObjects
 from oarlock.operator.pods import Pods
+from oarlock.operator.share import compute
 from oarlock.operator.status import StatusWriter
 from oarlock.operator.turns import Turn
 from oarlock.operator.watches import JobKey, Watches
@@ -37,6 +41,8 @@ from oarlock.pods.gang import fallback_note
 CREATES_PER_PASS = 1000
 MAX_PAUSE = 10.0
 REFERENCE_POLL = 5.0
+
+log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +99,7 @@ class Reconciler:
         self._turn = Turn(watches.turns, key, self._builder, manifest) if self._builder else None
         if not self._turn:
             watches.turns.withdraw(key)
+        self._unlabelled: list[Stray] = []
         # What the server last refused, an owned object or the pods of a role, and the back-off.
         self._object_error: Obstacle | None = None
         self._create_errors: dict[str, Obstacle] = {}
@@ -104,31 +111,34 @@ class Reconciler:
         for resource, name, _ in key.kind.references(manifest):
             with suppress(NotFound):
                 referenced.append(await shared.api.get(resource, key.namespace, name))
-        return cls(shared, key, manifest, referenced)
+        return await compute(cls, shared, key, manifest, referenced)
 
     async def run(self, manifest: Json) -> float | None:
         """Returns when the job next needs a pass, if nothing changes before."""
         self.effort, self.behind = 0.0, False
-        state = self._status.read(manifest)
+        state = await compute(self._status.read, manifest)
         # Nothing watches the objects that a manifest names, so a missing one is polled.
         polls = self._job.blocked is not None and self._job.blocked.cause is Cause.MISSING_OBJECT
         self.spent = state.phase.final or polls
         if not state.phase.final:
             self._warn(first=not manifest.get("status"))
         await self._sync_owned(state)
-        plan = self._decide(state)
+        plan = await self._decide(state)
         if ReadLive() in plan.actions:
             if not await self._read_live(manifest, state):
                 return time.time()
             await self._logs.read(state, self._pods.cached())
-            plan = self._decide(state, live=True)
+            plan = await self._decide(state, live=True)
+            if await self._namespace_is_going(state, plan):
+                log.info("its namespace is being deleted, so the loss of its pods is not answered")
+                return None
         if DeleteJob() in plan.actions:
             await self._delete_job()
             return None
         await self._logs.keep(state, self._pods.cached(), plan.actions)
         try:
             if await self._act(plan):
-                plan = self._decide(state)
+                plan = await self._decide(state)
         except ApiError:
             await self._status.store(plan)  # What cannot be done must not hide what is known.
             raise
@@ -142,6 +152,8 @@ class Reconciler:
             self._paused_until if self._create_errors or self._object_error else None,
             time.time() if ReadLive() in plan.actions else None,
         )
+        if plan.state.launched or not plan.state.phase.live:
+            self._pods.unrecorded.clear()
         return min(filter(None, timers), default=None)
 
     def _warn(self, *, first: bool) -> None:
@@ -153,10 +165,13 @@ class Reconciler:
         if self._note and first:
             emit("SchedulerFallback", self._note)
 
-    def _decide(self, state: State, live: bool = False) -> Plan:
+    async def _decide(self, state: State, live: bool = False) -> Plan:
         began = time.perf_counter()
+        pods, unrecorded = self._pods.cached(), self._pods.unrecorded
         seen = Observation(
-            pods=[self._with_surroundings(pod) for pod in self._pods.cached()],
+            pods=[self._with_surroundings(pod) for pod in pods],
+            strays=[*self._pods.strays(), *(self._unlabelled if live else ())],
+            unwitnessed=not (unrecorded and unrecorded <= {pod.name for pod in pods}),
             live=live,
             admitted=self._object_error is None and self._gang.admitted,
             obstacle=self._object_error or self._gang.obstacle,
@@ -166,7 +181,7 @@ class Reconciler:
         )
         if self._turn:
             seen = self._turn.consider(state, seen, time.time())
-        plan = decide(self._job, state, seen, time.time())
+        plan = await compute(decide, self._job, state, seen, time.time())
         self.effort += time.perf_counter() - began
         return plan
 
@@ -186,9 +201,25 @@ class Reconciler:
         expected = state.launched - state.succeeded - state.failed
         names = map(self._builder.workload.pod_name, expected) if self._builder else ()
         await self._pods.read_live(set(names))
+        self._unlabelled = []
+        if self._builder and not state.launched:
+            self._unlabelled = await self._pods.find_unlabelled(self._builder.workload)
         live = await self._shared.api.get(kind.resource, namespace, name)
         self._shared.watches.jobs[kind].remember(live)
         return bool(live["metadata"]["resourceVersion"] == manifest["metadata"]["resourceVersion"])
+
+    async def _namespace_is_going(self, state: State, plan: Plan) -> bool:
+        """Deleting a namespace takes its pods before its jobs, and that is no failure of theirs."""
+        history = plan.state.history
+        if history[-1:] == state.history[-1:] or history[-1].cause is not Cause.DELETED:
+            return False
+        try:
+            # We may not read namespaces, but one that is being deleted refuses all that is new.
+            probe = {"metadata": {"name": self._key.name}}
+            await self._shared.api.create(EVENTS, self._key.namespace, probe, dry_run=True)
+        except ApiError as error:
+            return "because it is being terminated" in error.message
+        return False
 
     async def _sync_owned(self, state: State) -> None:
         pods = self._pods.cached()

@@ -11,6 +11,7 @@ from oarlock.model.plan import Plan
 from oarlock.model.state import State
 from oarlock.operator.events import TROUBLE, Events, report
 from oarlock.operator.preflight import pruning_error
+from oarlock.operator.share import compute
 from oarlock.operator.watches import JobKey, StoredJob
 
 # A change of counts or words waits this long for a transition to carry it.
@@ -54,7 +55,7 @@ class StatusWriter:
             return self._due
         matched = self._matched
         if not matched or (matched.state, matched.counts) != (plan.state, plan.counts):
-            status = self._key.kind.status(self._manifest, self._job, plan, now)
+            status = await compute(self._key.kind.status, self._manifest, self._job, plan, now)
             if status == self._manifest.get("status"):
                 self._matched = plan
             elif not self._due and self._is_routine(plan.state):

@@ -6,18 +6,18 @@ from functools import partial
 from sys import intern
 from typing import Any, NamedTuple, TypeVar
 
-import orjson
-
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.metadata import LAST_APPLIED
 from oarlock.kinds.owned import OwnedType
 from oarlock.kinds.registry import kind_of
+from oarlock.kube import nesting
 from oarlock.kube.api import Api
 from oarlock.kube.cache import Cache
 from oarlock.kube.resources import EVENTS, NODES, PODS, PRIORITY_CLASSES, Resource
 from oarlock.model.job import Json
 from oarlock.model.observation import Pod
 from oarlock.model.text import one_line
+from oarlock.operator import metrics
 from oarlock.operator.node_health import NodeHealth, read_node
 from oarlock.operator.permissions import owned_types
 from oarlock.operator.preflight import Scope
@@ -47,7 +47,10 @@ class StoredJob(NamedTuple):
 
 
 class OwnedPod(NamedTuple):
+    """`key` is the job that it was made for. `owner` is that job's UID, unless it has lost it."""
+
     key: JobKey
+    owner: str | None
     pod: Pod
 
 
@@ -76,9 +79,9 @@ def controller_of(obj: Json) -> Json:
     return next((owner for owner in owners if owner.get("controller")), {})
 
 
-def family(namespace: str, owner_uid: str | None) -> str:
+def family(namespace: str, owner: str | None) -> str:
     """What a job's children are indexed by. An owner in another namespace is no owner."""
-    return intern(f"{namespace}/{owner_uid}")
+    return intern(f"{namespace}/{owner}")
 
 
 class Watches:
@@ -88,7 +91,7 @@ class Watches:
         self.jobs = {kind: self._watch_jobs(kind) for kind in scope.kinds}
         # Kinds that share a job label share their caches.
         labels = {kind.job_label for kind in scope.kinds}
-        self._pods = {label: self._watch_owned(label, PODS, _pod) for label in labels}
+        self._pods = {label: self._watch_pods(label) for label in labels}
         self._types = {kind: owned_types(kind, scope.config) for kind in scope.kinds}
         pairs = {(kind.job_label, t.resource) for kind in scope.kinds for t in self._types[kind]}
         self._owned = {pair: self._watch_owned(*pair, _cached) for pair in pairs}
@@ -114,8 +117,12 @@ class Watches:
             )
 
     @property
-    def synced(self) -> bool:
-        return all(cache.synced.is_set() for cache in self.all)
+    def trouble(self) -> str:
+        """Why the caches cannot be trusted. Empty if they can."""
+        for cache in self.all:
+            if why := cache.stuck:
+                return f"the watch of {cache.resource.plural} is stuck: {why}"
+        return "" if all(cache.synced.is_set() for cache in self.all) else "starting"
 
     def pods(self, kind: Kind) -> Cache[OwnedPod | None]:
         return self._pods[kind.job_label]
@@ -149,6 +156,10 @@ class Watches:
             **selectors,
         )
         self.all.append(cache)
+        alike = [other for other in self.all if other.resource == resource]
+        metrics.WATCH_STUCK.labels(resource.plural).set_function(
+            lambda: any(other.stuck for other in alike)
+        )
         return cache
 
     def _watch_jobs(self, kind: Kind) -> Cache[StoredJob]:
@@ -157,10 +168,40 @@ class Watches:
             metadata.pop("managedFields", None)
             metadata.get("annotations", {}).pop(LAST_APPLIED, None)
             key = JobKey(kind, intern(metadata["namespace"]), metadata["name"])
-            # orjson's buffer is larger than its text; a copy is not.
-            return StoredJob(key, bytes(memoryview(orjson.dumps(job))))
+            return StoredJob(key, nesting.dumps(job))
 
         return self._watch(kind.resource, project, lambda stored: self._wake(stored.key))
+
+    def _watch_pods(self, label: str) -> Cache[OwnedPod | None]:
+        """By the job's name, so that a job also sees what an earlier one of that name has left."""
+        kinds = [kind for kind in self.jobs if kind.job_label == label]
+
+        def job_name(pod: Json) -> str:
+            return intern(controller_of(pod).get("name") or pod["metadata"]["labels"][label])
+
+        def project(pod: Json) -> OwnedPod | None:
+            owner, name = controller_of(pod), job_name(pod)
+            kind = kind_of(owner) if owner else kinds[0]
+            if kind is None or kind not in kinds:
+                return None
+            seen = observe(kind, pod)
+            if not owner and not is_named_for(name, seen.name):
+                return None
+            key = JobKey(kind, intern(pod["metadata"]["namespace"]), name)
+            return OwnedPod(key, intern(owner["uid"]) if owner else None, seen)
+
+        def wake(owned: OwnedPod | None) -> None:
+            assert owned
+            for kind in [owned.key.kind] if owned.owner else kinds:
+                self._wake(owned.key._replace(kind=kind))
+
+        return self._watch(
+            PODS,
+            project,
+            wake,
+            group=lambda pod: family(pod["metadata"]["namespace"], job_name(pod)),
+            labels=label,
+        )
 
     def _watch_owned(
         self, label: str, resource: Resource, project: Callable[[JobKey, Json], Any]
@@ -196,8 +237,8 @@ class Watches:
                 self._wake(owned.key)
 
 
-def _pod(key: JobKey, pod: Json) -> OwnedPod:
-    return OwnedPod(key, observe(key.kind, pod))
+def is_named_for(job: str, pod: str) -> bool:
+    return pod.startswith(f"{job}-") and pod.rpartition("-")[2].isdecimal()
 
 
 def _cached(key: JobKey, obj: Json) -> CachedObject:

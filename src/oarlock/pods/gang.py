@@ -13,6 +13,9 @@ from oarlock.model.podspec import pod_requests
 from oarlock.model.quantity import format_quantity, parse_quantity
 from oarlock.pods.draft import PodDraft
 
+# The resources whose limits a quota can count.
+_LIMITED = ("cpu", "memory", "ephemeral-storage")
+
 
 def choose_scheduler(draft: PodDraft) -> None:
     if default := draft.workload.scheduler:
@@ -40,6 +43,8 @@ def join_gang(draft: PodDraft) -> None:
 
 def pod_group(gang: Gang, job: Job, priorities: Mapping[str, int]) -> OwnedObject:
     resources = {name: format_quantity(n) for name, n in needs(gang, job, priorities).items()}
+    if gang.quota_keys:
+        resources |= _quota_keys(gang, job, priorities)
     optional: Json = {"minResources": resources}
     if gang.volcano:
         optional |= {
@@ -65,6 +70,26 @@ def needs(gang: Gang, job: Job, priorities: Mapping[str, int]) -> dict[str, Deci
         for name, amount in pod_requests(job.roles[role].template["spec"]).items():
             total[name] += amount * count
     return dict(sorted(total.items()))
+
+
+def _quota_keys(gang: Gang, job: Job, priorities: Mapping[str, int]) -> dict[str, str]:
+    """The gang's needs as a ResourceQuota names them, for Volcano's resourcequota plugin."""
+    total: dict[str, Decimal] = defaultdict(Decimal)
+    for role, count in _first_members(gang, job, priorities):
+        spec = job.roles[role].template["spec"]
+        usage = {f"requests.{name}": amount for name, amount in pod_requests(spec).items()}
+        limits = pod_requests(_only_limits(spec))
+        usage |= {f"limits.{name}": limits[name] for name in _LIMITED if name in limits}
+        for name, amount in (usage | dict.fromkeys(("pods", "count/pods"), Decimal(1))).items():
+            total[name] += amount * count
+    return {name: format_quantity(total[name]) for name in sorted(total)}
+
+
+def _only_limits(holder: Json) -> Json:
+    """A copy of a pod's spec, or of a container, that has no requests."""
+    copy = holder | {"resources": {"limits": holder.get("resources", {}).get("limits", {})}}
+    lists = (field for field in ("containers", "initContainers") if field in holder)
+    return copy | {field: [*map(_only_limits, holder[field])] for field in lists}
 
 
 def _first_members(

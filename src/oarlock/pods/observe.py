@@ -84,6 +84,7 @@ def observe(kind: Kind, pod: Json) -> Pod:
         address=status.get("podIP"),
         priority=spec.get("priority", 0),
         alive=alive,
+        finalizers=tuple(metadata.get("finalizers", ())) if deletion_deadline else (),
         ready=all(main.get("ready", True) for main in mains),
         shape=intern(annotations.get(SHAPE_ANNOTATION, "")),
         held=annotations.get(GATE_ANNOTATION) == "",

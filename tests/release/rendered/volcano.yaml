@@ -9,6 +9,9 @@ metadata:
   namespace: default
 spec:
   minMember: 2
+  minResources:
+    count/pods: '2'
+    pods: '2'
   minTaskMember:
     master: 1
     worker: 1

@@ -20,8 +20,9 @@ REMEDIES: dict[Cause | ClientCause, str] = {
     Cause.NODE_UNREACHABLE: "The program is not at fault. If the node is gone for good, run"
     " `kubectl delete node NODE`. To have Oarlock give up on such a node by itself, set the"
     " annotation oarlock/node-timeout; a node that is only cut off may still write checkpoints.",
-    Cause.STUCK_TERMINATING: "Check the pod's node and its finalizers. If the node is gone for"
-    " good, run `kubectl delete pod POD{n} --force`.",
+    Cause.STUCK_TERMINATING: "If the message names a finalizer, repair the controller that set it,"
+    " or remove it with `kubectl edit pod POD{n}`. Otherwise check the pod's node, and if that is"
+    " gone for good, run `kubectl delete pod POD{n} --force`.",
     Cause.QUOTA: "See what is in use with `kubectl describe quota{n}`. End other jobs, ask for"
     " less, or have the quota raised; the job then goes on by itself.",
     Cause.REFUSED: "Change the pod template so that it meets the rule that the message quotes, and"

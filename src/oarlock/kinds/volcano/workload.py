@@ -90,6 +90,7 @@ class VolcanoWorkload(Workload):
             size=min(self.spec.minimum, sum(tasks[name].replicas for name in first)),
             roles=tuple(first),
             minimums={name: tasks[name].minimum for name in first},
+            quota_keys=True,
             queue=self.spec.queue,
             priority_class=self.spec.priority_class_name,
             labels=self.metadata.labels,
