@@ -217,6 +217,7 @@ class Referee:
             )
         elif pod.fate == "victim" or cause in (*UNEXPLAINED, Cause.LEFT_EARLY):
             assert cause is not Cause.CRASHED, "a victim is blamed"
+            assert cause in FREE or not self._silent_pods(before), "a node's fault is overlooked"
             if cause not in FREE and pod.fate == "victim":
                 self._check_culprit_was_hidden(pod.culprit, after)
         elif pod.fate == "disrupted":
@@ -227,6 +228,16 @@ class Referee:
             crashed = pod.fate == "crashed" or pod.last_state
             assert crashed or pod.fate == "stranded", f"a pod that was {pod.fate} is blamed"
             assert crashed or cause in FREE, "a node's fault is blamed on the program"
+
+    def _silent_pods(self, state):
+        """Those of this attempt whose node Kubernetes has declared unreachable."""
+        job, ended = self.world.workload.job, state.failed | state.succeeded
+        return [
+            pod
+            for pod in self.world.observed.values()
+            if pod.unreachable_at and job.has(pod.replica) and pod.replica not in ended
+            if pod.attempt == state.attempt_of(pod.replica) and pod.stage is Stage.RUNNING
+        ]
 
     def _check_culprit_was_hidden(self, culprit, state):
         """Only then may a victim's failure be answered in its place."""
