@@ -45,6 +45,8 @@ def test_render_prints_a_job_that_is_a_valid_manifest(oarlock, save):
     [
         ("--cpu many", "oarlock: --cpu: "),
         ("--memory 8GB", "oarlock: --memory: "),
+        ("--memory 8", "8 means 8 bytes: write 8Gi"),
+        ("--code=", "--code: is empty"),
         ("--volume data", "write PVC:PATH"),
         ("--volume ./data:/data", "add --map /data=./data"),
         ("--volume a:/data --volume b:/data", "/data has a volume already"),
@@ -77,7 +79,7 @@ def test_a_variable_replaces_the_manifests_own_in_place(oarlock, save):
 def test_a_variable_that_is_passed_on_is_written_nowhere(oarlock, monkeypatch):
     monkeypatch.setenv("TOKEN", "hunter2")
     assert "| 7\n" in oarlock("run", "-e", "TOKEN", *shell("echo ${#TOKEN}")).out
-    written = [path.read_text() for path in Path().rglob("*") if path.is_file()]
+    written = [path.read_text("latin-1") for path in Path().rglob("*") if path.is_file()]
     written += (oarlock("render", "--job", "--image", "i", "-e", "TOKEN", "--", "true").out,)
     assert not re.search("hunter2|aHVudGVyMg", "".join(written))
 
@@ -102,6 +104,13 @@ def test_a_run_has_its_own_copy_of_the_code(oarlock, tmp_path):
     said = oarlock("run", "--code", "app", *shell(script))
     assert said.out.splitlines()[:3] == ["master-0 | first", "master-0 | a.txt", ""]
     assert "left out as likely secrets: .env" in said.err
+
+
+def test_slips_in_a_shipped_command_are_named(oarlock, tmp_path):
+    write(tmp_path, {"a.py": ""})
+    said = oarlock("run", "--code", ".", "--", "pyton", tmp_path / "a.py", exits=1)
+    assert "a.py is not the shipped copy: write a relative path" in said.err
+    assert "pyton is not found" in said.out
 
 
 def test_requirements_are_installed_once_and_into_the_run_alone(oarlock, tmp_path):
@@ -134,6 +143,11 @@ def test_runs_are_listed_and_only_old_ended_ones_are_pruned(oarlock, spawn):
         assert "1 run deleted" in oarlock("runs", "--prune", age).err
         assert [run["name"] for run in oarlock("runs", "-o", "json").json()] == left
     assert Path(".oarlock/runs/notes").exists()
+
+
+def test_an_attached_replica_reads_a_pipe_too(spawn):
+    run = spawn("run", "--attach", "master-0", "--", "cat", stdin=subprocess.PIPE)
+    assert run.communicate("héllo\n")[0].startswith("héllo\n\ncat succeeded")
 
 
 def test_an_attached_replica_can_be_debugged(oarlock, spawn, monkeypatch):

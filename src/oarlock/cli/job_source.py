@@ -76,7 +76,7 @@ def _options(flags: JobFlags) -> JobOptions:
         "node_selector": pairs(flags.node_selector, "--node-selector", "LABEL=VALUE"),
         "annotations": pairs(flags.annotation, "--annotation", "KEY=VALUE"),
     }
-    return cast(JobOptions, {key: value for key, value in options.items() if value})
+    return cast(JobOptions, {key: value for key, value in options.items() if value is not None})
 
 
 def warn_about(bundle: Bundle, verb: str) -> None:

@@ -4,12 +4,15 @@ Its output goes through a pseudo-terminal on the way, so that it is logged too, 
 replica still finds a terminal there, without which pdb has no line editing.
 """
 
+import codecs
 import contextlib
 import os
 import sys
 import termios
 import tty
 from collections.abc import Iterator
+
+_DECODER = codecs.getincrementaldecoder("utf-8")("replace")
 
 
 def output_channel() -> tuple[int, int]:
@@ -24,7 +27,7 @@ def output_channel() -> tuple[int, int]:
 
 def show(data: bytes) -> None:
     with contextlib.suppress(OSError):
-        sys.stdout.buffer.write(data)
+        sys.stdout.write(_DECODER.decode(data))
         sys.stdout.flush()
 
 

@@ -17,5 +17,5 @@ def rank_notes(job: Json) -> Iterator[str]:
     # In other jobs a launcher hands the ranks out, or some replicas have none.
     if not model or model.resizable or model.roles.keys() - {"master", "worker"}:
         return
-    if model.has(last.replica) and len(model.replicas) > 1:
+    if model.has(last.replica) and model.rank(last.replica) != last.replica.index:
         yield f"{last.replica} has node rank {model.rank(last.replica)}."

@@ -68,7 +68,9 @@ def load_with(
     placer.set_resource("memory", options.get("memory"), is_limit=True)
     placer.select_nodes(options.get("node_selector") or {})
     # Last, as its init container takes after the training container.
-    editor.ship(_path(options.get("code")), _path(options.get("requirements")))
+    editor.ship(
+        _path("--code", options.get("code")), _path("--requirements", options.get("requirements"))
+    )
     return editor.bundle
 
 
@@ -142,6 +144,8 @@ class _Editor:
             if is_limit or name in resources.get("limits", ()):
                 resources.setdefault("limits", {})[name] = str(amount)
 
+        if name == "memory" and str(amount).isdecimal() and int(str(amount)) < 2**20:
+            raise _refusal("--memory", f"{amount} means {amount} bytes: write {amount}Gi")
         if amount is not None:
             self._edit_pods(f"--{name}", edit)
 
@@ -168,6 +172,8 @@ class _Editor:
             # A preloaded interpreter stands in for the command, which must be Python itself.
             wrap = "oarlock/preload" not in job.workload.metadata.annotations
             for spec, container in _pods(body, job):
+                if code and (path := _absolute_path_into(code.resolve(), container)):
+                    self._warn(flag, f"{path} is not the shipped copy: write a relative path")
                 shipping.deliver(shipment, spec, container, local=self._local, wrap=wrap)
 
         self._edit(flag, edit)
@@ -218,6 +224,11 @@ def _pods(body: Json, job: LoadedJob) -> Iterator[tuple[Json, Json]]:
         yield spec, role.main_container(spec)
 
 
+def _absolute_path_into(folder: Path, container: Json) -> str | None:
+    arguments = (*container.get("command", ()), *container.get("args", ()))
+    return next((text for text in arguments if text.startswith(f"{folder}/")), None)
+
+
 def _about(flag: str, problem: Problem) -> str:
     """With the key at fault, where a flag gives several."""
     is_keyed = flag in ("--annotation", "--node-selector") and problem.path
@@ -232,5 +243,7 @@ def _several(values: Sequence[str] | None) -> Sequence[str]:
     return [values] if isinstance(values, str) else values or ()
 
 
-def _path(given: str | os.PathLike[str] | None) -> Path | None:
+def _path(flag: str, given: str | os.PathLike[str] | None) -> Path | None:
+    if given == "":  # An unset shell variable must not ship the current directory.
+        raise _refusal(flag, "is empty: give a path")
     return None if given is None else Path(given).expanduser()

@@ -28,9 +28,10 @@ install() (
   "$python" -I - "$packages" <<'END'
 import glob, os, site, sys, venv
 home = sys.argv[1]
-venv.create(home, symlinks=True, clear=True, system_site_packages=sys.prefix == sys.base_prefix)
+venv.create(home, symlinks=True, system_site_packages=sys.prefix == sys.base_prefix)
 own = glob.glob(home + "/lib/*/site-packages")[0]
-os.symlink(own, home + "/site")
+if not os.path.exists(home + "/site"):
+    os.symlink(own, home + "/site")
 with open(own + "/image.pth", "w") as file:
     for folder in site.getsitepackages():
         print("import site; site.addsitedir(%r)" % folder, file=file)
@@ -47,15 +48,28 @@ END
   [ $status = 0 ] || fail "cannot install ${requirements##*/} (${why#*: })"
 )
 
-if [ ! -e "$packages/ready" ]; then
+# The replicas of a local run share one copy, which the first to get the lock makes.
+prepare() {
+  if command -v flock >/dev/null; then flock 9 || :; fi
+  [ ! -e "$packages/ready" ] || return 0
   unpack
   [ -z "$requirements" ] || install
   : >"$packages/ready"
-fi
+} 9>"$packages/lock"
+
+# A container's first process ignores a signal that it has no trap for, and a trap runs at once
+# only during `wait`.
+trap 'exit 143' TERM
+prepare &
+wait $!
 
 if [ -n "$requirements" ]; then
   # The image's own launchers start the image's Python. torchrun can be told otherwise.
   export PATH="$packages/bin:$PATH" PYTHONPATH="${PYTHONPATH:+$PYTHONPATH:}$packages/site"
   export PYTHON_EXEC="${PYTHON_EXEC:-$packages/bin/python}"
 fi
+[ $# = 0 ] || command -v -- "$1" >/dev/null || {
+  echo "Error: $1 is not found, or not executable: correct it, or add it to the requirements" >&2
+  exit 127
+}
 exec "$@"

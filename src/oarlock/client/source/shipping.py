@@ -70,7 +70,7 @@ def deliver(shipment: Shipment, spec: Json, container: Json, *, local: bool, wra
 
     An init container delays a pod by a second or more, so the command itself unpacks the code
     where it can. Installing takes long anyway, and an init container shows that in the status.
-    A local run has one copy for all replicas and attempts, which the first to get a lock makes.
+    A local run has one copy for all replicas and attempts.
     """
     _take_back(spec, container)
     parts = [{"secret": {"name": secret["metadata"]["name"]}} for secret in shipment.secrets]
@@ -79,10 +79,9 @@ def deliver(shipment: Shipment, spec: Json, container: Json, *, local: bool, wra
         source = {"projected": {"sources": parts}} if path == ARCHIVE else source
         mount(spec, {"name": name, **source}, [container], path)
     wrap = wrap and bool(container.get("command"))
-    if local or shipment.has_requirements or not wrap or spec.get("initContainers"):
+    if shipment.has_requirements or not wrap or spec.get("initContainers"):
         init = {key: container[key] for key in (*_INHERITED, "volumeMounts") if key in container}
-        command = ["flock", PACKAGES, *SETUP] if local else SETUP
-        init = copy.deepcopy({"name": INIT_CONTAINER, **init, "command": command})
+        init = copy.deepcopy({"name": INIT_CONTAINER, **init, "command": SETUP})
         spec.setdefault("initContainers", []).append(init)
     if shipment.has_code:
         container["workingDir"] = CODE
