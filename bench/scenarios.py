@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from bench import commands, load, node_loss, training
+from bench import commands, load, node_loss, shipping, training
 from bench.run import Run
 
 
@@ -30,6 +30,7 @@ SCENARIOS = (
     Scenario("start", training.start, training.site),
     Scenario("recovery", training.recovery, training.site),
     Scenario("hung", training.hung_recovery, training.site, needs="recovery"),
+    Scenario("shipping", shipping.start, training.site),
     Scenario("tensorflow", training.start_tensorflow, training.site),
     Scenario("xgboost", training.start_xgboost, training.site),
     Scenario("node-loss", node_loss.recovery, node_loss.site),
