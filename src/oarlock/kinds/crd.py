@@ -1,6 +1,9 @@
 """CustomResourceDefinitions, from the same models that validate manifests."""
 
+from collections.abc import Sequence
+
 from oarlock.kinds.kind import Kind
+from oarlock.kube.resources import Resource
 from oarlock.manifest.schema.openapi import structural_schema
 from oarlock.model import record
 from oarlock.model.job import Json
@@ -24,33 +27,51 @@ def column(name: str, type_: str, path: str, **options: int) -> Json:
     return {"name": name, "type": type_, "jsonPath": path, **options}
 
 
+def crds_of(kinds: Sequence[Kind]) -> list[Json]:
+    """Each kind's own, and then those that they need beside them and that are no kind's own."""
+    found: dict[str, Json] = {}
+    for made in (*map(crd, kinds), *(other for kind in kinds for other in kind.other_crds())):
+        found.setdefault(made["metadata"]["name"], made)
+    return list(found.values())
+
+
 def crd(kind: Kind) -> Json:
     description = "What the operator remembers: attempts, retries and their causes."
     status = kind.status_fields() | {record.KEY: {"description": description, **ANY_OBJECT}}
-    schema = object_of(apiVersion=TEXT, kind=TEXT, metadata={"type": "object"})
-    schema["properties"] |= {"spec": structural_schema(kind.spec), "status": object_of(**status)}
-    version = {
-        "name": kind.version,
-        "served": True,
-        "storage": True,
-        "schema": {"openAPIV3Schema": schema},
-        "subresources": kind.subresources(),
-        "additionalPrinterColumns": [
+    made = definition(
+        kind.resource,
+        {"spec": structural_schema(kind.spec), "status": object_of(**status)},
+        subresources=kind.subresources(),
+        additionalPrinterColumns=[
             *kind.columns,
             column("Restarts", "integer", f".status.{record.KEY}.restarts", priority=1),
             column("Message", "string", f".status.{record.KEY}.message", priority=1),
         ],
-    }
-    names: Json = {
-        "kind": kind.name,
-        "listKind": f"{kind.name}List",
-        "plural": kind.plural,
-        "singular": kind.name.lower(),
-    }
+    )
     if kind.short_names:
-        names["shortNames"] = list(kind.short_names)
-    spec = {"group": kind.group, "scope": "Namespaced", "names": names, "versions": [version]}
-    name = f"{kind.plural}.{kind.group}"
+        made["spec"]["names"]["shortNames"] = list(kind.short_names)
+    return made
+
+
+def definition(resource: Resource, fields: dict[str, Json], **of_version: object) -> Json:
+    """A CRD of one version, whose objects have these `fields` beside their metadata."""
+    schema = object_of(apiVersion=TEXT, kind=TEXT, metadata={"type": "object"}, **fields)
+    version = {
+        "name": resource.version,
+        "served": True,
+        "storage": True,
+        "schema": {"openAPIV3Schema": schema},
+        **of_version,
+    }
+    names = {
+        "kind": resource.kind,
+        "listKind": f"{resource.kind}List",
+        "plural": resource.plural,
+        "singular": resource.kind.lower(),
+    }
+    scope = "Namespaced" if resource.namespaced else "Cluster"
+    spec = {"group": resource.group, "scope": scope, "names": names, "versions": [version]}
+    name = f"{resource.plural}.{resource.group}"
     return new_object("apiextensions.k8s.io/v1", "CustomResourceDefinition", name, spec=spec)
 
 
