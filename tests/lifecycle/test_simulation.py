@@ -44,7 +44,7 @@ def changed(name, **changes):
         (Facts, "settling", {}, "Succeeded is false"),
         (Facts, "unreachable", (), "a node's fault|a victim is blamed"),
         (nodes, "NOTICE_TIME", 0, "a node's fault|a victim is blamed"),
-        (blame.Incident, "is_disruption", False, "a disruption none"),
+        (blame.Incident, "is_free", False, "a disruption none"),
     ],
 )
 def test_the_simulator_notices_a_broken_lifecycle(monkeypatch, owner, name, mutant, complaint):

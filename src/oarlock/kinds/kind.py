@@ -27,11 +27,13 @@ from oarlock.model.state import Phase, State
 
 
 class ObjectReference(NamedTuple):
-    """Another object that a manifest names at `path`, and cannot be loaded without."""
+    """Another object that a manifest names at `path`, and is loaded with."""
 
     resource: Resource
     name: str
     path: FieldPath
+    # If it is missing, the kind has something to go by instead.
+    optional: bool = False
 
 
 class MissingReference(InvalidJob):
@@ -147,7 +149,8 @@ class Kind(ABC):
         if problem := over_limit(manifest):
             raise InvalidJob([problem])
         source = self._read(manifest, defaults or Settings(), strict)
-        source.referenced = {ref: _find(ref, others) for ref in self.references(manifest)}
+        found = ((ref, _find(ref, others)) for ref in self.references(manifest))
+        source.referenced = {ref: other for ref, other in found if other}
         return self.translate(source)
 
     def load_blocked(self, manifest: Json, why: Obstacle) -> Job:
@@ -186,6 +189,14 @@ class Kind(ABC):
     def subresources(self) -> Json:
         return {"status": {}}
 
+    def other_crds(self) -> Iterable[Json]:
+        """Those that must be installed beside its own."""
+        return ()
+
+    def install_objects(self, namespace: str) -> Iterable[Json]:
+        """What its clients expect to find in the operator's namespace."""
+        return ()
+
     # Where upstream keeps things.
 
     @abstractmethod
@@ -207,9 +218,9 @@ class Kind(ABC):
         """The Kueue queue that decides when the job is suspended, if any."""
         return None
 
-    def gang_scheduler(self, config: ClusterConfig) -> str:
-        """The scheduler whose PodGroups its jobs get, if any."""
-        return config.gang_scheduler
+    def gang_schedulers(self, config: ClusterConfig) -> Iterable[str]:
+        """The schedulers whose PodGroups its jobs may get."""
+        return [config.gang_scheduler] if config.gang_scheduler else []
 
     def _read(self, manifest: Json, defaults: Settings, strict: bool) -> Translation:
         envelope, in_envelope = load(Envelope, manifest, ())
@@ -279,12 +290,14 @@ class Workload(ABC):
         return (Problem(path, message, warning=True) for message, path in found.items())
 
 
-def _find(reference: ObjectReference, others: Collection[Json]) -> Json:
-    resource, name, path = reference
+def _find(reference: ObjectReference, others: Collection[Json]) -> Json | None:
+    resource, name, path, optional = reference
     for other in others:
         metadata = other.get("metadata")
         is_named = isinstance(metadata, dict) and metadata.get("name") == name
         if is_named and other["kind"] == resource.kind:
             return other
+    if optional:
+        return None
     message = f'there is no {resource.kind} "{name}": create it, or correct the name'
     raise MissingReference([Problem(path, message)])

@@ -49,6 +49,8 @@ class OwnedObject(NamedTuple):
     body: Json
     # Of a Secret: the key that gets a new private ssh key, then those that get its public one.
     ssh_keys: tuple[str, ...] = ()
+    # It gets no owner, and so outlives the job. Its type must be reusable.
+    retained: bool = False
 
 
 def pod_groups(scheduler: str) -> OwnedType:
@@ -73,6 +75,9 @@ class Gang:
     # The roles that count towards `size`, and the minimum of each that has one.
     roles: tuple[str, ...]
     minimums: Mapping[str, int] = field(default_factory=dict)
+    # The roles whose pods do not join it, since they run before or after it.
+    outside: frozenset[str] = frozenset()
+    network_topology: Json | None = None
     resources: Json | None = None
     # Its minResources are also given under the names that a ResourceQuota uses.
     quota_keys: bool = False

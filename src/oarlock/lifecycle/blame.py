@@ -57,8 +57,9 @@ class Incident:
     code_from_log: bool = False
 
     @property
-    def is_disruption(self) -> bool:
-        return self.trigger in DISRUPTIONS
+    def is_free(self) -> bool:
+        """Whether a restart for it spends no retry."""
+        return self.trigger in DISRUPTIONS or self.policy.free
 
 
 def find_incidents(facts: Facts) -> list[Incident]:
@@ -228,7 +229,8 @@ def _policy_for(
     for policy in facts.job.policy_rules:
         code = own_code if policy.launcher_codes else trainer_code
         covers_code = policy.exit_codes is None or (code is not None and code in policy.exit_codes)
-        if policy.role == role.name and trigger in policy.triggers and covers_code:
+        used_up = policy.until_retries is not None and facts.state.retries >= policy.until_retries
+        if policy.role == role.name and trigger in policy.triggers and covers_code and not used_up:
             spoils = role.must_succeed and policy.response is Response.COMPLETE
             return replace(policy, response=Response.FAIL) if spoils else policy
     return PolicyRule(role.name, LOSSES, Response.FAIL)

@@ -137,6 +137,9 @@ def _why_absent(facts: Facts, role: Role) -> Obstacle:
             )
         detail = f"the pod {stray.name} may still be training, and the job no longer owns it"
         return Obstacle(Cause.REFUSED, f"{detail}: delete that pod")
+    if role.after and (awaited := role.after.succeeded - facts.confirmed):
+        detail = f"not created until {name_some(awaited)} has succeeded"
+        return Obstacle(Cause.WAITING_FOR_PEER, detail)
     if role.after and role.name not in facts.creatable:
         needed = frozenset[Replica]().union(*(quorum.members for quorum in role.after.quorums))
         return Obstacle(

@@ -245,16 +245,19 @@ class Facts:
                 count["terminating"] += pod.alive
             elif pod.stage in (Stage.PENDING, Stage.RUNNING) and pod.replica not in self.ended:
                 count[pod.stage.name.lower()] += 1
+                count["unready"] += pod.stage is Stage.RUNNING and not pod.ready
         for name, replicas in (("succeeded", self.succeeded), ("failed", self.failed)):
             for replica in replicas:
                 counts[replica.role][name] += 1
         return {role: ReplicaCounts(**counts[role]) for role in (*self.job.roles, *counts)}
 
+    @cached_property
+    def _ready(self) -> frozenset[Replica]:
+        return self.succeeded.union(r for r in self.running if self.current[r].ready)
+
     def _is_met(self, dependency: Dependency) -> bool:
-        started = self.succeeded.union(
-            replica for replica in self.running if self.current[replica].ready
-        )
-        return sum(quorum.met_by(started) for quorum in dependency.quorums) >= dependency.count
+        met = sum(quorum.met_by(self._ready) for quorum in dependency.quorums)
+        return met >= dependency.count and dependency.succeeded <= self.confirmed
 
     def _is_open(self, gate: Gate) -> bool:
         if gate.until_ready and not all(

@@ -114,7 +114,7 @@ def _converge(s: Situation) -> Iterator[Action]:
             yield Release(pod)
     if not s.may_launch or s.unaccounted:
         return
-    taken = s.launched.union(pod.replica for pod in s.stale)
+    taken = s.launched.union(s.succeeded, (pod.replica for pod in s.stale))
     ready = s.creatable - (s.job.roles_restarted_whole & {pod.replica.role for pod in ended})
     avoid = nodes.nodes_to_avoid(s.state, s.now)
     for replica in s.job.replicas:
@@ -185,7 +185,7 @@ RULES = (
          lambda s: s.calls_for(*_STOPS), _stop),
     Rule("retries used up", LIVE, FAILED,
          "A failure calls for a restart, and no retry is left", "Record the failure",
-         lambda s: s.calls_for(*RESTARTS) and not s.blamed.is_disruption and s.over_limit(more=1),
+         lambda s: s.calls_for(*RESTARTS) and not s.blamed.is_free and s.over_limit(more=1),
          lambda s: _give_up(s, s.blamed)),
     Rule("always rejected", LIVE, FAILED,
          f"One node's kubelet has rejected a pod {MAX_REJECTIONS} times in a row",

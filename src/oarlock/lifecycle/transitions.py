@@ -10,7 +10,7 @@ from oarlock.lifecycle.facts import Facts
 from oarlock.lifecycle.nodes import name_unreachable
 from oarlock.lifecycle.situation import Situation
 from oarlock.model.cause import Cause
-from oarlock.model.job import LOSSES, Response, Trigger
+from oarlock.model.job import LOSSES, Rerun, Response, Trigger
 from oarlock.model.observation import Pod
 from oarlock.model.replica import Replica, name_some
 from oarlock.model.state import AttemptEnd, Phase, State
@@ -119,11 +119,11 @@ def restart(facts: Facts, incident: Incident, incidents: Sequence[Incident]) -> 
         state, what = _replacing(facts, replicas), name_some(replicas)
     else:
         state, what = _next_attempt(facts), "the whole group"
-    retries = state.retries + (not incident.is_disruption)
+    retries = state.retries + (not incident.is_free)
     streak, not_before = _back_off(facts.state, ending)
     limit = facts.job.retry_limit
     cost = f"retry {retries}" + (f" of {limit.allowed}" if limit else "")
-    cost = "costs no retry" if incident.is_disruption else cost
+    cost = "costs no retry" if incident.is_free else cost
     return replace(
         _restarting(state, ending, f"Restarting {what} ({cost})."),
         retries=retries,
@@ -172,14 +172,15 @@ def suspend(facts: Facts) -> State:
     # Pods may exist that were never recorded; a new attempt ends those too.
     if facts.launched or facts.seen.pods or state.started_at is not None:
         history = with_ending(state.history, _interruption(facts, Cause.SUSPENDED, message))
-        state = replace(_next_attempt(facts), started_at=state.started_at, history=history)
+        following = _next_attempt(facts, restart=False)
+        state = replace(following, started_at=state.started_at, history=history)
     return replace(state, phase=Phase.SUSPENDED, cause=Cause.SUSPENDED, message=message)
 
 
 def resume(facts: Facts) -> State:
     return replace(
         # The suspension may have missed pods that it then deleted.
-        _next_attempt(facts) if facts.current else facts.state,
+        _next_attempt(facts, restart=False) if facts.current else facts.state,
         phase=Phase.CREATED,
         cause=Cause.STARTING,
         message="The job was resumed.",
@@ -248,12 +249,14 @@ def _restarting(state: State, ending: AttemptEnd, message: str) -> State:
     )
 
 
-def _next_attempt(facts: Facts) -> State:
-    state = facts.state
+def _next_attempt(facts: Facts, *, restart: bool = True) -> State:
+    state, kept = facts.state, (Rerun.NEVER,) if restart else (Rerun.NEVER, Rerun.AT_RESTART)
+    done = (role.members for role in facts.job.roles.values() if role.rerun in kept)
     used = [state.attempt, *state.replaced.values(), *(pod.attempt for pod in facts.seen.pods)]
     return State(
         started_at=state.started_at or facts.now,
         attempt=max(used) + 1,
+        succeeded=frozenset[Replica]().union(*filter(facts.confirmed.issuperset, done)),
         restarts=state.restarts,
         retries=state.retries,
         streak=state.streak,

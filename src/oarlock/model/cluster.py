@@ -13,6 +13,8 @@ class ClusterConfig:
     gang_scheduler: str = ""
     # For Volcano Jobs: whether the cluster has Volcano's PodGroups.
     has_volcano: bool = True
+    # For a job that asks for them itself: whether it has those of scheduler-plugins.
+    has_coscheduling: bool = True
     # Upstream's template file, which takes the place of the gate of PyTorchJob workers.
     init_template: str | None = None
     init_max_tries: int = 100

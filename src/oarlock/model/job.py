@@ -51,6 +51,17 @@ class Dependency:
 
     quorums: tuple[Quorum, ...]
     count: int
+    # Nor before these replicas have succeeded.
+    succeeded: frozenset[Replica] = frozenset()
+
+
+class Rerun(Enum):
+    """When a role runs again although all of its replicas have succeeded."""
+
+    ALWAYS = auto()
+    # At a restart of the group, but not when a suspended job is resumed.
+    AT_RESTART = auto()
+    NEVER = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +83,7 @@ class Role:
     restarts_sidecars: bool = False
     gate: Gate | None = None
     after: Dependency | None = None
+    rerun: Rerun = Rerun.ALWAYS
 
     @property
     def members(self) -> tuple[Replica, ...]:
@@ -127,6 +139,10 @@ class PolicyRule:
     # CRASH_LOOP: how many container restarts, summed over the role.
     restarts: int = 0
     delay: float = 0.0
+    # It applies only while the job has spent fewer retries than this.
+    until_retries: int | None = None
+    # Its restart spends no retry.
+    free: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -230,6 +246,6 @@ class Job:
             reachable = policy.triggers - (LOSSES - undecided)
             if reachable and policy.response in {Response.RESTART_REPLICA, Response.RESTART_ROLE}:
                 return True
-            if policy.exit_codes is None:
+            if policy.exit_codes is None and policy.until_retries is None:
                 undecided -= policy.triggers
         return False

@@ -67,8 +67,9 @@ def parse_flags(argv: Sequence[str]) -> Flags:
     parser = build_parser()
     flags = parser.parse_args([re.sub(r"^-(?=[a-z]{2})", "--", word) for word in argv], Flags())
     named = flags.enable_scheme
-    flags.required_kinds = tuple(dict.fromkeys(named + [VOLCANO_JOB] * flags.volcano_jobs))
-    flags.optional_kinds = () if named else USUAL_KINDS
+    added = flags.add_scheme + [VOLCANO_JOB] * flags.volcano_jobs
+    flags.required_kinds = tuple(dict.fromkeys(named + added))
+    flags.optional_kinds = () if named else tuple(k for k in USUAL_KINDS if k not in added)
     flags.qps = flags.qps if (flags.qps or 0) > 0 else None
     flags.log_format = flags.log_format or {"console": "text", "json": "json"}.get(flags.encoder)
     flags.config = ClusterConfig(
@@ -105,6 +106,8 @@ def build_parser() -> argparse.ArgumentParser:
     parser.set_defaults(namespace=os.environ.get("KUBEFLOW_NAMESPACE"))
     says = "Serve only these kinds; repeatable"
     flag("--enable-scheme KIND", says, [], action="extend", type=_kinds)
+    says = "Serve this kind too; switch its own controller off first; repeatable"
+    flag("--add-scheme KIND", says, [], action="extend", type=_kinds)
     says = "Serve Volcano Jobs too; switch Volcano's job controller off first"
     flag("--volcano-jobs BOOL", says, "false")
     flag("--gang-scheduler-name NAME", "volcano, or the name of a scheduler-plugins scheduler", "")

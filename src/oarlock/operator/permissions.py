@@ -31,8 +31,7 @@ LEASE_PERMISSION = Permission(resources.LEASES, ("get", "create", "update"))
 
 def owned_types(kind: Kind, config: ClusterConfig) -> tuple[OwnedType, ...]:
     """What a kind's jobs may own on this cluster, besides pods."""
-    scheduler = kind.gang_scheduler(config)
-    return (*kind.owns, pod_groups(scheduler)) if scheduler else kind.owns
+    return (*kind.owns, *map(pod_groups, kind.gang_schedulers(config)))
 
 
 def permissions(kinds: Sequence[Kind], config: ClusterConfig) -> Iterator[Permission]:
@@ -45,8 +44,10 @@ def permissions(kinds: Sequence[Kind], config: ClusterConfig) -> Iterator[Permis
     yield Permission(resources.PODS, ("get",), "log", optional=True)
     yield Permission(resources.EVENTS, ("list", "watch", "create"))
     referenced = dict.fromkeys(resource for kind in kinds for resource in kind.reads)
-    yield from (Permission(resource, ("get",)) for resource in referenced)
     owned = dict.fromkeys(owned.resource for kind in kinds for owned in owned_types(kind, config))
+    for resource in referenced:
+        # An operator that is confined to one namespace does without the cluster's own.
+        yield Permission(resource, ("get",), optional=not resource.namespaced)
     yield from (Permission(resource, MANAGE) for resource in owned)
     if resources.CONFIG_MAPS not in owned:
         # For the evidence that outlives a job's pods.

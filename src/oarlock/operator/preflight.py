@@ -44,7 +44,11 @@ def pruning_error(kind: Kind) -> CannotOperate:
 
 async def survey(api: Api, options: Flags) -> Scope:
     kinds, namespace = await _served_kinds(api, options), options.namespace
-    config = replace(options.config, has_volcano=await api.serves(pod_groups("volcano").resource))
+    config = replace(
+        options.config,
+        has_volcano=await api.serves(pod_groups("volcano").resource),
+        has_coscheduling=await api.serves(pod_groups("scheduler-plugins").resource),
+    )
     groups = pod_groups(config.gang_scheduler).resource
     if config.gang_scheduler and not await api.serves(groups):
         raise CannotOperate(

@@ -11,7 +11,7 @@ import structlog
 from oarlock.kinds.kind import MissingReference
 from oarlock.kinds.settings import Settings
 from oarlock.kube.api import Api
-from oarlock.kube.errors import ApiError, NotFound
+from oarlock.kube.errors import ApiError, Forbidden, NotFound
 from oarlock.kube.resources import EVENTS
 from oarlock.lifecycle import decide
 from oarlock.model.cause import Cause, Obstacle
@@ -108,8 +108,8 @@ class Reconciler:
     @classmethod
     async def load(cls, shared: Shared, key: JobKey, manifest: Json) -> Self:
         referenced = []
-        for resource, name, _ in key.kind.references(manifest):
-            with suppress(NotFound):
+        for resource, name, *_ in key.kind.references(manifest):
+            with suppress(NotFound) if resource.namespaced else suppress(NotFound, Forbidden):
                 referenced.append(await shared.api.get(resource, key.namespace, name))
         return await compute(cls, shared, key, manifest, referenced)
 

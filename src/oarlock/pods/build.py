@@ -134,6 +134,8 @@ class Builder:
         objects = [*group, *self.workload.objects(self.addresses, present, running)]
         for owned in objects:
             self.adopt(owned.body)
+            if owned.retained:
+                owned.body["metadata"].pop("ownerReferences", None)
         return objects
 
     def everything(self) -> Iterator[Json]:

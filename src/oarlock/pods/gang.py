@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from decimal import Decimal
 
 from oarlock.kinds.kind import Workload
@@ -25,13 +26,15 @@ def choose_scheduler(draft: PodDraft) -> None:
 
 
 def fallback_note(workload: Workload, config: ClusterConfig) -> str | None:
+    if not workload.gang(config) and workload.gang(replace(config, has_coscheduling=True)):
+        return "The PodGroups of scheduler-plugins are not installed, so pods are placed singly."
     if config.has_volcano or workload.scheduler != "volcano":
         return None
     return "Volcano's scheduler is not installed, so the default scheduler places the pods singly."
 
 
 def join_gang(draft: PodDraft) -> None:
-    if not (gang := draft.gang):
+    if not (gang := draft.gang) or draft.replica.role in gang.outside:
         return
     draft.spec["schedulerName"] = draft.spec.get("schedulerName") or gang.scheduler
     if gang.volcano:
@@ -51,6 +54,7 @@ def pod_group(gang: Gang, job: Job, priorities: Mapping[str, int]) -> OwnedObjec
             "minTaskMember": dict(gang.minimums),
             "queue": gang.queue or "default",
             "priorityClassName": gang.priority_class,
+            "networkTopology": gang.network_topology,
         }
     else:
         optional["scheduleTimeoutSeconds"] = gang.timeout

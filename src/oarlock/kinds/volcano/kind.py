@@ -149,8 +149,8 @@ class VolcanoKind(Kind):
             Phase(phase) if phase in (Phase.RESTARTING, Phase.RUNNING) else None,
         )
 
-    def gang_scheduler(self, config: ClusterConfig) -> str:
-        return "volcano" if config.has_volcano else ""
+    def gang_schedulers(self, config: ClusterConfig) -> list[str]:
+        return ["volcano"] if config.has_volcano else []
 
     def status_fields(self) -> dict[str, Json]:
         return status.FIELDS

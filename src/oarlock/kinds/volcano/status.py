@@ -54,7 +54,7 @@ def project(manifest: Json, job: Job, plan: Plan, now: float) -> Json:
         for task, tally in plan.counts.items()
     }
     optional = {
-        **counts,
+        **{name: counts[name] for name in (*_POD_PHASES, "terminating")},
         "taskStatusCount": {task: {"phase": phases} for task, phases in per_task.items() if phases},
         "minAvailable": spec.minimum,
         # Volcano also counts the restart that it then refuses.
