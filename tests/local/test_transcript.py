@@ -35,3 +35,13 @@ def test_output_goes_on_when_its_log_cannot_be_written(tmp_path):
 
     assert lines == ["step 1"]
     assert {fault.errno for fault in faults} == {errno.EISDIR}
+
+
+def test_a_run_of_carriage_returns_is_passed_once(tmp_path):
+    """Searched anew from each of them, this many would take days."""
+    lines = []
+    transcript = Transcript(tmp_path / "log", lambda *line: lines.append(line), pytest.fail)
+
+    transcript.feed(b"a" + b"\r" * 20_000_000 + b"b\n")
+
+    assert lines == [("a", True), ("b", False)]

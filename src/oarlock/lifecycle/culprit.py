@@ -63,7 +63,8 @@ def find_culprit(facts: Facts, victims: Sequence[Pod]) -> Culprit:
     failures = {pod: facts.failure_of(pod) for pod in (*victims, *pods.values())}
     running = {pod: failure for pod, failure in failures.items() if pod.replica in facts.running}
     # A launcher can take half a minute to exit after its trainer has raised.
-    for pod, failure in running.items():
+    for replica in sorted(facts.running):
+        failure = facts.failure_of(pod := facts.current[replica])
         if failure.fatal and not failure.is_victim:
             return Culprit(pod, wait=0)
     by_symptom: dict[Symptom, list[Pod]] = {symptom: [] for symptom in Symptom}

@@ -46,6 +46,7 @@ _LOST_PEER = re.compile(
 _BROKEN_CONNECTION = re.compile(r"RuntimeError: (Connection (closed|reset) by peer|Broken pipe)")
 _GPU_MEMORY = re.compile(
     r"(CUDA|HIP|XPU|NPU|MPS backend)( error:)? out of memory|CUBLAS_STATUS_ALLOC_FAILED"
+    r"|Cuda failure (2 )?'out of memory'"
     r"|OOM when allocating tensor.*GPU|RESOURCE_EXHAUSTED: Out of memory"
 )
 # These give their reason in the lines that follow.
@@ -284,6 +285,9 @@ def _root_of(found: Raised, lines: Sequence[Line]) -> tuple[Raised, Symptom]:
     chain = [found]
     while (context := chain[-1].context) and len(chain) < GONE_ON:
         chain.append(context)
+    # multiprocessing raises a worker's exception again in its parent.
+    if len(chain) > 1 and chain[1].error == found.error and chain[1].where:
+        del chain[0]
     symptoms = [(link, _classify(link, lines)) for link in chain]
     root, symptom = symptoms[-1]
     if symptom in _WAITING or symptom is Symptom.GPU_MEMORY:

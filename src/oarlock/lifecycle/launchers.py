@@ -20,6 +20,7 @@ _SUMMARY_EXIT = re.compile(r" +exitcode +: (-?\d{1,3}) \(pid: (\d{1,9})\)")
 _TOLD_TO_STOP = re.compile(
     r"Received (?:Signals\.)?(\w{1,9}) death signal|Process \d+ got signal: (\d\d?)"
 )
+_MPI_NOTE = re.compile(r"Primary job +terminated normally|\w+ detected that one or more processes")
 _MPI_RANK = re.compile(r" +Process name: \[\S+,(\d{1,7})\]$")
 _MPI_EXIT = re.compile(r" +Exit code: +(\d{1,3})$")
 # Reports of one line: DeepSpeed's, Open MPI's, and torch.multiprocessing's three.
@@ -99,6 +100,8 @@ def read_report(lines: Sequence[Line], errors: Sequence[Raised]) -> Report:
             report.failed.append(Ended(int(found[1]), rank))
         elif found := _one_line_report(text):
             report.failed.append(_ended(found))
+        else:
+            found = _MPI_NOTE.match(text)
         if found and report.start is None and found.re is not _SUMMARY_RANK:
             report.start = index
     report.failed, report.closing = summary or report.failed[:1], len(closed)
