@@ -20,7 +20,9 @@ from tests.support.manifests import pytorch_job
 
 def attempt(number, size=40_000):
     worths = [Worth.CONTEXT] * 5 + [Worth.LEADER, Worth.CAUSE]
-    return [Entry("log", number, f"w-{n}", "é" * (size // 2), worth) for n, worth in enumerate(worths)]
+    return [
+        Entry("log", number, f"w-{n}", "é" * (size // 2), worth) for n, worth in enumerate(worths)
+    ]
 
 
 def test_the_oldest_and_least_telling_go_first():
@@ -86,7 +88,11 @@ async def restart(log, workers=1, culprit="worker-0"):
 
 async def test_a_large_job_has_a_bounded_number_of_logs_read_once_and_kept():
     async def log(pod):
-        return recorded("plain2-raise-1.1") + " later output\n" * 900 if pod.endswith("150") else "x" * 99
+        return (
+            recorded("plain2-raise-1.1") + " later output\n" * 900
+            if pod.endswith("150")
+            else "x" * 99
+        )
 
     server, kept = await restart(log, workers=200, culprit="worker-150")
 
@@ -95,7 +101,9 @@ async def test_a_large_job_has_a_bounded_number_of_logs_read_once_and_kept():
     assert "KeyError: 'labels'" in kept["worker-150"].text
 
 
-async def test_a_kubelet_that_never_answers_holds_up_neither_the_restart_nor_the_others(monkeypatch):
+async def test_a_kubelet_that_never_answers_holds_up_neither_the_restart_nor_the_others(
+    monkeypatch,
+):
     monkeypatch.setattr(operator_logs, "BUDGET", 0.2)
     monkeypatch.setattr(operator_logs, "_READ_SECONDS", 0.1)
 

@@ -25,7 +25,7 @@ def traceback(error, library=None, mark=""):
 def aborted(reason):
     return (
         "terminate called after throwing an instance of 'c10::DistBackendError'\n"
-        f"  what():  [PG ID 0 Rank 1] Process group watchdog thread terminated with exception: {reason}\n"
+        f"  what():  [Rank 1] NCCL watchdog thread terminated with exception: {reason}\n"
         + "frame #0: c10::Error::Error(c10::SourceLocation) + 0x96\n"
         * 30
     )
@@ -33,7 +33,7 @@ def aborted(reason):
 
 GLOO = "RuntimeError: [gloo/transport/tcp/pair.cc:553] Connection closed by peer [10.0.0.2]:2709"
 WATCHDOG = "[Rank 1] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=4)"
-JAX = "F0926 17:26:32 client.h:77] Terminating process because the JAX distributed service detected fatal errors."
+JAX = "F0926 client.h:77] Terminating process because the JAX distributed service detected fatal"
 HANDLING = "\nDuring handling of the above exception, another exception occurred:\n\n"
 STEPS = "".join(f"step {step}\n" for step in range(50))
 DEEPSPEED = (
@@ -49,20 +49,21 @@ LOGS = {
         "and faulthandler": aborted(WATCHDOG)
         + 'Fatal Python error: Aborted\n\nThread 0x7f:\n  File "/app/train.py", line 7 in main\n',
         "a peer that never joined": traceback(
-            "torch.distributed.DistStoreError: Timed out after 901 seconds waiting for clients."
+            "torch.distributed.DistStoreError: Timed out after 901 seconds waiting for clients"
         ),
     },
     Symptom.LOST_PEER: {
         "NCCL's abort": aborted("NCCL error: remote process exited or there was a network error"),
         "NCCL's reason on a later line": traceback(
-            "torch.distributed.DistBackendError: NCCL error in: x.cpp:1\nncclRemoteError: A call failed"
+            "torch.distributed.DistBackendError: NCCL error in: x.cpp:1\nncclRemoteError: failed"
         ),
         "the store": traceback(
             "RuntimeError: Connection reset by peer", "torch/distributed/rendezvous.py"
         ),
         "JAX": JAX,
         "TensorFlow": traceback(
-            "tensorflow.python.framework.errors_impl.UnavailableError: Graph execution error:\n\nCollective ops is aborted by: Socket closed"
+            "tensorflow.python.framework.errors_impl.UnavailableError: Graph execution error:"
+            "\n\nCollective ops is aborted by: Socket closed"
         ),
         "a clean-up that fails after it": traceback(GLOO)
         + HANDLING
@@ -90,7 +91,7 @@ LOGS = {
     },
     Symptom.GPU_MEMORY: {
         "in NCCL": traceback(
-            "torch.distributed.DistBackendError: NCCL error in: x.cpp:1\nCuda failure 2 'out of memory'"
+            "torch.distributed.DistBackendError: NCCL error:\nCuda failure 2 'out of memory'"
         ),
         "JAX": traceback("jaxlib.xla_extension.XlaRuntimeError: RESOURCE_EXHAUSTED: Out of memory"),
     },
@@ -181,3 +182,9 @@ def test_any_jumble_of_lines_gives_a_short_printable_answer(lines):
     assert (
         len(failure.error) <= 240 and "\x1b" not in failure.error + failure.excerpt + failure.where
     )
+
+
+def test_a_rank_that_answers_its_launchers_signal_with_an_error_code_is_no_culprit():
+    log = recorded("torchrun-block-3.1").replace("exitcode  : -15", "exitcode  : 1")
+
+    assert read_failure(log).is_victim

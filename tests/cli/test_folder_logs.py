@@ -21,7 +21,7 @@ OLD_FOLDER = Path(__file__).parents[1] / "release/965d4cf/run"
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    script = 'echo early $OARLOCK_ATTEMPT; sleep 0.2; echo late $OARLOCK_ATTEMPT; [ $OARLOCK_ATTEMPT = 1 ]'
+    script = "n=$OARLOCK_ATTEMPT; echo early $n; sleep 0.2; echo late $n; [ $n = 1 ]"
     job = pytorch_job(role(shell(script), restart="OnFailure"))
     return api.run(job, run_dir=tmp_path_factory.mktemp("logs") / "run")
 
@@ -83,7 +83,10 @@ def test_the_last_line_of_a_huge_log_takes_little_memory(oarlock, tmp_path, end)
 
 
 @settings(max_examples=200, derandomize=True, deadline=None, database=None)
-@given(st.lists(st.sampled_from([b"\n", b"\r", b"ab\n", b"cd\r", b"e\r\n"])), st.none() | st.integers(0, 5))
+@given(
+    st.lists(st.sampled_from([b"\n", b"\r", b"ab\n", b"cd\r", b"e\r\n"])),
+    st.none() | st.integers(0, 5),
+)
 def test_reading_in_blocks_gives_the_same_lines(tmp_path_factory, pieces, tail):
     content, path = b"".join(pieces), tmp_path_factory.getbasetemp() / "blocks.log"
     path.write_bytes(content)

@@ -99,6 +99,8 @@ def find_culprit(facts: Facts, victims: Sequence[Pod]) -> Culprit:
             message = f"A process of {pod.replica} died, and its launcher has yet to say how."
             return Culprit(pod, Cause.PEER_LOST, message, last_wait=LAUNCHER_WAIT)
     message = f"{names} lost the connection to a peer, and it is not known which{error}."
+    if len(suspects) == 1:
+        message += f" Only {suspects[0]} has not reported the same."
     return Culprit(None, Cause.PEER_LOST, message)
 
 

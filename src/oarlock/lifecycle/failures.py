@@ -34,7 +34,7 @@ _TIMED_OUT = re.compile(
     r"|distributed service detected fatal errors.*DEADLINE_EXCEEDED"
 )
 _LOST_PEER = re.compile(
-    r"Connection closed by peer \[|gloo/transport/.*(Connection re|Broken pipe|ocket.* closed)"
+    r"Connection closed by peer \[|gloo/transport/.{0,120}(Connection re|Broken pipe|Socket )"
     r"|Gloo connectFullMesh failed|ncclRemoteError|remote process exited"
     r"|NCCL communicator was aborted|DistNetworkError: (?!The server socket)"
     r"|Rendezvous(Connection|Closed)Error|distributed service detected fatal"
@@ -268,16 +268,11 @@ def _strength(found: Raised) -> tuple[bool, bool, int]:
 
 
 def _is_firm(error: _Error) -> bool:
+    """It has a stack, a rank or a known form. The stacks of an abort only follow its message."""
     found = error.raised
-    marked = found.rank is not None
-    dumped = found.where and not found.error.endswith("Aborted")
-    return bool(
-        found.innermost
-        or dumped
-        or marked
-        or error.symptom is not Symptom.OWN_ERROR
-        or "watchdog" in found.error
-    )
+    has_stack = found.innermost or (found.where and not found.error.endswith("Aborted"))
+    known = error.symptom is not Symptom.OWN_ERROR or "watchdog thread terminated" in found.error
+    return bool(has_stack or known or found.rank is not None)
 
 
 def _root_of(found: Raised, lines: Sequence[Line]) -> tuple[Raised, Symptom]:

@@ -11,6 +11,7 @@ from oarlock.lifecycle.tracebacks import Line, Raised, is_output
 # After this many lines of a program's output, it has evidently gone on.
 GONE_ON = 20
 
+_STOPS = (128 + Signals.SIGTERM, 128 + Signals.SIGKILL)
 _FIRST_FAILURE = re.compile(
     r"failed \(exitcode: (?P<code>-?\d{1,3})\) local_rank: (?P<local>\d{1,4})"
 )
@@ -86,13 +87,13 @@ def read_report(lines: Sequence[Line], errors: Sequence[Raised]) -> Report:
             rank, local_rank = int(found[1]), int(found[2])
         elif found := _SUMMARY_EXIT.match(text):
             ended = Ended(_exit_code(found[1]), rank, local_rank)
+            first = _is_root_cause(lines, index)
             # The signals that it sent may lie before the part of the log that we have.
-            was_stopped = ended.code == 128 + Signals.SIGTERM or ended.code == 128 + Signals.SIGKILL
-            cut = report.start is None or not (closed or report.failed)
-            if was_stopped and (found[2] in closed or (cut and not _is_root_cause(lines, index))):
+            was_sent = found[2] in closed if report.failed else not first and ended.code in _STOPS
+            if was_sent and (ended.code <= 128 or ended.code in _STOPS):
                 report.stopped.append(ended)
             else:
-                summary.insert(0 if _is_root_cause(lines, index) else len(summary), ended)
+                summary.insert(0 if first else len(summary), ended)
             continue
         elif found := _MPI_RANK.match(text):
             rank = int(found[1])

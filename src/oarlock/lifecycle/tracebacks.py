@@ -30,7 +30,9 @@ _CHAINED = ("During handling of the above exception", "The above exception was t
 _SURVIVED = ("Exception ignored", "Exception in thread")
 _LIBRARY = re.compile(r"(site|dist)-packages/|/lib/python\d|^<frozen |/bin/[\w-]+$")
 # What libraries and launchers print on the way out, as opposed to a program that goes on.
-_NOISE = re.compile(r"\s|\W*$|\[?[WEF]\d{3,4} |frame #|wandb: |terminate called|Exception raised")
+_NOISE = re.compile(
+    r"\s|\W*$|\[?[WEF]\d{3,4} |frame #|wandb: |terminate called|Exception raised|\w+Error$"
+)
 
 
 class Line(NamedTuple):
@@ -77,7 +79,9 @@ def _line(raw: str) -> Line:
 
 def is_output(line: Line) -> bool:
     """Whether a program that is still at work could have printed it."""
-    return not (_NOISE.match(line.text) or _HEADER.search(line.text))
+    return not (
+        _NOISE.match(line.text) or _HEADER.search(line.text) or line.text.startswith(_CHAINED)
+    )
 
 
 def find_errors(lines: Sequence[Line]) -> list[Raised]:

@@ -22,7 +22,6 @@ from oarlock.model.plan import Action, Delete
 from oarlock.model.state import Phase, State
 from oarlock.model.text import last_frame
 from oarlock.operator import archive
-from oarlock.operator.batches import for_each
 from oarlock.operator.watches import JobKey
 
 BUDGET = 2.0
@@ -117,9 +116,11 @@ class Logs:
         return role.main_containers if role else ()
 
     async def _fetch(self, pods: Iterable[Pod], seconds: float) -> None:
+        """All at once, so that a kubelet which hangs holds up no other."""
+        unread = [pod for pod in pods if pod.uid not in self._read]
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                await for_each((pod for pod in pods if pod.uid not in self._read), self._fetch_one)
+                await asyncio.gather(*map(self._fetch_one, unread))
 
     async def _fetch_one(self, pod: Pod) -> None:
         container = next(iter(self._mains(pod)), None)
