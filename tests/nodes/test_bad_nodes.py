@@ -12,7 +12,7 @@ def test_a_rank_that_always_crashes_on_one_node_succeeds_elsewhere_by_the_third_
     site.tell(job, "sick-node-2")
     record = site.reach(site.create(job), phase="Succeeded", attempt=2)
     assert causes(record) == [("Crashed", "node-2")] * 2
-    assert "All the last 2 failures were on the node node-2" in site.oarlock("why", "train").stdout
+    assert "The last 2 failures were on the node node-2" in site.oarlock("why", "train").stdout
 
 
 def test_a_vendors_health_signal_moves_the_job_at_no_cost(site):

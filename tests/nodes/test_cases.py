@@ -27,7 +27,8 @@ def create(site, case):
 
 def kill_sandbox(site, pod):
     network = Path(f"/proc/{processes(pod)[0].pid}/ns/net").readlink()
-    for process in site.server.first_process().children(recursive=True):
+    node = site.nodes.get(pod["spec"]["nodeName"], site.server)
+    for process in node.first_process().children(recursive=True):
         with suppress(OSError, psutil.Error):
             is_pause = process.cmdline() == ["sleep", "inf"]
             if is_pause and Path(f"/proc/{process.pid}/ns/net").readlink() == network:

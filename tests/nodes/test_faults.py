@@ -23,10 +23,10 @@ def start(site, *jobs):
     return created
 
 
-def under_both_policies(site, env, prefix=""):
+def under_both_policies(site, env):
     """With no retry to spend, a wrong verdict would end the job."""
     return [
-        site.job(prefix + policy.lower(), PLACES, policy, env=env, backoffLimit=0)
+        site.job(policy.lower(), PLACES, policy, env=env, backoffLimit=0)
         for policy in ("OnFailure", "ExitCode")
     ]
 
@@ -41,9 +41,13 @@ def recover_for_free(site, jobs):
 
 
 def test_a_reboot_costs_no_retry(site):
-    jobs = start(site, *under_both_policies(site, PATIENT))
+    charged = site.job("charged", PLACES, env={"TIMEOUT": 3})
+    *jobs, charged = start(site, *under_both_policies(site, PATIENT), charged)
     site.nodes["node-2"].off()
+    # Its master reports first, and the retry that this costs must be given back.
+    site.reach(charged, phase="Restarting")
     site.nodes["node-2"].on()
+    jobs.append(charged)
     for record in recover_for_free(site, jobs):
         assert causes(record)[0] in [("NodeRestarted", "node-2"), ("NodeUnreachable", "node-2")]
 
@@ -86,6 +90,7 @@ def test_why_gives_the_command_that_moves_a_job_off_a_dead_node(site):
     assert_named_promptly(site, waiting, "node-2")
 
     why = " ".join(site.oarlock("why", "waiting").stdout.split())
+    assert "worker-0: unknown, since node-2 is unreachable" in why
     assert "kubectl delete node node-2" in why
     command = why.partition("`kubectl annotate")[2].partition("`")[0]
     site.server.kubectl("annotate", *command.replace("=30s", "=1s").split())

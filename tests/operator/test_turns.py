@@ -124,6 +124,33 @@ def test_a_quota_is_room_too(turns):
     assert stand(*jobs) == [0, 1]
 
 
+def test_one_may_hold_the_quota_and_the_other_the_devices(turns):
+    old, young = Rival(turns, "old", 1), Rival(turns, "young", 2)
+    old.change("master-0", "worker-0", obstacle=NO_GPU)
+    young.circumstances["create_errors"] = NO_QUOTA
+    assert stand(old, young.change("master-0", node="node-1")) == [0, 1]
+
+
+def test_the_quota_of_a_restarting_job_is_kept_for_it(turns, woken):
+    running, waiting = Rival(turns, "running", 1).start(), Rival(turns, "waiting", 2)
+    waiting.circumstances["create_errors"] = NO_QUOTA
+    waiting.settle()
+    running.exit("worker-0", code=1)
+    del waiting.circumstances["create_errors"]
+    seen = waiting.turn.consider(waiting.state, Observation(), waiting.now)
+    assert not seen.admitted
+    assert "kept for running" in seen.obstacle.detail
+    running.reap().start()
+    assert "waiting" in woken
+    assert waiting.turn.consider(waiting.state, Observation(), waiting.now).admitted
+
+
+def test_a_long_queue_is_not_searched(turns):
+    for number in range(3):
+        Rival(turns, f"queued-{number}", number).change("master-0", "worker-0", obstacle=NO_GPU)
+    assert not turns.in_the_way_of(turns.claims["queued-2"])
+
+
 def test_a_hold_expires_and_the_next_is_twice_as_long(turns):
     old, young = deadlock(turns)
     assert young.wait(FIRST_HOLD).pods
@@ -164,4 +191,4 @@ def test_a_job_that_never_waited_is_not_disturbed_by_a_restart_beside_it(turns):
 
 def test_an_ordinary_job_has_no_claim(turns):
     job = Rival(turns, "plain", 1).change("master-0", node="node-1")
-    assert turns.get(job.job.name) is None
+    assert job.job.name not in turns.claims

@@ -16,6 +16,8 @@ NOTICE_TIME = 60.0
 # A collective that lost packets to a node times out this much later, at PyTorch's default.
 LONGEST_COLLECTIVE = 1800.0
 
+WAITS_FOR_NODE = "The job waits until the node returns or is deleted, since its pods may still run."
+
 _NODE_FAULTS = (
     Cause.NODE_UNREACHABLE,
     Cause.NODE_RESTARTED,
@@ -67,8 +69,9 @@ def explain_unreachable(facts: Facts) -> str | None:
     if pod.deletion_deadline is not None and job.force_delete_after is not None:
         at = pod.deletion_deadline + job.force_delete_after
         return f"{named} Unless it returns, its pods are removed by force at {format_time(at)}."
-    waits = "The job waits until the node returns or is deleted, since its pods may still run."
     if pod.deletion_deadline is None and pod.toleration is not None:
         at = (pod.unreachable_at or facts.now) + pod.toleration
-        return f"{named} Kubernetes evicts its pods at about {format_time(at)}. {waits}"
-    return f"{named} {waits}"
+        named += f" Kubernetes evicts its pods at about {format_time(at)}."
+        if job.force_delete_after is not None:
+            return f"{named} After that, oarlock/force-delete-after removes them."
+    return f"{named} {WAITS_FOR_NODE}"

@@ -13,7 +13,7 @@ expires, since the job ahead may never fit, and doubles if it has to be repeated
 the stored history, and the claims from the pods, so a new operator comes to the same answers.
 """
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
@@ -69,57 +69,64 @@ class Claim:
         apart = any(theirs.get(key, value) != value for key, value in self.node_selector.items())
         return not apart or any(map(_is_quota, room))
 
-    def blocks(self, other: "Claim") -> bool:
-        return self.competes_with(other, self.holds & other.lacks)
+    def deadlocks(self, other: "Claim") -> bool:
+        """Each holds some of what the other lacks."""
+        ours, theirs = self.holds & other.lacks, other.holds & self.lacks
+        return self.competes_with(other, ours) and self.competes_with(other, theirs)
+
+    def ahead_among(self, claims: Iterable["Claim"]) -> Iterator["Claim"]:
+        return (other for other in claims if other.rank < self.rank)
 
 
 class Turns(Generic[K]):
-    """The claims of all jobs."""
+    """The claims of all jobs.
+
+    A long queue of jobs that have nothing yet must not be searched at every pass. So those that
+    hold room on a node, or have just left some, are kept apart as `holders`.
+    """
 
     def __init__(self, wake: Callable[[K], None]) -> None:
+        self.claims: dict[K, Claim] = {}
+        self.holders: dict[K, Claim] = {}
         self._wake = wake
-        self._claims: dict[K, Claim] = {}
-        # Only a claim that holds or has vacated something can make another job yield.
-        self._holders: dict[K, Claim] = {}
-        self._held: set[K] = set()
+        # The jobs to wake when the claim of the job of this name shrinks.
+        self._waiting: dict[str, set[K]] = {}
         self._first_asked: float | None = None
 
-    def get(self, key: K) -> Claim | None:
-        return self._claims.get(key)
-
-    def ahead_of(self, claim: Claim, *, holders_only: bool) -> list[Claim]:
-        claims = self._holders if holders_only else self._claims
-        return [other for other in claims.values() if other.rank < claim.rank]
+    def in_the_way_of(self, claim: Claim) -> Mapping[K, Claim]:
+        """Those that may hold what it lacks. A pod holds its quota even without a node."""
+        return self.claims if claim.holds and any(map(_is_quota, claim.lacks)) else self.holders
 
     def warm_at(self, now: float) -> float:
         self._first_asked = self._first_asked or now
         return self._first_asked + WARM_UP
 
-    def set_held(self, key: K, held: bool) -> None:
-        (self._held.add if held else self._held.discard)(key)
+    def wait_for(self, rival: Claim, key: K) -> None:
+        self._waiting.setdefault(rival.rank.name, set()).add(key)
 
     def claim(self, key: K, claim: Claim) -> None:
-        old = self._claims.get(key)
+        old = self.claims.get(key)
         if claim == old:
             return
-        self._claims[key] = claim
-        self._holders.pop(key, None)
-        if claim.holds or claim.vacated:
-            self._holders[key] = claim
-            for behind, other in self._holders.items():
-                if claim.rank < other.rank and (claim.vacated & other.nodes or other.blocks(claim)):
-                    self._wake(behind)
-        if old and (old.lacks - claim.lacks or old.vacated - claim.vacated):
-            self._wake_held()
+        self.claims[key] = claim
+        self.holders.pop(key, None)
+        if claim.nodes or claim.vacated or (claim.holds and any(map(_is_quota, claim.lacks))):
+            self.holders[key] = claim
+        for behind, other in (
+            self.in_the_way_of(claim).items() if claim.holds or claim.vacated else ()
+        ):
+            if claim.rank < other.rank and (claim.vacated & other.nodes or claim.deadlocks(other)):
+                self._wake(behind)
+        if old and (old.lacks != claim.lacks or old.vacated != claim.vacated):
+            self._release(old)
 
     def withdraw(self, key: K) -> None:
-        self._held.discard(key)
-        self._holders.pop(key, None)
-        if self._claims.pop(key, None):
-            self._wake_held()
+        if old := self.claims.pop(key, None):
+            self.holders.pop(key, None)
+            self._release(old)
 
-    def _wake_held(self) -> None:
-        for key in self._held:
+    def _release(self, claim: Claim) -> None:
+        for key in self._waiting.pop(claim.rank.name, ()):
             self._wake(key)
 
 
@@ -139,7 +146,7 @@ class Turn(Generic[K]):
     def consider(self, state: State, seen: Observation, now: float) -> Observation:
         """Update its claim, and add to `seen` whether it must yield or wait."""
         self.check_at = None
-        old, warm_at = self._turns.get(self._key), self._turns.warm_at(now)
+        old, warm_at = self._turns.claims.get(self._key), self._turns.warm_at(now)
         if state.phase not in (Phase.CREATED, Phase.RESTARTING):
             self._turns.withdraw(self._key)
             self._lacked = frozenset()
@@ -159,10 +166,7 @@ class Turn(Generic[K]):
         if rival := self._deadlocked_with(claim, now) or self._displaced(claim, now):
             seen = replace(seen, yields_to=rival.rank.name)
         wait = self._wait_after_yielding(claim, situation, warm_at) or self._wait_for_restart(claim)
-        self._turns.set_held(self._key, wait is not None)
-        if wait:
-            return replace(seen, admitted=False, obstacle=Obstacle(Cause.PARTLY_PLACED, wait))
-        return seen
+        return replace(seen, admitted=False, obstacle=wait) if wait else seen
 
     def _claim(self, situation: Situation, lacks: frozenset[str], old: Claim | None) -> Claim:
         pods, current = situation.seen.pods, situation.current.values()
@@ -197,10 +201,8 @@ class Turn(Generic[K]):
         return frozenset(filter(None, nodes))
 
     def _deadlocked_with(self, claim: Claim, now: float) -> Claim | None:
-        """Each holds some of what the other lacks."""
-        stuck = claim.lacks and claim.holds
-        ahead = self._turns.ahead_of(claim, holders_only=True) if stuck else []
-        rivals = [other for other in ahead if claim.blocks(other) and other.blocks(claim)]
+        others = self._turns.in_the_way_of(claim).values() if claim.lacks and claim.holds else ()
+        rivals = list(filter(claim.deadlocks, claim.ahead_among(others)))
         self._deadlocked_at = (self._deadlocked_at or now) if rivals else None
         if self._deadlocked_at is None:
             return None
@@ -213,13 +215,13 @@ class Turn(Generic[K]):
         """It was waiting until just now, and has got room that a restarting job left."""
         if not claim.nodes or now > (self._found_room_at or now) + 2 * PATIENCE:
             return None
-        ahead = self._turns.ahead_of(claim, holders_only=True)
+        ahead = claim.ahead_among(self._turns.holders.values())
         taken = frozenset(name for name in self._lacked & claim.holds if not _is_quota(name))
         return _first([o for o in ahead if o.vacated & claim.nodes and o.needs & taken])
 
     def _wait_after_yielding(
         self, claim: Claim, situation: Situation, warm_at: float
-    ) -> str | None:
+    ) -> Obstacle | None:
         history, now = situation.state.history, situation.now
         yields = list(takewhile(lambda end: end.cause is Cause.PARTLY_PLACED, reversed(history)))
         if not yields or situation.launched:
@@ -229,27 +231,36 @@ class Turn(Generic[K]):
             return None
         rivals = [
             other
-            for other in self._turns.ahead_of(claim, holders_only=False)
+            for other in claim.ahead_among(self._turns.claims.values())
             if claim.competes_with(
                 other, claim.needs & (other.needs if other.vacated else other.lacks)
             )
         ]
-        if rival := _first(rivals):
+        # The nearest, which is the last to find room, so that a long queue wakes it seldom.
+        if rival := max(rivals, key=lambda other: other.rank, default=None):
+            self._turns.wait_for(rival, self._key)
             self._check_by(until)
-            return f"held back until {rival.rank.name} has found room"
+            return Obstacle(
+                Cause.PARTLY_PLACED, f"held back until {rival.rank.name} has found room"
+            )
         if now < warm_at:
             self._check_by(warm_at)
-            return "held back until the jobs ahead of it have found room"
+            return Obstacle(Cause.PARTLY_PLACED, "held back until the jobs ahead have found room")
         return None
 
-    def _wait_for_restart(self, claim: Claim) -> str | None:
+    def _wait_for_restart(self, claim: Claim) -> Obstacle | None:
         """A quota is taken by creating a pod, so here the room can be kept instead of won back."""
         quota = _quota(self._job)
         if quota not in self._lacked:
             return None
-        ahead = self._turns.ahead_of(claim, holders_only=True)
+        ahead = claim.ahead_among(self._turns.holders.values())
         rival = _first([o for o in ahead if o.vacated and quota in o.needs and not o.lacks])
-        return f"held back while {rival.rank.name} restarts in the same quota" if rival else None
+        if rival is None:
+            return None
+        self._turns.wait_for(rival, self._key)
+        return Obstacle(
+            Cause.QUOTA, f"the namespace's quota is kept for {rival.rank.name}, which restarts"
+        )
 
     def _check_by(self, moment: float) -> None:
         self.check_at = min(self.check_at or moment, moment)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from oarlock.client.read.status import job_kind
+from oarlock.lifecycle.nodes import WAITS_FOR_NODE
 from oarlock.model.cause import Cause
 from oarlock.model.job import Json
 from oarlock.model.state import State
@@ -20,8 +21,8 @@ class SharedNode(NamedTuple):
     out_of: int
 
     def __str__(self) -> str:
-        share = "All" if self.failures == self.out_of else f"{self.failures} of"
-        return f"{share} the last {self.out_of} failures were on the node {self.name}."
+        share = "The" if self.failures == self.out_of else f"{self.failures} of the"
+        return f"{share} last {self.out_of} failures were on the node {self.name}."
 
 
 def shared_node(state: State) -> SharedNode | None:
@@ -50,9 +51,9 @@ def advice_on_unreachable_node(job: Json, state: State) -> str | None:
     metadata, kind = job["metadata"], job_kind(job)
     look = f"The program is not at fault. See `kubectl describe node {node}`."
     if state.phase.final:
-        return f"{look} With restartPolicy OnFailure, a job restarts without spending a retry."
-    if "is unreachable" not in state.message or "removed by force" in state.message:
-        return f"{look} The job goes on by itself."
+        return f"{look} Under restartPolicy OnFailure, the job would restart at no cost."
+    if WAITS_FOR_NODE not in state.message:
+        return look
     target = f"{kind.plural}.{kind.group} {metadata['name']} -n {metadata['namespace']}"
     return (
         f"{look} To give up on it and restart elsewhere, run"
