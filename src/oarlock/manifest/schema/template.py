@@ -7,9 +7,12 @@ Each of its `types` has `fields` and `required`. A field's `type` is a JSON type
 
 import json
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import cache
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +68,21 @@ _DOCKER_NAMES = {"cmd": "command", "entrypoint": "command", "environment": "env"
 _PYTHON_TYPES = {"string": str, "integer": int, "boolean": bool, "array": list, "object": dict}
 
 
+# How many unknown fields are explained in all the templates of one manifest together.
+MAX_EXPLAINED_IN_ALL = 1000
+_allowance: ContextVar[Iterator[int]] = ContextVar("allowance")
+
+
+@contextmanager
+def one_manifest() -> Iterator[None]:
+    """The templates that are checked inside share MAX_EXPLAINED_IN_ALL."""
+    token = _allowance.set(iter(range(MAX_EXPLAINED_IN_ALL)))
+    try:
+        yield
+    finally:
+        _allowance.reset(token)
+
+
 def check_template(
     template: object, path: FieldPath, provided_volumes: Collection[str] = ()
 ) -> list[Problem]:
@@ -81,7 +99,7 @@ def check_template(
         *check_pod(checked.get("spec") or {}, (*path, "spec"), provided_volumes),
     ]
     problems = types.problems
-    if counted := types.unknown[advice.MAX_EXPLAINED :]:
+    if counted := types.counted:
         problems.append(advice.more_unknown(counted, advisory=True))
     # A mapping with a mistyped key may break a rule for that reason alone.
     mistyped = {problem.path[:-1] for problem in problems if not problem.warning}
@@ -113,7 +131,9 @@ def pod_schema() -> Schema:
 class _TypeCheck:
     def __init__(self) -> None:
         self.problems: list[Problem] = []
-        self.unknown: list[FieldPath] = []
+        # The unknown fields that are not explained.
+        self.counted: list[FieldPath] = []
+        self._allowance = zip(range(advice.MAX_EXPLAINED), _allowance.get(count()), strict=False)
         self._types: Schema = pod_schema()["types"]
         self._trail: list[tuple[FieldPath, str]] = []
 
@@ -150,8 +170,9 @@ class _TypeCheck:
                     missing.remove(key)  # reported already, for its type
                 continue
             checked[key] = None
-            self.unknown.append((*path, key))
-            if len(self.unknown) <= advice.MAX_EXPLAINED:
+            if next(self._allowance, None) is None:
+                self.counted.append((*path, key))
+            else:
                 problem, intended = self._explain_unknown(str(key), name, (*path, key))
                 # One mistake gives one error, which is as hard as the one that it replaces.
                 hard = intended in missing and intended in read_keys
