@@ -251,3 +251,42 @@ async def test_the_cache_rides_out_a_real_restart(
     await api.delete(CONFIG_MAPS, namespace, "a", uid=uid)
     await until(lambda: not len(cache))
     assert changes == [(None, "one"), ("one", None)]
+
+
+async def test_a_watch_that_keeps_failing_is_stuck_until_it_hears_again(
+    server, cache, background, monkeypatch
+):
+    monkeypatch.setattr("oarlock.kube.cache.FAILING_SECONDS", 0.05)
+    mended = asyncio.Event()
+    server.page([], 1)
+    for _ in range(4):
+        server.reply({"message": "not for you"}, status=403)
+    server.stream(("ADDED", obj("a", 2)), stay_open=True, after=mended)
+    assert cache.stuck is None
+    background(cache.run())
+    assert await until(lambda: cache.stuck) == "not for you"
+    mended.set()
+    await until(lambda: cache.get("ns", "a"))
+    assert cache.stuck is None
+
+
+async def test_a_watch_that_gets_no_answer_is_stuck(cache, background, monkeypatch):
+    monkeypatch.setattr("oarlock.kube.cache.SILENT_SECONDS", 0.05)
+    background(cache.run())
+    assert "does not answer" in await until(lambda: cache.stuck)
+
+
+async def test_a_watch_without_bookmarks_keeps_its_version_fresh_without_a_list(
+    server, cache, background, monkeypatch
+):
+    monkeypatch.setattr("oarlock.kube.watch._HEALTHY_SECONDS", 0)
+    server.page([], 1)
+    for present in (50, 90):
+        server.stream()
+        server.page([obj("not-selected", present)], present, more="more")
+    background(cache.run())
+    await until(lambda: len(server.requests) == 6)
+    queries = [request.query for request in server.requests[1:]]
+    assert [query["resourceVersion"] for query in queries[::2]] == ["1", "1", "50"]
+    assert [dict(query) for query in queries[1::2]] == [{"limit": "1"}] * 2
+    assert len(cache) == 0

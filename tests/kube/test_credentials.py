@@ -220,3 +220,38 @@ async def test_an_oidc_provider_gives_its_token(kubeconfig, server):
     user = {"auth-provider": {"name": "oidc", "config": {"id-token": token}}}
     credentials = await load_credentials(kubeconfig({"server": server.url}, user))
     assert (await credentials.identity()).headers == (("Authorization", f"Bearer {token}"),)
+
+
+async def test_requests_go_through_a_socks_proxy(kubeconfig, cluster, apiserver):
+    asked = []
+
+    async def pump(source, sink):
+        while data := await source.read(65536):
+            sink.write(data)
+        sink.close()
+
+    async def serve(reader, writer):
+        await reader.readexactly((await reader.readexactly(2))[1])
+        writer.write(b"\5\0")
+        asked.append(await reader.readexactly((await reader.readexactly(5))[4]))
+        port = int.from_bytes(await reader.readexactly(2))
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", port)
+        writer.write(b"\5\0\0\1" + bytes(6))
+        await asyncio.gather(pump(reader, far_writer), pump(far_reader, writer))
+
+    async with await asyncio.start_server(serve, "127.0.0.1") as proxy:
+        cluster["proxy-url"] = f"socks5://127.0.0.1:{proxy.sockets[0].getsockname()[1]}"
+        cluster["server"] = apiserver.url.replace("127.0.0.1", "localhost")
+        assert await connect(path := kubeconfig(cluster, {"token": apiserver.token}))
+    assert asked == [b"localhost"]
+    with pytest.raises(Unreachable):
+        await connect(path)
+
+
+async def test_every_field_of_impersonation_reaches_the_server(kubeconfig, cluster, apiserver):
+    extra = {"example.com/team": ["a", "b"]}
+    user = {"token": apiserver.token, "as": "ada", "as-uid": "7", "as-user-extra": extra}
+    async with Api(await load_credentials(kubeconfig(cluster, user))) as api:
+        reviews = await api.resource_for("authentication.k8s.io/v1", "SelfSubjectReview")
+        seen = (await api.create(reviews, None, {}))["status"]["userInfo"]
+    assert (seen["username"], seen["uid"], seen["extra"]) == ("ada", "7", extra)
