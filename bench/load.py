@@ -81,6 +81,10 @@ SAME_PODS = Figure("1 x 1,000: all pods exist, if the floor posts Oarlock's own 
 LARGE_BURST = _tenfold("2,500 x 4", BURST)
 LARGE_WIDE = _tenfold("1 x 10,000", WIDE, "meanwhile")
 
+_WITHIN_A_FIFTH = dict.fromkeys(("cpu", "rss", "writes"), Target("peer", 1.2))
+RELEASE_BURST = _figures("250 x 4, beside a release", **_WITHIN_A_FIFTH)
+RELEASE_WIDE = _figures("1 x 1,000, beside a release", **_WITHIN_A_FIFTH)
+
 IDLE_WRITES = Figure("5,000 finished: API writes while idle", (Target(plus=0),))
 IDLE_RENEWALS = Figure("5,000 finished: lease renewals while idle")
 IDLE_CPU = Figure("5,000 finished: CPU while idle (% of a core)", (Target(plus=1),))
@@ -94,7 +98,7 @@ IDLE_LATENCY = Figure(
 
 
 @dataclass
-class _Rig:
+class Rig:
     """A new API server, one contender on it, and the driver."""
 
     contender: Contender
@@ -108,7 +112,7 @@ class _Rig:
 
 
 @asynccontextmanager
-async def _rig(run: Run, contender: Contender, *, elect: bool = False) -> AsyncIterator[_Rig]:
+async def new_rig(run: Run, contender: Contender, *, elect: bool = False) -> AsyncIterator[Rig]:
     async with AsyncExitStack() as stack:
         folder = run.new_folder(contender)
         stack.callback(shutil.rmtree, folder / "etcd", ignore_errors=True)
@@ -123,7 +127,7 @@ async def _rig(run: Run, contender: Contender, *, elect: bool = False) -> AsyncI
         driver = Driver(api, process)
         await stack.enter_async_context(driver.watching())
         await server.new_writes()
-        yield _Rig(contender, server, process, driver)
+        yield Rig(contender, server, process, driver)
 
 
 @dataclass
@@ -132,11 +136,11 @@ class Crowded:
 
     run: Run
     stack: AsyncExitStack
-    rigs: dict[Contender, _Rig] = field(default_factory=dict)
+    rigs: dict[Contender, Rig] = field(default_factory=dict)
 
-    async def rig(self, contender: Contender) -> _Rig:
+    async def rig(self, contender: Contender) -> Rig:
         if contender not in self.rigs:
-            rig = _rig(self.run, contender, elect=True)
+            rig = new_rig(self.run, contender, elect=True)
             self.rigs[contender] = await self.stack.enter_async_context(rig)
         return self.rigs[contender]
 
@@ -150,7 +154,7 @@ async def crowded(run: Run) -> AsyncIterator[Crowded]:
 async def burst(run: Run, _: None) -> None:
     for contender in run.turns():
         with run.attempt(f"burst, {contender}"):
-            async with _rig(run, contender) as rig:
+            async with new_rig(run, contender) as rig:
                 await _measure(run, rig, BURST, run.scaled(JOBS), JOB_SIZE)
 
 
@@ -158,7 +162,7 @@ async def gated_burst(run: Run, _: None) -> None:
     """The driver can outrun the operator, and spare it writes that a kubelet would wait for."""
     for contender in run.turns({"floor": 0, "peer": 0}):
         with run.attempt(f"gated, {contender}"):
-            async with _rig(run, contender) as rig:
+            async with new_rig(run, contender) as rig:
                 rig.driver.respects_gates = True
                 await _measure(run, rig, GATED_BURST, run.scaled(JOBS), JOB_SIZE)
 
@@ -166,15 +170,29 @@ async def gated_burst(run: Run, _: None) -> None:
 async def wide(run: Run, _: None) -> None:
     for contender in run.turns():
         with run.attempt(f"wide, {contender}"):
-            async with _rig(run, contender) as rig:
+            async with new_rig(run, contender) as rig:
                 await _measure(run, rig, WIDE, 1, run.scaled(WIDTH))
         if contender == "floor":
             with run.attempt("wide, the floor with Oarlock's pods"):
-                async with _rig(run, contender) as rig:
+                async with new_rig(run, contender) as rig:
                     await _post_rendered(run, rig, run.scaled(WIDTH))
 
 
-async def _post_rendered(run: Run, rig: _Rig, size: int) -> None:
+async def against_release(run: Run, _: None) -> None:
+    """With every gate opened, since how many a pass would miss otherwise is a matter of chance."""
+    if "peer" not in run.operators or run.operators["peer"].name != "release":
+        run.say("  skipped, as it needs --release")
+        return
+    loads = (RELEASE_BURST, run.scaled(JOBS), JOB_SIZE), (RELEASE_WIDE, 1, run.scaled(WIDTH))
+    for figures, count, size in loads:
+        for contender in run.turns({"floor": 0}):
+            with run.attempt(f"release, {contender}"):
+                async with new_rig(run, contender) as rig:
+                    rig.driver.respects_gates = True
+                    await _measure(run, rig, figures, count, size)
+
+
+async def _post_rendered(run: Run, rig: Rig, size: int) -> None:
     """Shows how much of the time is the server's, for pods that have env and a gate."""
     manifest = PYTORCH.job(PYTORCH.template("job-0"), size)
     kind = kind_of(manifest)
@@ -190,7 +208,7 @@ async def _post_rendered(run: Run, rig: _Rig, size: int) -> None:
 async def large_wide(run: Run, _: None) -> None:
     for contender in _large_turns(run, run.large_repeats):
         with run.attempt(f"wide-x10, {contender}"):
-            async with _rig(run, contender, elect=True) as rig:
+            async with new_rig(run, contender, elect=True) as rig:
                 await _measure(run, rig, LARGE_WIDE, 1, 10 * run.scaled(WIDTH))
 
 
@@ -198,7 +216,7 @@ async def large_burst(run: Run, site: Crowded) -> None:
     jobs = 10 * run.scaled(JOBS)
     for contender in _large_turns(run, run.large_repeats - 1):
         with run.attempt(f"burst-x10, {contender}"):
-            async with _rig(run, contender, elect=True) as rig:
+            async with new_rig(run, contender, elect=True) as rig:
                 await _measure(run, rig, LARGE_BURST, jobs, JOB_SIZE)
     for contender in _large_turns(run, 1):
         with run.attempt(f"burst-x10, {contender}"):
@@ -215,7 +233,7 @@ async def idle(run: Run, site: Crowded) -> None:
             await rig.driver.create(jobs, 1)
             await rig.driver.finish(jobs)
             await _measure_rest(run, rig)
-            async with _rig(run, contender, elect=True) as empty:
+            async with new_rig(run, contender, elect=True) as empty:
                 pairs = [(await _probe(empty, n), await _probe(rig, n)) for n in range(PROBES)]
             on_empty, on_crowded = map(statistics.median, zip(*pairs, strict=True))
             run.record(EMPTY_LATENCY, contender, 1000 * on_empty)
@@ -226,7 +244,7 @@ def _large_turns(run: Run, repeats: int) -> Iterator[Contender]:
     return run.turns({"floor": 0, "oarlock": repeats, "peer": repeats if run.large_peer else 0})
 
 
-async def _measure(run: Run, rig: _Rig, figures: _Figures, count: int, size: int) -> None:
+async def _measure(run: Run, rig: Rig, figures: _Figures, count: int, size: int) -> None:
     jobs = [f"job-{index}" for index in range(count)]
     cpu_before = rig.operator.cpu_seconds() if rig.operator else 0
     others_before = rig.cpu_of_the_others()
@@ -238,7 +256,7 @@ async def _measure(run: Run, rig: _Rig, figures: _Figures, count: int, size: int
 
     async def interrupt(figure: Figure) -> None:
         await rig.driver.until(jobs[0], max(1, size // 10))
-        run.record(figure, rig.contender, await _time_to_pods(rig, "meanwhile"))
+        run.record(figure, rig.contender, await time_to_pods(rig, "meanwhile"))
 
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(create())
@@ -259,7 +277,7 @@ async def _measure(run: Run, rig: _Rig, figures: _Figures, count: int, size: int
         run.record(figures.lease, rig.contender, writes.longest_without_renewal(began, time.time()))
 
 
-async def _measure_rest(run: Run, rig: _Rig) -> None:
+async def _measure_rest(run: Run, rig: Rig) -> None:
     assert rig.operator
     await rig.server.new_writes()
     began, cpu_before = time.monotonic(), rig.operator.cpu_seconds()
@@ -272,12 +290,12 @@ async def _measure_rest(run: Run, rig: _Rig) -> None:
     run.record(IDLE_RSS, rig.contender, rig.operator.peak_rss_mib())
 
 
-async def _probe(rig: _Rig, index: int) -> float:
+async def _probe(rig: Rig, index: int) -> float:
     await asyncio.sleep(0.2)  # Let the last probe's status and events drain.
-    return await _time_to_pods(rig, f"new-{index}")
+    return await time_to_pods(rig, f"new-{index}")
 
 
-async def _time_to_pods(rig: _Rig, job: str) -> float:
+async def time_to_pods(rig: Rig, job: str) -> float:
     began = time.monotonic()
     await rig.driver.create([job], JOB_SIZE)
     return time.monotonic() - began

@@ -19,7 +19,7 @@ from oarlock.kube.resources import PODS, SERVICES, Resource
 from testbed.cluster import Cluster
 from testbed.daemon import Daemon
 from testbed.node import Node
-from testbed.package import as_in_the_image
+from testbed.package import ROOT, as_in_the_image
 
 OARLOCK = str(Path(sys.executable).with_name("oarlock"))
 
@@ -33,9 +33,12 @@ class Operator:
     crds: Callable[[], str]
 
 
-def oarlock(folder: Path) -> Operator:
-    """Installed in `folder` when first needed, on the Python that its image has."""
-    venv = cache(lambda: as_in_the_image(folder))
+def oarlock(folder: Path, release: Path | None = None) -> Operator:
+    """Installed in `folder` when first needed, on the Python that its image has.
+
+    With `release`, the code is that of another checkout.
+    """
+    venv = cache(lambda: as_in_the_image(folder, release or ROOT))
 
     def argv(elect: bool) -> list[str]:
         return [
@@ -46,7 +49,7 @@ def oarlock(folder: Path) -> Operator:
             *(["--leader-elect"] if elect else []),
         ]
 
-    return Operator("oarlock", argv, _oarlock_crds)
+    return Operator("release" if release else "oarlock", argv, _oarlock_crds)
 
 
 def peer(argv: Sequence[str], crds: Path | None) -> Operator:
