@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from bench import commands, load, node_loss, shipping, training
+from bench import commands, load, neighbours, node_loss, shipping, training
 from bench.run import Run
 
 
@@ -37,6 +37,8 @@ SCENARIOS = (
     Scenario("burst", load.burst),
     Scenario("gated", load.gated_burst),
     Scenario("wide", load.wide),
+    Scenario("neighbours", neighbours.neighbours),
+    Scenario("release", load.against_release),
     Scenario("wide-x10", load.large_wide, needs="wide"),
     Scenario("burst-x10", load.large_burst, load.crowded, needs="burst"),
     Scenario("idle", load.idle, load.crowded),

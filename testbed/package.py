@@ -8,8 +8,8 @@ from testbed.environments import environment, uv
 ROOT = Path(__file__).resolve().parents[1]
 
 
-def build_wheel(folder: Path) -> Path:
-    uv("build", "--wheel", "--out-dir", folder / "dist", ROOT)
+def build_wheel(folder: Path, source: Path = ROOT) -> Path:
+    uv("build", "--wheel", "--out-dir", folder / "dist", source)
     return next((folder / "dist").glob("*.whl"))
 
 
@@ -21,6 +21,7 @@ def install(package: str | Path, venv: Path, python: str | Path) -> Path:
     return venv
 
 
-def as_in_the_image(folder: Path) -> Path:
+def as_in_the_image(folder: Path, source: Path = ROOT) -> Path:
     """Return a venv in `folder` like the one that the Dockerfile makes."""
-    return install(build_wheel(folder), folder / "oarlock", environment("python") / "bin/python")
+    python = environment("python") / "bin/python"
+    return install(build_wheel(folder, source), folder / "oarlock", python)

@@ -8,9 +8,11 @@ from tests.lifecycle.simulator import simulate
 
 SEEDS = range(330)
 # Nothing in the simulated world is invalid, and it is no local run.
-UNREACHED = {"start over", "invalid manifest", "hold", "invalid object", "interrupt"}
+UNREACHED = {"invalid manifest", "hold", "invalid object", "interrupt"}
 # Every job has replicas, and its nodes have room for them.
 UNREACHED |= {"no replicas", "give way", "always rejected"}
+# No status is wiped here. The soak does that.
+UNREACHED |= {"start over"}
 
 
 def test_every_promise_holds_whatever_goes_wrong():

@@ -17,6 +17,7 @@ from oarlock.kinds.settings import Settings, read_settings
 from oarlock.kube.resources import Resource
 from oarlock.manifest.limits import over_limit
 from oarlock.manifest.schema.fields import Fields, load
+from oarlock.manifest.schema.template import one_manifest
 from oarlock.model.cause import Obstacle
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Job, Json
@@ -151,7 +152,8 @@ class Kind(ABC):
         source = self._read(manifest, defaults or Settings(), strict)
         found = ((ref, _find(ref, others)) for ref in self.references(manifest))
         source.referenced = {ref: other for ref, other in found if other}
-        return self.translate(source)
+        with one_manifest():
+            return self.translate(source)
 
     def load_blocked(self, manifest: Json, why: Obstacle) -> Job:
         """What still holds of a stored job that cannot be loaded, such as its TTL."""
