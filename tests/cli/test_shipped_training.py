@@ -83,7 +83,5 @@ def test_a_job_without_root_or_python_gets_its_code_and_a_shell(oarlock, live, s
     script = "echo $OARLOCK_REPLICA $(id -u) $(cat a.txt) $(wc -c < z.bin); exit 7"
     shell = live.oarlock("exec", "sleep", input=script)
     assert (shell.stdout, shell.returncode) == ("master-0 1000 first 2500000\n", 7), shell.stderr
-    other = live.oarlock(
-        "exec", "sleep", "--replica", "worker-0", "--", "printenv", "RANK", input=""
-    )
-    assert other.stdout == "1\n"
+    other = live.oarlock("exec", "sleep", "--replica", "worker-0", "--", "env", input="")
+    assert "RANK=1" in other.stdout.splitlines(), other.stderr
