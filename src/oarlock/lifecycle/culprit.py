@@ -54,13 +54,7 @@ class _Suspect(NamedTuple):
 
 def find_culprit(facts: Facts, victims: Sequence[Pod]) -> Culprit:
     """`victims` are in the order of their exits."""
-    roles = facts.job.roles
-    pods = {
-        pod.uid: pod
-        for replica, pod in sorted(facts.current.items())
-        if not roles[replica.role].is_server
-    }
-    failures = {pod: facts.failure_of(pod) for pod in (*victims, *pods.values())}
+    failures = {pod: facts.failure_of(pod) for pod in (*victims, *_peers(facts, victims))}
     running = {pod: failure for pod, failure in failures.items() if pod.replica in facts.running}
     # A launcher can take half a minute to exit after its trainer has raised.
     for replica in sorted(facts.running):
@@ -102,6 +96,15 @@ def find_culprit(facts: Facts, victims: Sequence[Pod]) -> Culprit:
     if len(suspects) == 1:
         message += f" Only {suspects[0]} has not reported the same."
     return Culprit(None, Cause.PEER_LOST, message)
+
+
+def _peers(facts: Facts, victims: Sequence[Pod]) -> Iterator[Pod]:
+    """Those that could be in a collective with the victims: no server, and no evaluator."""
+    job, roles = facts.job, {victim.replica.role for victim in victims}
+    for replica, pod in sorted(facts.current.items()):
+        with_them = replica.role in roles or not job.replaces_alone(replica)
+        if with_them and not job.roles[replica.role].is_server:
+            yield pod
 
 
 def _waited_for(

@@ -132,9 +132,12 @@ class _Error(NamedTuple):
         return self.symptom in _WAITING
 
 
-@lru_cache(maxsize=128)
 def read_failure(log: str, code: int | None = None) -> Failure:
     """`code` is the container's exit code, if it has one."""
+    return (_read_message if len(log) <= EXCERPT_BYTES else _read_log)(log, code)
+
+
+def _read(log: str, code: int | None) -> Failure:
     lines = lines_of(log)
     raised = find_errors(lines)
     report = read_report(lines, raised)
@@ -178,6 +181,11 @@ def read_failure(log: str, code: int | None = None) -> Failure:
         # PyTorch marks a traceback with its rank only if nothing has caught the exception.
         fatal=failure.fatal or bool(found.innermost and (found.rank is not None or not error.age)),
     )
+
+
+# Every decision asks again: about a message of each failed pod, and the few logs that were read.
+_read_message = lru_cache(maxsize=2048)(_read)
+_read_log = lru_cache(maxsize=80)(_read)
 
 
 def _blame(
