@@ -7,10 +7,9 @@ from dataclasses import dataclass
 
 from oarlock.client.cluster.archive import read_archive
 from oarlock.client.cluster.connection import ClusterClient, gather_or_cancel, owns, pod_labels
-from oarlock.client.cluster.kept_logs import archived_logs, stored_logs, what_is_missing
+from oarlock.client.cluster.kept_logs import kept_logs, stored_logs
 from oarlock.client.cluster.watching import Merger, versions
 from oarlock.client.cluster.why import diagnose_on_cluster
-from oarlock.client.errors import ClusterError
 from oarlock.client.read.diagnosis import Diagnosis
 from oarlock.client.read.logs import Selection, shown_container
 from oarlock.client.read.reader import JobReader
@@ -52,7 +51,7 @@ class ClusterReader(JobReader):
     def events(self, selection: Selection, *, follow: bool) -> AsyncGenerator[Event, None]:
         state = job_state(self.job)
         selection = selection.resolved(state, job_sizes(self.job))
-        if follow and not selection.is_over(state):
+        if follow and not (state.phase.final or selection.is_over(state)):
             return Follower(self._cluster, self.job, selection).events()
         return _read_logs(self._cluster, self.job, selection)
 
@@ -251,62 +250,31 @@ async def _read_logs(
     state, pods = job_state(job), await cluster.pods(job)
     logs = [log for pod in pods for log in _logs_of(job_kind(job), pod, selection)]
     turns, errors = asyncio.Semaphore(_READ_AT_ONCE), list[Notice]()
+    read: set[tuple[Replica, int]] = set()
 
-    async def read(log: PodLog) -> list[tuple[str, Output]]:
+    async def read_one(log: PodLog) -> list[tuple[str, Output]]:
         try:
             async with turns:
-                return [line async for line in log.lines(cluster.api, selection.tail)]
+                lines = [line async for line in log.lines(cluster.api, selection.tail)]
         except (NotFound, Invalid, Overloaded) as error:
             errors.append(log.unreadable(error))
             return []
+        if lines or selection.since is not None or selection.tail == 0:
+            read.add((log.pod.replica, log.pod.attempt))
+        return lines
 
-    stamped = [line for lines in await gather_or_cancel(map(read, logs)) for line in lines]
-    read_ones = {(line.replica, line.attempt) for _, line in stamped}
-    if selection.since is not None:
-        read_ones |= {(log.pod.replica, log.pod.attempt) for log in logs}
-    gone = _gone(job, selection, pods) - read_ones
-    entries = []
-    if gone and not selection.container:
-        try:
-            entries = await read_archive(cluster.api, job)
-        except ClusterError as error:
-            errors.insert(0, Notice(str(error), warning=True))
-    archived = archived_logs(entries, selection, gone)
-    stamped += (line for lines in archived.values() for line in lines)
-    stored = list(stored_logs(state, selection, read_ones | archived.keys()))
-    kept = archived.keys() | {(e.replica, e.attempt) for e in stored if isinstance(e, Output)}
-    notices = errors[:3]
-    if selection.attempt is None and (state.attempt or state.replaced):
-        notices.append(
-            Notice("The pods of earlier attempts are gone: try --previous or --attempt.")
-        )
-    for attempt in sorted({attempt for _, attempt in gone}):
-        cut = [replica for replica, number in archived if number == attempt]
-        lost = [replica for replica, number in gone - kept if number == attempt]
-        notices += what_is_missing(
-            attempt, cut, lost if kept or selection.attempt is not None else ()
-        )
-    stamped.sort(key=lambda pair: pair[0])
-    for event in (*notices, *stored, *(line for _, line in stamped)):
+    stamped = [line for lines in await gather_or_cancel(map(read_one, logs)) for line in lines]
+    kept = await kept_logs(cluster.api, job, selection, read)
+    if selection.attempt is None and any(log.pod.attempt for log in logs):
+        yield Notice("The pods of earlier attempts are gone: try --previous or --attempt.")
+    merged = (line for _, line in sorted(stamped + kept.stamped, key=lambda pair: pair[0]))
+    for event in (*errors[:3], *kept.preface, *merged):
         yield event
-    if not (logs or kept or (gone and selection.attempt is not None)):
+    if not (logs or kept.preface):
         why = "its pods are gone" if state.phase.final and not pods else "no container has started"
         if selection.container and pods:
             why = f"no container named {selection.container} has started"
         yield Notice(f"There are no logs, since {why}. {state.message}")
-
-
-def _gone(job: Json, selection: Selection, pods: list[Json]) -> set[tuple[Replica, int]]:
-    """The replicas and attempts that are wanted, have ended, and have no pod any more."""
-    state, kind = job_state(job), job_kind(job)
-    present = {(seen.replica, seen.attempt) for seen in (observe(kind, pod) for pod in pods)}
-    gone = set()
-    for replica in selection.among(job_sizes(job)):
-        latest = state.attempt_of(replica)
-        attempt = latest if selection.attempt is None else selection.attempt
-        if attempt < latest or (attempt == latest and state.phase.final):
-            gone.add((replica, attempt))
-    return gone - present
 
 
 def _started(pod: Json) -> Iterator[Json]:

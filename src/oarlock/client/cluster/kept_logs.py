@@ -1,20 +1,79 @@
 """What is left of the logs of pods that are gone, and what is not."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence, Set
 from contextlib import suppress
+from typing import NamedTuple
 
+from oarlock.client.cluster.archive import read_archive
+from oarlock.client.errors import ClusterError
 from oarlock.client.read.logs import Selection
+from oarlock.client.read.status import job_model, job_sizes, job_state
+from oarlock.kube.api import Api
 from oarlock.model.archive import LOG, Entry
 from oarlock.model.events import Notice, Output
+from oarlock.model.job import Json
 from oarlock.model.replica import Replica, name_some
 from oarlock.model.state import State
 from oarlock.model.text import parse_time
 
 
-def archived_logs(
+class KeptLogs(NamedTuple):
+    # What is missing, and the lines from the status, which have no times.
+    preface: list[Notice | Output]
+    # The lines from the archive, each with its time stamp.
+    stamped: list[tuple[str, Output]]
+
+
+async def kept_logs(
+    api: Api, job: Json, selection: Selection, read: Set[tuple[Replica, int]]
+) -> KeptLogs:
+    """What is left of the wanted replicas and attempts that were not `read` from a pod."""
+    state, gone = job_state(job), _ended(job, selection) - read
+    try:
+        entries = await read_archive(api, job) if gone and _wants_trainer(job, selection) else []
+    except ClusterError as error:
+        return KeptLogs([Notice(str(error), True), *stored_logs(state, selection, read)], [])
+    archived = _archived(entries, selection, gone)
+    stored = list(stored_logs(state, selection, archived.keys() | read))
+    lost = gone - archived.keys()
+    lost -= {(line.replica, line.attempt) for line in stored if isinstance(line, Output)}
+    # Unasked, an empty log or a replica that never started is not worth a warning.
+    if selection.attempt is None and not archived:
+        lost = set()
+    notices = [
+        *(Notice(f"Only the last lines of {whose} were kept.") for whose in _named(archived)),
+        *(Notice(f"No log of {whose} was kept.", warning=True) for whose in _named(lost)),
+    ]
+    return KeptLogs([*notices, *stored], [line for lines in archived.values() for line in lines])
+
+
+def _ended(job: Json, selection: Selection) -> set[tuple[Replica, int]]:
+    state, ended = job_state(job), set()
+    for replica in selection.among(job_sizes(job)):
+        latest = state.attempt_of(replica)
+        attempt = latest if selection.attempt is None else selection.attempt
+        if attempt < latest or (attempt == latest and state.phase.final):
+            ended.add((replica, attempt))
+    return ended
+
+
+def _wants_trainer(job: Json, selection: Selection) -> bool:
+    """No other container's log is kept."""
+    if selection.container is None:
+        return True
+    roles = model.roles.values() if (model := job_model(job)) else ()
+    return any(selection.container == role.main_containers[0] for role in roles)
+
+
+def _named(logs: Collection[tuple[Replica, int]]) -> Iterator[str]:
+    for attempt in sorted({attempt for _, attempt in logs}):
+        replicas = (replica for replica, number in logs if number == attempt)
+        yield f"{name_some(replicas)} in attempt {attempt}"
+
+
+def _archived(
     entries: Sequence[Entry], selection: Selection, gone: Collection[tuple[Replica, int]]
 ) -> dict[tuple[Replica, int], list[tuple[str, Output]]]:
-    """The lines that the archive has of these replicas and attempts, each with its time stamp."""
     texts = {(entry.name, entry.attempt): entry.text for entry in entries if entry.topic == LOG}
     found = {}
     for replica, attempt in gone:
@@ -42,19 +101,6 @@ def stored_logs(
             yield Notice(f"The log of {replica} in attempt {attempt} is gone. Its last lines were:")
             for text in selection.last(ending.log.splitlines()):
                 yield Output(replica, None, attempt, text)
-
-
-def what_is_missing(
-    attempt: int, cut: Collection[Replica], lost: Collection[Replica]
-) -> Iterator[Notice]:
-    gone = f"in attempt {attempt}"
-    if cut:
-        text = (
-            f"Only the last lines of {name_some(cut)} {gone} were kept, without other containers."
-        )
-        yield Notice(text)
-    if lost:
-        yield Notice(f"No log of {name_some(lost)} {gone} was kept.", warning=True)
 
 
 def _time_of(stamp: str) -> float | None:
