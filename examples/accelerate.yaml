@@ -21,6 +21,7 @@ spec:
           containers:
             - name: pytorch
               image: huggingface/transformers-pytorch-gpu
+              imagePullPolicy: IfNotPresent
               command: [accelerate, launch, --cpu, /script/train.py, /checkpoints]
               volumeMounts:
                 - {name: script, mountPath: /script}

@@ -21,6 +21,7 @@ spec:
           containers:
             - name: pytorch
               image: huggingface/transformers-pytorch-gpu
+              imagePullPolicy: IfNotPresent
               command: [torchrun, /script/train.py, /checkpoints]
               volumeMounts:
                 - {name: script, mountPath: /script}

@@ -21,6 +21,7 @@ spec:
           containers:
             - name: pytorch
               image: pytorchlightning/pytorch_lightning
+              imagePullPolicy: IfNotPresent
               command: [python, /script/train.py, /checkpoints]
               volumeMounts:
                 - {name: script, mountPath: /script}

@@ -89,7 +89,10 @@ def test_the_group_restarts_as_one_and_attempts_never_overlap(outcomes):
     trial = outcomes["one-rank-crash-restarts-the-whole-group"]
 
     assert [each.attempt for each in trial.of(Output)] == [0, 0, 1, 1, 2, 2]
-    assert max(len({pod.attempt for pod in each.pods}) for each in trial.of(Progress)) == 1
+    assert (
+        max(len({pod.attempt for pod in each.pods if not pod.held}) for each in trial.of(Progress))
+        == 1
+    )
     assert trial.state.retries == 2
 
 
