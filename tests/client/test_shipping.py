@@ -4,6 +4,7 @@ import base64
 import io
 import os
 import random
+import subprocess
 import tarfile
 
 import pytest
@@ -85,3 +86,15 @@ def test_a_requirement_outside_the_folder_is_refused(tmp_path):
     write(tmp_path, {"app/r.txt": "numpy\n../lib", "lib/setup.py": ""})
     with pytest.raises(Unshippable, match=r"r.txt:2 names ../lib, which is not in"):
         prepare(tmp_path / "app", tmp_path / "app/r.txt")
+
+
+def test_no_command_runs_on_part_of_its_code(tmp_path):
+    write(tmp_path, {"app/a.py": "", "app/z.bin": random.Random(0).randbytes(MIB)})
+    first, _second = prepare(tmp_path / "app", None).secrets
+    write(tmp_path / "archive", {key: base64.b64decode(v) for key, v in first["data"].items()})
+    (work := tmp_path / "work").mkdir()
+    argv = ["sh", tmp_path / "archive/setup.sh", work, work, "echo", "ran"]
+    done = subprocess.run(argv, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "the shipped code is damaged" in done.stderr
+    assert not (work / "a.py").exists()
