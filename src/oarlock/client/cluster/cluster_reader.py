@@ -6,7 +6,13 @@ from contextlib import aclosing
 from dataclasses import dataclass
 
 from oarlock.client.cluster.archive import read_archive
-from oarlock.client.cluster.connection import ClusterClient, gather_or_cancel, owns, pod_labels
+from oarlock.client.cluster.connection import (
+    ClusterClient,
+    gather_or_cancel,
+    locate,
+    owns,
+    pod_labels,
+)
 from oarlock.client.cluster.kept_logs import kept_logs, stored_logs
 from oarlock.client.cluster.watching import Merger, versions
 from oarlock.client.cluster.why import diagnose_on_cluster
@@ -47,6 +53,10 @@ class ClusterReader(JobReader):
 
     async def archive(self) -> list[Entry]:
         return await read_archive(self._cluster.api, self.job)
+
+    async def ask(self, request: str, value: str) -> None:
+        metadata = {"uid": self.job["metadata"]["uid"], "annotations": {request: value}}
+        await self._cluster.api.patch(*locate(self.job), {"metadata": metadata})
 
     def events(self, selection: Selection, *, follow: bool) -> AsyncGenerator[Event, None]:
         state = job_state(self.job)

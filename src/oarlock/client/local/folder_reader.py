@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import chain, groupby, islice
 from pathlib import Path
 
-from oarlock.client.errors import JobNotFound
+from oarlock.client.errors import Error, JobNotFound
 from oarlock.client.read.diagnosis import Diagnosis, diagnose
 from oarlock.client.read.logs import Selection, shown_container
 from oarlock.client.read.reader import JobReader
@@ -49,6 +49,18 @@ class FolderReader(JobReader):
 
     async def archive(self) -> list[Entry]:
         return kept(self._folder)
+
+    async def ask(self, request: str, value: str) -> None:
+        if not self._folder.active:
+            raise Error(f"the run in {short_path(self._folder.path)} is over")
+        path = self._folder.path / "requests" / request.removeprefix("oarlock/")
+        try:
+            path.parent.mkdir(exist_ok=True)
+            draft = path.with_suffix(".new")
+            draft.write_text(value)
+            draft.replace(path)
+        except OSError as error:
+            raise Error(f"cannot write {short_path(path)}: {error.strerror}") from None
 
     async def events(self, selection: Selection, *, follow: bool) -> AsyncGenerator[Event, None]:
         """Ordered by attempt, and then by replica or, with time stamps, by time."""

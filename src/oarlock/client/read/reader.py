@@ -30,6 +30,10 @@ class JobReader(ABC):
         """The evidence that was kept with the job. Raises Error if it may not be read."""
 
     @abstractmethod
+    async def ask(self, request: str, value: str) -> None:
+        """Leave a request for whoever runs the job. `request` is the annotation's key."""
+
+    @abstractmethod
     def events(self, selection: Selection, *, follow: bool) -> AsyncGenerator[Event, None]:
         """The output so far and notices about it. With `follow`, until the job has ended.
 
