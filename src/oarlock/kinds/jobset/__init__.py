@@ -1,0 +1,1 @@
+"""JobSet, and the replicated jobs that a TrainJob shares with it."""

@@ -1,0 +1,119 @@
+"""From a JobSet to a job, and from its state to JobSet's status."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from oarlock.kinds.crd import COUNT, TEXT, column
+from oarlock.kinds.jobset import status
+from oarlock.kinds.jobset.checks import MAX_JOBS, check, check_annotations, longest_suffix
+from oarlock.kinds.jobset.layout import Layout
+from oarlock.kinds.jobset.replicated import ReplicatedKind, why_suspended
+from oarlock.kinds.jobset.spec import JobSetSpec
+from oarlock.kinds.jobset.status import Condition
+from oarlock.kinds.jobset.workload import CLAIM, SERVICE, JobSetWorkload
+from oarlock.kinds.kind import Translation
+from oarlock.kinds.metadata import check_name
+from oarlock.manifest.schema.fields import load
+from oarlock.model.cluster import ClusterConfig
+from oarlock.model.job import Job, Json
+from oarlock.model.plan import Plan
+from oarlock.model.state import Phase
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class JobSetKind(ReplicatedKind):
+    group = "jobset.x-k8s.io"
+    version = "v1alpha2"
+    columns = (
+        column("TerminalState", "string", ".status.terminalState"),
+        column("Restarts", "integer", ".status.restarts"),
+        column("Completed", "string", '.status.conditions[?(@.type=="Completed")].status'),
+        column("Suspended", "string", ".spec.suspend"),
+        column("Age", "date", ".metadata.creationTimestamp"),
+    )
+    enable_flag = "--add-scheme=jobset"
+    controller = "jobset.sigs.k8s.io/jobset-controller"
+    succeeded = "Completed"
+    counts_field = "replicatedJobsStatus"
+
+    def run_policy(self, source: Translation) -> Job:
+        spec: JobSetSpec = source.spec or JobSetSpec()
+        return source.job(ttl=spec.ttl_seconds_after_finished, suspended=why_suspended(source))
+
+    def translate(self, source: Translation) -> JobSetWorkload:
+        spec: JobSetSpec = source.spec or JobSetSpec()
+        source.report(*check_annotations(source.metadata.annotations, ("metadata", "annotations")))
+        # An invalid replicated job takes the whole list with it, and all that names one echoes.
+        if spec.replicated_jobs or all(problem.warning for problem in source.problems):
+            source.report_new(replace(p, path=("spec", *p.path)) for p in check(spec))
+        source.report_new(check_name(source.metadata, longest_suffix(spec), in_dns=True))
+        source.raise_if_invalid()
+        layout, scope = Layout(source.metadata.likely_name, spec), source.settings.restart_scope
+        base = self.run_policy(source)
+        return JobSetWorkload(
+            kind=self,
+            job=layout.job(base, self.main_containers, restart_scope=scope, keeps_stages=False),
+            metadata=source.metadata,
+            settings=source.settings,
+            warnings=tuple(source.problems),
+            layout=layout,
+        )
+
+    def project(self, manifest: Json, job: Job, plan: Plan, now: float) -> Json:
+        before, state = manifest.get("status") or {}, plan.state
+        endings = {Phase.SUCCEEDED: self.succeeded, Phase.FAILED: "Failed"}
+        wanted = (*_conditions(manifest, job, plan), *status.ending(state, self.succeeded))
+        return {
+            "conditions": status.conditions(before, wanted, now),
+            "restarts": state.restarts,
+            "restartsCountTowardsMax": state.retries or None,
+            "terminalState": endings.get(state.phase),
+        }
+
+    def written_sizes(self, spec: Json) -> dict[str, int]:
+        jobs = (load(JobSetSpec, spec, ())[0] or JobSetSpec()).replicated_jobs[:MAX_JOBS]
+        return {
+            f"{job.name}-{index}": job.template.spec.size
+            for job in jobs
+            for index in range(min(job.replicas, MAX_JOBS // len(jobs) + 1) if job.pods else 0)
+        }
+
+    def status_fields(self) -> dict[str, Json]:
+        return {
+            "conditions": status.CONDITIONS,
+            self.counts_field: status.JOB_COUNTS,
+            "restarts": COUNT,
+            "restartsCountTowardsMax": COUNT,
+            "terminalState": TEXT,
+        }
+
+    def gang_schedulers(self, config: ClusterConfig) -> tuple[str, ...]:
+        return ()
+
+
+def _conditions(manifest: Json, job: Job, plan: Plan) -> Iterator[Condition]:
+    state, spec = plan.state, manifest.get("spec") or {}
+    had = {old["type"] for old in (manifest.get("status") or {}).get("conditions") or ()}
+    in_order = (spec.get("startupPolicy") or {}).get("startupPolicyOrder") == "InOrder"
+    if in_order and job.roles and state.phase is not Phase.SUSPENDED:
+        done = len(state.launched | state.succeeded) == len(job.replicas)
+        message = f"The replicated jobs {'have started' if done else 'are starting'} in order."
+        for name, true in (("InProgress", not done), ("Completed", done)):
+            if true or f"StartupPolicy{name}" in had:
+                yield Condition(
+                    f"StartupPolicy{name}", true, f"InOrderStartupPolicy{name}", message
+                )
+    if state.phase is Phase.SUSPENDED:
+        yield Condition("Suspended", True, "SuspendedJobs", state.message)
+    elif "Suspended" in had:
+        yield Condition("Suspended", False, "ResumeJobs", "The job was resumed.")
+    if state.phase is Phase.RESTARTING:
+        yield Condition("RestartingJobSet", True, state.cause.value, state.message)
+    elif "RestartingJobSet" in had:
+        reason = "JobSetFailed" if state.phase is Phase.FAILED else "JobsReady"
+        yield Condition("RestartingJobSet", False, reason, "The job is no longer restarting.")
+
+
+JOBSET = JobSetKind(
+    name="JobSet", title="JobSet", framework="jobset", spec=JobSetSpec, owns=(SERVICE, CLAIM)
+)

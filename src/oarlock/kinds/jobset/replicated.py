@@ -1,0 +1,110 @@
+"""What a JobSet and a TrainJob answer alike."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import ClassVar
+
+from oarlock.kinds.jobset import status
+from oarlock.kinds.jobset.spec import COMPLETION_INDEX, JOB_INDEX, JOBSET_NAME, REPLICATED_JOB
+from oarlock.kinds.kind import Kind, Summary, Translation
+from oarlock.kinds.kubeflow.kind import QUEUE_NAME
+from oarlock.model import record
+from oarlock.model.cause import Cause
+from oarlock.model.job import Job, Json
+from oarlock.model.plan import Plan
+from oarlock.model.replica import Replica
+from oarlock.model.state import Phase, State
+from oarlock.model.text import parse_time
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ReplicatedKind(Kind):
+    job_label = JOBSET_NAME
+    unused_settings = MappingProxyType(
+        {
+            "suspend": "write spec.suspend",
+            "finish-grace": "the successPolicy says which jobs are waited for",
+            "peer-services": "one Service gives every pod a name",
+        }
+    )
+    # The `managedBy` of upstream's controller, whose place we take.
+    controller: ClassVar[str]
+    # The type of the condition that says so, and the status field that counts Jobs.
+    succeeded: ClassVar[str]
+    counts_field: ClassVar[str]
+
+    @abstractmethod
+    def project(self, manifest: Json, job: Job, plan: Plan, now: float) -> Json:
+        """The fields of the status that are this kind's own."""
+
+    @abstractmethod
+    def written_sizes(self, spec: Json) -> Mapping[str, int]:
+        """As far as the spec tells. It may be invalid."""
+
+    def status(self, manifest: Json, job: Job, plan: Plan, now: float) -> Json:
+        before: Json = manifest.get("status") or {}
+        theirs = None if record.KEY in before else self.inherit_state(manifest)
+        if theirs and theirs.phase.final:
+            return before
+        fields = self.project(manifest, job, plan, now)
+        fields[self.counts_field] = status.job_counts(job, plan)
+        kept = {key: value for key, value in fields.items() if value not in (None, [])}
+        return kept | {record.KEY: record.encode(plan.state)}
+
+    def inherit_state(self, manifest: Json) -> State | None:
+        if not (theirs := manifest.get("status")):
+            return None
+        true = {c["type"]: c for c in theirs.get("conditions") or () if c["status"] == "True"}
+        for name, phase, cause in (
+            (self.succeeded, Phase.SUCCEEDED, Cause.COMPLETED),
+            ("Failed", Phase.FAILED, Cause.CRASHED),
+            ("Suspended", Phase.SUSPENDED, Cause.SUSPENDED),
+        ):
+            if found := true.get(name):
+                return State(
+                    phase,
+                    Cause.DEADLINE if found.get("reason") == Cause.DEADLINE else cause,
+                    found.get("message", ""),
+                    started_at=parse_time(manifest["metadata"].get("creationTimestamp")),
+                    ended_at=parse_time(found.get("lastTransitionTime")) if phase.final else None,
+                )
+        return State()
+
+    def summary(self, manifest: Json) -> Summary:
+        reported = manifest.get("status") or {}
+        sizes = (reported.get(record.KEY) or {}).get("sizes")
+        sizes = sizes or self.written_sizes(manifest.get("spec") or {})
+        running = status.ready_replicas(reported.get(self.counts_field) or (), sizes)
+        return Summary(sizes, running, Phase.RUNNING if running else None)
+
+    def manager(self, manifest: Json) -> str | None:
+        spec, reported = manifest.get("spec") or {}, manifest.get("status") or {}
+        if (named := spec.get("managedBy")) and named != self.controller:
+            return str(named)
+        # Its pods belong to Jobs, so they cannot be adopted, and ours would train beside them.
+        active = any(entry.get("active") for entry in reported.get(self.counts_field) or ())
+        theirs = active and record.KEY not in reported and not spec.get("suspend")
+        return self.controller if theirs and self.inherit_state(manifest) == State() else None
+
+    def queue(self, manifest: Json) -> str | None:
+        return (manifest["metadata"].get("labels") or {}).get(QUEUE_NAME)
+
+    def suspension(self, suspend: bool) -> Json:
+        return {"spec": {"suspend": suspend}}
+
+    def replica_of(self, pod: Json) -> Replica | None:
+        labels = pod["metadata"].get("labels") or {}
+        name, index = labels.get(REPLICATED_JOB), labels.get(COMPLETION_INDEX, "")
+        role = f"{name}-{labels.get(JOB_INDEX, 0)}"
+        return Replica(role, int(index)) if name and index.isdecimal() else None
+
+
+def why_suspended(source: Translation) -> str | None:
+    spec = source.manifest.get("spec")
+    if not (isinstance(spec, dict) and spec.get("suspend") is True):
+        return None
+    if queue := source.metadata.labels.get(QUEUE_NAME):
+        return f"The job is queued: Kueue has not admitted it from {queue}."
+    return "The job is suspended."

@@ -1,0 +1,143 @@
+"""The pods and objects of replicated jobs, with JobSet's labels and host names."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from oarlock.kinds.jobset.layout import Layout
+from oarlock.kinds.jobset.spec import COMPLETION_INDEX, JOBSET_NAME, PREFIX
+from oarlock.kinds.kind import Workload
+from oarlock.kinds.owned import Lifetime, OwnedObject, OwnedType
+from oarlock.kube import resources
+from oarlock.model.cluster import ClusterConfig
+from oarlock.model.job import Json
+from oarlock.model.podspec import add_env, every_container
+from oarlock.model.problem import FieldPath
+from oarlock.model.replica import Addresses, Replica
+
+SERVICE = OwnedType(resources.SERVICES, Lifetime.JOB)
+CLAIM = OwnedType(resources.PVCS, Lifetime.JOB, immutable=True, reusable=True)
+# Where a TrainJob's first node listens.
+PORT = 29500
+
+_OWN_INDEX = {"fieldRef": {"fieldPath": f"metadata.labels['{COMPLETION_INDEX}']"}}
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobSetWorkload(Workload):
+    layout: Layout
+
+    def template_path(self, role: str) -> FieldPath:
+        position = self.layout.spec.replicated_jobs.index(self.layout.jobs[role].replicated)
+        return "spec", "replicatedJobs", position, "template", "spec", "template"
+
+    def pods_to_edit(self, manifest: Json) -> Iterator[tuple[Json, Json]]:
+        # The Jobs of a replicated job share one template.
+        return iter({id(pod[0]): pod for pod in super().pods_to_edit(manifest)}.values())
+
+    def labels(self, replica: Replica) -> dict[str, str]:
+        job_name = f"{self.job.name}-{replica.role}"
+        return self._identity(replica) | {
+            "job-name": job_name,
+            "batch.kubernetes.io/job-name": job_name,
+        }
+
+    def configure(self, pod: Json, replica: Replica, attempt: int, addresses: Addresses) -> None:
+        layout, metadata, spec = self.layout, pod["metadata"], pod["spec"]
+        changing = {f"{PREFIX}restart-attempt": str(attempt)}
+        if layout.spec.coordinator:
+            changing[f"{PREFIX}coordinator"] = addresses.host(layout.leader)
+        metadata["labels"] |= changing
+        metadata["annotations"] |= self._identity(replica) | changing
+        spec["hostname"] = self.pod_name(replica)
+        if layout.spec.network.enable_dns_hostnames:
+            spec["subdomain"] = layout.subdomain
+        for container in every_container(spec):
+            add_env(container, {"JOB_COMPLETION_INDEX": _OWN_INDEX})
+            if addresses.loopback:
+                self._point_at(addresses.host(replica), container)
+        mounted = {m["name"] for c in every_container(spec) for m in c.get("volumeMounts", ())}
+        mounted -= {volume["name"] for volume in spec.get("volumes", ())}
+        for name in filter(mounted.__contains__, layout.spec.claim_names):
+            claim = {"claimName": f"{name}-{self.job.name}"}
+            spec.setdefault("volumes", []).append({"name": name, "persistentVolumeClaim": claim})
+
+    def addresses(self, config: ClusterConfig) -> Addresses:
+        return _HostNames(self, config.domain or "cluster.local")
+
+    def objects(
+        self, addresses: Addresses, present: Collection[Replica], running: Collection[Replica]
+    ) -> Iterator[OwnedObject]:
+        spec, name = self.layout.spec, self.job.name
+        if spec.network.enable_dns_hostnames:
+            headless = {
+                "clusterIP": "None",
+                "selector": {JOBSET_NAME: name},
+                "publishNotReadyAddresses": spec.network.publish_not_ready_addresses,
+            }
+            yield SERVICE.new(self.layout.subdomain, spec=headless)
+        for policy in spec.volume_claim_policies:
+            for template in policy.templates:
+                written = template.metadata
+                claim = CLAIM.new(f"{written.name}-{name}", written.labels, spec=template.spec)
+                if written.annotations:
+                    claim.body["metadata"]["annotations"] = dict(written.annotations)
+                yield claim._replace(retained=policy.retention_policy.when_deleted == "Retain")
+
+    def _identity(self, replica: Replica) -> dict[str, str]:
+        """JobSet writes these as labels and again as annotations."""
+        job, (replicated, index, global_index, group_index) = (
+            self.job,
+            self.layout.jobs[replica.role],
+        )
+        key = f"{job.namespace}/{job.name}-{replica.role}".encode()
+        values = {
+            "jobset-name": job.name,
+            "jobset-uid": job.uid,
+            "replicatedjob-name": replicated.name,
+            "replicatedjob-replicas": replicated.replicas,
+            "job-index": index,
+            "job-global-index": global_index,
+            "global-replicas": self._group_sizes.total(),
+            "group-name": replicated.group_name,
+            "group-replicas": self._group_sizes[replicated.group_name],
+            "job-group-index": group_index,
+            "job-key": hashlib.sha1(key, usedforsecurity=False).hexdigest(),
+        }
+        identity = {PREFIX + name: str(value) for name, value in values.items()}
+        return identity | {COMPLETION_INDEX: str(replica.index)}
+
+    @cached_property
+    def _group_sizes(self) -> Counter[str]:
+        sizes = Counter[str]()
+        for job in self.layout.spec.replicated_jobs:
+            sizes[job.group_name] += job.replicas
+        return sizes
+
+    def _point_at(self, host: str, container: Json) -> None:
+        """JobSet sets no address, so manifests spell out names that only a cluster resolves."""
+        names = self.layout.host_names
+        for field in ("command", "args"):
+            if field in container:
+                container[field] = [names.sub(host, argument) for argument in container[field]]
+        for entry in container["env"]:
+            if "value" in entry:
+                entry["value"] = names.sub(host, entry["value"])
+
+
+@dataclass(frozen=True, slots=True)
+class _HostNames:
+    workload: JobSetWorkload
+    domain: str
+    loopback = False
+
+    def host(self, replica: Replica) -> str:
+        return f"{self.workload.pod_name(replica)}.{self.workload.layout.subdomain}"
+
+    def qualified_host(self, replica: Replica) -> str:
+        return f"{self.host(replica)}.{self.workload.job.namespace}.svc.{self.domain}"
+
+    def port(self, replica: Replica) -> int:
+        return PORT

@@ -1,0 +1,1 @@
+"""Kubeflow Trainer: a TrainJob and its runtime make replicated jobs."""

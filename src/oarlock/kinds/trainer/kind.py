@@ -1,0 +1,139 @@
+"""From a TrainJob to a job, and from its state to the status that Trainer's clients read."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from oarlock.kinds.crd import COUNT, TEXT, TIME, column, object_of
+from oarlock.kinds.jobset import status
+from oarlock.kinds.jobset.checks import check, check_annotations, longest_suffix
+from oarlock.kinds.jobset.layout import Layout
+from oarlock.kinds.jobset.replicated import ReplicatedKind, why_suspended
+from oarlock.kinds.jobset.workload import CLAIM, SERVICE
+from oarlock.kinds.kind import ObjectReference, Translation
+from oarlock.kinds.metadata import check_name
+from oarlock.kinds.trainer import install, policies, runtime
+from oarlock.kinds.trainer.merge import Merger
+from oarlock.kinds.trainer.spec import CONTROLLER, GROUP, NODE, RUNTIMES, VERSION, TrainJobSpec
+from oarlock.kinds.trainer.workload import CONFIG_MAP, TrainJobWorkload
+from oarlock.model.cluster import ClusterConfig
+from oarlock.model.job import Job, Json
+from oarlock.model.plan import Plan
+from oarlock.model.problem import InvalidJob
+from oarlock.model.state import Phase
+
+# By their field in `mlPolicy`.
+_POLICIES: dict[str, type[policies.Policy]] = {
+    "torch": policies.Torch,
+    "jax": policies.Jax,
+    "xgboost": policies.XGBoost,
+}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class TrainJobKind(ReplicatedKind):
+    group = GROUP
+    version = VERSION
+    columns = (
+        # Not the last condition, as upstream has it: a job that runs has none.
+        column("State", "string", ".status.oarlock.phase"),
+        column("Age", "date", ".metadata.creationTimestamp"),
+    )
+    enable_flag = "--add-scheme=trainjob"
+    controller = CONTROLLER
+    succeeded = "Complete"
+    counts_field = "jobsStatus"
+
+    def references(self, manifest: Json) -> Iterable[ObjectReference]:
+        return runtime.references(manifest)
+
+    def run_policy(self, source: Translation) -> Job:
+        spec: TrainJobSpec | None = source.spec
+        deadline = spec.active_deadline_seconds if spec else None
+        return source.job(deadline=deadline, suspended=why_suspended(source))
+
+    def translate(self, source: Translation) -> TrainJobWorkload:
+        spec: TrainJobSpec | None = source.spec
+        if spec is None:
+            raise InvalidJob(source.problems)
+        found = runtime.find_runtime(source, spec.runtime_ref)
+        merger = Merger(spec, found.spec)
+        source.report(*merger.problems)
+        source.raise_if_invalid()
+        jobset = merger.result
+        source.report(
+            *found.locate(check(jobset), "spec", "template", "spec"),
+            *found.locate(check_annotations(merger.annotations, ("annotations",))),
+            *check_name(source.metadata, longest_suffix(jobset), in_dns=True),
+        )
+        source.raise_if_invalid()
+
+        layout = Layout(source.metadata.likely_name, jobset, merger.trainer)
+        named = (name for name in _POLICIES if getattr(found.spec.ml_policy, name) is not None)
+        policy = _POLICIES.get(next(named, ""), policies.Policy)(spec, found.spec, layout)
+        source.report(*policy.check())
+        source.raise_if_invalid()
+        base, scope = self.run_policy(source), source.settings.restart_scope
+        job = layout.job(base, self.main_containers, restart_scope=scope, keeps_stages=True)
+        return TrainJobWorkload(
+            kind=self,
+            job=policy.shape(job),
+            metadata=source.metadata,
+            settings=source.settings,
+            warnings=tuple(source.problems),
+            remote_shell=policy.remote_shell,
+            scheduler="volcano" if found.spec.pod_group_policy.volcano else None,
+            layout=layout,
+            runtime=found,
+            policy=policy,
+            annotations=merger.annotations,
+        )
+
+    def main_containers(self, pod_spec: Json) -> tuple[str, ...]:
+        names = super().main_containers(pod_spec)
+        return (NODE,) if NODE in names else names
+
+    def project(self, manifest: Json, job: Job, plan: Plan, now: float) -> Json:
+        before, state = manifest.get("status") or {}, plan.state
+        # The SDK takes a job with any other condition, even a false one, for not yet running.
+        wanted = list(status.ending(state, self.succeeded))
+        if state.phase is Phase.SUSPENDED:
+            wanted.append(status.Condition("Suspended", True, "Suspended", state.message))
+        return {"conditions": status.conditions(before, wanted, now)}
+
+    def written_sizes(self, spec: Json) -> dict[str, int]:
+        return {f"{NODE}-0": (spec.get("trainer") or {}).get("numNodes") or 1}
+
+    def status_fields(self) -> dict[str, Json]:
+        progress = object_of(
+            progressPercentage=COUNT,
+            estimatedRemainingSeconds=COUNT,
+            metrics={"type": "array", "items": object_of(name=TEXT, value=TEXT)},
+            lastUpdatedTime=TIME,
+        )
+        return {
+            "conditions": status.CONDITIONS,
+            self.counts_field: status.JOB_COUNTS,
+            "trainerStatus": progress,
+        }
+
+    def gang_schedulers(self, config: ClusterConfig) -> Iterator[str]:
+        if config.has_volcano:
+            yield "volcano"
+        if config.has_coscheduling:
+            yield "scheduler-plugins"
+
+    def other_crds(self) -> Iterable[Json]:
+        return install.other_crds()
+
+    def install_objects(self) -> Iterable[Json]:
+        return install.sdk_objects()
+
+
+TRAINJOB = TrainJobKind(
+    name="TrainJob",
+    title="TrainJob",
+    framework="trainer",
+    spec=TrainJobSpec,
+    owns=(CONFIG_MAP, SERVICE, CLAIM),
+    reads=tuple(RUNTIMES.values()),
+)

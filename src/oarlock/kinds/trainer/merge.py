@@ -1,0 +1,196 @@
+"""A runtime's replicated jobs, with all that a TrainJob changes in them.
+
+The pod templates have not been checked yet, since the TrainJob may supply what they lack, such
+as an image. So nothing here relies on their types.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from oarlock.kinds.jobset.checks import check_known
+from oarlock.kinds.jobset.spec import JobSetSpec, ReplicatedJob
+from oarlock.kinds.trainer.spec import (
+    NODE,
+    STEP_LABEL,
+    Download,
+    PodTemplatePatch,
+    RuntimeSpec,
+    TrainJobSpec,
+)
+from oarlock.manifest.schema.fields import Fields
+from oarlock.model.job import Json
+from oarlock.model.problem import FieldPath, Problem
+
+KUEUE = "kueue.x-k8s.io/manager"
+
+# The lists that are merged, and the field that identifies an entry. Any other list is replaced.
+_KEYS = {"volumeMounts": "mountPath"} | dict.fromkeys(
+    ("containers", "initContainers", "volumes", "env", "schedulingGates", "imagePullSecrets"),
+    "name",
+)
+
+
+class Merger:
+    """`result` is the JobSet's spec, if `problems` has no error."""
+
+    def __init__(self, job: TrainJobSpec, runtime: RuntimeSpec) -> None:
+        self.problems: list[Problem] = []
+        self._job, self._runtime = job, runtime
+        self._written = {job.name: job for job in runtime.template.spec.replicated_jobs}
+        self._pods = {name: job.template.spec.template for name, job in self._written.items()}
+        self._sizes: dict[str, int] = {}
+        # The JobSet's own, of which Volcano's queue is read.
+        self.annotations = runtime.template.metadata.annotations | job.annotations
+        self.trainer = self._step("trainer")
+        self._apply_patches()
+        self._apply_trainer()
+        self._apply_download("dataset", job.initializer.dataset)
+        self._apply_download("model", job.initializer.model)
+
+    @property
+    def result(self) -> JobSetSpec:
+        def merged(job: ReplicatedJob) -> ReplicatedJob:
+            changes: Json = {"template": self._pods[job.name]}
+            if job.name in self._sizes:
+                changes |= dict.fromkeys(("parallelism", "completions"), self._sizes[job.name])
+            spec = job.template.spec.model_copy(update=changes)
+            template = job.template.model_copy(update={"spec": spec})
+            return job.model_copy(update={"template": template})
+
+        spec = self._runtime.template.spec
+        return spec.model_copy(update={"replicated_jobs": [*map(merged, spec.replicated_jobs)]})
+
+    def _step(self, step: str) -> str | None:
+        jobs = self._written.values()
+        labelled = (
+            job.name for job in jobs if job.template.metadata.labels.get(STEP_LABEL) == step
+        )
+        return next(labelled, None)
+
+    def _apply_patches(self) -> None:
+        job = self._job
+        for index, old in enumerate(job.pod_spec_overrides):
+            spec = {key: value for key, value in written(old).items() if key != "targetJobs"}
+            for target in old.target_jobs:
+                self._patch(target.name, {"spec": spec}, ("spec", "podSpecOverrides", index))
+        for index, override in enumerate(job.pod_template_overrides):
+            path: FieldPath = ("spec", "podTemplateOverrides", index)
+            for target in override.target_jobs:
+                self._patch(target.name, _template(override), path)
+        for index, patch in enumerate(job.runtime_patches):
+            jobset = patch.training_runtime_spec.template
+            self.annotations |= jobset.metadata.annotations
+            path = ("spec", "runtimePatches", index, "trainingRuntimeSpec", "template", "spec")
+            for position, entry in enumerate(jobset.spec.replicated_jobs):
+                here, template = (*path, "replicatedJobs", position), entry.template.spec.template
+                self._patch(entry.name, _template(template), here, adds=patch.manager == KUEUE)
+
+    def _patch(self, name: str, patch: Json, path: FieldPath, *, adds: bool = True) -> None:
+        """With `adds`, its tolerations join those that are there, as a queue's must."""
+        self.problems += check_known(name, self._pods, "a replicated job of the runtime", path)
+        if name not in self._pods:
+            return
+        for field in ("containers", "initContainers"):
+            known = [str(container.get("name")) for container in self._listed(name, field)]
+            for container in patch["spec"].get(field, ()):
+                what = f"among the {field} of {name}"
+                self.problems += check_known(container["name"], known, what, path)
+        if adds and "tolerations" in patch["spec"]:
+            own = self._listed(name, "tolerations")
+            added = (entry for entry in patch["spec"]["tolerations"] if entry not in own)
+            patch = patch | {"spec": patch["spec"] | {"tolerations": [*own, *added]}}
+        self._pods[name] = _merge(self._pods[name], patch, new_first=True)
+
+    def _apply_trainer(self) -> None:
+        trainer, policy = self._job.trainer, self._runtime.ml_policy
+        if not self.trainer or not self._container(self.trainer, NODE):
+            if trainer.model_fields_set or policy.model_fields_set - {"num_nodes"}:
+                message = f'the runtime has no container "{NODE}" in a job with the label'
+                remedy = f"{STEP_LABEL}: trainer: add one"
+                self.problems.append(Problem(("spec", "runtimeRef"), f"{message} {remedy}"))
+            return
+        given = written(trainer) | {"resources": written(trainer).get("resourcesPerNode")}
+        nodes = trainer.num_nodes or policy.num_nodes
+        own_image = self._container(self.trainer, NODE).get("image")
+        fields = ["image", "command", "args", "env", "resources"]
+        if not policy.mpi:
+            self._sizes[self.trainer] = nodes
+        elif self.trainer == NODE or not (host := self._container(NODE, NODE)):
+            message = f'an MPI runtime needs a job "{NODE}" with a container "{NODE}"'
+            remedy = "add one beside the launcher"
+            self.problems.append(Problem(("spec", "runtimeRef"), f"{message}: {remedy}"))
+        else:
+            self._sizes = {self.trainer: 1, NODE: nodes - policy.mpi.run_launcher_as_node}
+            # Ranks run the launcher's program, so hosts that shared its image go on sharing it.
+            shared = ("image",) if host.get("image") in (own_image, None) else ()
+            self._set(NODE, NODE, {key: given.get(key) for key in (*shared, "env", "resources")})
+            fields = fields if policy.mpi.run_launcher_as_node else fields[:-1]
+        self._set(self.trainer, NODE, {key: given.get(key) for key in fields})
+
+    def _apply_download(self, what: str, download: Download | None) -> None:
+        if not download:
+            return
+        step, path = f"{what}-initializer", ("spec", "initializer", what)
+        name = self._step(step)
+        if not name or not (container := self._container(name, step)):
+            message = f'the runtime has no container "{step}" in a job with the label'
+            self.problems.append(Problem(path, f"{message} {STEP_LABEL}: {step}: add one"))
+            return
+        if not container.get("volumeMounts"):
+            message = f'"{step}" mounts no volume, so the trainer may not see what it downloads'
+            self.problems.append(Problem(path, f"{message}: mount one in both", warning=True))
+        uri = (
+            [{"name": "STORAGE_URI", "value": download.storage_uri}] if download.storage_uri else []
+        )
+        self._set(name, step, {"env": uri})
+        self._set(name, step, {"env": written(download).get("env")})
+        if download.secret_ref:
+            secret = {"secretRef": written(download.secret_ref)}
+            self._set(name, step, {"envFrom": [*_objects(container.get("envFrom")), secret]})
+
+    def _set(self, job: str, container: str, fields: Json) -> None:
+        given = {key: value for key, value in fields.items() if value}
+        patch = {"spec": {"containers": [{"name": container, **given}]}}
+        self._pods[job] = _merge(self._pods[job], patch, new_first=False)
+
+    def _listed(self, job: str, field: str) -> list[Json]:
+        spec = self._pods.get(job, {}).get("spec")
+        return [*_objects(spec.get(field))] if isinstance(spec, dict) else []
+
+    def _container(self, job: str, name: str) -> Json:
+        return next((c for c in self._listed(job, "containers") if c.get("name") == name), {})
+
+
+def written(fields: Fields) -> Json:
+    return fields.model_dump(by_alias=True, exclude_unset=True, exclude_none=True, warnings=False)
+
+
+def _template(patch: PodTemplatePatch) -> Json:
+    metadata = {"labels": patch.metadata.labels, "annotations": patch.metadata.annotations}
+    return {"metadata": metadata, "spec": written(patch.spec)}
+
+
+def _objects(value: object) -> Iterator[Json]:
+    return (
+        (entry for entry in value if isinstance(entry, dict))
+        if isinstance(value, list)
+        else iter(())
+    )
+
+
+def _merge(base: Any, patch: Any, *, new_first: bool, field: str = "") -> Any:
+    """Kubernetes' strategic merge, for the fields that a TrainJob can reach. It changes neither."""
+    if isinstance(base, dict) and isinstance(patch, dict):
+        return base | {
+            key: _merge(base.get(key), value, new_first=new_first, field=key)
+            for key, value in patch.items()
+        }
+    if not (field in _KEYS and isinstance(base, list) and isinstance(patch, list)):
+        return patch
+    unused, merged = {str(entry.get(_KEYS[field])): entry for entry in _objects(patch)}, []
+    for old in base:
+        new = unused.pop(str(old.get(_KEYS[field])), None) if isinstance(old, dict) else None
+        # A variable or a volume has one source, so two of them cannot be merged.
+        whole = new and field in ("env", "volumes")
+        merged.append(new if whole else _merge(old, new, new_first=new_first) if new else old)
+    return [*unused.values(), *merged] if new_first else [*merged, *unused.values()]

@@ -1,0 +1,110 @@
+"""Finds a TrainJob's runtime: the job's own copy, else the object, else a stock one."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import orjson
+
+from oarlock.kinds.kind import MissingReference, ObjectReference, Translation
+from oarlock.kinds.trainer.spec import NODE, RUNTIMES, RuntimeRef, RuntimeSpec
+from oarlock.kinds.trainer.stock import stock_runtimes
+from oarlock.kube.resources import CONFIG_MAPS
+from oarlock.manifest import parse
+from oarlock.manifest.limits import over_limit
+from oarlock.manifest.schema.advice import suggest
+from oarlock.manifest.schema.fields import load
+from oarlock.model.job import Json
+from oarlock.model.problem import InvalidJob, Problem
+
+PATH = ("spec", "runtimeRef")
+SNAPSHOT_KEY = "runtime"
+
+_POLICIES = ("torch", "mpi", "jax", "xgboost", "flux")
+
+
+@dataclass(frozen=True)
+class Runtime:
+    title: str
+    spec: RuntimeSpec
+    # What the job keeps of it, so that a later change to the runtime does not reach the job.
+    snapshot: str
+
+    def locate(self, problems: Iterable[Problem], *inside: str) -> Iterator[Problem]:
+        """Problems at `inside` the runtime, as those of the job that names it."""
+        for problem in problems:
+            yield _located(self.title, replace(problem, path=(*inside, *problem.path)))
+
+
+def snapshot_name(job_name: str) -> str:
+    return f"{job_name}-runtime-snapshot"
+
+
+def references(manifest: Json) -> Iterator[ObjectReference]:
+    spec, metadata = manifest.get("spec"), manifest.get("metadata")
+    named = load(RuntimeRef, spec.get("runtimeRef") if isinstance(spec, dict) else None, ())[0]
+    if not named or not isinstance(metadata, dict):
+        return
+    if metadata.get("uid"):
+        yield ObjectReference(
+            CONFIG_MAPS, snapshot_name(metadata.get("name", "")), PATH, optional=True
+        )
+    if named.name.strip("."):
+        yield ObjectReference(RUNTIMES[named.kind], named.name, PATH, optional=True)
+
+
+def find_runtime(source: Translation, named: RuntimeRef) -> Runtime:
+    """Raises MissingReference, or InvalidJob with the problems of both objects."""
+    found = {reference.resource: body for reference, body in source.referenced.items()}
+    given = _from_snapshot(found.get(CONFIG_MAPS), source) or found.get(RUNTIMES[named.kind])
+    body, title = given or _from_stock(source, named), f"{named.kind} {named.name}"
+    if too_large := over_limit(body):
+        raise InvalidJob([_located(title, too_large)])
+    spec, problems = load(RuntimeSpec, body.get("spec") or {}, ("spec",))
+    source.report(*(_located(title, p) for p in (*problems, *(_check(spec) if spec else ()))))
+    source.raise_if_invalid()
+    assert spec
+    kept = {"apiVersion": body.get("apiVersion"), "kind": named.kind}
+    kept |= {"metadata": {"name": named.name}, "spec": body["spec"]}
+    text = orjson.dumps(kept, option=orjson.OPT_SORT_KEYS).decode()
+    return Runtime(title, spec, text)
+
+
+def _from_snapshot(config_map: Json | None, source: Translation) -> Json | None:
+    if not config_map:
+        return None
+    # An earlier job of this name may have left its own, for a moment.
+    owners = {owner["uid"] for owner in config_map["metadata"].get("ownerReferences") or ()}
+    text = (config_map.get("data") or {}).get(SNAPSHOT_KEY, "")
+    documents = parse(text.encode(), "").documents if source.metadata.uid in owners else ()
+    return documents[0].body if documents else None
+
+
+def _from_stock(source: Translation, named: RuntimeRef) -> Json:
+    stock = {runtime["metadata"]["name"]: runtime for runtime in stock_runtimes()}
+    if named.name in stock and named.kind == "ClusterTrainingRuntime":
+        return stock[named.name]
+    source.raise_if_invalid()
+    nearest = suggest(named.name, stock.keys() - {named.name})
+    remedy = f"did you mean {nearest}?" if nearest else "create it, or give its file with the job"
+    raise MissingReference([Problem(PATH, f'there is no {named.kind} "{named.name}": {remedy}')])
+
+
+def _check(spec: RuntimeSpec) -> Iterator[Problem]:
+    policy, gangs = spec.ml_policy, spec.pod_group_policy
+    if policy.flux is not None:
+        message = f"Flux is not supported: use the mpi policy, with sshd in the job {NODE}"
+        yield Problem(("spec", "mlPolicy", "flux"), message)
+    if policy.mpi:
+        yield Problem(("spec", "mlPolicy", "mpi"), "is not supported: write an MPIJob")
+    if len(named := [name for name in _POLICIES if getattr(policy, name) is not None]) > 1:
+        yield Problem(("spec", "mlPolicy"), f"has {' and '.join(named)}: keep one")
+    if gangs.coscheduling and gangs.volcano:
+        yield Problem(("spec", "podGroupPolicy"), "has coscheduling and volcano: keep one")
+    if spec.template.spec.ttl_seconds_after_finished is not None:
+        path = ("spec", "template", "spec", "ttlSecondsAfterFinished")
+        yield Problem(path, "is ignored: pods stay until the TrainJob is deleted", warning=True)
+
+
+def _located(title: str, problem: Problem) -> Problem:
+    message = f"with {title}, {problem}"
+    return Problem(PATH, message, warning=problem.warning, advisory=problem.advisory)

@@ -1,0 +1,94 @@
+"""The pods and objects of one TrainJob: its replicated jobs', and what its policies add."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+
+from oarlock.kinds.jobset.workload import JobSetWorkload
+from oarlock.kinds.owned import Gang, Lifetime, OwnedObject, OwnedType
+from oarlock.kinds.trainer.policies import Policy
+from oarlock.kinds.trainer.runtime import SNAPSHOT_KEY, Runtime, snapshot_name
+from oarlock.kinds.trainer.spec import NODE
+from oarlock.kube import resources
+from oarlock.model.cluster import ClusterConfig
+from oarlock.model.job import Json
+from oarlock.model.problem import FieldPath, InvalidJob, Problem
+from oarlock.model.replica import Addresses, Replica
+
+CONFIG_MAP = OwnedType(resources.CONFIG_MAPS, Lifetime.JOB)
+
+# A container's fields, and their names under `spec.trainer`.
+_TRAINER = {"env": "env", "resources": "resourcesPerNode"}
+_VOLCANO_QUEUE = "scheduling.volcano.sh/queue-name"
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainJobWorkload(JobSetWorkload):
+    runtime: Runtime
+    policy: Policy
+    # Those that upstream would give its JobSet.
+    annotations: Mapping[str, str]
+
+    def template_path(self, role: str) -> FieldPath:
+        """No part of the manifest is a pod template, so this is only where to report on one."""
+        name = self.layout.jobs[role].replicated.name
+        return ("spec", "trainer") if name == self.layout.trainer else ("spec", "runtimeRef", name)
+
+    def pods_to_edit(self, manifest: Json) -> Iterator[tuple[Json, Json]]:
+        """A stand-in for the trainer's pod, whose changes become `trainer` fields and a patch."""
+        written = manifest["spec"]
+        trainer = written["trainer"] = written.get("trainer") or {}
+        patches = written.get("runtimePatches") or []
+        container: Json = {"name": NODE}
+        container |= {key: trainer[own] for key, own in _TRAINER.items() if trainer.get(own)}
+        pod: Json = {"containers": [container]}
+        yield pod, container
+        trainer |= {own: container.pop(key) for key, own in _TRAINER.items() if key in container}
+        if container.keys() - {"name", "volumeMounts"} or "initContainers" in pod:
+            raise InvalidJob([Problem((), "a TrainJob has no field for this: change its runtime")])
+        if pod != {"containers": [{"name": NODE}]}:
+            template = {"spec": {"template": {"spec": pod}}}
+            names = sorted(self.layout.replicated.keys() & {NODE, self.layout.main})
+            jobs = [{"name": name, "template": template} for name in names]
+            patch = {"template": {"spec": {"replicatedJobs": jobs}}}
+            ours = {"manager": f"oarlock/flag-{len(patches)}", "trainingRuntimeSpec": patch}
+            written["runtimePatches"] = [*patches, ours]
+
+    def configure(self, pod: Json, replica: Replica, attempt: int, addresses: Addresses) -> None:
+        super().configure(pod, replica, attempt, addresses)
+        self.policy.configure(pod["spec"], replica, addresses)
+
+    def objects(
+        self, addresses: Addresses, present: Collection[Replica], running: Collection[Replica]
+    ) -> Iterator[OwnedObject]:
+        yield CONFIG_MAP.new(
+            snapshot_name(self.job.name), data={SNAPSHOT_KEY: self.runtime.snapshot}
+        )
+        yield from super().objects(addresses, present, running)
+        yield from self.policy.objects(addresses, running)
+
+    def gang(self, config: ClusterConfig) -> Gang | None:
+        layout, asked = self.layout, self.runtime.spec.pod_group_policy
+        volcano = asked.volcano if config.has_volcano else None
+        coscheduling = asked.coscheduling if config.has_coscheduling else None
+        if not (volcano or coscheduling):
+            return None
+        # It would never fill if it counted pods that are created only once it has started.
+        together = layout.replicated.keys() - layout.before - layout.after
+        first = {name for name in together if together.isdisjoint(layout.awaited_by(name, "Ready"))}
+        jobs = {role: job.replicated.name for role, job in layout.jobs.items()}
+        plugins = config.gang_scheduler if config.gang_scheduler.lower() != "volcano" else ""
+        topology = volcano and volcano.network_topology
+        return Gang(
+            name=self.job.name,
+            scheduler="volcano" if volcano else plugins or "default-scheduler",
+            volcano=bool(volcano),
+            size=len(layout.members(*first)),
+            roles=tuple(role for role, name in jobs.items() if name in first),
+            outside=frozenset(role for role, name in jobs.items() if name not in together),
+            queue=self.annotations.get(_VOLCANO_QUEUE),
+            priority_class=self.job.roles[layout.leader.role]
+            .template["spec"]
+            .get("priorityClassName"),
+            timeout=coscheduling.schedule_timeout_seconds if coscheduling else None,
+            network_topology=topology.model_dump(by_alias=True) if topology else None,
+        )
