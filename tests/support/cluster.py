@@ -16,6 +16,7 @@ from tests.support.waiting import eventually
 _RESOURCES = {
     **{each.plural: each for each in BUILT_IN.values()},
     **{kind.plural: kind.resource for kind in KINDS},
+    **{other.plural: other for kind in KINDS for other in kind.reads},
     "podgroups": pod_groups("volcano").resource,
     "plugin-podgroups": pod_groups("scheduler-plugins").resource,
     "namespaces": Resource("", "v1", "namespaces", "Namespace", namespaced=False),

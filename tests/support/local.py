@@ -80,7 +80,7 @@ class Trial:
 
     def __init__(self, manifest, *companions, **options):
         self.kind, self.events = kind_of(manifest), []
-        workload = self.kind.load(manifest)
+        workload = self.kind.load(manifest, others=companions)
         self.run = LocalRun(workload, manifest, companions, Options(**options), self.events.append)
 
     def __await__(self):

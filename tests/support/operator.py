@@ -13,12 +13,19 @@ from oarlock.operator.install import manifests
 from testbed.daemon import Daemon
 from tests.support.waiting import eventually
 
+_ALL_KINDS = [kind.enable_flag for kind in KINDS if kind.opt_in]
+
 
 def install_crds(server):
     crds = to_yaml(manifests(image=None, kinds=KINDS))
     server.kubectl("apply", "-f", "-", input=crds)
     eventually(
-        lambda: server.kubectl("get", "pytorchjobs,mpijobs,vcjob", check=False).returncode == 0
+        lambda: (
+            server.kubectl(
+                "get", ",".join(kind.plural + "." + kind.group for kind in KINDS), check=False
+            ).returncode
+            == 0
+        )
     )
 
 
@@ -30,7 +37,7 @@ class Operator:
             self.address = f"127.0.0.1:{free.getsockname()[1]}"
         self.log = server.folder / "log" / f"operator-{uuid.uuid4().hex[:8]}.log"
         binds = [f"--{each}-bind-address={self.address}" for each in ("metrics", "health-probe")]
-        command = [sys.executable, "-m", "oarlock", "operator", "--volcano-jobs", *binds, *flags]
+        command = [sys.executable, "-m", "oarlock", "operator", *_ALL_KINDS, *binds, *flags]
         env = server.env | {"KUBECONFIG": str(kubeconfig or server.kubeconfig)}
         self._daemon = Daemon(command, self.log, env=env)
         self.process = self._daemon.process

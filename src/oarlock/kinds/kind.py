@@ -36,6 +36,14 @@ class ObjectReference(NamedTuple):
     # If it is missing, the kind has something to go by instead.
     optional: bool = False
 
+    def among(self, others: Iterable[Json]) -> Json | None:
+        for other in others:
+            metadata = other.get("metadata")
+            is_named = isinstance(metadata, dict) and metadata.get("name") == self.name
+            if is_named and other["kind"] == self.resource.kind:
+                return other
+        return None
+
 
 class MissingReference(InvalidJob):
     """The manifest may be fine, so on a cluster the job waits for the object."""
@@ -195,7 +203,7 @@ class Kind(ABC):
         """Those that must be installed beside its own."""
         return ()
 
-    def install_objects(self, namespace: str) -> Iterable[Json]:
+    def install_objects(self) -> Iterable[Json]:
         """What its clients expect to find in the operator's namespace."""
         return ()
 
@@ -260,6 +268,17 @@ class Workload(ABC):
     def template_path(self, role: str) -> FieldPath:
         """Where the manifest wrote this role's pod template."""
 
+    def pods_to_edit(self, manifest: Json) -> Iterator[tuple[Json, Json]]:
+        """Each pod spec in a copy of the manifest, with its main container, for flags to change.
+
+        Raises InvalidJob after a change that this kind has no field for.
+        """
+        for name, role in self.job.roles.items():
+            spec: Any = manifest
+            for step in (*self.template_path(name), "spec"):
+                spec = spec[step]
+            yield spec, role.main_container(spec)
+
     @abstractmethod
     def labels(self, replica: Replica) -> Mapping[str, str]: ...
 
@@ -294,12 +313,7 @@ class Workload(ABC):
 
 def _find(reference: ObjectReference, others: Collection[Json]) -> Json | None:
     resource, name, path, optional = reference
-    for other in others:
-        metadata = other.get("metadata")
-        is_named = isinstance(metadata, dict) and metadata.get("name") == name
-        if is_named and other["kind"] == resource.kind:
-            return other
-    if optional:
-        return None
+    if (found := reference.among(others)) or optional:
+        return found
     message = f'there is no {resource.kind} "{name}": create it, or correct the name'
     raise MissingReference([Problem(path, message)])

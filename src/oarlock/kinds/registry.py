@@ -1,13 +1,15 @@
 """Every kind that Oarlock runs."""
 
+from oarlock.kinds.jobset.kind import JOBSET
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.kubeflow.table import KUBEFLOW_KINDS
+from oarlock.kinds.trainer.kind import TRAINJOB
 from oarlock.kinds.volcano.kind import VOLCANO_JOB
 from oarlock.model import record
 from oarlock.model.job import Json
 from oarlock.model.state import State
 
-KINDS: tuple[Kind, ...] = (*KUBEFLOW_KINDS, VOLCANO_JOB)
+KINDS: tuple[Kind, ...] = (*KUBEFLOW_KINDS, VOLCANO_JOB, TRAINJOB, JOBSET)
 
 
 def kind_of(manifest: Json) -> Kind | None:
