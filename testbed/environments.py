@@ -85,6 +85,8 @@ ENVIRONMENTS: dict[str, Callable[[str], Path]] = {
     "huggingface": partial(
         _beside_pytorch, pins=("transformers==5.27.1", "accelerate==1.16.0", "lightning==2.6.6")
     ),
+    # Trainer's SDK, whose package `kubeflow` would replace that of the older SDK.
+    "kubeflow": partial(_from_pypi, pins=("kubeflow==0.5.0",)),
     "tensorflow": partial(_from_pypi, pins=("tensorflow-cpu==2.22.0",)),
     "jax": partial(_from_pypi, pins=("jax==0.10.2",)),
     "xgboost": partial(_from_pypi, pins=("xgboost-cpu==3.2.0",)),

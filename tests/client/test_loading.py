@@ -22,7 +22,6 @@ def problems(*sources, **options):
         (pytorch_job(), {"kind": "TFjob", "spec": {}}, "did you mean TFJob?"),
         (pytorch_job(), {"apiVersion": "kubeflow.org/v1beta1"}, "write kubeflow.org/v1"),
         (pytorch_job(), {"apiVersion": "v1"}, "write kubeflow.org/v1"),
-        (pytorch_job(), {"kind": "TrainJob"}, "Trainer v2"),
         (kubeflow_job("MPIJob", "a", {}), {"apiVersion": "kubeflow.org/v2beta1"}, "MPI Operator"),
         (volcano_job(), {"apiVersion": "batch/v1"}, "write batch.volcano.sh/v1alpha1"),
         (volcano_job(), {"kind": "VolcanoJob"}, "did you mean Job?"),

@@ -8,7 +8,7 @@ import typer
 from oarlock.cli.job_flags import JobFlags
 from oarlock.cli.streams import note, warn
 from oarlock.client.source.command import command_job
-from oarlock.client.source.loading import Bundle, title
+from oarlock.client.source.loading import Bundle, LookUp, title
 from oarlock.client.source.options import JobOptions, load_with
 from oarlock.model.job import FROM_FLAGS, Json
 
@@ -20,7 +20,7 @@ _LAUNCHERS = ("torchrun", "torch.distributed.", ".sh")
 _EXAMPLE = "as in: --nodes 2 -- python train.py"
 
 
-def load_jobs(context: typer.Context, purpose: Purpose) -> Bundle:
+def load_jobs(context: typer.Context, purpose: Purpose, look_up: LookUp | None = None) -> Bundle:
     given, flags, local = context.params, JobFlags.of(context), purpose == "run"
     files = [*(given["files"] or ()), *(given["filename"] or ())]
     options, namespace = _options(flags), given.get("namespace")
@@ -35,7 +35,7 @@ def load_jobs(context: typer.Context, purpose: Purpose) -> Bundle:
             context.fail(f"{message}, {_EXAMPLE}")
     if not files:
         context.fail(f"give a manifest, or a command, {_EXAMPLE}")
-    return load_with(files, options, namespace, local=local)
+    return load_with(files, options, namespace, local=local, look_up=look_up)
 
 
 def _command_job(context: typer.Context, flags: JobFlags, purpose: Purpose) -> Json:

@@ -116,6 +116,9 @@ def render(
 def manifests(
     context: typer.Context,
     crds: Annotated[bool, Option("--crds", help="Print the CRDs alone.")] = False,
+    runtimes: Annotated[
+        bool, Option("--runtimes", help="Print the stock runtimes of TrainJobs alone.")
+    ] = False,
     image: Annotated[
         str | None, Option("--image", metavar="IMAGE", help="The operator's image.")
     ] = None,
@@ -130,6 +133,10 @@ def manifests(
         list[str] | None,
         Option(metavar="KIND", help="Manage this kind, not every Kubeflow kind. Repeatable."),
     ] = None,
+    add_scheme: Annotated[
+        list[str] | None,
+        Option(metavar="KIND", help="Manage this kind too, in place of its own controller."),
+    ] = None,
     volcano_jobs: Annotated[
         bool,
         Option("--volcano-jobs", help="Manage Volcano Jobs too. This replaces Volcano's own CRD."),
@@ -143,21 +150,30 @@ def manifests(
       oarlock manifests --crds | kubectl apply -f -
     """
     from oarlock.kinds.registry import KINDS, kind_named
+    from oarlock.kinds.trainer.stock import stock_runtimes
     from oarlock.manifest.writer import to_yaml
     from oarlock.operator import install
 
+    if runtimes and (crds or image):
+        context.fail("--runtimes goes alone: a cluster takes them only once it has their CRD")
+    if runtimes:
+        sys.stdout.write(to_yaml(stock_runtimes()))
+        return
     if not crds and not image:
         context.fail("give the operator's --image IMAGE, or --crds for the CRDs alone")
-    for word in enable_scheme or ():
-        if kind_named(word) is None:
+    only = [name for given in enable_scheme or () for name in given.split(",")]
+    added = [name for given in add_scheme or () for name in given.split(",")]
+    for name in (*only, *added):
+        if kind_named(name) is None:
             known = ", ".join(kind.title for kind in KINDS)
-            raise typer.BadParameter(f"{word!r} is none of {known}", param_hint="--enable-scheme")
-    named = {kind_named(word) for word in enable_scheme or ()}
+            flag = "--enable-scheme" if name in only else "--add-scheme"
+            raise typer.BadParameter(f"{name!r} is none of {known}", param_hint=flag)
+    named = set(map(kind_named, [*only, *added, *(["vcjob"] if volcano_jobs else [])]))
     objects = install.manifests(
         image=None if crds else image,
         namespace=namespace,
         one_namespace=one_namespace,
-        kinds=[k for k in KINDS if k in named or (volcano_jobs if k.opt_in else not named)],
+        kinds=[k for k in KINDS if k in named or not (only or k.opt_in)],
         gang_scheduler=gang_scheduler_name,
     )
     sys.stdout.write(to_yaml(objects))

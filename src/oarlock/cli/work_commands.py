@@ -36,9 +36,10 @@ def submit(
     from oarlock.cli.job_source import load_jobs
     from oarlock.cli.submitting import submit_jobs
     from oarlock.client.cluster.connection import Target
+    from oarlock.client.cluster.references import look_up_on
 
-    bundle = load_jobs(invocation, "replace" if replace else "submit")
     target = Target(namespace, context, kubeconfig)
+    bundle = load_jobs(invocation, "replace" if replace else "submit", look_up_on(target))
     raise typer.Exit(submit_jobs(target, bundle, replace=replace, wait=wait, follow=follow))
 
 

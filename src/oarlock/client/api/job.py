@@ -9,6 +9,7 @@ from typing import Literal, TypeVar, Unpack
 from oarlock.client.api import background
 from oarlock.client.cluster.cluster_reader import ClusterReader
 from oarlock.client.cluster.connection import ClusterClient, Target, address, connect
+from oarlock.client.cluster.references import look_up_on
 from oarlock.client.cluster.submission import endless_retries, submit_bundle
 from oarlock.client.cluster.watching import JobQuery, wait_for, watch_jobs
 from oarlock.client.errors import Error, ManifestError
@@ -136,7 +137,8 @@ def submit(
     a job of the same name is deleted first. `namespace`, `context` and `kubeconfig` default as
     kubectl's do. Raises ManifestError, and stores nothing, if anything is invalid.
     """
-    bundle = load_with(source, options, namespace)
+    target = Target(namespace, context, kubeconfig)
+    bundle = load_with(source, options, namespace, look_up=look_up_on(target))
     for role in bundle.only_job().workload.job.roles.values():
         if role.template["spec"]["containers"][0].get("image") == NO_IMAGE:
             raise ManifestError(["a command needs an image on a cluster: give command_job one"])
@@ -145,7 +147,7 @@ def submit(
 
     async def store() -> Job:
         stored: list[Json] = []
-        async with Target(namespace, context, kubeconfig).connect() as cluster:
+        async with target.connect() as cluster:
             await submit_bundle(cluster, bundle, lambda obj, _: stored.append(obj), replace=replace)
         return Job(cluster.api.credentials, stored[-1])
 

@@ -1,12 +1,12 @@
 """From files and dictionaries to jobs that are known to be valid. Every command loads here."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from oarlock.client.errors import JobArgumentError, JobNotFound, ManifestError
-from oarlock.kinds.kind import Kind, Workload
+from oarlock.kinds.kind import Kind, ObjectReference, Workload
 from oarlock.kinds.metadata import LAST_APPLIED
 from oarlock.kinds.registry import KINDS, kind_named, kind_of
 from oarlock.manifest import Document, Finding, read
@@ -17,6 +17,8 @@ from oarlock.model.text import one_line
 
 # A file, a folder of them, or a manifest itself.
 Source = str | os.PathLike[str] | Mapping[str, Any]
+# Finds an object on a cluster, in the given namespace or else the context's.
+LookUp = Callable[[ObjectReference, str | None], Json | None]
 
 _SERVER_WRITTEN = {
     "uid",
@@ -34,6 +36,8 @@ _SERVER_WRITTEN = {
 class LoadedJob:
     document: Document
     workload: Workload
+    # The objects that it names, and that were found on the cluster and not in the files.
+    fetched: tuple[Json, ...] = ()
 
 
 class Need(NamedTuple):
@@ -64,7 +68,10 @@ class Bundle:
 
 
 def load(
-    sources: Source | Sequence[Source], namespace: str | None = None, name: str | None = None
+    sources: Source | Sequence[Source],
+    namespace: str | None = None,
+    name: str | None = None,
+    look_up: LookUp | None = None,
 ) -> Bundle:
     """Raises ManifestError, with every problem of every source. `name` renames the one job."""
     reading = read([sources] if isinstance(sources, str | os.PathLike | Mapping) else sources)
@@ -78,12 +85,13 @@ def load(
         problems = _set_namespace(document.body, namespace)
         if kind := kind_of(document.body):
             _set_name(document.body, name)
+            fetched = (*_fetch(kind, document.body, bodies, look_up),) if look_up else ()
             try:
-                workload = kind.load(document.body, others=bodies)
+                workload = kind.load(document.body, others=[*bodies, *fetched])
             except InvalidJob as invalid:
                 problems += invalid.problems
             else:
-                jobs.append(LoadedJob(document, workload))
+                jobs.append(LoadedJob(document, workload, fetched))
                 problems += [*workload.warnings, *_duplicate_name(document, workload, seen)]
         else:
             problems += _type_problems(document.body) or _unnamed(document.body)
@@ -100,6 +108,13 @@ def load(
     if not jobs:
         raise ManifestError([*findings, _no_job(companions)])
     return Bundle(jobs, companions, findings)
+
+
+def _fetch(kind: Kind, manifest: Json, given: list[Json], look_up: LookUp) -> Iterator[Json]:
+    for reference in kind.references(manifest):
+        namespace = manifest["metadata"].get("namespace")
+        if not reference.among(given) and (found := look_up(reference, namespace)):
+            yield found
 
 
 def flag_finding(flag: str, message: str, *, warning: bool = False) -> Finding:
@@ -216,9 +231,6 @@ def _no_job(companions: list[Document]) -> Finding:
 def _type_problems(manifest: Json) -> list[Problem]:
     """Errors in the apiVersion or kind of what was meant to be a job. Empty for other objects."""
     version, name = manifest["apiVersion"], manifest["kind"]
-    if name == "TrainJob":
-        message = "TrainJob belongs to Kubeflow Trainer v2, which Oarlock does not run"
-        return [Problem(("kind",), f"{message}: write the job as a kubeflow.org/v1 PyTorchJob")]
     kind = _intended_kind(manifest)
     if kind is None:
         return []

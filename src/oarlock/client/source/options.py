@@ -4,17 +4,23 @@ import base64
 import copy
 import os
 import secrets
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
-from operator import getitem
 from pathlib import Path
 from typing import TypedDict
 
 from oarlock.client.errors import ManifestError
 from oarlock.client.source.carried import ENV_PREFIX, new_secret
 from oarlock.client.source.command import literal
-from oarlock.client.source.loading import Bundle, LoadedJob, Need, Source, flag_finding, load
+from oarlock.client.source.loading import (
+    Bundle,
+    LoadedJob,
+    LookUp,
+    Need,
+    Source,
+    flag_finding,
+    load,
+)
 from oarlock.kinds.kubeflow.kind import QUEUE_NAME
 from oarlock.manifest import Document
 from oarlock.model.job import Json
@@ -49,11 +55,12 @@ def load_with(
     namespace: str | None = None,
     *,
     local: bool = False,
+    look_up: LookUp | None = None,
 ) -> Bundle:
     """Raises ManifestError, which names the flag where one is at fault."""
     if unknown := options.keys() - JobOptions.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    editor = _Editor(load(sources, namespace, options.get("name")), local)
+    editor = _Editor(load(sources, namespace, options.get("name"), look_up), local)
     editor.set_env(options.get("env") or {})
     for name in _several(options.get("secrets")):
         editor.add_secret(name)
@@ -171,7 +178,7 @@ class _Editor:
         def edit(body: Json, job: LoadedJob) -> None:
             # A preloaded interpreter stands in for the command, which must be Python itself.
             wrap = "oarlock/preload" not in job.workload.metadata.annotations
-            for spec, container in _pods(body, job):
+            for spec, container in job.workload.pods_to_edit(body):
                 if code and (path := _absolute_path_into(code.resolve(), container)):
                     self._warn(flag, f"{path} is not the shipped copy: write a relative path")
                 shipping.deliver(shipment, spec, container, local=self._local, wrap=wrap)
@@ -186,22 +193,22 @@ class _Editor:
 
     def _edit_pods(self, flag: str, edit: Callable[[Json, Json], object]) -> None:
         """`edit` is given each role's pod spec and training container."""
-        self._edit(flag, lambda body, job: [edit(*pod) for pod in _pods(body, job)])
+        self._edit(flag, lambda body, job: [edit(*pod) for pod in job.workload.pods_to_edit(body)])
 
     def _edit(self, flag: str, edit: Callable[[Json, LoadedJob], object]) -> None:
-        jobs, others = [], [document.body for document in self.bundle.companions]
+        jobs, given = [], [document.body for document in self.bundle.companions]
         for job in self.bundle.jobs:
             body = copy.deepcopy(job.document.body)
-            edit(body, job)
             try:
-                workload = job.workload.kind.load(body, others=others)
+                edit(body, job)
+                workload = job.workload.kind.load(body, others=[*given, *job.fetched])
             except InvalidJob as invalid:
                 errors = (problem for problem in invalid.problems if not problem.warning)
                 raise _refusal(flag, *(_about(flag, error) for error in errors)) from None
             for warning in workload.warnings:
                 if all(warning.message != known.message for known in job.workload.warnings):
                     self._warn(flag, _about(flag, warning))
-            jobs.append(LoadedJob(replace(job.document, body=body), workload))
+            jobs.append(LoadedJob(replace(job.document, body=body), workload, job.fetched))
         self.bundle = replace(self.bundle, jobs=jobs)
 
     def _carry(self, objects: list[Json]) -> None:
@@ -215,13 +222,6 @@ class _Editor:
         warning = flag_finding(flag, message, warning=True)
         if warning not in self.bundle.warnings:
             self.bundle = replace(self.bundle, warnings=[*self.bundle.warnings, warning])
-
-
-def _pods(body: Json, job: LoadedJob) -> Iterator[tuple[Json, Json]]:
-    for name, role in job.workload.job.roles.items():
-        path = (*job.workload.template_path(name), "spec")
-        spec: Json = reduce(getitem, path, body)  # type: ignore[arg-type]
-        yield spec, role.main_container(spec)
 
 
 def _absolute_path_into(folder: Path, container: Json) -> str | None:
