@@ -1,4 +1,4 @@
-"""What a node did, read from statuses that the testbed's kubelets cannot be made to write."""
+"""What a node did, read from statuses that a test on real kubelets cannot call up or hold still."""
 
 import pytest
 
@@ -12,6 +12,21 @@ PRESSURE = "The node was low on resource: memory. Threshold quantity: 100Mi, ava
 NO_DEVICE = "Pod was rejected: Allocate failed due to no healthy devices present"
 
 
+def worker(restart="Never", **status):
+    labels = {"replica-type": "worker", "replica-index": "0"}
+    labels = {f"training.kubeflow.org/{key}": value for key, value in labels.items()}
+    pod = {
+        "metadata": {"name": "train-worker-0", "uid": "uid", "labels": labels},
+        "spec": {
+            "nodeName": "node-2",
+            "restartPolicy": restart,
+            "containers": [{"name": "pytorch"}],
+        },
+        "status": status,
+    }
+    return observe(kind_named("pytorchjob"), pod)
+
+
 @pytest.mark.parametrize("policy", ["OnFailure", "ExitCode"])
 @pytest.mark.parametrize(
     ("reason", "message", "code", "cause"),
@@ -23,24 +38,18 @@ NO_DEVICE = "Pod was rejected: Allocate failed due to no healthy devices present
 )
 def test_it_costs_no_retry_whatever_the_exit_code(policy, reason, message, code, cause):
     ended = [{"name": "pytorch", "state": {"terminated": {"exitCode": code}}}] if code else []
-    labels = {"replica-type": "worker", "replica-index": "0"}
-    labels = {f"training.kubeflow.org/{key}": value for key, value in labels.items()}
-    pod = {
-        "metadata": {"name": "train-worker-0", "uid": "uid", "labels": labels},
-        "spec": {
-            "nodeName": "node-2",
-            "restartPolicy": "Never",
-            "containers": [{"name": "pytorch"}],
-        },
-        "status": {
-            "phase": "Failed",
-            "reason": reason,
-            "message": message,
-            "containerStatuses": ended,
-        },
-    }
     bench = Bench(pytorch_job(restart=policy, backoffLimit=0)).start()
-    bench.pods["worker-0"] = observe(kind_named("pytorchjob"), pod)
+    bench.pods["worker-0"] = worker(
+        phase="Failed", reason=reason, message=message, containerStatuses=ended
+    )
     state = bench.settle().state
     assert (state.phase, state.retries) == ("Restarting", 0)
     assert [(ending.cause, ending.node) for ending in state.history] == [(cause, "node-2")]
+
+
+def test_a_container_that_restarts_in_place_after_a_reboot_is_no_crash_loop():
+    lost = {"name": "pytorch", "state": {"terminated": {"exitCode": 255, "reason": "Unknown"}}}
+    bench = Bench(pytorch_job(restart="Always", backoffLimit=0)).start()
+    bench.pods["worker-0"] = worker("Always", phase="Running", containerStatuses=[lost])
+    state = bench.settle().state
+    assert (state.phase, state.cause, state.retries) == ("Restarting", "NodeRestarted", 0)
