@@ -104,7 +104,8 @@ def explain_obstacles(facts: Facts) -> tuple[Cause, str]:
 def _why_pending(facts: Facts, pod: Pod, held: Obstacle) -> Obstacle:
     if pod.node is None and facts.seen.obstacle:
         return facts.seen.obstacle
-    if pod.exit and pod.stage is not Stage.SUCCEEDED:
+    rebooted = pod.obstacle and pod.obstacle.cause is Cause.NODE_RESTARTED
+    if pod.exit and pod.stage is not Stage.SUCCEEDED and not rebooted:
         cause, how = describe_exit(pod.exit)
         if pod.stage is Stage.FAILED:
             return Obstacle(Cause.STARTING, f"it {how}")

@@ -97,7 +97,7 @@ def observe(kind: Kind, pod: Json) -> Pod:
         disruption_cause=cause,
         exit=end,
         container_restarts=restarts,
-        obstacle=_obstacle(spec, status, inits) if stage is Stage.PENDING else None,
+        obstacle=_obstacle(spec, status, inits, end) if stage is Stage.PENDING else None,
         last_crash=_last_crash(spec, mains) if restarts else None,
         settled=is_over,
         sidecars=tuple(other["name"] for other in sidecars if "running" in other.get("state", ())),
@@ -255,7 +255,7 @@ def _toleration(spec: Json) -> float | None:
     return 0.0
 
 
-def _obstacle(spec: Json, status: Json, inits: list[Json]) -> Obstacle | None:
+def _obstacle(spec: Json, status: Json, inits: list[Json], end: Exit | None) -> Obstacle | None:
     scheduled = _condition(status, "PodScheduled")
     if scheduled.get("status") == "False":
         return _unscheduled(spec, scheduled)
@@ -274,6 +274,10 @@ def _obstacle(spec: Json, status: Json, inits: list[Json]) -> Obstacle | None:
             missing = "not found" in message or "couldn't find" in message
             said = message if reason in _START_ERRORS else f"{reason}: {message}"
             return Obstacle(Cause.MISSING_OBJECT if missing else Cause.REFUSED, one_line(said))
+    if end and end.reason in _LOST_CONTAINER:
+        return Obstacle(
+            Cause.NODE_RESTARTED, "its container was lost in a reboot, and is restarting"
+        )
     if not _every_status(status) and "startTime" not in status:
         return Obstacle(Cause.STARTING, "its node's kubelet has not reported on it yet")
     for init in inits:

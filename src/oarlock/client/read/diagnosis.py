@@ -69,14 +69,14 @@ def diagnose(job: Json, job_arg: str, *, local: bool, state: State | None = None
         status=status,
         cause=state.cause.value,
         message=printable(state.message),
-        evidence=tuple(_stored_evidence(state)),
+        evidence=tuple(_stored_evidence(state, local)),
         advice=tuple(_advice(job, state, job_arg, None if local else status.namespace)),
         attempts=tuple(_attempts(state)),
     )
 
 
-def _stored_evidence(state: State) -> Iterator[Evidence]:
-    if shared := nodes.shared_node(state):
+def _stored_evidence(state: State, local: bool) -> Iterator[Evidence]:
+    if not local and (shared := nodes.shared_node(state)):
         yield Evidence(str(shared))
     if state.phase is Phase.SUCCEEDED or state.cause is Cause.TRAINING:
         return
