@@ -99,9 +99,9 @@ def advice(command: Command, nodes: int, processes: int) -> Iterator[str]:
         case Launcher.ACCELERATE if not _accelerate_joins(command):
             yield (
                 f"accelerate launch is not told of the other nodes, {apart}: start the script with"
-                f" torchrun, or add --num_machines={nodes} --machine_rank=$(NODE_RANK)"
-                " --main_process_ip=$(MASTER_ADDR) --main_process_port=$(MASTER_PORT) and"
-                " --num_processes, which counts all nodes"
+                f" torchrun, or in a manifest add --num_machines={nodes}"
+                " --machine_rank=$(NODE_RANK) --main_process_ip=$(MASTER_ADDR)"
+                " --main_process_port=$(MASTER_PORT) and --num_processes, which counts all nodes"
             )
         case Launcher.DEEPSPEED if command.option("no_ssh") is None:
             yield (
