@@ -20,7 +20,10 @@ LAUNCHER_VARIABLES = ("NODE_RANK", "LOCAL_RANK", "ACCELERATE_USE_CPU", "PET_RDZV
 # Ways to reach a GPU without asking the scheduler for one.
 _GPU_HINT = re.compile(r"gpu|nvidia|accelerator|VISIBLE_DEVICES|'privileged': True", re.IGNORECASE)
 # Where a shell looks for a program, with its folder.
-_PROGRAM = r"(?:^|[;&|\n(]|\s-[a-z]*[cm]\s|\b(?:exec|then|do|run)\s)\s*(?:\w+=\S*\s+)*(?:\S*/)?"
+_PROGRAM = (
+    r"(?:^|[;&|\n(]|\s-[a-z]*[cm] |\b(?:exec|then|do|run) )[ \t]*"
+    r"(?:\w+=[\w,./-]* +)*(?:[\w./-]*/)?"
+)
 
 
 class Launcher(Enum):
