@@ -97,8 +97,6 @@ class Reconciler:
         self._logs = Logs(api, key, self._job)
         self._gang = GangStatus()
         self._turn = Turn(watches.turns, key, self._builder, manifest) if self._builder else None
-        if not self._turn:
-            watches.turns.withdraw(key)
         self._unlabelled: list[Stray] = []
         # What the server last refused, an owned object or the pods of a role, and the back-off.
         self._object_error: Obstacle | None = None
@@ -111,7 +109,11 @@ class Reconciler:
         for resource, name, *_ in key.kind.references(manifest):
             with suppress(NotFound) if resource.namespaced else suppress(NotFound, Forbidden):
                 referenced.append(await shared.api.get(resource, key.namespace, name))
-        return await compute(cls, shared, key, manifest, referenced)
+        # The constructor may run on a thread, so it changes nothing that is shared.
+        reconciler = await compute(cls, shared, key, manifest, referenced)
+        if not reconciler._turn:
+            shared.watches.turns.withdraw(key)
+        return reconciler
 
     async def run(self, manifest: Json) -> float | None:
         """Returns when the job next needs a pass, if nothing changes before."""
