@@ -1,0 +1,72 @@
+"""Kubeflow Trainer's progress protocol, served on loopback.
+
+Hugging Face's Trainer posts its step and loss to it whenever the variables are set. It blocks
+while it does, so the answer comes from here and never waits on the network.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import socket
+import threading
+from contextlib import suppress
+
+URL_VARIABLE = "KUBEFLOW_TRAINER_SERVER_URL"
+
+_MAX_BODY = 64 * 1024
+_KEPT = ("current_step", "total_steps", "loss")
+
+
+class TrainerStatus:
+    def __init__(self) -> None:
+        # The latest value of each metric that we show.
+        self.metrics: dict[str, float] = {}
+        self._server = socket.create_server(("127.0.0.1", 0))
+        threading.Thread(target=self._serve, daemon=True).start()
+
+    def variables(self, env: dict[str, str]) -> dict[str, str]:
+        """What to add to `env`. A server that the user has named stays."""
+        if URL_VARIABLE in env:
+            return {}
+        added = {
+            URL_VARIABLE: f"http://127.0.0.1:{self._server.getsockname()[1]}/status",
+            # Senders insist on a token.
+            "KUBEFLOW_TRAINER_SERVER_TOKEN": os.path.join(os.path.dirname(__file__), "token"),
+        }
+        exempt = env.get("no_proxy") or env.get("NO_PROXY") or ""
+        proxied = env.get("http_proxy") or env.get("HTTP_PROXY")
+        if proxied and exempt != "*" and "127.0.0.1" not in exempt:
+            added["no_proxy"] = f"{exempt},127.0.0.1".lstrip(",")
+        return added
+
+    def _serve(self) -> None:
+        while True:
+            with suppress(OSError), self._server.accept()[0] as client:
+                client.settimeout(2)
+                try:
+                    status, body = b"200 OK", self._take(client)
+                except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                    status, body = b"422 Unprocessable Entity", b"{}"
+                head = (
+                    b"HTTP/1.0 %s\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
+                )
+                client.sendall(head % (status, len(body)) + body)
+
+    def _take(self, client: socket.socket) -> bytes:
+        length = 0
+        with client.makefile("rb") as request:
+            while line := request.readline(8192).strip():
+                name, _, value = line.partition(b":")
+                if name.lower() == b"content-length":
+                    length = int(value)
+            if not 0 < length <= _MAX_BODY:
+                raise ValueError(length)
+            body = request.read(length)
+        for metric in json.loads(body)["trainerStatus"].get("metrics") or ():
+            if metric["name"] in _KEPT:
+                number = float(metric["value"])
+                if metric["name"] == "loss" or math.isfinite(number):
+                    self.metrics[metric["name"]] = number
+        return body

@@ -1,0 +1,138 @@
+"""The step, its rate, the loss, and where the job's time went.
+
+Time is training from an attempt's first step to its last. What lies between one attempt's last
+step and the next one's first goes to the cause that ended the earlier attempt.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from statistics import median
+
+from oarlock.lifecycle.facts import Facts
+from oarlock.model.agent import Rank, Report, Steps, Training
+from oarlock.model.cause import Cause
+from oarlock.model.replica import Replica
+from oarlock.model.state import Phase, State
+
+# How often progress alone is stored: on a cluster, and in a local run.
+INTERVAL, LOCAL_INTERVAL = 60.0, 1.0
+# An attempt that has trained for this long was no failure to start, and resets the back-off.
+TRAINED_ENOUGH = 5.0
+
+# A rank is slow if its peers wait for this much more of their time than it does.
+_SLOW_MARGIN = 0.4
+_MAX_WAIT_OF_SLOW = 0.25
+
+
+def with_training(facts: Facts, following: State) -> State:
+    """Bring the progress up to date if it is due, or if the status is written anyway."""
+    state, old = facts.state, facts.state.training
+    if state.phase.final:
+        return following
+    reports = _reports(facts)
+    turns = (following.phase, following.cause, following.restarts)
+    turned = turns != (state.phase, state.cause, state.restarts)
+    new = old
+    due = old and facts.due(old.at + _interval(facts))
+    if reports and (turned or due or _gains(old, reports)):
+        new = _updated(facts, reports)
+    if new and following.phase.final:
+        ended_well = following.phase is Phase.SUCCEEDED
+        cause = Cause.FINISHING if ended_well else _cause_since(following, new.counted_to)
+        lost = _add(new, cause, facts.now - new.counted_to)
+        new = replace(new, lost=lost, counted_to=facts.now, rate=None)
+    return following if new is following.training else replace(following, training=new)
+
+
+def leading_steps(facts: Facts) -> Steps | None:
+    every = (report.steps for report in _reports(facts).values() if report.steps)
+    return max(every, key=_authority, default=None)
+
+
+def has_trained(facts: Facts) -> bool:
+    steps = (report.steps for report in _reports(facts).values())
+    return any(s and s.last_at - s.first_at >= TRAINED_ENOUGH for s in steps)
+
+
+def timers(facts: Facts) -> Iterator[float]:
+    if (training := facts.state.training) and _reports(facts):
+        interval = _interval(facts)
+        yield facts.now + interval - (facts.now - training.at) % interval
+
+
+def _authority(steps: Steps) -> tuple[bool, bool, int]:
+    """Only one rank posts a total and a loss, and its count goes on from a checkpoint's."""
+    return steps.total is not None, steps.loss is not None, steps.count
+
+
+def _interval(facts: Facts) -> float:
+    return LOCAL_INTERVAL if facts.seen.prompt else INTERVAL
+
+
+def _reports(facts: Facts) -> dict[Replica, Report]:
+    """Those that tell of steps."""
+    agents = ((replica, pod.agent) for replica, pod in facts.current.items() if pod.agent)
+    return {replica: a.report for replica, a in agents if a.report and a.report.steps}
+
+
+def _gains(old: Training | None, reports: dict[Replica, Report]) -> bool:
+    """The job's first rate and its first loss are not kept waiting."""
+    every = (report.steps for report in reports.values() if report.steps)
+    if old is None:
+        return any(steps.rate for steps in every)
+    return old.loss is None and any(steps.loss is not None for steps in every)
+
+
+def _updated(facts: Facts, reports: dict[Replica, Report]) -> Training:
+    state = facts.state
+    old = state.training or Training(counted_to=state.started_at or facts.now)
+    every = [report.steps for report in reports.values() if report.steps]
+    lead = max(every, key=_authority)
+    first_at, last_at = min(s.first_at for s in every), max(s.last_at for s in every)
+    if state.training and last_at < old.counted_to + 0.05 and not _gains(old, reports):
+        # No step since, so nothing new to store but that the rate no longer holds.
+        return replace(old, rate=None) if old.rate and state.cause is Cause.STALLED else old
+    lost, trained = old.lost, old.trained
+    if first_at > old.counted_to:
+        lost = _add(old, _cause_since(state, old.counted_to), first_at - old.counted_to)
+    stepping = max(last_at - max(first_at, old.counted_to), 0)
+    if state.cause is Cause.STALLED and first_at <= old.counted_to:
+        lost = _add(old, Cause.STALLED, stepping)
+    else:
+        trained += stepping
+    return replace(
+        old,
+        at=facts.now,
+        step=lead.count,
+        total_steps=lead.total,
+        rate=lead.rate and float(f"{lead.rate:.3g}"),
+        loss=old.loss if lead.loss is None else lead.loss,
+        trained=round(trained, 2),
+        lost=lost,
+        counted_to=max(last_at, old.counted_to),
+        longest_gap=round(max(old.longest_gap, *(r.longest_gap for r in reports.values())), 1),
+        slow=_slow_rank(reports),
+    )
+
+
+def _cause_since(state: State, moment: float) -> Cause:
+    # An attempt's last step is heard of up to a heartbeat late.
+    ended = [end.cause for end in state.history if end.at >= moment - 5]
+    if state.training and ended:
+        return ended[-1]
+    return state.cause if state.phase.final else Cause.STARTING
+
+
+def _add(training: Training, cause: Cause, seconds: float) -> dict[str, float]:
+    lost = training.lost.get(cause.value, 0) + max(seconds, 0)
+    return {**training.lost, cause.value: round(lost, 2)}
+
+
+def _slow_rank(reports: dict[Replica, Report]) -> str:
+    """In step with each other, ranks have one rate. The slow one is the one that never waits."""
+    waits = sorted((share, n, replica) for replica, r in reports.items() for n, share in r.waits)
+    if len(waits) < 2:
+        return ""
+    (least, number, replica), usual = waits[0], median(share for share, _, _ in waits[1:])
+    is_slow = least <= _MAX_WAIT_OF_SLOW and usual - least >= _SLOW_MARGIN
+    return str(Rank(replica, number)) if is_slow else ""

@@ -1,0 +1,134 @@
+"""What a job asks of its agents, what they report, and the progress that is stored."""
+
+import hashlib
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from oarlock.model.replica import Replica
+
+# An agent that has said nothing for this long is not heard.
+SILENCE = 10.0
+
+
+@dataclass(frozen=True, slots=True)
+class AgentSettings:
+    # None leaves it to the runtime: on in a local run, off on a cluster.
+    enabled: bool | None = None
+    hang_timeout: float | Literal["auto"] | None = None
+    stall_after: float = 60.0
+    preload: tuple[str, ...] = ()
+
+    def wanted(self, *, by_default: bool) -> bool:
+        implied = by_default or self.hang_timeout is not None or bool(self.preload)
+        return implied if self.enabled is None else self.enabled
+
+
+@dataclass(frozen=True, slots=True)
+class Rank:
+    """One training process at one moment. Without Python, only its state is known."""
+
+    replica: Replica
+    number: int | None = None
+    # The innermost line of the user's own code, such as "train.py:88 in next(loader)".
+    where: str = ""
+    # Of its main thread, the outermost frame first.
+    stack: tuple[str, ...] = ()
+    # The function of torch.distributed that it is in.
+    collective: str = ""
+    # How many collectives it has begun in each of its process groups.
+    groups: Mapping[str, int] = field(default_factory=dict)
+    # By a signal or a debugger.
+    stopped: bool = False
+    # Its probe does not answer.
+    silent: bool = False
+    # For how long it has used no CPU.
+    idle: float = 0.0
+
+    def __str__(self) -> str:
+        return str(self.replica) if self.number is None else f"Rank {self.number} ({self.replica})"
+
+
+@dataclass(frozen=True, slots=True)
+class Steps:
+    count: int
+    first_at: float
+    last_at: float
+    rate: float | None = None
+    total: int | None = None
+    loss: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """An agent's last word, with times by the runtime's clock. `agent.protocol` has the fields."""
+
+    at: float
+    attempt: int
+    phase: str
+    since: float = 0.0
+    address: str | None = None
+    exit_code: int | None = None
+    exit_at: float | None = None
+    exit_reason: str = ""
+    log: str = ""
+    quiet: float = 0.0
+    still: float = 0.0
+    longest_gap: float = 0.0
+    steps: Steps | None = None
+    waits: tuple[tuple[int, float], ...] = ()
+    ranks: tuple[Rank, ...] = ()
+    look: str = ""
+    note: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Agent:
+    """A pod's agent. The pod itself shows the first two fields, and the hub adds the rest."""
+
+    # The attempt in the pod's label, which follows a restart in place only later.
+    labelled: int = 0
+    # The `template_digest` that the pod was made from. Empty if it cannot restart in place.
+    template: str = ""
+    report: Report | None = None
+    # When it counts as not heard, unless it reports before.
+    silent_at: float = 0.0
+    # Its container has ended, or is about to.
+    gone: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Training:
+    """How far a job has come, and where its time went."""
+
+    at: float = 0.0
+    step: int = 0
+    total_steps: int | None = None
+    # Steps per second.
+    rate: float | None = None
+    loss: float | None = None
+    # The seconds spent training, the others by cause, and up to when they are counted.
+    trained: float = 0.0
+    lost: Mapping[str, float] = field(default_factory=dict)
+    counted_to: float = 0.0
+    longest_gap: float = 0.0
+    # The rank that its peers keep waiting for.
+    slow: str = ""
+    # Stored fields that this release does not know, kept for the one that does.
+    unknown: Mapping[str, object] = field(default_factory=dict, compare=False)
+
+    @property
+    def goodput(self) -> float:
+        return self.trained / ((self.trained + sum(self.lost.values())) or 1)
+
+
+def read_loss(text: str) -> float:
+    """Always the same NaN, so that a state which holds one is equal to its copy."""
+    loss = float(text)
+    return math.nan if math.isnan(loss) else loss
+
+
+def template_digest(template: Mapping[str, object]) -> str:
+    return hashlib.blake2b(json.dumps(template, sort_keys=True).encode(), digest_size=8).hexdigest()

@@ -1,0 +1,105 @@
+"""Makes the agent the first process of a pod's training container."""
+
+import re
+
+import orjson
+
+from oarlock.agent import protocol
+from oarlock.model.agent import template_digest
+from oarlock.model.job import Job, Json, Role
+from oarlock.model.podspec import add_env, every_container, mount
+from oarlock.pods.draft import AGENT_ANNOTATION, PodDraft
+from oarlock.pods.gate import GATE_ANNOTATION
+
+FOLDER = "/oarlock/agent"
+CA_FILE = "ca.crt"
+
+_POD_FOLDER = "/oarlock/pod"
+_PYTHON = re.compile(r"([\w./-]*/)?python[\d.]*")
+# `$$` is an escaped dollar.
+_ATTEMPT = re.compile(r"\$\$|\$\(OARLOCK_ATTEMPT\)")
+
+
+def why_no_agent(role: Role) -> str | None:
+    if len(role.main_containers) > 1:
+        return f"{role.name} has several training containers"
+    if not role.main_container(role.template["spec"]).get("command"):
+        return f"the container of {role.name} has no `command`"
+    return None
+
+
+def enlist(pod: Json, job: Job, role: Role, attempt: int) -> Json:
+    """What both runtimes do to a pod that gets an agent. Returns the agent's settings."""
+    container, settings = role.main_container(pod["spec"]), job.agent
+    # A subPathExpr may name the attempt, and is mounted only once.
+    mounts = container.get("volumeMounts", ())
+    in_place = role.pod_restart == "Never" and not any("subPathExpr" in m for m in mounts)
+    if not settings.wanted(by_default=False):
+        # On a cluster this job gets new pods, and a local run must predict what that renews.
+        spec = role.template["spec"]
+        scratch = any("emptyDir" in volume for volume in spec.get("volumes", ()))
+        in_place = in_place and not scratch and len(every_container(spec)) == 1
+    digest = template_digest(role.template) if in_place else ""
+    pod["metadata"]["annotations"][AGENT_ANNOTATION] = digest
+    if in_place:
+        for field in container.keys() & {"command", "args"}:
+            container[field] = list(map(_leave_attempt_open, container[field]))
+        for entry in container.get("env", ()):
+            if entry.get("value"):
+                entry["value"] = _leave_attempt_open(entry["value"])
+    timeout = settings.hang_timeout if isinstance(settings.hang_timeout, float) else float("inf")
+    return {
+        "attempt": attempt,
+        "in_place": in_place,
+        "preload": settings.preload,
+        # So that the stacks are there when a limit runs out.
+        "look_after": min(settings.stall_after, timeout) / 2,
+    }
+
+
+def add_agent(draft: PodDraft) -> None:
+    """On a cluster. The agent's files come from a ConfigMap, and it is the pod's gate too."""
+    delivery, job, role = draft.config.agent, draft.job, draft.role
+    if not delivery or not job.agent.wanted(by_default=False) or why_no_agent(role):
+        return
+    container = draft.main_container
+    settings = enlist(draft.pod, job, role, draft.attempt)
+    own = {entry["name"] for entry in role.main_container(role.template["spec"]).get("env", ())}
+    settings |= {
+        "operator": delivery.address,
+        "ca": f"{FOLDER}/{CA_FILE}",
+        "token": f"{_POD_FOLDER}/token",
+        "variables": [entry["name"] for entry in container["env"] if entry["name"] not in own],
+    }
+    if job.gate_of(draft.replica):
+        settings["gate"] = f"{_POD_FOLDER}/peers"
+        draft.annotations[GATE_ANNOTATION] = draft.peers or ""
+    # The command's own interpreter is sure to exist, and may not be on the PATH.
+    written = role.main_container(role.template["spec"])["command"][0]
+    python = written if _PYTHON.fullmatch(written) else "python3"
+    container["command"] = [python, "-I", "-S", f"{FOLDER}/start.py", *container["command"]]
+    add_env(container, {protocol.CONFIG_VARIABLE: orjson.dumps(settings).decode()})
+    fields = {"OARLOCK_POD_UID": "metadata.uid", "OARLOCK_POD_IP": "status.podIP"}
+    add_env(container, {name: {"fieldRef": {"fieldPath": path}} for name, path in fields.items()})
+
+    items = [{"key": config_map_key(path), "path": path} for path in delivery.paths]
+    files = {"name": delivery.config_map(job.name, job.uid), "items": items}
+    token = {"audience": protocol.AUDIENCE, "path": "token"}
+    gate = {
+        "path": "peers",
+        "fieldRef": {"fieldPath": f"metadata.annotations['{GATE_ANNOTATION}']"},
+    }
+    sources = [{"serviceAccountToken": token}, {"downwardAPI": {"items": [gate]}}]
+    for path, volume in (
+        (FOLDER, {"name": "oarlock-agent", "configMap": files}),
+        (_POD_FOLDER, {"name": "oarlock-pod", "projected": {"sources": sources}}),
+    ):
+        mount(draft.spec, volume, [container], path)
+
+
+def config_map_key(path: str) -> str:
+    return path.replace("/", ".")
+
+
+def _leave_attempt_open(text: str) -> str:
+    return _ATTEMPT.sub(lambda ref: "$$" if ref[0] == "$$" else protocol.ATTEMPT_PLACEHOLDER, text)
