@@ -18,6 +18,7 @@ from oarlock.kube.resources import Resource
 from oarlock.manifest.limits import over_limit
 from oarlock.manifest.schema.fields import Fields, load
 from oarlock.manifest.schema.template import one_manifest
+from oarlock.model.agent import AgentSettings
 from oarlock.model.cause import Obstacle
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Job, Json
@@ -96,6 +97,9 @@ class Translation:
             force_delete_after=settings.force_delete_after,
             node_timeout=settings.node_timeout,
             placement_timeout=settings.placement_timeout,
+            agent=AgentSettings(
+                settings.agent, settings.hang_timeout, settings.stall_after, settings.preload
+            ),
             **fields,
         )
 

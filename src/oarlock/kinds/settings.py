@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from oarlock.manifest.schema.advice import suggest
 from oarlock.model.problem import Problem
+from oarlock.model.stacks import RESTART_REQUEST, STACKS_REQUEST
 from oarlock.model.text import parse_duration
 
 PREFIX = "oarlock/"
@@ -23,6 +24,10 @@ class Settings:
     force_delete_after: float | None = None
     node_timeout: float | None = None
     placement_timeout: float | None = None
+    agent: bool | None = None
+    hang_timeout: float | Literal["auto"] | None = None
+    stall_after: float = 60.0
+    preload: tuple[str, ...] = ()
     wait_image: str = "alpine:3.10"
     suspend: bool = False
 
@@ -44,6 +49,27 @@ def _duration_or_never(text: str) -> float | None:
     return None if text == "never" else parse_duration(text)
 
 
+def _quiet_time(text: str) -> float:
+    if (seconds := parse_duration(text)) < 2:
+        raise ValueError("must be 2s or more, since agents look once a second")
+    return seconds
+
+
+def _hang_timeout(text: str) -> float | str | None:
+    if text[:1].isdecimal():
+        return _quiet_time(text)
+    if text not in ("auto", "never"):
+        raise ValueError('must be a duration such as "10m", or "auto" or "never"')
+    return None if text == "never" else text
+
+
+def _modules(text: str) -> tuple[str, ...]:
+    names = tuple(name.strip() for name in text.split(",")) if text else ()
+    if not all(part.isidentifier() for name in names for part in name.split(".")):
+        raise ValueError('must name Python modules, such as "torch,transformers"')
+    return names
+
+
 def _image(text: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9\[][\w./:@\[\]-]*", text):
         raise ValueError("must name an image that has sh, such as busybox")
@@ -58,6 +84,10 @@ PARSERS: Mapping[str, Callable[[str], Any]] = {
     "force-delete-after": _duration_or_never,
     "node-timeout": _duration_or_never,
     "placement-timeout": _duration_or_never,
+    "agent": _switch,
+    "hang-timeout": _hang_timeout,
+    "stall-after": _quiet_time,
+    "preload": _modules,
     "wait-image": _image,
     "suspend": _switch,
 }
@@ -69,7 +99,7 @@ def read_settings(
     """`unused` holds the settings that mean nothing to this kind, and what to do instead."""
     changes, problems = {}, []
     for key, text in annotations.items():
-        if not key.startswith(PREFIX):
+        if not key.startswith(PREFIX) or key in (RESTART_REQUEST, STACKS_REQUEST):
             continue
         name, path = key.removeprefix(PREFIX), ("metadata", "annotations", key)
         if name in unused:

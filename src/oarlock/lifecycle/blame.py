@@ -19,6 +19,7 @@ from oarlock.lifecycle import nodes
 from oarlock.lifecycle.culprit import find_culprit
 from oarlock.lifecycle.facts import Facts
 from oarlock.lifecycle.failures import Failure
+from oarlock.lifecycle.stalls import find_stall
 from oarlock.model.cause import Cause
 from oarlock.model.job import DISRUPTIONS, LOSSES, RESTARTS, PolicyRule, Response, Role, Trigger
 from oarlock.model.observation import Exit, Pod, Stage
@@ -68,6 +69,7 @@ def find_incidents(facts: Facts) -> list[Incident]:
         return []
     found = [*_losses(facts)]
     found += _node_faults(facts, found)
+    found = found or [*_hang(facts)]
     for policy in facts.job.policy_rules:
         found.extend(_conditions(facts, policy))
     found.sort(key=_suspicion)
@@ -156,6 +158,30 @@ def _node_faults(facts: Facts, losses: list[Incident]) -> Iterator[Incident]:
         restart = PolicyRule(replica.role, DISRUPTIONS, Response.RESTART_GROUP)
         incident = Incident(replica, Trigger.EVICTED, restart, facts.now, pod_with_new_address)
         yield replace(incident, cause=Cause.NODE_RESTARTED, message=message)
+
+
+def _hang(facts: Facts) -> Iterator[Incident]:
+    """It counts as a failure of the culprit, as if that had been killed."""
+    stall = facts.job.agent.hang_timeout and find_stall(facts)
+    if not stall or not stall.hung:
+        return
+    replica = stall.culprit.replica if stall.culprit else min(facts.running - facts.failed)
+    incident = _incident(facts, replica, Trigger.FAILED, facts.current[replica], Exit(137))
+    policy = incident.policy
+    if facts.job.roles[replica.role].pod_restart != "Never":
+        # Its failures are left to the kubelet, which sees none.
+        policy = PolicyRule(replica.role, LOSSES, Response.RESTART_GROUP)
+    stack = "\n".join(stall.culprit.stack[-20:]) if stall.culprit else ""
+    yield Incident(
+        replica,
+        Trigger.FAILED,
+        replace(policy, delay=0),
+        facts.now,
+        incident.pod,
+        Exit(None, log=stack),
+        cause=Cause.STALLED,
+        message=stall.message,
+    )
 
 
 def _explain_victims(facts: Facts, victims: list[Incident]) -> Incident:

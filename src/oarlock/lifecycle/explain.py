@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from oarlock.lifecycle.evidence import describe_exit
 from oarlock.lifecycle.facts import Facts
 from oarlock.lifecycle.nodes import explain_unreachable
+from oarlock.lifecycle.stalls import find_stall
 from oarlock.lifecycle.teardown import overdue
 from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.job import Role
@@ -57,6 +58,8 @@ def explain_running(facts: Facts) -> tuple[Cause, str]:
     if len(facts.started) < total:
         cause, message = explain_obstacles(facts)
         return cause, f"{len(facts.started)} of {total} replicas have started. {message}"
+    if stall := find_stall(facts):
+        return Cause.STALLED, stall.message
     running = len(facts.running)
     if running < total:
         return Cause.TRAINING, f"Running: {running} of {total} replicas; the rest have succeeded."
@@ -115,6 +118,8 @@ def _why_pending(facts: Facts, pod: Pod, held: Obstacle) -> Obstacle:
 
 
 def _why_held(facts: Facts, role: Role) -> Obstacle:
+    if not facts.may_launch:
+        return _why_absent(facts, role)
     if role.gate is None or role.name in facts.open_gates:
         return _STARTING
     if not role.gate.until_started:

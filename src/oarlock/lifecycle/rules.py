@@ -6,7 +6,7 @@ The package's docstring says how it works. docs/lifecycle.md is generated from t
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from oarlock.lifecycle import explain, nodes, teardown, transitions
+from oarlock.lifecycle import explain, in_place, nodes, progress, stalls, teardown, transitions
 from oarlock.lifecycle.blame import Incident, answer_at, crash_loop
 from oarlock.lifecycle.situation import MAX_REJECTIONS, Situation
 from oarlock.model.cause import Cause
@@ -85,6 +85,7 @@ def _hold(s: Situation) -> State:
 
 def _running(s: Situation) -> State:
     cause, message = explain.explain_running(s)
+    message = f"{message} {in_place.explain_agents(s)}".strip()
     return replace(transitions.with_progress(s), phase=RUNNING, cause=cause, message=message)
 
 
@@ -106,16 +107,21 @@ def _waiting(s: Situation) -> State:
 
 
 def _converge(s: Situation) -> Iterator[Action]:
-    """Delete the pods of ended attempts, open the gates that may open, and create what is due."""
+    """End the pods of ended attempts, open the gates that may open, and create what is due."""
     ended = [pod for pod in s.stale if pod.attempt < s.state.attempt_of(pod.replica)]
-    yield from teardown.remove(s, ended)
+    yield from in_place.end_attempts(s, ended)
+    busy = s.job.roles_restarted_whole & {pod.replica.role for pod in ended}
+    ready = s.creatable - busy if s.may_launch and not s.unaccounted else frozenset()
     for replica, pod in s.current.items():
-        if pod.held and pod.stage is Stage.PENDING and replica.role in s.open_gates:
-            yield Release(pod)
-    if not s.may_launch or s.unaccounted:
+        if pod.held and pod.stage is Stage.PENDING:
+            # A kept pod starts when a new one could be created, and once that is stored.
+            stored = replica.role in ready and replica in s.state.launched
+            is_open = replica.role in s.open_gates or not s.job.gate_of(replica)
+            if is_open and (stored or not in_place.is_kept(pod)):
+                yield Release(pod)
+    if not ready:
         return
     taken = s.launched.union(s.succeeded, (pod.replica for pod in s.stale))
-    ready = s.creatable - (s.job.roles_restarted_whole & {pod.replica.role for pod in ended})
     avoid = nodes.nodes_to_avoid(s.state, s.now)
     for replica in s.job.replicas:
         if replica.role in ready and replica not in taken:
@@ -176,6 +182,12 @@ RULES = (
          "Start a new attempt, spending no retry",
          lambda s: s.unaccounted and not s.incidents,
          lambda s: transitions.start_over(s, s.unaccounted)),
+    Rule("restart on request", LIVE, RESTARTING,
+         "The user asked for it with `oarlock restart`", "Start a new attempt, spending no retry",
+         lambda s: s.seen.restart_asked, transitions.restart_on_request),
+    Rule("no Python", LIVE, RESTARTING,
+         "The agent cannot start in the image", "Make the pods again without it, spending no retry",
+         in_place.lacking_python, transitions.drop_agent),
     Rule("refund", LIVE, None,
          "The last retry went to a replica that only lost a peer, and a node or an eviction now"
          " explains that", "Give the retry back, and correct the record",
@@ -232,7 +244,7 @@ RULES = (
 def decide(job: Job, state: State, seen: Observation, now: float) -> Plan:
     situation = Situation(job, state, seen, now)
     rule = next(rule for rule in RULES if state.phase in rule.phases and rule.applies(situation))
-    following = rule.state(situation)
+    following = progress.with_training(situation, rule.state(situation))
     if seen.note and following.phase.live and seen.note not in following.message:
         following = replace(following, message=f"{following.message} {seen.note}")
     after = (
@@ -243,7 +255,7 @@ def decide(job: Job, state: State, seen: Observation, now: float) -> Plan:
         rule=rule.name,
         state=following,
         counts=after.counts,
-        actions=tuple(rule.actions(situation)),
+        actions=(*rule.actions(situation), *in_place.dismissals(situation)),
         wake_at=min(timers, default=None),
     )
 
@@ -256,6 +268,7 @@ def _timers(s: Situation) -> Iterator[float | None]:
         yield from (s.deadline_at, s.finish_by, s.state.not_before)
         yield from s.settling.values()
         yield s.now + STRAY_POLL if s.seen.strays else None
+        yield from (*in_place.timers(s), *stalls.timers(s), *progress.timers(s))
         yield None if s.state.phase is RUNNING else s.placement_ends_at
         for incident in s.incidents:
             yield from (answer_at(incident, s), answer_at(incident, s, patient=False))

@@ -58,7 +58,9 @@ class Situation(Facts):
             for replica in self.state.replaced.keys() - self.launched
         )
         starts_again = restarted and self.may_launch
-        answers = any(self.due(answer_at(i, self, patient=False)) for i in self.incidents)
+        # What an agent reports comes through no cache.
+        cached = (i for i in self.incidents if not (i.pod and i.pod.awaits_order))
+        answers = any(self.due(answer_at(i, self, patient=False)) for i in cached)
         return bool(
             self.lagging
             or answers

@@ -24,6 +24,7 @@ _NOTHING_TO_SAVE = (
     Cause.LEFT_EARLY,
     Cause.PEER_LOST,
     Cause.PEER_TIMEOUT,
+    Cause.STALLED,
     Cause.NODE_UNREACHABLE,
     Cause.NODE_RESTARTED,
     Cause.PARTLY_PLACED,
@@ -38,11 +39,12 @@ def remove(facts: Facts, pods: Iterable[Pod]) -> Iterator[Action]:
         elif facts.due(_force_at(facts, pod)):
             yield Delete(pod, 0)
         elif pod.deletion_deadline is None:
-            yield Delete(pod, _grace(facts, pod))
+            yield Delete(pod, grace(facts, pod))
 
 
 def clean_up(facts: Facts) -> Iterator[Action]:
-    pods = facts.seen.pods
+    # An agent whose command has failed is dismissed instead, and its pod then ends by itself.
+    pods = [pod for pod in facts.seen.pods if not pod.awaits_order]
     if facts.job.cleanup is not CleanPodPolicy.NONE:
         lost = [pod for pod in facts.unreachable if facts.due(gives_up_at(facts, pod))]
         yield from remove(facts, lost)
@@ -98,7 +100,7 @@ def _force_at(facts: Facts, pod: Pod) -> float | None:
     return min(filter(None, times), default=None)
 
 
-def _grace(facts: Facts, pod: Pod) -> int | None:
+def grace(facts: Facts, pod: Pod) -> int | None:
     state, role = facts.state, facts.job.roles.get(pod.replica.role)
     crashed = state.history and state.history[-1].cause in _NOTHING_TO_SAVE
     restarting = state.phase is Phase.RESTARTING and pod.attempt < state.attempt_of(pod.replica)

@@ -8,6 +8,7 @@ from oarlock.lifecycle.evidence import describe_disruption, describe_exit, endin
 from oarlock.lifecycle.explain import explain_obstacles
 from oarlock.lifecycle.facts import Facts
 from oarlock.lifecycle.nodes import name_unreachable
+from oarlock.lifecycle.progress import has_trained
 from oarlock.lifecycle.situation import Situation
 from oarlock.model.cause import Cause
 from oarlock.model.job import LOSSES, Rerun, Response, Trigger
@@ -120,7 +121,7 @@ def restart(facts: Facts, incident: Incident, incidents: Sequence[Incident]) -> 
     else:
         state, what = _next_attempt(facts), "the whole group"
     retries = state.retries + (not incident.is_free)
-    streak, not_before = _back_off(facts.state, ending)
+    streak, not_before = (1, None) if has_trained(facts) else _back_off(facts.state, ending)
     limit = facts.job.retry_limit
     cost = f"retry {retries}" + (f" of {limit.allowed}" if limit else "")
     cost = "costs no retry" if incident.is_free else cost
@@ -165,6 +166,17 @@ def start_over(facts: Facts, absent: Collection[Replica]) -> State:
     message = f"The status had no record of the job's pods, and {name_some(absent)} had none."
     ending = _interruption(facts, Cause.DELETED, message)
     return _restarting(_next_attempt(facts), ending, "Restarting the whole group (costs no retry).")
+
+
+def restart_on_request(facts: Facts) -> State:
+    ending = _interruption(facts, Cause.RESTART_REQUESTED, "A restart was requested.")
+    return _restarting(_next_attempt(facts), ending, "Restarting the whole group (costs no retry).")
+
+
+def drop_agent(facts: Facts) -> State:
+    ending = _interruption(facts, Cause.NO_PYTHON, "The image has no Python for the agent.")
+    state = _restarting(_next_attempt(facts), ending, "Making the pods again (costs no retry).")
+    return replace(state, without_agent=True)
 
 
 def suspend(facts: Facts) -> State:
@@ -261,6 +273,8 @@ def _next_attempt(facts: Facts, *, restart: bool = True) -> State:
         retries=state.retries,
         streak=state.streak,
         history=state.history,
+        training=state.training,
+        without_agent=state.without_agent,
         unknown=state.unknown,
     )
 

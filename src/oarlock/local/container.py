@@ -8,6 +8,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from oarlock.agent import protocol
+from oarlock.local.agent import AgentLink, Agents
 from oarlock.local.folder import RunFolder
 from oarlock.local.launch import Launch
 from oarlock.local.machine import Machine
@@ -15,6 +17,7 @@ from oarlock.local.process import Process
 from oarlock.local.reaper import Reaper
 from oarlock.local.sources import Sources, Unresolved
 from oarlock.local.transcript import Transcript
+from oarlock.model.agent import Report
 from oarlock.model.events import Listener, Notice, Output
 from oarlock.model.job import Json
 from oarlock.model.replica import Replica
@@ -37,6 +40,7 @@ class Node:
     sources: Sources
     machine: Machine
     reaper: Reaper
+    agents: Agents
     tell: Listener
     # To be called when a pod has changed.
     wake: Callable[[], None]
@@ -58,6 +62,8 @@ class Container:
     node: Node
     changed: Callable[[], None]
 
+    # The settings of its agent, if it has one.
+    agent: Json | None = field(init=False, default=None)
     status: Json = field(init=False)
     # Set at its first start, even a failed one, or when it is stopped before any.
     tried: asyncio.Event = field(init=False, default_factory=asyncio.Event)
@@ -84,7 +90,8 @@ class Container:
         delay = 0.0
         while not self._stopping.is_set():
             began = time.monotonic()
-            await self._run_once()
+            with self._agent_link() as link:
+                await self._run_once(link)
             if not self._restarts():
                 break
             if time.monotonic() - began >= HEALTHY_AFTER:
@@ -107,7 +114,24 @@ class Container:
         wanted = {"Always": True, "OnFailure": not self.succeeded}.get(self.restart_policy, False)
         return wanted and not self._stopping.is_set()
 
-    async def _run_once(self) -> None:
+    def _agent_link(self) -> contextlib.AbstractContextManager[AgentLink | None]:
+        if self.agent is None:
+            return contextlib.nullcontext()
+        uid = self.launch.volumes.pod["metadata"]["uid"]
+        link = AgentLink(self.node.agents, uid, self.replica, self.agent, self._follow_agent)
+        return contextlib.closing(link)
+
+    def _follow_agent(self, report: Report) -> None:
+        """Output comes before the report that follows it, and goes into its own attempt's log."""
+        if self._process and report.phase != protocol.RUNNING:
+            self._process.catch_up()
+            if report.attempt > self.attempt:
+                log = self.node.folder.log_path(self.replica, report.attempt, self.name)
+                self.transcript = Transcript(log, self._print, self.node.cannot_write)
+                self._process.continue_in(self.transcript)
+                self.attempt = report.attempt
+
+    async def _run_once(self, agent: AgentLink | None) -> None:
         node, launch = self.node, self.launch
         self.status["restartCount"] += self.tried.is_set()
         self.tried.set()
@@ -116,13 +140,13 @@ class Container:
         try:
             launch.prepare()
             share = node.machine.share(self.replica, launch.container, launch.declared)
-            self._process = Process(launch, share, node.reaper, transcript, self._attached)
+            self._process = Process(launch, share, node.reaper, transcript, self._attached, agent)
         except (OSError, ValueError, Unresolved) as error:
             self._end(START_ERROR, time.time(), "StartError", _describe_error(error))
             return
         self._enter("running", startedAt=format_time(time.time(), precise=True))
         code, at = await self._process.ending()
-        self._end(code, at, *(("Error", transcript.tail) if code else ("Completed", "")))
+        self._end(code, at, *(("Error", self.transcript.tail) if code else ("Completed", "")))
         if survivors := await self._process.kill_the_rest():
             pids = ", ".join(map(str, survivors))
             message = f"{self.replica} left processes that SIGKILL did not end: {pids}"

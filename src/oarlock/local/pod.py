@@ -15,6 +15,7 @@ from oarlock.model.observation import Pod
 from oarlock.model.plan import Create
 from oarlock.model.podspec import is_sidecar
 from oarlock.model.text import format_time
+from oarlock.pods.agent import enlist, why_no_agent
 from oarlock.pods.build import Builder
 from oarlock.pods.gate import GATE_ANNOTATION
 from oarlock.pods.observe import STOP, observe
@@ -38,6 +39,11 @@ class LocalPod:
         self._mains = [
             self._container(spec, self._spec["restartPolicy"]) for spec in self._spec["containers"]
         ]
+        job = builder.job
+        role = job.roles[order.replica.role]
+        if job.agent.wanted(by_default=True) and not why_no_agent(role):
+            trainer = next(main for main in self._mains if main.sole)
+            trainer.agent = enlist(self._pod, job, role, order.attempt)
         self._status: Json = {
             "phase": "Pending",
             "podIP": HOST,
@@ -71,9 +77,10 @@ class LocalPod:
         return "deletionTimestamp" in self._metadata and self.task.done()
 
     def release(self) -> None:
-        self._metadata["annotations"][GATE_ANNOTATION] = HOST
-        self._gate.set()
-        self._changed()
+        if not self._gate.is_set():
+            self._metadata["annotations"][GATE_ANNOTATION] = HOST
+            self._gate.set()
+            self._changed()
 
     def stop(self) -> None:
         self._spec |= STOP

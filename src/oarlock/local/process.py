@@ -11,6 +11,7 @@ import time
 from collections.abc import Mapping
 
 from oarlock.local import terminal
+from oarlock.local.agent import AgentLink
 from oarlock.local.launch import Launch
 from oarlock.local.reaper import Reaper, sweep
 from oarlock.local.transcript import Transcript
@@ -30,6 +31,7 @@ class Process:
         reaper: Reaper,
         transcript: Transcript,
         attached: bool = False,
+        agent: AgentLink | None = None,
     ) -> None:
         """Raises OSError or ValueError if it cannot start."""
         program = launch.program()
@@ -41,9 +43,10 @@ class Process:
         self._pipe = os.fdopen(ours, "rb", buffering=0)
         try:
             self._popen = subprocess.Popen(
-                launch.argv,
-                executable=program,
-                env={**launch.env, **share, reaper.mark: self._tag},
+                [*agent.argv, *launch.argv] if agent else launch.argv,
+                executable=None if agent else program,
+                env={**launch.env, **share, reaper.mark: self._tag, **(agent.env if agent else {})},
+                pass_fds=[agent.theirs.fileno()] if agent else (),
                 cwd=launch.cwd,
                 stdin=None if attached else subprocess.DEVNULL,
                 stdout=theirs,
@@ -68,13 +71,21 @@ class Process:
         with contextlib.suppress(PermissionError):
             self._popen.send_signal(number)
 
+    def catch_up(self) -> None:
+        """Read all that it has printed so far."""
+        for _ in range(_CHUNKS_IN_A_PIPE):
+            if self._pipe.closed or not self._read():
+                break
+
+    def continue_in(self, transcript: Transcript) -> None:
+        self._transcript.close()
+        self._transcript = transcript
+
     async def ending(self) -> tuple[int, float]:
         """The exit code and time of the main process, once all that it printed has been read."""
         try:
             await self._exited.wait()
-            for _ in range(_CHUNKS_IN_A_PIPE):
-                if not self._read():
-                    break
+            self.catch_up()
             self._transcript.close()
         finally:
             self._loop.remove_reader(self._pipe.fileno())

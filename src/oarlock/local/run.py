@@ -11,7 +11,10 @@ from pathlib import Path
 
 from oarlock.kinds.kind import Workload
 from oarlock.lifecycle import decide
+from oarlock.lifecycle.facts import Facts
+from oarlock.lifecycle.hub import order_for
 from oarlock.local.addresses import Loopback
+from oarlock.local.agent import Agents
 from oarlock.local.caveats import caveats
 from oarlock.local.container import Node
 from oarlock.local.folder import RUNS, RunFolder
@@ -26,7 +29,7 @@ from oarlock.local.volumes import SECRETS, normal
 from oarlock.model.events import Event, Listener, Notice, Progress
 from oarlock.model.job import Json
 from oarlock.model.observation import Observation, Stage
-from oarlock.model.plan import Action, Create, Delete, Plan, Release, Stop
+from oarlock.model.plan import Action, Create, Delete, Dismiss, Plan, Release, Restart, Stop
 from oarlock.model.podspec import NO_IMAGE
 from oarlock.model.problem import InvalidJob
 from oarlock.model.replica import Replica
@@ -114,7 +117,11 @@ class LocalRun:
                 volumes.symlink_to(self.folder.volumes)
         except OSError as error:
             raise InvalidJob([unusable_folder(chosen or RUNS, error.strerror)]) from None
-        with contextlib.closing(self._addresses), contextlib.closing(Reaper(temporary)) as reaper:
+        with (
+            contextlib.closing(self._addresses),
+            contextlib.closing(Reaper(temporary)) as reaper,
+            contextlib.closing(Agents(self.folder, self._changed.set)) as agents,
+        ):
             yield Node(
                 folder=self.folder,
                 volumes=volumes,
@@ -122,6 +129,7 @@ class LocalRun:
                 sources=self._sources,
                 machine=Machine(self._job),
                 reaper=reaper,
+                agents=agents,
                 tell=self._tell,
                 wake=self._changed.set,
                 attach=self._options.attach,
@@ -168,7 +176,12 @@ class LocalRun:
         seen, now = replace(self._observe(), interrupted=interrupted), time.time()
         if self._meeting and any(pod.stage is Stage.SUCCEEDED for pod in seen.pods):
             seen = replace(seen, never_met=self._meeting.missed())
+        seen = node.agents.observe(seen, self._state)
         plan = decide(self._job, self._state, seen, now)
+        try:
+            node.agents.record(Facts(self._job, self._state, seen, now), plan.state)
+        except OSError as error:
+            node.cannot_write(error)
         self._state = plan.state
         status = self._workload.kind.status(self._object, self._job, plan, now)
         if status != self._object["status"]:
@@ -216,6 +229,9 @@ class LocalRun:
                 self._changed.set()
             case Release(pod):
                 self._pods[pod.replica].release()
+                node.agents.tell(pod.uid, order_for(action))
+            case Restart(pod) | Dismiss(pod):
+                node.agents.tell(pod.uid, order_for(action))
             case Stop(pod):
                 self._pods[pod.replica].stop()
             case Delete(pod, grace):

@@ -7,6 +7,19 @@ KUBECTL_IMAGE = "ghcr.io/kubeflow/training-v1/kubectl-delivery:v1.9.4"
 
 
 @dataclass(frozen=True, slots=True)
+class AgentDelivery:
+    """How pods get the agent, and where it finds the operator."""
+
+    address: str
+    # Its files, and a digest of their contents.
+    paths: tuple[str, ...]
+    digest: str
+
+    def config_map(self, job_name: str, job_uid: str) -> str:
+        return f"{job_name[:200].rstrip('.-')}-agent-{job_uid[:4]}{self.digest}"
+
+
+@dataclass(frozen=True, slots=True)
 class ClusterConfig:
     domain: str = ""
     # For Kubeflow jobs: "volcano", the name of a scheduler-plugins scheduler, or none.
@@ -19,5 +32,7 @@ class ClusterConfig:
     init_template: str | None = None
     init_max_tries: int = 100
     kubectl_image: str = KUBECTL_IMAGE
+    # None: no pod gets an agent.
+    agent: AgentDelivery | None = None
     # PriorityClass values, by name.
     priorities: Mapping[str, int] = field(default_factory=dict)

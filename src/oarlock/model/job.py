@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
+from oarlock.model.agent import AgentSettings
 from oarlock.model.cause import Obstacle
 from oarlock.model.replica import Replica, replicas_of
 
@@ -181,6 +182,7 @@ class Job:
     sidecar_grace: float = 0.0
     node_timeout: float | None = None
     placement_timeout: float | None = None
+    agent: AgentSettings = field(default_factory=AgentSettings)
     retry_limit: RetryLimit | None = None
     deadline: float | None = None
     ttl: float | None = None

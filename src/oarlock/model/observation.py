@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from oarlock.model.agent import Agent
 from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.replica import Replica
 
@@ -83,6 +84,12 @@ class Pod:
     toleration: float | None = None
     # The health signal that its node shows, such as a GPU error.
     node_problem: str | None = None
+    agent: Agent | None = None
+
+    @property
+    def awaits_order(self) -> bool:
+        """Its command has failed, and its agent stays to be restarted or dismissed."""
+        return self.stage is Stage.FAILED and self.agent is not None and not self.agent.gone
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,5 +128,7 @@ class Observation:
     strays: Sequence[Stray] = ()
     # The runtime cannot vouch that a replica with no pod, and no record of one, never had one.
     unwitnessed: bool = False
+    # The user has asked for the end of the current attempt.
+    restart_asked: bool = False
     # The user has interrupted a local run.
     interrupted: bool = False

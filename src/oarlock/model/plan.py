@@ -26,6 +26,23 @@ class Release:
 
 
 @dataclass(frozen=True, slots=True)
+class Restart:
+    """Have a pod's agent end what runs, and hold `attempt` for a Release."""
+
+    pod: Pod
+    attempt: int
+    # Seconds between SIGTERM and SIGKILL.
+    grace: int
+
+
+@dataclass(frozen=True, slots=True)
+class Dismiss:
+    """Have a pod's agent end what runs, and exit with the command's code."""
+
+    pod: Pod
+
+
+@dataclass(frozen=True, slots=True)
 class Stop:
     """End a pod's containers, but keep the pod and its logs."""
 
@@ -49,7 +66,7 @@ class ReadLive:
     """Decide again on a live observation."""
 
 
-Action = Create | Release | Stop | Delete | DeleteJob | ReadLive
+Action = Create | Release | Restart | Dismiss | Stop | Delete | DeleteJob | ReadLive
 
 
 @dataclass(frozen=True, slots=True)

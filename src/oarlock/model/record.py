@@ -10,6 +10,7 @@ from itertools import islice
 from operator import index
 from typing import Any, NamedTuple
 
+from oarlock.model.agent import Training, read_loss
 from oarlock.model.cause import Cause
 from oarlock.model.job import Json
 from oarlock.model.replica import Replica, from_spans, spans
@@ -114,6 +115,7 @@ def _time(text: str) -> float:
 
 _TEXT = _Codec(str, str.__str__)
 _NUMBER = _Codec(int, index)
+_REAL = _Codec(float, float)
 _CAUSE = _Codec(str, Cause)
 _TIME = _Codec(lambda seconds: format_time(seconds, precise=True), _time)
 _REPLICAS = _Codec(spans, lambda folded: frozenset(_not_too_many(from_spans(folded))))
@@ -132,6 +134,21 @@ _ATTEMPT_END = _object(
     reason=("reason", _TEXT),
     log=("log", _TEXT),
 )
+_TRAINING = _object(
+    Training,
+    ("step",),
+    step=("step", _NUMBER),
+    totalSteps=("total_steps", _NUMBER),
+    stepsPerSecond=("rate", _REAL),
+    # As text, since JSON has no NaN.
+    loss=("loss", _Codec(str, read_loss)),
+    at=("at", _TIME),
+    secondsTrained=("trained", _REAL),
+    secondsLost=("lost", _Codec(dict, lambda lost: {cause: float(s) for cause, s in lost.items()})),
+    countedTo=("counted_to", _TIME),
+    longestGap=("longest_gap", _REAL),
+    slow=("slow", _TEXT),
+)
 _STATE = _object(
     State,
     ("phase", "cause", "attempt", "restarts", "retries"),
@@ -147,6 +164,8 @@ _STATE = _object(
     streak=("streak", _NUMBER),
     notBefore=("not_before", _TIME),
     setbacks=("history", _list_of(_ATTEMPT_END)),
+    training=("training", _TRAINING),
+    withoutAgent=("without_agent", _Codec(bool, bool)),
     launchedAt=("launched_at", _TIME),
     sizes=("sizes", _Codec(dict, lambda sizes: {role: index(n) for role, n in sizes.items()})),
     launched=("launched", _REPLICAS),

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
+from oarlock.model.agent import Training
 from oarlock.model.cause import Cause
 from oarlock.model.replica import Replica
 
@@ -63,6 +64,9 @@ class State:
     not_before: float | None = None
     # The latest few, oldest first.
     history: tuple[AttemptEnd, ...] = ()
+    training: Training | None = None
+    # Its image has turned out to lack a Python for the agent.
+    without_agent: bool = False
 
     # About the current attempt. Pods can vanish, so what they proved is kept here.
     launched_at: float | None = None
@@ -87,6 +91,7 @@ class State:
             self,
             cause=earlier.cause,
             message=earlier.message,
+            training=earlier.training,
             succeeded=earlier.succeeded,
             goal_reached_at=earlier.goal_reached_at,
         )

@@ -30,6 +30,10 @@ _SETTINGS = {
     "force-delete-after": ("DURATION", "never"),
     "node-timeout": ("DURATION", "never"),
     "placement-timeout": ("DURATION", "never"),
+    "agent": ("BOOL", "false"),
+    "hang-timeout": ("DURATION", "never"),
+    "stall-after": ("DURATION", "60s"),
+    "preload": ("MODULES", ""),
 }
 _IGNORED = (
     "--webhook-server-port",
@@ -60,6 +64,7 @@ class Flags(argparse.Namespace):
     health_signals: re.Pattern[str]
     config: ClusterConfig
     defaults: Settings
+    agent: bool | None
 
 
 def parse_flags(argv: Sequence[str]) -> Flags:
@@ -79,6 +84,7 @@ def parse_flags(argv: Sequence[str]) -> Flags:
         init_max_tries=flags.pytorch_init_container_max_tries,
         kubectl_image=flags.mpi_kubectl_delivery_image,
     )
+    flags.agent = flags.agent or None  # Off by default still lets a job's settings imply it.
     settings = (field.name for field in fields(Settings) if field.name in flags)
     flags.defaults = Settings(**{name: getattr(flags, name) for name in settings})
     return flags

@@ -12,7 +12,7 @@ from oarlock.model.job import Json
 from oarlock.model.observation import Pod
 from oarlock.model.podspec import add_env, every_container, new_object
 from oarlock.model.replica import Addresses, Replica
-from oarlock.pods import gang, gate, remote_shell
+from oarlock.pods import agent, gang, gate, remote_shell
 from oarlock.pods.draft import ATTEMPT_LABEL, MAIN_CONTAINERS_ANNOTATION, SHAPE_ANNOTATION, PodDraft
 
 
@@ -80,6 +80,7 @@ STEPS: tuple[tuple[Runtime, Callable[[PodDraft], None]], ...] = (
     (Runtime.CLUSTER, remote_shell.deliver_kubectl),
     (Runtime.LOCAL, remote_shell.stand_in_for_workers),
     (Runtime.CLUSTER, gang.choose_scheduler),
+    (Runtime.CLUSTER, agent.add_agent),
     (Runtime.CLUSTER, gate.add_gate),
     (Runtime.LOCAL, gate.close_gate),
     (Runtime.CLUSTER, gang.join_gang),

@@ -13,6 +13,8 @@ ATTEMPT_LABEL = "oarlock/attempt"
 MAIN_CONTAINERS_ANNOTATION = "oarlock/decided-by"
 # The replica counts that its variables were made for.
 SHAPE_ANNOTATION = "oarlock/shape"
+# On a pod with an agent: the digest of its template if it can restart in place, or else empty.
+AGENT_ANNOTATION = "oarlock/agent-template"
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from sys import intern
 
 from oarlock.kinds.kind import Kind
+from oarlock.model.agent import Agent
 from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.job import Json
 from oarlock.model.observation import Exit, Pod, Stage
@@ -12,7 +13,12 @@ from oarlock.model.podspec import every_container, is_sidecar, pod_requests
 from oarlock.model.quantity import format_quantity
 from oarlock.model.replica import Replica
 from oarlock.model.text import one_line, parse_time, printable
-from oarlock.pods.draft import ATTEMPT_LABEL, MAIN_CONTAINERS_ANNOTATION, SHAPE_ANNOTATION
+from oarlock.pods.draft import (
+    AGENT_ANNOTATION,
+    ATTEMPT_LABEL,
+    MAIN_CONTAINERS_ANNOTATION,
+    SHAPE_ANNOTATION,
+)
 from oarlock.pods.gate import GATE_ANNOTATION, GATE_CONTAINERS, pinned_addresses
 
 # Patched onto a live pod, this ends its containers and keeps their logs.
@@ -54,6 +60,9 @@ def observe(kind: Kind, pod: Json) -> Pod:
         # Another controller made it, and would let it run for as long as any of these does.
         mains = [main for main in mains if "running" in main.get("state", ())] or mains
     stage, end = _progress(spec, status, inits, mains)
+    held, template = annotations.get(GATE_ANNOTATION) == "", annotations.get(AGENT_ANNOTATION)
+    if held and template is not None and stage is Stage.RUNNING:
+        stage = Stage.PENDING  # Only its agent runs.
 
     deletion_deadline = parse_time(metadata.get("deletionTimestamp"))
     grace = metadata.get("deletionGracePeriodSeconds", 0)
@@ -69,7 +78,8 @@ def observe(kind: Kind, pod: Json) -> Pod:
     # Another controller's pod has no sidecars: it runs for as long as any container does.
     sidecars = [other for other in regular if named and other["name"] not in main_containers]
     unreachable_at = _unreachable_at(spec, status) if alive else None
-    attempt = (metadata.get("labels") or {}).get(ATTEMPT_LABEL, "")
+    label = (metadata.get("labels") or {}).get(ATTEMPT_LABEL, "")
+    attempt = int(label) if label.isdecimal() else 0
     restarts = sum(map(_restarts, (*inits, *mains, *sidecars)))
     # A restart that the kubelet has yet to make is as good as made.
     restarts += stage is Stage.PENDING and end is not None and end.reason not in _LOST_CONTAINER
@@ -77,7 +87,7 @@ def observe(kind: Kind, pod: Json) -> Pod:
         name=metadata["name"],
         uid=metadata["uid"],
         replica=kind.replica_of(pod) or Replica("unknown", 0),
-        attempt=int(attempt) if attempt.isdecimal() else 0,
+        attempt=attempt,
         stage=stage,
         created_at=parse_time(metadata.get("creationTimestamp")) or 0.0,
         node=intern(spec["nodeName"]) if spec.get("nodeName") else None,
@@ -87,7 +97,7 @@ def observe(kind: Kind, pod: Json) -> Pod:
         finalizers=tuple(metadata.get("finalizers", ())) if deletion_deadline else (),
         ready=all(main.get("ready", True) for main in mains),
         shape=intern(annotations.get(SHAPE_ANNOTATION, "")),
-        held=annotations.get(GATE_ANNOTATION) == "",
+        held=held,
         ignores_release=bool(annotations.get(GATE_ANNOTATION))
         and any(map(_is_running_gate, every_init)),
         stopped=STOP.items() <= spec.items(),
@@ -103,7 +113,9 @@ def observe(kind: Kind, pod: Json) -> Pod:
         sidecars=tuple(other["name"] for other in sidecars if "running" in other.get("state", ())),
         # Once all has ended, the phase is awaited: it may say that an eviction stopped the sidecar.
         failed_sidecar=_failed_sidecar(spec, sidecars, is_over) if alive or is_over else None,
-        pinned=pinned_addresses(annotations.get(GATE_ANNOTATION, "")),
+        # A restart in place gives new addresses, and leaves the annotation as it was.
+        pinned=pinned_addresses("" if template else annotations.get(GATE_ANNOTATION, "")),
+        agent=None if template is None else Agent(attempt, intern(template)),
         unreachable_at=unreachable_at,
         toleration=_toleration(spec),
     )

@@ -64,6 +64,13 @@ REMEDIES: dict[Cause | ClientCause, str] = {
     Cause.PEER_TIMEOUT: "The ranks that timed out are not at fault. Look at what the rank that"
     " they waited for was doing in `oarlock logs {job}`. If it was only slow, raise the timeout of"
     " init_process_group.",
+    Cause.STALLED: "Look at the line that the message names; `oarlock stacks {job}` has every"
+    " rank's stack. `oarlock restart {job}` starts a new attempt, and the annotation"
+    " oarlock/hang-timeout does so by itself. If the pause is normal, raise that or"
+    " oarlock/stall-after.",
+    Cause.RESTART_REQUESTED: "Wait: the job starts again, and spends no retry.",
+    Cause.NO_PYTHON: "The job goes on without the agent. To have it, put python3 on the image's"
+    ' PATH; to skip this try, set the annotation oarlock/agent to "false".',
     Cause.NODE_RESTARTED: "The program is not at fault. Save checkpoints, and use restartPolicy"
     " OnFailure or ExitCode, under which the job restarts without spending a retry.",
     Cause.NODE_REJECTED: "The kubelet's reason is in the message. Remove nodeName from the pod"

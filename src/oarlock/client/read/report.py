@@ -15,7 +15,7 @@ PHASE_COLOURS = {
     "Failed": "red",
 }
 
-_NOT_A_FAILURE = (Cause.SUSPENDED, Cause.RESIZED)
+_NOT_A_FAILURE = (Cause.SUSPENDED, Cause.RESIZED, Cause.RESTART_REQUESTED, Cause.NO_PYTHON)
 _UNITS = ((86400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s"))
 
 
@@ -58,5 +58,6 @@ def outcome_lines(name: str, state: State) -> Iterator[Line]:
         yield Line(state.message)
     for end in failures:
         if end.log:
-            yield Line(f"Last lines of {end.replica}, in attempt {end.attempt}:")
+            what = "Stack" if end.cause is Cause.STALLED else "Last lines"
+            yield Line(f"{what} of {end.replica}, in attempt {end.attempt}:")
             yield from (Line(f"  {text}", prose=False) for text in end.log.splitlines())
