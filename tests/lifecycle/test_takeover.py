@@ -16,7 +16,7 @@ ABORT_ON_DELETION = [{"event": "PodEvicted", "action": "AbortJob"}]
 def inherited(manifest, status, **pod_fields):
     job = Bench({**manifest, "status": status})
     for replica in job.job.replicas:
-        job.add(str(replica), **{"stage": Stage.RUNNING, "node": "node-1", **pod_fields})
+        job.add(str(replica), stage=Stage.RUNNING, node="node-1", foreign=True, **pod_fields)
     return job
 
 

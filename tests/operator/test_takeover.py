@@ -1,7 +1,10 @@
 """Jobs, pods and Services as Training Operator v1.9 leaves them."""
 
+import pytest
+
 from tests.support.manifests import pytorch_job, template
 from tests.support.waiting import eventually
+from tests.takeover.recorded import STATES, WITH_A_LOSS, Recorded
 
 LONG_AGO = "2024-01-01T00:00:00Z"
 
@@ -80,3 +83,49 @@ def test_a_finished_job_keeps_its_status_and_still_expires(tenant, operate):
         eventually(lambda: tenant.get("pytorchjobs", "expired") is None)
         tenant.pods(tenant.create(pytorch_job("new")), 3)
         assert tenant.get("pytorchjobs", "kept") == kept
+
+
+def test_no_recorded_state_loses_a_pod_or_a_service_to_the_switch(tenant, operate):
+    jobs = [Recorded(name).restore(tenant) for name in STATES if name not in WITH_A_LOSS]
+    pods, services = tenant.list("pods"), tenant.list("services")
+    with operate():
+        for job in jobs:
+            if job["status"]["conditions"][-1]["type"] not in ("Succeeded", "Failed"):
+                assert (
+                    eventually(lambda job=job: tenant.status(job).get("oarlock"))["restarts"] == 0
+                )
+        tenant.wait(tenant.create(pytorch_job("new")), restarts=0)
+    assert pods.items() <= tenant.list("pods").items()
+    for name, service in services.items():
+        assert tenant.get("services", name)["metadata"]["uid"] == service["metadata"]["uid"]
+    for job in jobs:
+        ended = {"Succeeded", "Failed"} & {entry["type"] for entry in job["status"]["conditions"]}
+        now = tenant.status(job)
+        assert now == job["status"] if ended else "completionTime" not in now
+
+
+def test_a_job_that_another_controller_rewrites_is_left_alone(cluster):
+    job = cluster.create(pytorch_job(workers=1))
+    cluster.start(*cluster.pods(job, 2))
+    cluster.wait(job, phase="Running")
+    theirs = {"oarlock": None, "conditions": [condition("Created"), condition("Restarting")]}
+    cluster.patch("pytorchjobs", "train", {"status": theirs}, "status")
+    eventually(lambda: "RivalController" in cluster.events(job))
+    cluster.finish("train-master-0", code=1)
+    assert "Another controller acts on this job" in cluster.oarlock("why", "train").stdout
+    assert len(cluster.pods(job, attempt=0)) == 2 and "oarlock" not in cluster.status(job)
+    assert cluster.operator.metric("oarlock_rivals_total", job_namespace=cluster.namespace) == 1
+
+
+@pytest.mark.slow
+def test_a_job_is_taken_back_once_its_rival_has_stopped_making_pods(cluster):
+    job = cluster.create(pytorch_job(workers=1))
+    ours = cluster.pods(job, 2)["train-worker-0"]["metadata"]
+    cluster.wait(job, restarts=0)
+    labels = {key: value for key, value in ours["labels"].items() if "kubeflow" in key}
+    metadata = {"name": "theirs", "labels": labels, "ownerReferences": ours["ownerReferences"]}
+    cluster.create({"kind": "Pod", "metadata": metadata, **template()})
+    eventually(lambda: "RivalController" in cluster.events(job))
+    cluster.delete("pods", "theirs")
+    cluster.finish("train-master-0", code=1)
+    cluster.wait(job, 90, restarts=1)

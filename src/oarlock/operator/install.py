@@ -15,6 +15,8 @@ from oarlock.operator.permissions import LEASE_PERMISSION, READ, Permission, per
 NAME = "oarlock"
 # Upstream's, so that an upstream operator which elects a leader never leads beside ours.
 LEASE_NAME = "1ca428e5.training-operator.kubeflow.org"
+# The reason of the event with which the operator leaves a job to another controller.
+RIVAL_EVENT = "RivalController"
 INIT_TEMPLATE_FILE = "/etc/config/initContainer.yaml"
 USUAL_KINDS = tuple(kind for kind in KINDS if not kind.opt_in)
 

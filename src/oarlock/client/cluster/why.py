@@ -24,7 +24,7 @@ from oarlock.model.observation import Observation, Pod, Stage
 from oarlock.model.replica import Replica, name_some
 from oarlock.model.state import Phase, State
 from oarlock.model.text import one_line, parse_time, printable
-from oarlock.operator.install import LEASE_NAME
+from oarlock.operator.install import LEASE_NAME, NAME, RIVAL_EVENT
 from oarlock.pods.observe import observe
 
 MAX_GROUPS = 6
@@ -66,6 +66,8 @@ async def diagnose_on_cluster(cluster: ClusterClient, job: Json) -> Diagnosis:
         rest = f". {diagnosis.message}" if job.get("status") else ", which has written no status."
         cause = ClientCause.MANAGED_ELSEWHERE
         message = f"Oarlock leaves this job to {one_line(manager)}{rest}"
+    elif rival := await _rival(cluster, job):
+        cause, message = ClientCause.RIVAL, rival
     elif sign := await _no_operator_evidence(cluster, job):
         cause, message = ClientCause.NO_OPERATOR, f"No operator is serving this job: {sign}"
     else:
@@ -117,6 +119,8 @@ def _pod_groups(pods: list[Pod], state: State) -> Iterator[Evidence]:
 
 
 def _condition(pod: Pod) -> str:
+    if pod.unreachable_at is not None and pod.unreachable_at <= time.time():
+        return f"unknown, since {pod.node} is unreachable"
     if pod.deletion_deadline is not None:
         late = pod.deletion_deadline < time.time()
         where = f" on {pod.node}" if pod.node else ""
@@ -168,6 +172,18 @@ async def _warnings(
         Evidence(one_line(f"Event{f' for {name_some(who)}' if who else ''}, {text}"))
         for text, who in list(groups.items())[-MAX_EVENTS:]
     ]
+
+
+async def _rival(cluster: ClusterClient, job: Json) -> str | None:
+    """The operator cannot say this in a status that is fought over, so it sends an event."""
+    about = f"involvedObject.uid={job['metadata']['uid']},reason={RIVAL_EVENT}"
+    with suppress(Forbidden):
+        events = await cluster.api.list(EVENTS, job["metadata"]["namespace"], fields=about)
+        if latest := max(events, key=lambda event: event["lastTimestamp"], default=None):
+            ours = max(_writes(job, "status", manager=NAME), default=0)
+            if ours <= (parse_time(latest["lastTimestamp"]) or 0):
+                return one_line(latest["message"])
+    return None
 
 
 async def _await_status(cluster: ClusterClient, job: Json) -> Json:
@@ -227,11 +243,17 @@ def _ignored_suspension(job: Json) -> str | None:
     return f"it should be {wanted}, but for {duration(quiet)} has stayed {phase}."
 
 
-def _writes(obj: Json, subresource: str | None = None) -> Iterator[float]:
+def _writes(
+    obj: Json, subresource: str | None = None, manager: str | None = None
+) -> Iterator[float]:
     """When each of its managers last changed it."""
     for entry in obj["metadata"].get("managedFields") or ():
         at = parse_time(entry.get("time"))
-        if at and subresource in (None, entry.get("subresource")):
+        if (
+            at
+            and subresource in (None, entry.get("subresource"))
+            and manager in (None, entry["manager"])
+        ):
             yield at
 
 

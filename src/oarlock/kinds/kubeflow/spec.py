@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, WithJsonSchema
 
 from oarlock.frameworks.framework import Framework
 from oarlock.manifest.schema.fields import Count, Fields, Int32, Quantity
@@ -22,7 +22,10 @@ REPLICA_TYPE = "training.kubeflow.org/replica-type"
 # Both are keyed by lower-case role, and hold only roles that have replicas.
 Sizes = Mapping[str, int]
 Templates = Mapping[str, Json]
-Positive = Annotated[Int32, Field(ge=1)]
+# Upstream's CRDs take any value here, so ours do. `upstream.forgive` gives the doubtful a meaning.
+ANY_TEXT = WithJsonSchema({"type": "string"})
+_ANY_NUMBER = WithJsonSchema({"type": "integer", "format": "int32"})
+Positive = Annotated[Int32, Field(ge=1), _ANY_NUMBER]
 CleanPodPolicyName = Literal["None", "Running", "All"]
 RestartPolicy = Literal["Always", "OnFailure", "Never", "ExitCode"]
 
@@ -38,7 +41,7 @@ def _immutable(field: str, rule: str) -> ConfigDict:
 
 class ReplicaSpec(Fields):
     replicas: Count | None = None
-    restart_policy: RestartPolicy | None = None
+    restart_policy: Annotated[RestartPolicy, ANY_TEXT] | None = None
     template: dict[str, Any] | None = None
 
 
@@ -60,8 +63,8 @@ class RunPolicy(Fields):
         "has(self.{0}) ? has(oldSelf.{0}) && self.{0} == oldSelf.{0} : !has(oldSelf.{0})",
     )
 
-    clean_pod_policy: CleanPodPolicyName | None = None
-    ttl_seconds_after_finished: Count | None = None
+    clean_pod_policy: Annotated[CleanPodPolicyName, ANY_TEXT] | None = None
+    ttl_seconds_after_finished: Annotated[Count, _ANY_NUMBER] | None = None
     active_deadline_seconds: Annotated[int, Field(ge=0, le=2**53)] | None = None
     backoff_limit: Count | None = None
     suspend: bool = False
@@ -95,6 +98,7 @@ class JobSpec(Fields):
     default_restart: ClassVar[RestartPolicy] = "Never"
     has_scale_subresource: ClassVar[bool] = False
     roles_ignore_case: ClassVar[bool] = False
+    takes_any_role: ClassVar[bool] = False
     env_in_sidecars: ClassVar[bool] = True
     uses_init_template: ClassVar[bool] = False
     # The volumes that its pods get, which a template may mount without declaring them.

@@ -2,10 +2,13 @@
 
 from oarlock.kinds.crd import ANY_OBJECT, COUNT, TEXT, TIME, map_of, object_of
 from oarlock.kinds.kubeflow.spec import JobSpec, role_labels
+from oarlock.kinds.kubeflow.upstream import role_names
+from oarlock.kinds.metadata import MAX_REPLICAS
 from oarlock.model import record
 from oarlock.model.cause import Cause
 from oarlock.model.job import Job, Json
 from oarlock.model.plan import Plan
+from oarlock.model.replica import Replica, replicas_of
 from oarlock.model.state import Phase, ReplicaCounts, State
 from oarlock.model.text import format_time, parse_time
 
@@ -16,29 +19,38 @@ _CONDITION = {
     | dict.fromkeys(("lastUpdateTime", "lastTransitionTime"), TIME),
 }
 _ROLE = object_of(
-    active=COUNT, succeeded=COUNT, failed=COUNT, selector=TEXT, labelSelector=ANY_OBJECT
+    **dict.fromkeys(("active", "succeeded", "failed", "pending"), COUNT),
+    selector=TEXT,
+    labelSelector=ANY_OBJECT,
 )
 FIELDS: dict[str, Json] = {
     "conditions": {"type": "array", "items": _CONDITION},
     "replicaStatuses": map_of(_ROLE),
     **dict.fromkeys(("startTime", "completionTime", "lastReconcileTime"), TIME),
 }
+# Upstream gives every failure one reason, so only its message tells them apart.
+_FAILURES = {
+    "longer than specified deadline": Cause.DEADLINE,
+    "specified backoff limit": Cause.RETRIES_USED,
+}
 
 
-def project(kind: str, spec: type[JobSpec], before: Json, job: Job, plan: Plan, now: float) -> Json:
-    state = plan.state
-    ended = inherit_state(before)
-    if ended and ended.phase.final:
+def project(
+    kind: str, spec: type[JobSpec], manifest: Json, job: Job, plan: Plan, now: float, queued: bool
+) -> Json:
+    state, before = plan.state, manifest.get("status") or {}
+    if _ending(before):
         return before
     status: Json = {
         "conditions": _conditions(kind, job.name, before.get("conditions") or [], state, now),
         "replicaStatuses": {},
         record.KEY: record.encode(state),
     }
-    for name in spec.roles:
-        role = name.lower()
+    written = role_names(spec, manifest.get("spec"))
+    names = {name.lower(): name for name in (*spec.roles, *written, *spec.roles)}
+    for role, name in names.items():
         if role in plan.counts:
-            counts = _counts(plan.counts[role], job.sizes.get(role, 0), state.phase)
+            counts = _counts(plan.counts[role], job.sizes.get(role, 0), state.phase, queued)
             if spec.has_scale_subresource:
                 labels = role_labels(kind, job.name, role)
                 counts["selector"] = ",".join(f"{key}={value}" for key, value in labels.items())
@@ -54,29 +66,54 @@ def inherit_state(status: Json) -> State | None:
     if not conditions:
         return None
     started_at = parse_time(status.get("startTime"))
-    true = {entry["type"]: entry for entry in conditions if entry["status"] == "True"}
-    if final := next((name for name in true if name in (Phase.SUCCEEDED, Phase.FAILED)), None):
-        return State(
-            Phase(final),
-            Cause.COMPLETED if final == Phase.SUCCEEDED else Cause.CRASHED,
-            true[final].get("message", ""),
-            started_at,
-            parse_time(status.get("completionTime") or true[final].get("lastTransitionTime")),
-        )
+    if ending := _ending(status):
+        phase, message = Phase(ending["type"]), ending.get("message", "")
+        told = (cause for phrase, cause in _FAILURES.items() if phrase in message)
+        cause = Cause.COMPLETED if phase is Phase.SUCCEEDED else next(told, Cause.CRASHED)
+        ended_at = parse_time(status.get("completionTime") or ending.get("lastTransitionTime"))
+        return State(phase, cause, message, started_at, ended_at, foreign=True)
     message = conditions[-1].get("message", "")
-    if Phase.SUSPENDED in true:
-        return State(Phase.SUSPENDED, Cause.SUSPENDED, message, started_at)
+    if any((entry["type"], entry["status"]) == (Phase.SUSPENDED, "True") for entry in conditions):
+        return State(Phase.SUSPENDED, Cause.SUSPENDED, message, started_at, foreign=True)
     # Upstream's Running means that one pod runs. The pods will show whether all do.
-    return State(message=message, started_at=started_at)
+    return State(message=message, started_at=started_at, launched=_launched(status), foreign=True)
 
 
-def _counts(counted: ReplicaCounts, size: int, phase: Phase) -> Json:
+def running(status: Json) -> int:
+    roles = (status.get("replicaStatuses") or {}).values()
+    return sum(role.get("active", 0) - role.get("pending", 0) for role in roles)
+
+
+def _ending(status: Json) -> Json | None:
+    true = (entry for entry in status.get("conditions") or () if entry["status"] == "True")
+    return next((entry for entry in true if entry["type"] in (Phase.SUCCEEDED, Phase.FAILED)), None)
+
+
+def _launched(status: Json) -> frozenset[Replica]:
+    """Replicas that must have had a pod, since upstream makes a role's pods in order.
+
+    One that has no pod now was lost while no operator ran. That cannot be told in a role that has
+    successes, whose pods may just have been tidied away.
+    """
+    return frozenset(
+        replica
+        for name, counts in (status.get("replicaStatuses") or {}).items()
+        if not counts.get("succeeded")
+        for replica in replicas_of(name.lower(), min(counts.get("active", 0), MAX_REPLICAS))
+    )
+
+
+def _counts(counted: ReplicaCounts, size: int, phase: Phase, queued: bool) -> Json:
     counts = {"active": counted.running, "succeeded": counted.succeeded, "failed": counted.failed}
     if phase is Phase.SUSPENDED:
         # Kueue gives the job's quota away as soon as this is zero.
         counts["active"] += counted.pending + counted.terminating
     elif phase.final:
         counts["active"] = 0
+    elif queued:
+        # Kueue reads it as it evicts the job, before we have seen the suspension.
+        counts["pending"] = counted.pending + counted.terminating
+        counts["active"] += counts["pending"]
     if phase is Phase.SUCCEEDED:
         # Workflows wait for this count to reach the number of replicas.
         counts["succeeded"] = size - counted.failed
@@ -100,7 +137,8 @@ def _conditions(kind: str, name: str, before: list[Json], state: State, now: flo
     if Phase.SUSPENDED in old:
         entries.append(entry(Phase.SUSPENDED, "False", "Resumed", f"{kind} {name} is resumed."))
     if Phase.RUNNING in old and phase is not Phase.RESTARTING:
-        reason = "Running" if phase.final else "Suspended"
+        suspended = not phase.final and (phase is Phase.SUSPENDED or Phase.SUSPENDED in old)
+        reason = "Suspended" if suspended else "Running"
         entries.append(entry(Phase.RUNNING, "False", reason, f"{kind} {name} is not running."))
     others = [condition for condition in entries if condition["type"] != phase]
     foreign = [condition for condition in before if condition["type"] not in tuple(Phase)]

@@ -29,6 +29,10 @@ ROLE = OwnedType(resources.ROLES, Lifetime.ACTIVE)
 ROLE_BINDING = OwnedType(resources.ROLE_BINDINGS, Lifetime.ACTIVE)
 MPI_OBJECTS = (CONFIG_MAP, SERVICE_ACCOUNT, ROLE, ROLE_BINDING)
 
+_PROCESSES = "PET_NPROC_PER_NODE"
+# A torchrun that has these never forms a group with one that lacks them.
+_OWN_RENDEZVOUS = frozenset({"PET_LOCAL_ADDR", "TORCH_DISABLE_SHARE_RDZV_TCP_STORE"})
+
 
 @dataclass(frozen=True, kw_only=True)
 class KubeflowWorkload(Workload):
@@ -54,6 +58,9 @@ class KubeflowWorkload(Workload):
         env = self.framework.env(replica, addresses)
         for container in spec["containers"] if self.spec.env_in_sidecars else [trainer]:
             add_env(container, env)
+            # The kubelet expands only the variables that come earlier in the list.
+            if "$(" in str(env.get(_PROCESSES, "")):
+                container["env"].sort(key=lambda entry: entry["name"] == _PROCESSES)
         if self.spec.port:
             trainer["ports"] = self._ports(replica.role)
             # The node's resolver knows no Service.
@@ -68,6 +75,12 @@ class KubeflowWorkload(Workload):
             mount(spec, {"name": folder.volume, "configMap": source}, [trainer], folder.path)
         if self.remote_shell and replica.role == self.remote_shell.caller:
             spec["serviceAccountName"] = self._launcher_account(self.remote_shell)
+
+    def match_upstream(self, pod: Json, replica: Replica) -> None:
+        written = self.job.roles[replica.role].template["spec"]["containers"]
+        for built, own in zip(pod["spec"]["containers"], written, strict=False):
+            ours = _OWN_RENDEZVOUS - {entry["name"] for entry in own.get("env", ())}
+            built["env"] = [entry for entry in built.get("env", ()) if entry["name"] not in ours]
 
     def addresses(self, config: ClusterConfig) -> Addresses:
         return _ServiceNames(self, config.domain)

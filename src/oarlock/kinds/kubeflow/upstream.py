@@ -1,0 +1,107 @@
+"""How Training Operator reads a job and ends it, where that differs from Oarlock."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, get_args
+
+from oarlock.kinds.kubeflow.spec import CleanPodPolicyName, JobSpec, Sizes
+from oarlock.kinds.metadata import MAX_REPLICAS
+from oarlock.model.job import Json, PolicyRule, Quorum, Response, Terms, Trigger
+from oarlock.model.problem import FieldPath, Problem
+from oarlock.model.replica import replicas_of
+
+_CLEAN_POLICIES = get_args(CleanPodPolicyName)
+# The roles whose success ends a job, in order. With none of them, the workers' success does.
+_DECIDING = ("chief", "master", "launcher", "scheduler", "tuner")
+
+
+class _Slip(NamedTuple):
+    """A value that upstream never checks, and what it does with it. None is as if unset."""
+
+    path: tuple[str, ...]
+    meaning: object
+    effect: str
+
+
+def forgive(spec: type[JobSpec], written: object) -> tuple[object, list[Problem]]:
+    """The spec with each doubtful value replaced by its meaning upstream, and a warning of each."""
+    problems = []
+    for path, meaning, effect in list(_slips(spec, written)):
+        field: FieldPath = ("spec", *path)
+        message = f'"{_at(written, *path)}" {effect}'
+        problems.append(Problem(field, message, warning=True, advisory=True))
+        written = _with(written, path, meaning)
+    return written, problems
+
+
+def terms(kind: str, written: object, sizes: Sizes, rules: Sequence[PolicyRule] = ()) -> Terms:
+    """`written` is the job's spec, which may be invalid. `rules` are ours for it."""
+    role = next((role for role in _DECIDING if role in sizes), "worker")
+    members = replicas_of(role, sizes.get(role, 0))
+    goal = Quorum.all_of(members)
+    if role == "worker" and kind == "TFJob" and _at(written, "successPolicy") != "AllWorkers":
+        goal = Quorum.all_of(members[:1])
+    elif role == "worker" and kind == "PyTorchJob" and _at(written, "elasticPolicy") is not None:
+        goal = Quorum(goal.members, 1)
+    return Terms((goal,) if members else (), tuple(_replacing_deleted_pods(rules)))
+
+
+def role_names(spec: type[JobSpec], written: object) -> list[str]:
+    return [key for key in _mapping(_at(written, spec.replica_field())) if isinstance(key, str)]
+
+
+def sizes_in(spec: type[JobSpec], written: object) -> Sizes:
+    """The replica counts that can be made out in a spec that is invalid."""
+    roles = _mapping(_at(written, spec.replica_field()))
+    counts = {
+        key: _mapping(roles[key]).get("replicas", spec.default_replicas(key)) for key in roles
+    }
+    return {
+        str(key).lower(): n for key, n in counts.items() if type(n) is int and 0 < n <= MAX_REPLICAS
+    }
+
+
+def _replacing_deleted_pods(rules: Sequence[PolicyRule]) -> Iterator[PolicyRule]:
+    """Upstream makes a deleted pod again under any restartPolicy."""
+    for rule in rules:
+        if rule.response is Response.FAIL and Trigger.DELETED in rule.triggers:
+            yield PolicyRule(rule.role, frozenset({Trigger.DELETED}), Response.RESTART_GROUP)
+        yield rule
+
+
+def _slips(spec: type[JobSpec], written: object) -> Iterator[_Slip]:
+    known = {field.alias for field in spec.model_fields.values()}
+    path: tuple[str, ...]
+    for path in (("runPolicy", "cleanPodPolicy"), ("cleanPodPolicy",)):
+        policy = _at(written, *path)
+        if path[0] in known and isinstance(policy, str) and policy not in _CLEAN_POLICIES:
+            yield _Slip(path, "All", "deletes every pod, as upstream: write None, Running or All")
+    path = ("runPolicy", "ttlSecondsAfterFinished")
+    if type(ttl := _at(written, *path)) is int and ttl < 0:
+        yield _Slip(path, 0, "deletes the job as soon as it ends: remove the field to keep it")
+    for path in (("elasticPolicy", "minReplicas"), ("slotsPerWorker",)):
+        if path[0] in known and type(count := _at(written, *path)) is int and count == 0:
+            yield _Slip(path, 1, "counts as 1")
+    policy = _at(written, "successPolicy")
+    if "successPolicy" in known and isinstance(policy, str) and policy not in ("", "AllWorkers"):
+        yield _Slip(("successPolicy",), None, "has no effect: write AllWorkers, or remove it")
+    empty = [(spec.replica_field(), key, "restartPolicy") for key in role_names(spec, written)]
+    for path in (*empty, ("nprocPerNode",)):
+        if path[0] in known and _at(written, *path) == "":
+            yield _Slip(path, None, "is empty, so the default applies")
+
+
+def _mapping(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def _at(value: object, *path: str) -> object:
+    for key in path:
+        value = _mapping(value).get(key)
+    return value
+
+
+def _with(value: object, path: Sequence[str], new: object) -> object:
+    """A copy that shares all that is not on the path."""
+    if not path:
+        return new
+    return {**_mapping(value), path[0]: _with(_at(value, path[0]), path[1:], new)}
