@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
 
-from oarlock.kinds.crd import crd
+from oarlock.kinds.crd import crds_of
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.registry import KINDS
 from oarlock.kube.resources import CRDS, ROLES
@@ -44,7 +44,7 @@ def manifests(
 ) -> list[Json]:
     """Without an image, the CRDs alone."""
     kinds = kinds or USUAL_KINDS
-    crds = [crd(kind) for kind in kinds]
+    crds = crds_of(kinds)
     if image is None:
         return crds
     arguments = ["--leader-elect"]
@@ -64,6 +64,7 @@ def manifests(
         *(() if one_namespace else (*_user_roles(kinds), _lease_priority(namespace))),
         new_object("v1", "ConfigMap", f"{NAME}-config", data=example),
         new_object("v1", "Service", NAME, spec={"selector": _LABELS, "ports": ports}),
+        *(obj for kind in kinds for obj in kind.install_objects()),
         _deployment(image, arguments),
     ]
     for obj in objects:
@@ -102,6 +103,8 @@ def _user_roles(kinds: Sequence[Kind]) -> Iterator[Json]:
     resources = [kind.resource for kind in kinds]
     write = ("create", "update", "patch", "delete", "deletecollection")
     view = [Permission(resource, READ, part) for resource in resources for part in (None, "status")]
+    # Whoever writes a job must be able to see the runtimes that it may name.
+    view += [Permission(resource, READ) for kind in kinds for resource in kind.reads]
     edit = [*view, *(Permission(resource, write) for resource in resources)]
     edit += [Permission(resource, ("get", "update", "patch"), "scale") for resource in resources]
     for level, granted in (("admin", edit), ("edit", edit), ("view", view)):
