@@ -30,15 +30,9 @@ spec:
               runPolicy:
                 properties:
                   cleanPodPolicy:
-                    enum:
-                    - None
-                    - Running
-                    - All
                     type: string
                   ttlSecondsAfterFinished:
                     format: int32
-                    maximum: 2147483647
-                    minimum: 0
                     type: integer
                   activeDeadlineSeconds:
                     maximum: 9007199254740992
@@ -98,11 +92,6 @@ spec:
                       minimum: 0
                       type: integer
                     restartPolicy:
-                      enum:
-                      - Always
-                      - OnFailure
-                      - Never
-                      - ExitCode
                       type: string
                     template:
                       type: object
@@ -114,13 +103,9 @@ spec:
                 properties:
                   minReplicas:
                     format: int32
-                    maximum: 2147483647
-                    minimum: 1
                     type: integer
                   maxReplicas:
                     format: int32
-                    maximum: 2147483647
-                    minimum: 1
                     type: integer
                   maxRestarts:
                     format: int32
@@ -133,10 +118,6 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   rdzvBackend:
-                    enum:
-                    - c10d
-                    - etcd
-                    - etcd-v2
                     type: string
                   rdzvHost:
                     type: string
@@ -162,13 +143,14 @@ spec:
                     type: boolean
                   nProcPerNode:
                     format: int32
-                    maximum: 2147483647
-                    minimum: 1
                     type: integer
                 type: object
             required:
             - pytorchReplicaSpecs
             type: object
+            x-kubernetes-validations:
+            - message: a job with an elasticPolicy needs a Worker
+              rule: '!has(self.elasticPolicy) || ''Worker'' in self.pytorchReplicaSpecs'
           status:
             type: object
             properties:
@@ -206,6 +188,9 @@ spec:
                       type: integer
                       format: int32
                     failed:
+                      type: integer
+                      format: int32
+                    pending:
                       type: integer
                       format: int32
                     selector:
@@ -279,15 +264,9 @@ spec:
               runPolicy:
                 properties:
                   cleanPodPolicy:
-                    enum:
-                    - None
-                    - Running
-                    - All
                     type: string
                   ttlSecondsAfterFinished:
                     format: int32
-                    maximum: 2147483647
-                    minimum: 0
                     type: integer
                   activeDeadlineSeconds:
                     maximum: 9007199254740992
@@ -347,20 +326,12 @@ spec:
                       minimum: 0
                       type: integer
                     restartPolicy:
-                      enum:
-                      - Always
-                      - OnFailure
-                      - Never
-                      - ExitCode
                       type: string
                     template:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                   type: object
               successPolicy:
-                enum:
-                - ''
-                - AllWorkers
                 type: string
               enableDynamicWorker:
                 type: boolean
@@ -404,6 +375,9 @@ spec:
                       type: integer
                       format: int32
                     failed:
+                      type: integer
+                      format: int32
+                    pending:
                       type: integer
                       format: int32
                     selector:
@@ -473,15 +447,9 @@ spec:
               runPolicy:
                 properties:
                   cleanPodPolicy:
-                    enum:
-                    - None
-                    - Running
-                    - All
                     type: string
                   ttlSecondsAfterFinished:
                     format: int32
-                    maximum: 2147483647
-                    minimum: 0
                     type: integer
                   activeDeadlineSeconds:
                     maximum: 9007199254740992
@@ -541,11 +509,6 @@ spec:
                       minimum: 0
                       type: integer
                     restartPolicy:
-                      enum:
-                      - Always
-                      - OnFailure
-                      - Never
-                      - ExitCode
                       type: string
                     template:
                       type: object
@@ -597,6 +560,9 @@ spec:
                       type: integer
                       format: int32
                     failed:
+                      type: integer
+                      format: int32
+                    pending:
                       type: integer
                       format: int32
                     selector:
@@ -666,15 +632,9 @@ spec:
               runPolicy:
                 properties:
                   cleanPodPolicy:
-                    enum:
-                    - None
-                    - Running
-                    - All
                     type: string
                   ttlSecondsAfterFinished:
                     format: int32
-                    maximum: 2147483647
-                    minimum: 0
                     type: integer
                   activeDeadlineSeconds:
                     maximum: 9007199254740992
@@ -734,11 +694,6 @@ spec:
                       minimum: 0
                       type: integer
                     restartPolicy:
-                      enum:
-                      - Always
-                      - OnFailure
-                      - Never
-                      - ExitCode
                       type: string
                     template:
                       type: object
@@ -784,6 +739,9 @@ spec:
                       type: integer
                       format: int32
                     failed:
+                      type: integer
+                      format: int32
+                    pending:
                       type: integer
                       format: int32
                     selector:
@@ -853,15 +811,9 @@ spec:
               runPolicy:
                 properties:
                   cleanPodPolicy:
-                    enum:
-                    - None
-                    - Running
-                    - All
                     type: string
                   ttlSecondsAfterFinished:
                     format: int32
-                    maximum: 2147483647
-                    minimum: 0
                     type: integer
                   activeDeadlineSeconds:
                     maximum: 9007199254740992
@@ -921,11 +873,6 @@ spec:
                       minimum: 0
                       type: integer
                     restartPolicy:
-                      enum:
-                      - Always
-                      - OnFailure
-                      - Never
-                      - ExitCode
                       type: string
                     template:
                       type: object
@@ -935,13 +882,9 @@ spec:
                 properties:
                   minReplicas:
                     format: int32
-                    maximum: 2147483647
-                    minimum: 1
                     type: integer
                   maxReplicas:
                     format: int32
-                    maximum: 2147483647
-                    minimum: 1
                     type: integer
                   maxRestarts:
                     format: int32
@@ -994,6 +937,9 @@ spec:
                       type: integer
                       format: int32
                     failed:
+                      type: integer
+                      format: int32
+                    pending:
                       type: integer
                       format: int32
                     selector:
@@ -1067,15 +1013,9 @@ spec:
               runPolicy:
                 properties:
                   cleanPodPolicy:
-                    enum:
-                    - None
-                    - Running
-                    - All
                     type: string
                   ttlSecondsAfterFinished:
                     format: int32
-                    maximum: 2147483647
-                    minimum: 0
                     type: integer
                   activeDeadlineSeconds:
                     maximum: 9007199254740992
@@ -1135,11 +1075,6 @@ spec:
                       minimum: 0
                       type: integer
                     restartPolicy:
-                      enum:
-                      - Always
-                      - OnFailure
-                      - Never
-                      - ExitCode
                       type: string
                     template:
                       type: object
@@ -1185,6 +1120,9 @@ spec:
                       type: integer
                       format: int32
                     failed:
+                      type: integer
+                      format: int32
+                    pending:
                       type: integer
                       format: int32
                     selector:
@@ -1258,15 +1196,9 @@ spec:
               runPolicy:
                 properties:
                   cleanPodPolicy:
-                    enum:
-                    - None
-                    - Running
-                    - All
                     type: string
                   ttlSecondsAfterFinished:
                     format: int32
-                    maximum: 2147483647
-                    minimum: 0
                     type: integer
                   activeDeadlineSeconds:
                     maximum: 9007199254740992
@@ -1326,11 +1258,6 @@ spec:
                       minimum: 0
                       type: integer
                     restartPolicy:
-                      enum:
-                      - Always
-                      - OnFailure
-                      - Never
-                      - ExitCode
                       type: string
                     template:
                       type: object
@@ -1338,16 +1265,10 @@ spec:
                   type: object
               slotsPerWorker:
                 format: int32
-                maximum: 2147483647
-                minimum: 1
                 type: integer
               mainContainer:
                 type: string
               cleanPodPolicy:
-                enum:
-                - None
-                - Running
-                - All
                 type: string
             required:
             - mpiReplicaSpecs
@@ -1389,6 +1310,9 @@ spec:
                       type: integer
                       format: int32
                     failed:
+                      type: integer
+                      format: int32
+                    pending:
                       type: integer
                       format: int32
                     selector:

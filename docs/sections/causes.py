@@ -52,6 +52,7 @@ MEANINGS = {
     "NoOperator": "The job has no status, the operator's Lease has expired, or a suspend or"
     " resume has gone unanswered.",
     "ManagedElsewhere": "spec.runPolicy.managedBy names another controller.",
+    "RivalController": "Another controller acts on the job, so Oarlock leaves it alone.",
     "Abandoned": "The process of a local run died before it stored a result.",
 }
 

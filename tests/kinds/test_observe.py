@@ -54,6 +54,7 @@ def seen(phase, main=None, *, others=None, inits=None, meta=(), spec=(), trainer
 ON_FAILURE, ALWAYS = {"restartPolicy": "OnFailure"}, {"restartPolicy": "Always"}
 DELETED_AT_NOON = {"deletionTimestamp": "2030-01-01T12:00:30Z", "deletionGracePeriodSeconds": 30}
 BACKING_OFF = waiting("CrashLoopBackOff", after=1)
+OURS = {"annotations": {"oarlock/decided-by": "pytorch"}}
 RULES = {"restartPolicyRules": [{"action": "Restart"}]}
 
 # The pod, then its stage, exit code and container restarts.
@@ -64,7 +65,18 @@ CASES = {
     "done": (seen("Succeeded", ended(0)), SUCCEEDED, 0, 0),
     "crashed": (seen("Failed", ended(3)), FAILED, 3, 0),
     "failed with no container": (seen("Failed", reason="OutOfcpu"), FAILED, None, 0),
-    "done, sidecar runs": (seen("Running", ended(0), others={"logs": UP}), SUCCEEDED, 0, 0),
+    "done, sidecar runs": (
+        seen("Running", ended(0), others={"logs": UP}, meta=OURS),
+        SUCCEEDED,
+        0,
+        0,
+    ),
+    "done, upstream's sidecar runs": (
+        seen("Running", ended(0), others={"logs": UP}),
+        RUNNING,
+        None,
+        0,
+    ),
     "done, sidecar failed": (seen("Failed", ended(0), others={"logs": ended(1)}), SUCCEEDED, 0, 0),
     "crashed, sidecar runs": (seen("Running", ended(3), others={"logs": UP}), FAILED, 3, 0),
     "sidecar crashed": (seen("Running", UP, others={"logs": ended(1)}), RUNNING, None, 0),

@@ -65,10 +65,8 @@ ONE_MISTAKE = [
     (pytorch_job("1st"), "metadata.name", "start it with a letter"),
     (pytorch_job("a.b"), "metadata.name", "lower-case letters"),
     (pytorch_job("j" * 54, workers=11), "metadata.name", "53 or fewer"),
-    (pytorch_job("j" * 54, spec={"elasticPolicy": {"maxReplicas": 11}}), "metadata.name", "53"),
     (pytorch_job(workers=50_000), ROLES, "at most 50000"),
     (pytorch_job(spec={"backoffLimit": 1}), "spec.backoffLimit", "runPolicy"),
-    (pytorch_job(cleanPodPolicy="Some"), "spec.runPolicy.cleanPodPolicy", "Running"),
     (pytorch_job(managedBy="other"), "spec.runPolicy.managedBy", "multikueue"),
     (pytorch_job(spec={"nprocPerNode": 2}), "spec.nprocPerNode", "string"),
     (pytorch_job(workers=0, spec={"elasticPolicy": {}}), ROLES, "needs a Worker"),
@@ -134,6 +132,7 @@ def test_one_mistake_is_one_problem(manifest, field, words):
     [
         (kubeflow_job("TFJob", "j", {"worker": 1}), "Kueue counts no pods"),
         (pytorch(Master=role(restartPolicy="Never")), "is ignored"),
+        (pytorch_job(cleanPodPolicy="Some"), "None, Running or All"),
         (kubeflow_job("PaddleJob", "j", {"Worker": 1}, spec={"elasticPolicy": {}}), "no effect"),
         (volcano_job(tasks=[task("a", None)]), "runs no pod"),
     ],

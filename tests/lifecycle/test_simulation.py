@@ -13,6 +13,8 @@ UNREACHED = {"invalid manifest", "hold", "invalid object", "interrupt"}
 UNREACHED |= {"no replicas", "give way", "always rejected"}
 # No status is wiped here. The soak does that.
 UNREACHED |= {"start over"}
+# No other controller and no agent takes part. tests/takeover and tests/agent have those.
+UNREACHED |= {"leave alone", "beyond repair", "restart on request", "no Python"}
 
 
 def test_every_promise_holds_whatever_goes_wrong():

@@ -38,7 +38,8 @@ class TensorFlow(Framework):
     @property
     def gates(self) -> Mapping[str, Gate]:
         # A name that is looked up before it exists stays unknown for as long as DNS caches it.
-        types = ("ps",) if self.dynamic else ("chief", "master", "worker", "ps")
+        # Workers that only talk to parameter servers need not wait for each other.
+        types = ("ps",) if self.rejoins else ("chief", "master", "worker", "ps")
         peers = self._tasks(*types)
         gate = Gate(peers, until_started=False)
         return dict.fromkeys(self.sizes, gate) if peers and self.total > 1 else {}

@@ -171,6 +171,10 @@ class Kind(ABC):
         """What still holds of a stored job that cannot be loaded, such as its TTL."""
         return replace(self.run_policy(self._read(manifest, Settings(), False)), blocked=why)
 
+    def forgive(self, spec: object) -> tuple[object, list[Problem]]:
+        """Replace the doubtful values that upstream accepts with their meaning, and warn."""
+        return spec, []
+
     def references(self, manifest: Json) -> Iterable[ObjectReference]:
         return ()
 
@@ -240,9 +244,10 @@ class Kind(ABC):
         envelope, in_envelope = load(Envelope, manifest, ())
         metadata = envelope.metadata if envelope else Metadata()
         settings, in_settings = read_settings(metadata.annotations, defaults, self.unused_settings)
-        spec, in_spec = load(self.spec, manifest.get("spec") or {}, ("spec",))
+        written, doubts = self.forgive(manifest.get("spec") or {})
+        spec, in_spec = load(self.spec, written, ("spec",))
         source = Translation(metadata, settings, manifest, spec, strict=strict)
-        source.report(*in_envelope, *in_settings, *in_spec)
+        source.report(*in_envelope, *in_settings, *in_spec, *doubts)
         return source
 
 
@@ -299,6 +304,10 @@ class Workload(ABC):
         self, addresses: Addresses, present: Collection[Replica], running: Collection[Replica]
     ) -> Iterator[OwnedObject]:
         """What must exist before its pods, in order. The `present` replicas have a pod."""
+
+    def match_upstream(self, pod: Json, replica: Replica) -> None:
+        """Take from a built pod what would keep it from meeting pods that upstream made."""
+        return
 
     def gang(self, config: ClusterConfig) -> Gang | None:
         return None

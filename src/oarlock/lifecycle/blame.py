@@ -16,6 +16,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from oarlock.lifecycle import nodes
+from oarlock.lifecycle.adoption import is_left_to_kubelet
 from oarlock.lifecycle.culprit import find_culprit
 from oarlock.lifecycle.facts import Facts
 from oarlock.lifecycle.failures import Failure
@@ -123,6 +124,8 @@ def _loss(facts: Facts, role: Role, replica: Replica, pod: Pod | None) -> Incide
         return _incident(facts, replica, Trigger.DELETED, pod, pod.exit if pod else None)
     if pod.disruption is not None:
         return _incident(facts, replica, Trigger.EVICTED, pod, pod.exit)
+    if is_left_to_kubelet(facts.state, pod):
+        return None
     # A pod taken over from another operator may restart in place although its role must not.
     crashed = pod.exit is not None and pod.exit.code != 0 and role.pod_restart == "Never"
     if crashed or pod.stage is Stage.FAILED:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from oarlock.lifecycle.adoption import restarts_made
 from oarlock.lifecycle.failures import Failure, Symptom, read_failure
 from oarlock.model.cause import Cause
 from oarlock.model.job import Dependency, Gate, Job
@@ -148,10 +149,17 @@ class Facts:
         if limit is None:
             return self.state.retries
         pods = [p for p in self.current.values() if p.alive and p.replica.role not in own_limit]
+        if self.adopted and limit.sums_restarts:
+            return self.state.retries + sum(map(restarts_made, pods))
         if limit.sums_restarts:
             return self.state.retries + sum(pod.container_restarts for pod in pods)
         crashes = (pod.container_restarts for pod in pods if pod.last_crash)
         return self.state.retries + max(crashes, default=0)
+
+    @property
+    def adopted(self) -> bool:
+        """Another controller began this attempt."""
+        return self.state.adopted_at is not None
 
     @property
     def retries_left(self) -> bool:

@@ -6,7 +6,16 @@ The package's docstring says how it works. docs/lifecycle.md is generated from t
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from oarlock.lifecycle import explain, in_place, nodes, progress, stalls, teardown, transitions
+from oarlock.lifecycle import (
+    adoption,
+    explain,
+    in_place,
+    nodes,
+    progress,
+    stalls,
+    teardown,
+    transitions,
+)
 from oarlock.lifecycle.blame import Incident, answer_at, crash_loop
 from oarlock.lifecycle.situation import MAX_REJECTIONS, Situation
 from oarlock.model.cause import Cause
@@ -125,7 +134,8 @@ def _converge(s: Situation) -> Iterator[Action]:
     avoid = nodes.nodes_to_avoid(s.state, s.now)
     for replica in s.job.replicas:
         if replica.role in ready and replica not in taken:
-            yield Create(replica, s.state.attempt_of(replica), replica.role in s.open_gates, avoid)
+            released = replica.role in s.open_gates
+            yield Create(replica, s.state.attempt_of(replica), released, avoid, joins=s.adopted)
 
 
 # fmt: off
@@ -133,6 +143,9 @@ RULES = (
     Rule("expire", FINAL, None,
          "ttlSecondsAfterFinished has passed", "Delete the job",
          lambda s: s.due(s.expires_at), actions=lambda s: [DeleteJob()]),
+    Rule("leave alone", FINAL, None,
+         "Another controller finished the job", "Nothing",
+         lambda s: s.state.foreign),
     Rule("clean up", FINAL, None,
          "Always", "Stop or delete pods, as cleanPodPolicy says",
          lambda s: True, actions=teardown.clean_up),
@@ -165,6 +178,9 @@ RULES = (
     Rule("deadline", LIVE, FAILED,
          "activeDeadlineSeconds has passed", "Say what it was waiting for",
          lambda s: s.due(s.deadline_at), _exceed_deadline),
+    Rule("beyond repair", LIVE, FAILED,
+         "A pod of an adopted job has failed, and the manifest is invalid", "Name both",
+         lambda s: s.beyond_repair, lambda s: transitions.fail_unserved(s, s.beyond_repair)),
     Rule("hold", LIVE, None,
          "The manifest is invalid, or names an object that is missing",
          "Name every problem, and leave the pods alone",
@@ -242,6 +258,8 @@ RULES = (
 
 
 def decide(job: Job, state: State, seen: Observation, now: float) -> Plan:
+    state = adoption.adopt(state, seen, now)
+    job = job if state.adopted_at is None else job.as_adopted
     situation = Situation(job, state, seen, now)
     rule = next(rule for rule in RULES if state.phase in rule.phases and rule.applies(situation))
     following = progress.with_training(situation, rule.state(situation))

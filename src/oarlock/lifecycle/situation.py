@@ -139,6 +139,18 @@ class Situation(Facts):
         absent = (r for r in job.replicas if r not in self.launched and r.role in self.creatable)
         return [replica for replica in absent if not job.replaces_alone(replica)]
 
+    @cached_property
+    def beyond_repair(self) -> Pod | None:
+        """A failed pod of an adopted job that we cannot serve, and so cannot start again."""
+        if not (self.adopted and self.job.blocked):
+            return None
+        pods = [pod for _, pod in sorted(self.current.items())]
+        failed = [p for p in pods if p.stage is Stage.FAILED and p.exit and not p.deletion_deadline]
+        # While others run, one that was killed is worth a restart once the manifest is mended.
+        if any(pod.alive for pod in pods):
+            failed = [pod for pod in failed if pod.exit and 0 < (pod.exit.code or 0) < 128]
+        return next(iter(failed), None)
+
     @property
     def never_started(self) -> bool:
         return not (self.state.attempt or self.state.launched or self.seen.pods)
@@ -226,4 +238,4 @@ class Situation(Facts):
     def must_give_way(self) -> bool:
         timed_out = self.due(self.placement_ends_at) and self.partly_placed
         asked = self.seen.yields_to and self.current
-        return bool(timed_out or asked) and not self.has_run and not self.stale
+        return bool(timed_out or asked) and not (self.has_run or self.stale or self.adopted)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
+from oarlock.lifecycle.adoption import restarts_made
 from oarlock.lifecycle.blame import Incident
 from oarlock.lifecycle.evidence import describe_disruption, describe_exit, ending_of, with_ending
 from oarlock.lifecycle.explain import explain_obstacles
@@ -104,6 +105,13 @@ def fail_because(facts: Facts, incident: Incident, why: str, cause: Cause | None
     )
 
 
+def fail_unserved(facts: Facts, pod: Pod | None) -> State:
+    assert pod and pod.exit and facts.job.blocked
+    cause, what = describe_exit(pod.exit)
+    why = f"{pod.replica} {what}. It cannot be restarted. {facts.job.blocked.detail}"
+    return replace(end(facts, Phase.FAILED, cause, why), failed=frozenset({pod.replica}))
+
+
 def tolerate(facts: Facts, incidents: Sequence[Incident]) -> State:
     """Only the first failure is kept as evidence, or its victims would crowd it out."""
     state = with_progress(facts)
@@ -121,6 +129,10 @@ def restart(facts: Facts, incident: Incident, incidents: Sequence[Incident]) -> 
     else:
         state, what = _next_attempt(facts), "the whole group"
     retries = state.retries + (not incident.is_free)
+    if facts.adopted and facts.job.upstream_terms:
+        # The restarts that upstream counted would be forgotten with their pods.
+        going = (pod for pod in facts.current.values() if not replicas or pod.replica in replicas)
+        retries += sum(map(restarts_made, going))
     streak, not_before = (1, None) if has_trained(facts) else _back_off(facts.state, ending)
     limit = facts.job.retry_limit
     cost = f"retry {retries}" + (f" of {limit.allowed}" if limit else "")

@@ -1,7 +1,7 @@
 """What a job asks for, in terms that hold for every kind and both runtimes."""
 
 from collections.abc import Collection, Mapping, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, StrEnum, auto
 from functools import cached_property
 from itertools import takewhile
@@ -163,6 +163,14 @@ class CleanPodPolicy(StrEnum):
     ALL = "All"
 
 
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """The rules of upstream's controller that take the place of a job's own."""
+
+    succeeds_when: tuple[Quorum, ...]
+    policy_rules: tuple[PolicyRule, ...]
+
+
 @dataclass(frozen=True)
 class Job:
     name: str
@@ -193,6 +201,21 @@ class Job:
     # Why its manifest cannot be loaded: it is invalid, or an object that it names is missing.
     # Such a job has no roles.
     blocked: Obstacle | None = None
+    # How upstream would end it, if that differs.
+    upstream_terms: Terms | None = None
+
+    @cached_property
+    def as_adopted(self) -> "Job":
+        """The job during an attempt that upstream began. That stops no pod unless it is told to."""
+        if not (terms := self.upstream_terms):
+            return self
+        return replace(
+            self,
+            succeeds_when=terms.succeeds_when or self.succeeds_when,
+            policy_rules=terms.policy_rules,
+            finish_grace=0.0,
+            cleanup=CleanPodPolicy.NONE if self.cleanup is CleanPodPolicy.STOP else self.cleanup,
+        )
 
     @cached_property
     def crash_loop_roles(self) -> frozenset[str]:

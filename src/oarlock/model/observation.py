@@ -50,6 +50,8 @@ class Pod:
     ready: bool = True
     # The `shape` of its job when it was made, if we made it.
     shape: str = ""
+    # Another controller made it.
+    foreign: bool = False
     # Waits at its gate for a Release.
     held: bool = False
     # Has had its Release, and is still at the gate.

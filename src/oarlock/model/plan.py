@@ -16,6 +16,8 @@ class Create:
     released: bool = False
     # The nodes that it should prefer not to run on.
     avoid: tuple[str, ...] = ()
+    # It joins pods that another controller made, and must be like them.
+    joins: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -173,5 +173,6 @@ _STATE = _object(
     failed=("failed", _REPLICAS),
     unreachableNode=("unreachable_node", _TEXT),
     unreachableAt=("unreachable_at", _TIME),
+    adoptedAt=("adopted_at", _TIME),
     goalReachedAt=("goal_reached_at", _TIME),
 )

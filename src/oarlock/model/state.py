@@ -79,6 +79,11 @@ class State:
     unreachable_node: str | None = None
     unreachable_at: float | None = None
 
+    # When the attempt was taken over, if another controller began it.
+    adopted_at: float | None = None
+    # It was read from another controller's status, and is not stored as ours.
+    foreign: bool = False
+
     # Stored fields that this release does not know, kept for the one that does.
     unknown: Mapping[str, object] = field(default_factory=dict, compare=False)
 

@@ -13,6 +13,9 @@ FAILED = Counter("training_operator_jobs_failed_total", "Jobs that failed", _PER
 RESTARTED = Counter("training_operator_jobs_restarted_total", "Restarts", _PER_JOB)
 
 RESTARTS = Counter("oarlock_restarts_total", "Restarts, by their cause", (*_PER_JOB, "cause"))
+RIVALS = Counter(
+    "oarlock_rivals_total", "Times that a job was left to another controller", _PER_JOB
+)
 TIME_TO_RUNNING = Histogram(
     "oarlock_time_to_running_seconds",
     "From a job's start or resumption, or from what restarted it, to Running",

@@ -8,7 +8,7 @@ from itertools import groupby
 from oarlock.kinds.kind import Workload
 from oarlock.kube.api import Api
 from oarlock.kube.cache import Cache
-from oarlock.kube.errors import AlreadyExists, ApiError, NotFound
+from oarlock.kube.errors import AlreadyExists, ApiError, Forbidden, Invalid, NotFound
 from oarlock.kube.resources import PODS
 from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.job import Json
@@ -92,7 +92,10 @@ class Pods:
                 return
             try:
                 how = action.replica, action.attempt, peers.get(role), action.avoid
-                await self._create(await compute(builder.pod, *how))
+                pod = await compute(builder.pod, *how)
+                if action.joins:
+                    builder.workload.match_upstream(pod, action.replica)
+                await self._create(pod)
             except Refused as refused:
                 errors.setdefault(role, refused.obstacle)
             except InvalidJob as error:
@@ -151,7 +154,11 @@ class Pods:
     async def end(self, action: Stop | Delete) -> None:
         pod, namespace = action.pod, self._key.namespace
         if isinstance(action, Stop):
-            await self._patch(pod, {}, spec=STOP)
+            try:
+                await self._patch(pod, {}, spec=STOP)
+            except (Forbidden, Invalid):
+                # A deadline moves the pod into the quota scope Terminating, which may be full.
+                await self.end(Delete(pod))
         elif reply := await self._api.delete(
             PODS, namespace, pod.name, uid=pod.uid, grace=action.grace
         ):

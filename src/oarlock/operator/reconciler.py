@@ -30,6 +30,7 @@ from oarlock.operator.logs import Logs
 from oarlock.operator.node_health import with_node_health
 from oarlock.operator.owned import OwnedObjects
 from oarlock.operator.pods import Pods
+from oarlock.operator.rivals import Rival
 from oarlock.operator.share import compute
 from oarlock.operator.status import StatusWriter
 from oarlock.operator.turns import Turn
@@ -95,6 +96,7 @@ class Reconciler:
         self._pods = Pods(api, watches.pods(key.kind), key, self._job.uid)
         self._owned = OwnedObjects(api, watches.owned(key.kind), key, self._job)
         self._logs = Logs(api, key, self._job)
+        self._rival = Rival(api, key, partial(shared.events.emit, key, self._job.uid, "Warning"))
         self._gang = GangStatus()
         self._turn = Turn(watches.turns, key, self._builder, manifest) if self._builder else None
         self._unlabelled: list[Stray] = []
@@ -119,6 +121,9 @@ class Reconciler:
         """Returns when the job next needs a pass, if nothing changes before."""
         self.effort, self.behind = 0.0, False
         state = await compute(self._status.read, manifest)
+        if until := await self._rival.holds_until(manifest, state, self._pods.cached()):
+            return until
+        state = self._rival.with_our_counts(state)
         # Nothing watches the objects that a manifest names, so a missing one is polled.
         polls = self._job.blocked is not None and self._job.blocked.cause is Cause.MISSING_OBJECT
         self.spent = state.phase.final or polls
@@ -154,6 +159,7 @@ class Reconciler:
             self._paused_until if self._create_errors or self._object_error else None,
             time.time() if ReadLive() in plan.actions else None,
         )
+        self._rival.stored(plan.state)
         if plan.state.launched or not plan.state.phase.live:
             self._pods.unrecorded.clear()
         return min(filter(None, timers), default=None)
@@ -225,6 +231,8 @@ class Reconciler:
 
     async def _sync_owned(self, state: State) -> None:
         pods = self._pods.cached()
+        if state.foreign and state.phase.final:
+            return
         if not state.phase.live:
             self._object_error, self._create_errors, self._gang = None, {}, GangStatus()
             await self._owned.clean_up(state, pods)

@@ -63,6 +63,9 @@ def observe(kind: Kind, pod: Json) -> Pod:
     held, template = annotations.get(GATE_ANNOTATION) == "", annotations.get(AGENT_ANNOTATION)
     if held and template is not None and stage is Stage.RUNNING:
         stage = Stage.PENDING  # Only its agent runs.
+    busy = (other for other in regular if "running" in other.get("state", ()))
+    if not named and stage is Stage.SUCCEEDED and any(busy):
+        stage, end = Stage.RUNNING, None
 
     deletion_deadline = parse_time(metadata.get("deletionTimestamp"))
     grace = metadata.get("deletionGracePeriodSeconds", 0)
@@ -97,6 +100,7 @@ def observe(kind: Kind, pod: Json) -> Pod:
         finalizers=tuple(metadata.get("finalizers", ())) if deletion_deadline else (),
         ready=all(main.get("ready", True) for main in mains),
         shape=intern(annotations.get(SHAPE_ANNOTATION, "")),
+        foreign=not label,
         held=held,
         ignores_release=bool(annotations.get(GATE_ANNOTATION))
         and any(map(_is_running_gate, every_init)),

@@ -30,15 +30,9 @@ spec:
               runPolicy:
                 properties:
                   cleanPodPolicy:
-                    enum:
-                    - None
-                    - Running
-                    - All
                     type: string
                   ttlSecondsAfterFinished:
                     format: int32
-                    maximum: 2147483647
-                    minimum: 0
                     type: integer
                   activeDeadlineSeconds:
                     maximum: 9007199254740992
@@ -98,11 +92,6 @@ spec:
                       minimum: 0
                       type: integer
                     restartPolicy:
-                      enum:
-                      - Always
-                      - OnFailure
-                      - Never
-                      - ExitCode
                       type: string
                     template:
                       type: object
@@ -148,6 +137,9 @@ spec:
                       type: integer
                       format: int32
                     failed:
+                      type: integer
+                      format: int32
+                    pending:
                       type: integer
                       format: int32
                     selector:

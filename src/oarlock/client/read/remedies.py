@@ -10,6 +10,7 @@ class ClientCause(StrEnum):
 
     NO_OPERATOR = "NoOperator"
     MANAGED_ELSEWHERE = "ManagedElsewhere"
+    RIVAL = "RivalController"
     ABANDONED = "Abandoned"
 
 
@@ -114,6 +115,7 @@ REMEDIES: dict[Cause | ClientCause, str] = {
     " `oarlock manifests --image IMAGE | kubectl apply -f -`.",
     ClientCause.MANAGED_ELSEWHERE: "Ask that controller, or remove spec.runPolicy.managedBy and"
     " submit the job again.",
+    ClientCause.RIVAL: "Stop one of the two operators. `oarlock doctor` names the other one.",
     ClientCause.ABANDONED: "It was killed, or the machine went down. `oarlock logs {job}` shows"
     " how far it got; run the job again.",
 }

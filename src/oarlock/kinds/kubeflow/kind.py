@@ -9,7 +9,7 @@ from oarlock.frameworks.framework import Framework
 from oarlock.frameworks.launchers import LAUNCHER_VARIABLES
 from oarlock.kinds.crd import column
 from oarlock.kinds.kind import Kind, Summary, Translation
-from oarlock.kinds.kubeflow import status
+from oarlock.kinds.kubeflow import status, upstream
 from oarlock.kinds.kubeflow.spec import (
     JOB_NAME,
     REPLICA_INDEX,
@@ -20,10 +20,11 @@ from oarlock.kinds.kubeflow.spec import (
     Sizes,
 )
 from oarlock.kinds.kubeflow.workload import KubeflowWorkload
-from oarlock.kinds.metadata import Metadata, check_name, check_size
+from oarlock.kinds.metadata import DNS_LABEL, Metadata, check_name, check_size
 from oarlock.manifest.schema.advice import suggest
 from oarlock.manifest.schema.fields import load
 from oarlock.manifest.schema.template import check_template, without_nulls
+from oarlock.model.cause import Obstacle
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import (
     DISRUPTIONS,
@@ -72,6 +73,14 @@ class KubeflowKind(Kind):
 
     spec: type[JobSpec]
 
+    def forgive(self, spec: object) -> tuple[object, list[Problem]]:
+        return upstream.forgive(self.spec, spec)
+
+    def load_blocked(self, manifest: Json, why: Obstacle) -> Job:
+        written = manifest.get("spec")
+        terms = upstream.terms(self.name, written, upstream.sizes_in(self.spec, written))
+        return replace(super().load_blocked(manifest, why), upstream_terms=terms)
+
     def run_policy(self, source: Translation) -> Job:
         spec: JobSpec | None = source.spec
         written = (source.manifest.get("spec") or {}).get("runPolicy") or {}
@@ -99,7 +108,9 @@ class KubeflowKind(Kind):
         source.raise_if_invalid()
 
         templates = {name: without_nulls(role.template) for name, role in written.items()}
-        framework = spec.framework(source.metadata.likely_name, sizes, templates)
+        # The framework knows nothing of a role such as Tensorboard, which only runs beside it.
+        known = {name: sizes[name] for name in map(str.lower, spec.roles) if name in sizes}
+        framework = spec.framework(source.metadata.likely_name, known, templates)
         scope, gates = source.settings.restart_scope, framework.gates
         restarts = {name: role.restart for name, role in written.items()}
         roles, rules = {}, list[PolicyRule]()
@@ -110,7 +121,7 @@ class KubeflowKind(Kind):
                 templates[name],
                 main_containers=self.main_containers(templates[name]["spec"]),
                 pod_restart="Always" if role.restart == "Always" else "Never",
-                is_server=name in framework.servers,
+                is_server=name in framework.servers or name not in known,
                 optional_at_end=name in framework.expendable or framework.failure_closes_group,
                 restarts_sidecars=role.restart == "OnFailure",
                 gate=gates.get(name),
@@ -128,6 +139,7 @@ class KubeflowKind(Kind):
             policy_rules=tuple(rules),
             resizable=framework.resizable or scope == "replica",
             finish_grace=source.settings.finish_grace,
+            upstream_terms=upstream.terms(self.name, source.manifest["spec"], sizes, rules),
         )
         polls = spec.uses_init_template and "master" in sizes
         workload = KubeflowWorkload(
@@ -167,7 +179,8 @@ class KubeflowKind(Kind):
         return status.inherit_state(manifest.get("status") or {})
 
     def status(self, manifest: Json, job: Job, plan: Plan, now: float) -> Json:
-        return status.project(self.name, self.spec, manifest.get("status") or {}, job, plan, now)
+        queued = self.queue(manifest) is not None
+        return status.project(self.name, self.spec, manifest, job, plan, now, queued=queued)
 
     def summary(self, manifest: Json) -> Summary:
         written, reported = (manifest.get("spec") or {}), manifest.get("status") or {}
@@ -176,9 +189,10 @@ class KubeflowKind(Kind):
             for key, role in (written.get(self.spec.replica_field()) or {}).items()
         }
         true = {c["type"] for c in reported.get("conditions") or () if c["status"] == "True"}
+        order = (*map(str.lower, self.spec.roles), *sizes)
         return Summary(
-            {role: size for role in map(str.lower, self.spec.roles) if (size := sizes.get(role))},
-            sum(role.get("active", 0) for role in (reported.get("replicaStatuses") or {}).values()),
+            {role: size for role in order if (size := sizes.get(role))},
+            status.running(reported),
             next((phase for phase in (Phase.RESTARTING, Phase.RUNNING) if phase in true), None),
         )
 
@@ -199,7 +213,8 @@ def _policy_rules(
 ) -> Iterator[PolicyRule]:
     """What a role's restartPolicy means, given what the role is to its framework."""
     restart, shell, failed = restarts[role], framework.remote_shell, frozenset({Trigger.FAILED})
-    independent = role in framework.independent and scope != "group"
+    apart = role in framework.independent or role not in framework.sizes
+    independent = apart and scope != "group"
     alone = independent or {"auto": framework.rejoins, "replica": True, "group": False}[scope]
     give_up = Response.TOLERATE if role in framework.expendable else Response.FAIL
     if restart == "Never":
@@ -227,7 +242,12 @@ def _read_roles(kind: str, spec: JobSpec, source: Translation) -> dict[str, _Wri
     found: dict[str, _WrittenRole] = {}
     for key, given in spec.replica_specs.items():
         path, name = ("spec", spec.replica_field(), key), known.get(key.lower())
-        if name is None or (name != key and not spec.roles_ignore_case):
+        if name is None and spec.takes_any_role and DNS_LABEL.fullmatch(key.lower()):
+            name, nearest = key, suggest(key, spec.roles)
+            hint = f"did you mean {nearest}?" if nearest else "it runs until the job ends"
+            message = f"is not a role of a {kind}: {hint}"
+            source.report(Problem(path, message, not nearest, advisory=True, meant=nearest))
+        elif name is None or (name != key and not spec.roles_ignore_case):
             nearest = name or suggest(key, spec.roles)
             hint = f"did you mean {nearest}?" if nearest else f"use {' or '.join(spec.roles)}"
             source.report(Problem(path, f"is not a role of a {kind}: {hint}", meant=nearest))
@@ -248,7 +268,7 @@ def _read_roles(kind: str, spec: JobSpec, source: Translation) -> dict[str, _Wri
             source.report(Problem((*path, "template"), "is required: add a pod template"))
         if name:
             found[name.lower()] = role
-    return {role: found[role] for role in known if role in found}
+    return {role: found[role] for role in (*known, *found) if role in found}
 
 
 def _check_template(spec: JobSpec, role: _WrittenRole) -> Iterator[Problem]:
@@ -273,10 +293,13 @@ def _check_sizes(spec: JobSpec, metadata: Metadata, sizes: Sizes) -> Iterator[Pr
         yield Problem(path, f"needs a {' or '.join(spec.needs_one_of)} with at least one replica")
     yield from spec.check(sizes)
     yield from check_size(sum(sizes.values()), path)
-    largest = {**sizes, "worker": max(sizes.get("worker", 0), spec.max_workers())}
     in_dns = spec.port is not None
-    suffixes = [f"-{role}-{count - 1}" for role, count in largest.items() if count and in_dns]
-    yield from check_name(metadata, max(suffixes, key=len, default=""), in_dns=in_dns)
+    suffixes = [f"-{role}-{count - 1}" for role, count in sizes.items() if in_dns]
+    problems = list(check_name(metadata, max(suffixes, key=len, default=""), in_dns=in_dns))
+    yield from problems
+    if not problems and (most := spec.max_workers()):
+        for late in check_name(metadata, f"-worker-{most - 1}", in_dns=in_dns):
+            yield Problem(late.path, f"{late.message}, or it cannot scale up", True, advisory=True)
 
 
 def _check_overrides(workload: KubeflowWorkload) -> Iterator[Problem]:

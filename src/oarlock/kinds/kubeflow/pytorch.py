@@ -3,9 +3,9 @@
 import math
 import re
 from collections.abc import Iterator
-from typing import Annotated, Literal
+from typing import Annotated
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from oarlock.frameworks.framework import Framework
 from oarlock.frameworks.launchers import Command
@@ -18,6 +18,13 @@ from oarlock.model.problem import Problem
 from oarlock.model.quantity import parse_quantity
 
 _PROCESSES = re.compile(r"auto|cpu|gpu|xpu|npu|hpu|tpu|mlu|musa|neuron|[1-9][0-9]{0,5}")
+_VARIABLE = re.compile(r"\$\([\w.-]+\)")
+_BACKENDS = ("c10d", "etcd", "etcd-v2")
+# Training Operator crashes at start on such a job, so none may be stored.
+_HAS_WORKER: Json = {
+    "rule": "!has(self.elasticPolicy) || 'Worker' in self.pytorchReplicaSpecs",
+    "message": "a job with an elasticPolicy needs a Worker",
+}
 _CLUSTER_DNS = "ClusterFirstWithHostNet"
 
 
@@ -27,7 +34,7 @@ class RdzvOption(Fields):
 
 
 class ElasticPolicy(Scaling):
-    rdzv_backend: Literal["c10d", "etcd", "etcd-v2"] = "c10d"
+    rdzv_backend: str = "c10d"
     rdzv_host: str | None = None
     rdzv_port: Annotated[Int32, Field(ge=1, le=65535)] | None = None
     rdzv_id: str | None = None
@@ -41,6 +48,8 @@ class ElasticPolicy(Scaling):
 
 
 class PyTorchSpec(JobSpec):
+    model_config = ConfigDict(json_schema_extra={"x-kubernetes-validations": [_HAS_WORKER]})
+
     replica_specs: dict[str, ReplicaSpec] = Field(alias="pytorchReplicaSpecs")
     nproc_per_node: str | None = None
     elastic_policy: ElasticPolicy | None = None
@@ -87,12 +96,18 @@ class PyTorchSpec(JobSpec):
 
     def check(self, sizes: Sizes) -> Iterator[Problem]:
         processes, elastic = self.nproc_per_node, self.elastic_policy
-        if processes is not None and not _PROCESSES.fullmatch(processes):
+        if processes and _VARIABLE.fullmatch(processes):
+            message = "is known only in the pod, so WORLD_SIZE counts one process for each replica"
+            yield Problem(("spec", "nprocPerNode"), message, warning=True)
+        elif processes is not None and not _PROCESSES.fullmatch(processes):
             message = 'must be "auto", "cpu", "gpu" or a number from 1, in quotes'
             yield Problem(("spec", "nprocPerNode"), message)
         if elastic is None:
             return
         path = ("spec", "elasticPolicy")
+        if elastic.rdzv_backend not in _BACKENDS:
+            message = f"is none of {', '.join(_BACKENDS)}, and goes to torchrun as it is"
+            yield Problem((*path, "rdzvBackend"), message, warning=True, advisory=True)
         if "worker" not in sizes:
             message = "needs a Worker with at least one replica, since the job is elastic"
             yield Problem(("spec", "pytorchReplicaSpecs"), message)

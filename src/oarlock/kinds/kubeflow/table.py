@@ -1,7 +1,7 @@
 """The kubeflow.org/v1 kinds: each is a spec class and a row of the table at the end."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -15,6 +15,7 @@ from oarlock.frameworks.xgboost import XGBoost
 from oarlock.kinds.kubeflow.kind import KubeflowKind
 from oarlock.kinds.kubeflow.pytorch import PyTorchSpec
 from oarlock.kinds.kubeflow.spec import (
+    ANY_TEXT,
     CleanPodPolicyName,
     JobSpec,
     Positive,
@@ -31,14 +32,14 @@ from oarlock.model.problem import Problem
 
 class TFSpec(JobSpec):
     replica_specs: dict[str, ReplicaSpec] = Field(alias="tfReplicaSpecs")
-    success_policy: Literal["", "AllWorkers"] = ""
+    success_policy: Annotated[Literal["", "AllWorkers"], ANY_TEXT] = ""
     enable_dynamic_worker: bool = False
 
     roles = ("Chief", "Master", "PS", "Worker", "Evaluator")
-    needs_one_of = ("Chief", "Master", "Worker", "Evaluator")
+    needs_one_of = roles
     container = "tensorflow"
     port = ("tfjob-port", 2222)
-    roles_ignore_case = True
+    roles_ignore_case = takes_any_role = True
     env_in_sidecars = False
 
     def framework(self, name: str, sizes: Sizes, templates: Templates) -> Framework:
@@ -58,7 +59,7 @@ class MXSpec(JobSpec):
     needs_one_of = ("Worker", "Tuner")
     container = "mxnet"
     port = ("mxjob-port", 9091)
-    roles_ignore_case = True
+    roles_ignore_case = takes_any_role = True
 
     def framework(self, name: str, sizes: Sizes, templates: Templates) -> Framework:
         keys = {
@@ -114,7 +115,7 @@ class MpiSpec(JobSpec):
     replica_specs: dict[str, ReplicaSpec] = Field(alias="mpiReplicaSpecs")
     slots_per_worker: Positive = 1
     main_container: str | None = None
-    clean_pod_policy: CleanPodPolicyName | None = None
+    clean_pod_policy: Annotated[CleanPodPolicyName, ANY_TEXT] | None = None
 
     roles = ("Launcher", "Worker")
     single = needs_one_of = ("Launcher",)

@@ -94,6 +94,8 @@ def inherit_state(manifest: Json) -> State | None:
         attempt=int(name == "Restarting"),
         restarts=status.get("retryCount", 0),
         retries=status.get("retryCount", 0),
+        # An ending that is under way has pods that we must still remove.
+        foreign=last["phase"] not in settled,
     )
 
 
