@@ -52,6 +52,9 @@ def job_with(launcher, mistake):
     if launcher == "torchrun":
         command = ["torchrun", "--no-python", "python", "-c", SCRIPT, mistake, "3", "10"]
         spec = {"nprocPerNode": "2"}
+    elif mistake == "stop":
+        # A container's first process cannot stop itself, so it gets a parent.
+        command = ["sh", "-c", '"$@"; exit $?', "sh", *command]
     # Of two ranks in different collectives, neither stands out.
     workers = 2 if (launcher, mistake) == ("python", "skip") else 1
     roles = {
