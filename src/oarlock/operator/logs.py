@@ -16,6 +16,7 @@ from oarlock.kube.errors import KubeError
 from oarlock.lifecycle.failures import read_failure
 from oarlock.lifecycle.tracebacks import TAIL_BYTES, TAIL_LINES
 from oarlock.model.archive import LOG, Entry, Worth
+from oarlock.model.attempt_marks import marked_attempt
 from oarlock.model.job import Job
 from oarlock.model.observation import Pod, Stage
 from oarlock.model.plan import Action, Delete
@@ -136,7 +137,10 @@ class Logs:
                     # The kubelet's own errors come in the same stream, with no stamp.
                     if not stamp[:4].isdigit():
                         continue
-                    lines.append(f"{stamp[:40].decode(errors='replace')} {_shorten(rest)}")
+                    if marked_attempt(text := _shorten(rest)) is not None:
+                        lines, size = deque(), 0
+                        continue
+                    lines.append(f"{stamp[:40].decode(errors='replace')} {text}")
                     size += len(lines[-1])
                     while size > TAIL_BYTES:
                         size -= len(lines.popleft())

@@ -1,10 +1,11 @@
 """Reading a job on a cluster. Following one gives the same events as a local run."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 
+from oarlock.agent.protocol import CONFIG_VARIABLE
 from oarlock.client.cluster.archive import read_archive
 from oarlock.client.cluster.connection import (
     ClusterClient,
@@ -26,9 +27,11 @@ from oarlock.kube.errors import Invalid, NotFound, Overloaded, Unreachable
 from oarlock.kube.resources import PODS
 from oarlock.kube.watch import Change, changes
 from oarlock.model.archive import Entry
+from oarlock.model.attempt_marks import marked_attempt
 from oarlock.model.events import Event, Notice, Output, Progress
 from oarlock.model.job import Json
 from oarlock.model.observation import Pod
+from oarlock.model.podspec import every_container
 from oarlock.model.replica import Replica
 from oarlock.model.text import format_time, last_frame, parse_time
 from oarlock.pods.gate import GATE_CONTAINERS
@@ -77,30 +80,51 @@ class PodLog:
     container_id: str
     running: bool
     selection: Selection
+    # The attempt of its first line. The agent marks where each later one begins.
+    first_attempt: int
+
+    @property
+    def attempts(self) -> list[tuple[Replica, int]]:
+        return [(self.pod.replica, n) for n in range(self.first_attempt, self.pod.attempt + 1)]
 
     async def lines(
         self, api: Api, tail: int | None, *, follow: bool = False, after: str = ""
     ) -> AsyncGenerator[tuple[str, Output], None]:
         """Each with its time stamp. Stamps have a fixed width, so they sort as text."""
         pod, selection = self.pod, self.selection
+        since = after or (None if selection.since is None else format_time(selection.since))
+        # Only a log that is read from its start shows which attempt each line is of.
+        if selection.attempt is not None and self.first_attempt < pod.attempt:
+            tail = since = None
+        attempt = self.first_attempt if tail is None and since is None else pod.attempt
         stream = api.logs(
             self.namespace,
             pod.name,
             self.container,
             follow=follow,
             tail=tail,
-            since=after or (None if selection.since is None else format_time(selection.since)),
+            since=since,
             timestamps=True,
         )
         async with aclosing(stream):
             async for raw in stream:
                 head, _, line = raw.partition(b" ")
                 # The kubelet's own errors come in the same stream, with no stamp.
-                if head[:4].isdigit() and (stamp := head.decode(errors="replace")) > after:
-                    timed = selection.timestamps or selection.since is not None
-                    if selection.takes_time(at := parse_time(stamp) if timed else None):
-                        text, at = last_frame(line), selection.shown(at)
-                        yield stamp, Output(pod.replica, self.label, pod.attempt, text, at=at)
+                if not head[:4].isdigit():
+                    continue
+                stamp, text = head.decode(errors="replace"), last_frame(line)
+                if (marked := marked_attempt(text)) is not None:
+                    attempt = marked
+                if selection.attempt is not None and (marked or attempt != selection.attempt):
+                    continue
+                timed = selection.timestamps or selection.since is not None
+                if stamp > after and selection.takes_time(
+                    at := parse_time(stamp) if timed else None
+                ):
+                    yield (
+                        stamp,
+                        Output(pod.replica, self.label, attempt, text, at=selection.shown(at)),
+                    )
 
     async def follow(self, api: Api, tail: int | None) -> AsyncGenerator[Output | Notice, None]:
         """Until the container ends. A connection that breaks before then is opened again."""
@@ -198,8 +222,9 @@ class Follower:
                 continue
             for log in _logs_of(self._kind, pod, self._selection):
                 self._logs[log.container_id] = log
+                if log.container_id not in self._readers or log.first_attempt < seen.attempt:
+                    self._read.update(log.attempts)
                 if log.container_id not in self._readers:
-                    self._read.add((seen.replica, seen.attempt))
                     tail = self._selection.tail if backlog else None
                     self._readers[log.container_id] = self._merger.add(self._lines(log, tail))
 
@@ -242,15 +267,27 @@ class Follower:
 
 def _logs_of(kind: Kind, pod: Json, selection: Selection) -> Iterator[PodLog]:
     seen = observe(kind, pod)
-    if not selection.takes(seen.replica, seen.attempt):
+    if not selection.takes(seen.replica):
         return
     for status in _started(pod):
         name = status["name"]
+        first = _first_attempt(pod, name, seen.attempt)
+        if selection.attempt is not None and not first <= selection.attempt <= seen.attempt:
+            continue
         ours = name in GATE_CONTAINERS and name != selection.container
         if selection.takes_container(name) and not ours:
             label = shown_container(name, kind.main_containers(pod["spec"]))
             namespace, running = pod["metadata"]["namespace"], "running" in status["state"]
-            yield PodLog(namespace, seen, name, label, status["containerID"], running, selection)
+            container_id = status["containerID"]
+            yield PodLog(namespace, seen, name, label, container_id, running, selection, first)
+
+
+def _first_attempt(pod: Json, container: str, latest: int) -> int:
+    """A pod's label follows a restart in place. Its variables stay as they were made."""
+    spec = next(spec for spec in every_container(pod["spec"]) if spec["name"] == container)
+    variables = {variable["name"]: variable.get("value", "") for variable in spec.get("env", ())}
+    first = variables.get("OARLOCK_ATTEMPT", "")
+    return int(first) if CONFIG_VARIABLE in variables and first.isdecimal() else latest
 
 
 async def _read_logs(
@@ -262,7 +299,7 @@ async def _read_logs(
     turns, errors = asyncio.Semaphore(_READ_AT_ONCE), list[Notice]()
     read: set[tuple[Replica, int]] = set()
 
-    async def read_one(log: PodLog) -> list[tuple[str, Output]]:
+    async def read_one(log: PodLog) -> Sequence[tuple[str, Output]]:
         try:
             async with turns:
                 lines = [line async for line in log.lines(cluster.api, selection.tail)]
@@ -270,12 +307,12 @@ async def _read_logs(
             errors.append(log.unreadable(error))
             return []
         if lines or selection.since is not None or selection.tail == 0:
-            read.add((log.pod.replica, log.pod.attempt))
-        return lines
+            read.update(log.attempts)
+        return selection.last(lines)
 
     stamped = [line for lines in await gather_or_cancel(map(read_one, logs)) for line in lines]
     kept = await kept_logs(cluster.api, job, selection, read)
-    if selection.attempt is None and any(log.pod.attempt for log in logs):
+    if selection.attempt is None and any(log.first_attempt for log in logs):
         yield Notice("The pods of earlier attempts are gone: try --previous or --attempt.")
     merged = (line for _, line in sorted(stamped + kept.stamped, key=lambda pair: pair[0]))
     for event in (*errors[:3], *kept.preface, *merged):

@@ -4,6 +4,7 @@ import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
+from typing import TypeVar
 
 from oarlock.client.errors import Error
 from oarlock.model.events import Output
@@ -11,6 +12,7 @@ from oarlock.model.replica import Replica, name_some, replicas_of
 from oarlock.model.state import State
 from oarlock.model.text import format_time, one_line, parse_duration, printable
 
+T = TypeVar("T")
 Since = str | datetime | timedelta
 
 
@@ -100,7 +102,7 @@ class Selection:
     def takes_container(self, name: str) -> bool:
         return self.container in (None, name)
 
-    def last(self, lines: Sequence[str]) -> Sequence[str]:
+    def last(self, lines: Sequence[T]) -> Sequence[T]:
         return lines if self.tail is None else lines[max(0, len(lines) - self.tail) :]
 
     def among(self, sizes: Mapping[str, int]) -> list[Replica]:
