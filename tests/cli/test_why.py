@@ -65,13 +65,13 @@ def test_a_pod_that_outstays_its_ended_job_is_named(oarlock, cluster, monkeypatc
     cluster.bind("train-worker-0", node="dead-node")
     cluster.finish("train-master-0")
     cluster.wait(job, phase="Succeeded")
-    assert "Nothing is wrong" in oarlock("why", "train").out
+    assert "worker-0 never ran" in oarlock("why", "train").out
 
     cluster.delete("pods", "train-worker-0", grace=1)
     eventually(lambda: "stuck terminating" in oarlock("why", "train").out)
     out = " ".join(oarlock("why", "train").out.split())
     assert "Pod train-worker-0 is stuck terminating on dead-node." in out
-    assert "--force" in out and "Nothing is wrong" not in out
+    assert "--force" in out
 
 
 def test_replicas_with_one_cause_make_one_line(oarlock, cluster):
