@@ -47,6 +47,7 @@ def test_render_prints_a_job_that_is_a_valid_manifest(oarlock, save):
         ("--memory 8GB", "oarlock: --memory: "),
         ("--memory 8", "8 means 8 bytes: write 8Gi"),
         ("--code=", "--code: is empty"),
+        ("--hang-timeout soon", "oarlock: --hang-timeout: "),
         ("--volume data", "write PVC:PATH"),
         ("--volume ./data:/data", "add --map /data=./data"),
         ("--volume a:/data --volume b:/data", "/data has a volume already"),
@@ -104,6 +105,33 @@ def test_a_run_has_its_own_copy_of_the_code(oarlock, tmp_path):
     said = oarlock("run", "--code", "app", *shell(script))
     assert said.out.splitlines()[:3] == ["master-0 | first", "master-0 | a.txt", ""]
     assert "left out as likely secrets: .env" in said.err
+
+
+@pytest.mark.parametrize(
+    ("flags", "settings"),
+    [
+        ("", {"agent": "true"}),
+        ("--no-agent", {"agent": "false"}),
+        (
+            "--hang-timeout 5m --preload a,b",
+            {"agent": "true", "hang-timeout": "5m", "preload": "a,b"},
+        ),
+    ],
+)
+def test_the_agents_flags_are_its_annotations(oarlock, flags, settings):
+    said = oarlock("render", "--job", "--image", "i", *flags.split(), "--", "python", "a.py")
+    annotations = yaml.safe_load(said.out)["metadata"]["annotations"]
+    assert annotations == {f"oarlock/{name}": value for name, value in settings.items()}
+
+
+def test_a_command_that_is_preloaded_stays_as_it_is_and_gets_its_code(oarlock, tmp_path):
+    write(tmp_path, {"r.txt": f"--no-index\n./{wheel(tmp_path).name}"})
+    write(tmp_path, {"a.py": "import tiny_schedule; tiny_schedule.main()"})
+    flags = "--code", ".", "--requirements", "r.txt", "--preload", "json"
+    said = oarlock("run", "-o", "json", *flags, "--", "python", "a.py")
+    assert template(said.json())["containers"][0]["command"] == ["python", "a.py"]
+    assert "| rate 0.05" in said.err
+    assert "warning" not in said.err
 
 
 def test_slips_in_a_shipped_command_are_named(oarlock, tmp_path):

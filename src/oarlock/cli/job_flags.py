@@ -44,6 +44,11 @@ class JobFlags:
         list[str] | None, _flag("LABEL=VALUE", "Only nodes with this label. Repeatable.")
     ]
     annotation: Annotated[list[str] | None, _flag("KEY=VALUE", "Annotate the job. Repeatable.")]
+    hang_timeout: Annotated[
+        str | None, _flag("DURATION", "Restart after this long with no progress, or auto.")
+    ]
+    preload: Annotated[str | None, _flag("MODULES", "Keep these imported, for a faster restart.")]
+    no_agent: Annotated[bool | None, Option("--no-agent", help="Start the command directly.")]
 
     @classmethod
     def of(cls, context: typer.Context) -> "JobFlags":
