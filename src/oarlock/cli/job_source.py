@@ -24,6 +24,9 @@ def load_jobs(context: typer.Context, purpose: Purpose, look_up: LookUp | None =
     given, flags, local = context.params, JobFlags.of(context), purpose == "run"
     files = [*(given["files"] or ()), *(given["filename"] or ())]
     options, namespace = _options(flags), given.get("namespace")
+    if given.get("attach"):
+        # A replica that waits at a prompt is not hung, nor are the peers that wait for it.
+        options["agent"] = False
     if context.obj is not None:
         if files:
             context.fail(f"give a manifest or a command, not both: {files[0]} comes before --")
@@ -75,6 +78,9 @@ def _options(flags: JobFlags) -> JobOptions:
         "queue": flags.queue,
         "node_selector": pairs(flags.node_selector, "--node-selector", "LABEL=VALUE"),
         "annotations": pairs(flags.annotation, "--annotation", "KEY=VALUE"),
+        "hang_timeout": flags.hang_timeout,
+        "preload": flags.preload,
+        "agent": False if flags.no_agent else None,
     }
     return cast(JobOptions, {key: value for key, value in options.items() if value is not None})
 

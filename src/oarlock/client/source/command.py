@@ -63,7 +63,7 @@ def command_job(
     return {
         "apiVersion": "kubeflow.org/v1",
         "kind": "PyTorchJob",
-        "metadata": {"name": name or _name_for(command)},
+        "metadata": {"name": name or _name_for(command), "annotations": {"oarlock/agent": "true"}},
         "spec": spec,
     }
 

@@ -47,6 +47,9 @@ class JobOptions(TypedDict, total=False):
     queue: str
     node_selector: Mapping[str, str]
     annotations: Mapping[str, str]
+    hang_timeout: str
+    preload: str
+    agent: bool
 
 
 def load_with(
@@ -67,6 +70,14 @@ def load_with(
     for volume in _several(options.get("volumes")):
         editor.add_volume(volume)
     editor.set_metadata("--annotation", "annotations", options.get("annotations") or {})
+    for setting, value in (
+        ("hang-timeout", options.get("hang_timeout")),
+        ("preload", options.get("preload")),
+        ("agent", str(options["agent"]).lower() if "agent" in options else None),
+    ):
+        if value is not None:
+            flag = "--no-agent" if setting == "agent" else f"--{setting}"
+            editor.set_metadata(flag, "annotations", {f"oarlock/{setting}": value})
     if queue := options.get("queue"):
         editor.set_metadata("--queue", "labels", {QUEUE_NAME: queue})
     # A local run checks these, so that the same words do not fail later, but does not use them.
