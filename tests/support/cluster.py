@@ -15,7 +15,8 @@ from tests.support.waiting import eventually
 
 _RESOURCES = {
     **{each.plural: each for each in BUILT_IN.values()},
-    **{kind.plural: kind.resource for kind in KINDS},
+    **{kind.plural: kind.resource for kind in reversed(KINDS)},
+    **{kind.title: kind.resource for kind in KINDS},
     **{other.plural: other for kind in KINDS for other in kind.reads},
     "podgroups": pod_groups("volcano").resource,
     "plugin-podgroups": pod_groups("scheduler-plugins").resource,
@@ -42,6 +43,8 @@ class Tenant:
 
     def create(self, body):
         plural = next(name for name, each in _RESOURCES.items() if each.kind == body["kind"])
+        if "apiVersion" in body and (kind := kind_of(body)):
+            plural = kind.title  # Two versions may share a plural.
         return _checked(self.request("POST", plural, json=body))
 
     def get(self, plural, name):
@@ -67,10 +70,10 @@ class Tenant:
         return subprocess.run(argv, env=self.server.env, capture_output=True, text=True, **options)
 
     def edit(self, job, patch):
-        return self.patch(kind_of(job).plural, job["metadata"]["name"], patch)
+        return self.patch(kind_of(job).title, job["metadata"]["name"], patch)
 
     def status(self, job):
-        return self.get(kind_of(job).plural, job["metadata"]["name"]).get("status", {})
+        return self.get(kind_of(job).title, job["metadata"]["name"]).get("status", {})
 
     def wait(self, job, timeout=30, saying="", **expected):
         """Wait until `status.oarlock` has these values and says that. Returns the whole status."""

@@ -11,6 +11,7 @@ RESULTS = {
     "byteps": [f"DMLC_WORKER_ID={worker} workers=2" for worker in range(2)],
     "jax": _sums(2),
     "mpi": _sums(2),
+    "mpi-v2beta1": _sums(2),
     "mxnet": _sums(2),
     "paddle": _sums(2),
     "pytorch-elastic": _sums(3),

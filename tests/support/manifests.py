@@ -45,6 +45,14 @@ def pytorch_job(name="train", workers=2, master=True, *, script="pass", restart=
     return kubeflow_job("PyTorchJob", name, roles, **options)
 
 
+def mpi_v2_job(name="train", workers=2, *, spec=None, **run_policy):
+    """An MPIJob of v2beta1, whose workers run the default sshd."""
+    roles = {"Launcher": role(1, container="mpi"), "Worker": role(workers, container="mpi")}
+    del roles["Worker"]["template"]["spec"]["containers"][0]["command"]
+    job = kubeflow_job("MPIJob", name, roles, spec=spec, **run_policy)
+    return job | {"apiVersion": "kubeflow.org/v2beta1"}
+
+
 def task(name, replicas=1, script="pass", restart="Never", **fields):
     """One task of a Volcano Job. `fields` are the task's own, such as `policies`."""
     pod = template(script, "main", restartPolicy=restart)

@@ -14,6 +14,8 @@ class RemoteShell(NamedTuple):
 
     caller: str
     target: str
+    # Otherwise it uses kubectl.
+    ssh: bool = False
 
 
 class Folder(NamedTuple):

@@ -27,7 +27,7 @@ _TRANSPORT = {
     "I_MPI_HYDRA_BOOTSTRAP_EXEC": f"{FOLDER}/kubexec.sh",
 }
 # One machine may have no other interface, and fewer cores than slots.
-_ON_LOOPBACK = {
+ON_LOOPBACK = {
     "OMPI_MCA_btl_tcp_if_include": "127.0.0.0/8",
     "OMPI_MCA_hwloc_base_binding_policy": "none",
     "PRTE_MCA_hwloc_default_binding_policy": "none",
@@ -45,7 +45,7 @@ while getopts ":$with_values" option; do :; done
 shift $((OPTIND - 1))
 exec {kubectl} "$pod" -- /bin/sh -c "$*"
 """
-_WITHOUT_GPUS = {"NVIDIA_VISIBLE_DEVICES": "", "NVIDIA_DRIVER_CAPABILITIES": ""}
+WITHOUT_GPUS = {"NVIDIA_VISIBLE_DEVICES": "", "NVIDIA_DRIVER_CAPABILITIES": ""}
 
 
 @dataclass(frozen=True)
@@ -88,8 +88,8 @@ class Mpi(Framework):
         if replica != self.leader:
             return {}
         if addresses.loopback:
-            return _TRANSPORT | _ON_LOOPBACK
-        return _TRANSPORT if self.launcher_trains else _TRANSPORT | _WITHOUT_GPUS
+            return _TRANSPORT | ON_LOOPBACK
+        return _TRANSPORT if self.launcher_trains else _TRANSPORT | WITHOUT_GPUS
 
     def idle_command(self, role: str) -> list[str] | None:
         return ["sleep", "365d"] if role == self.worker else None
@@ -97,10 +97,10 @@ class Mpi(Framework):
     def folder(self, addresses: Addresses, running: Collection[Replica]) -> Folder:
         workers = self.members(self.worker)
         live = sorted((worker for worker in workers if worker in running), key=addresses.host)
-        hostfile = (f"{host} slots={n}\n" for host, n in self._slots(workers, addresses).items())
+        hostfile = (f"{host} slots={n}\n" for host, n in self.hosts(workers, addresses).items())
         discovered = (
             f"echo {shlex.quote(f'{host}:{n}')}\n"
-            for host, n in self._slots(live, addresses).items()
+            for host, n in self.hosts(live, addresses).items()
         )
         container = ["--container", self.worker_container] if self.worker_container else []
         files = {
@@ -110,10 +110,13 @@ class Mpi(Framework):
         }
         return Folder("mpi-job-config", FOLDER, files)
 
-    def _slots(self, workers: Iterable[Replica], addresses: Addresses) -> Counter[str]:
-        """Replicas that share a host pool their slots, and mpirun then forks the ranks itself."""
+    def host(self, replica: Replica, addresses: Addresses) -> str:
+        return addresses.host(replica)
+
+    def hosts(self, workers: Iterable[Replica], addresses: Addresses) -> Counter[str]:
+        """With their slots. Replicas that share one pool theirs, and mpirun forks those ranks."""
         trains = self.launcher_trains or self.worker not in self.sizes
         slots: Counter[str] = Counter()
         for replica in (*([self.leader] if trains else []), *workers):
-            slots[addresses.host(replica)] += self.slots
+            slots[self.host(replica, addresses)] += self.slots
         return slots

@@ -1,8 +1,9 @@
 """CustomResourceDefinitions, from the same models that validate manifests."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 
-from oarlock.kinds.kind import Kind
+from oarlock.kinds.kind import DIALECT, Kind
 from oarlock.kube.resources import Resource
 from oarlock.manifest.schema.openapi import structural_schema
 from oarlock.model import record
@@ -13,6 +14,9 @@ TEXT = {"type": "string"}
 TIME = {"type": "string", "format": "date-time"}
 COUNT = {"type": "integer", "format": "int32"}
 ANY_OBJECT = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+
+_OTHER_VERSION = "the job exists in another apiVersion: delete it first, or give this a new name"
+_name = itemgetter("name")
 
 
 def object_of(**properties: Json) -> Json:
@@ -30,9 +34,35 @@ def column(name: str, type_: str, path: str, **options: int) -> Json:
 def crds_of(kinds: Sequence[Kind]) -> list[Json]:
     """Each kind's own, and then those that they need beside them and that are no kind's own."""
     found: dict[str, Json] = {}
-    for made in (*map(crd, kinds), *(other for kind in kinds for other in kind.other_crds())):
+    for made in map(crd, kinds):
+        name = made["metadata"]["name"]
+        found[name] = _shared(found[name], made) if name in found else made
+    for made in (other for kind in kinds for other in kind.other_crds()):
         found.setdefault(made["metadata"]["name"], made)
     return list(found.values())
+
+
+def _shared(older: Json, newer: Json) -> Json:
+    """One CRD for two versions that mean different things, with no conversion webhook.
+
+    The server hands out a stored object in either version, and drops what that version's schema
+    lacks. So each gets the fields of both, and a marker that it fills in with its own name.
+    """
+    versions = sorted((*older["spec"]["versions"], *newer["spec"]["versions"]), key=_name)
+    specs = [version["schema"]["openAPIV3Schema"]["properties"]["spec"] for version in versions]
+    union = specs[0]["properties"] | specs[1]["properties"]
+    for version, spec in zip(versions, specs, strict=True):
+        marker = {
+            **TEXT,
+            "description": "The version in which the job was written. The server sets it.",
+            "default": version["name"],
+            "enum": [*map(_name, versions)],
+            "x-kubernetes-validations": [{"rule": "self == oldSelf", "message": _OTHER_VERSION}],
+        }
+        spec["properties"] = union | spec["properties"] | {DIALECT: marker}
+        # That is the version which the newer kind's own controller stores.
+        version["storage"] = version is versions[-1]
+    return older | {"spec": older["spec"] | {"versions": versions}}
 
 
 def crd(kind: Kind) -> Json:

@@ -27,6 +27,10 @@ from oarlock.model.problem import FieldPath, InvalidJob, Problem, without_echoes
 from oarlock.model.replica import Addresses, Replica
 from oarlock.model.state import Phase, State
 
+# In the spec of kinds that share a CRD: the version in which the job was written. The API server
+# shows every such job in each version.
+DIALECT = "dialect"
+
 
 class ObjectReference(NamedTuple):
     """Another object that a manifest names at `path`, and is loaded with."""
@@ -220,6 +224,10 @@ class Kind(ABC):
     @abstractmethod
     def replica_of(self, pod: Json) -> Replica | None: ...
 
+    def delegates_to(self, owner: Json, job: str) -> bool:
+        """Whether upstream's controller makes pods of this job through the object `owner`."""
+        return False
+
     def main_containers(self, pod_spec: Json) -> tuple[str, ...]:
         """The containers whose exit is the replica's result. The others are sidecars."""
         return tuple(container["name"] for container in pod_spec["containers"])
@@ -244,7 +252,7 @@ class Kind(ABC):
         envelope, in_envelope = load(Envelope, manifest, ())
         metadata = envelope.metadata if envelope else Metadata()
         settings, in_settings = read_settings(metadata.annotations, defaults, self.unused_settings)
-        written, doubts = self.forgive(manifest.get("spec") or {})
+        written, doubts = self.forgive(_without_dialect(manifest.get("spec") or {}))
         spec, in_spec = load(self.spec, written, ("spec",))
         source = Translation(metadata, settings, manifest, spec, strict=strict)
         source.report(*in_envelope, *in_settings, *in_spec, *doubts)
@@ -322,6 +330,12 @@ class Workload(ABC):
                 path = (*self.template_path(name), "spec", "containers", position, "command")
                 found.setdefault(message, path)
         return (Problem(path, message, warning=True) for message, path in found.items())
+
+
+def _without_dialect(spec: object) -> object:
+    if isinstance(spec, dict) and DIALECT in spec:
+        return {key: value for key, value in spec.items() if key != DIALECT}
+    return spec
 
 
 def _find(reference: ObjectReference, others: Collection[Json]) -> Json | None:

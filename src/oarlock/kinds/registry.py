@@ -1,21 +1,30 @@
 """Every kind that Oarlock runs."""
 
 from oarlock.kinds.jobset.kind import JOBSET
-from oarlock.kinds.kind import Kind
+from oarlock.kinds.kind import DIALECT, Kind
 from oarlock.kinds.kubeflow.table import KUBEFLOW_KINDS
+from oarlock.kinds.mpi.kind import MPIJOB_V2
 from oarlock.kinds.trainer.kind import TRAINJOB
 from oarlock.kinds.volcano.kind import VOLCANO_JOB
 from oarlock.model import record
 from oarlock.model.job import Json
 from oarlock.model.state import State
 
-KINDS: tuple[Kind, ...] = (*KUBEFLOW_KINDS, VOLCANO_JOB, TRAINJOB, JOBSET)
+KINDS: tuple[Kind, ...] = (*KUBEFLOW_KINDS, VOLCANO_JOB, MPIJOB_V2, TRAINJOB, JOBSET)
 
 
 def kind_of(manifest: Json) -> Kind | None:
     """Also takes an owner reference."""
     wanted = manifest.get("apiVersion"), manifest.get("kind")
-    return next((kind for kind in KINDS if (kind.api_version, kind.name) == wanted), None)
+    found = next((kind for kind in KINDS if (kind.api_version, kind.name) == wanted), None)
+    if found and isinstance(spec := manifest.get("spec"), dict) and DIALECT in spec:
+        return next((kind for kind in versions_of(found) if kind.version == spec[DIALECT]), found)
+    return found
+
+
+def versions_of(kind: Kind) -> list[Kind]:
+    """The kinds that share its CRD, and it too."""
+    return [other for other in KINDS if (other.group, other.name) == (kind.group, kind.name)]
 
 
 def kind_named(word: str) -> Kind | None:

@@ -20,7 +20,14 @@ from oarlock.model.text import format_time
 from oarlock.operator.batches import Refused, cautiously, for_each
 from oarlock.operator.owned import name_taken
 from oarlock.operator.share import compute
-from oarlock.operator.watches import JobKey, OwnedPod, controller_of, family, is_named_for
+from oarlock.operator.watches import (
+    DELEGATED,
+    JobKey,
+    OwnedPod,
+    controller_of,
+    family,
+    is_named_for,
+)
 from oarlock.pods.build import Builder
 from oarlock.pods.gate import GATE_ANNOTATION
 from oarlock.pods.observe import STOP
@@ -43,13 +50,13 @@ class Pods:
 
     def cached(self) -> list[Pod]:
         members = self._cache.members(self._family)
-        return [owned.pod for owned in members if owned and owned.owner == self._uid]
+        return [owned.pod for owned in members if owned and self._owns(owned)]
 
     def strays(self) -> list[Stray]:
         return [
             Stray(owned.pod.name, leaving=bool(owned.owner or owned.pod.deletion_deadline))
             for owned in self._cache.members(self._family)
-            if owned and owned.owner != self._uid and owned.pod.alive
+            if owned and not self._owns(owned) and owned.pod.alive
             if owned.key.kind is self._key.kind or not owned.owner
         ]
 
@@ -165,6 +172,10 @@ class Pods:
             self._cache.remember(reply)
         else:
             self._cache.forget(namespace, pod.name, pod.uid)
+
+    def _owns(self, owned: OwnedPod) -> bool:
+        delegated = owned.owner == DELEGATED and owned.key.kind is self._key.kind
+        return owned.owner == self._uid or delegated
 
     def _peer_lists(self, builder: Builder, roles: set[str]) -> dict[str, str]:
         pods = {pod.replica: pod for pod in self.cached()} if roles else {}

@@ -20,7 +20,7 @@ PROGRESS_DELAY = 3.0
 
 class StatusWriter:
     def __init__(
-        self, api: Api, events: Events, jobs: Cache[StoredJob], key: JobKey, job: Job
+        self, api: Api, events: Events, jobs: Cache[StoredJob | None], key: JobKey, job: Job
     ) -> None:
         self._api, self._events, self._jobs = api, events, jobs
         self._key, self._job = key, job

@@ -27,6 +27,9 @@ from oarlock.pods.observe import observe
 # On the objects that we make: a digest of what they should hold.
 DIGEST_ANNOTATION = "oarlock/digest"
 
+# Stands for a job's UID as the owner of a pod that upstream made for it through another object.
+DELEGATED = "delegated"
+
 T = TypeVar("T")
 
 
@@ -162,26 +165,40 @@ class Watches:
         )
         return cache
 
-    def _watch_jobs(self, kind: Kind) -> Cache[StoredJob]:
-        def project(job: Json) -> StoredJob:
+    def _watch_jobs(self, kind: Kind) -> Cache[StoredJob | None]:
+        def project(job: Json) -> StoredJob | None:
+            if kind_of(job) is not kind:
+                return None  # It was written in another version.
             metadata = job["metadata"]
             metadata.pop("managedFields", None)
             metadata.get("annotations", {}).pop(LAST_APPLIED, None)
             key = JobKey(kind, intern(metadata["namespace"]), metadata["name"])
             return StoredJob(key, nesting.dumps(job))
 
-        return self._watch(kind.resource, project, lambda stored: self._wake(stored.key))
+        def wake(stored: StoredJob | None) -> None:
+            assert stored
+            self._wake(stored.key)
+
+        return self._watch(kind.resource, project, wake)
 
     def _watch_pods(self, label: str) -> Cache[OwnedPod | None]:
         """By the job's name, so that a job also sees what an earlier one of that name has left."""
         kinds = [kind for kind in self.jobs if kind.job_label == label]
 
+        def delegating(pod: Json) -> Kind | None:
+            owner, name = controller_of(pod), pod["metadata"].get("labels", {}).get(label, "")
+            return next((kind for kind in kinds if kind.delegates_to(owner, name)), None)
+
         def job_name(pod: Json) -> str:
-            return intern(controller_of(pod).get("name") or pod["metadata"]["labels"][label])
+            owner = {} if delegating(pod) else controller_of(pod)
+            return intern(owner.get("name") or pod["metadata"]["labels"][label])
 
         def project(pod: Json) -> OwnedPod | None:
             owner, name = controller_of(pod), job_name(pod)
-            kind = kind_of(owner) if owner else kinds[0]
+            if kind := delegating(pod):
+                owner = {"uid": DELEGATED}
+            else:
+                kind = kind_of(owner) if owner else kinds[0]
             if kind is None or kind not in kinds:
                 return None
             seen = observe(kind, pod)

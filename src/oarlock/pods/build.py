@@ -79,6 +79,7 @@ STEPS: tuple[tuple[Runtime, Callable[[PodDraft], None]], ...] = (
     (Runtime.BOTH, _configure_as_upstream),
     (Runtime.CLUSTER, remote_shell.deliver_kubectl),
     (Runtime.LOCAL, remote_shell.stand_in_for_workers),
+    (Runtime.LOCAL, remote_shell.idle_without_sshd),
     (Runtime.CLUSTER, gang.choose_scheduler),
     (Runtime.CLUSTER, agent.add_agent),
     (Runtime.CLUSTER, gate.add_gate),

@@ -1,4 +1,4 @@
-"""How an MPI launcher starts commands in its workers: with kubectl, or locally by itself."""
+"""How an MPI launcher starts commands in its workers: with kubectl or ssh, or locally by itself."""
 
 from pathlib import PurePosixPath
 
@@ -9,12 +9,23 @@ from oarlock.pods.draft import PodDraft
 
 def deliver_kubectl(draft: PodDraft) -> None:
     shell = draft.workload.remote_shell
-    if not shell or draft.replica.role != shell.caller:
+    if not shell or shell.ssh or draft.replica.role != shell.caller:
         return
     script = f'cp "$$(command -v kubectl)" {KUBECTL}'
     delivery = draft.add_init_container("kubectl-delivery", draft.config.kubectl_image, script)
     volume, folder = {"name": "mpi-job-kubectl", "emptyDir": {}}, PurePosixPath(KUBECTL).parent
     mount(draft.spec, volume, [delivery, draft.main_container], str(folder))
+
+
+def idle_without_sshd(draft: PodDraft) -> None:
+    """On one machine nobody logs in to a worker, and its sshd would open the user's own account."""
+    shell, worker = draft.workload.remote_shell, draft.main_container
+    if shell and shell.ssh and draft.replica.role == shell.target:
+        command = [*worker.get("command", ["sshd"]), *worker.get("args", ())]
+        if any("ssh" in part for part in command):
+            worker["command"], worker["args"] = ["sleep"], ["365d"]
+            for probe in ("startupProbe", "readinessProbe", "livenessProbe"):
+                worker.pop(probe, None)
 
 
 def stand_in_for_workers(draft: PodDraft) -> None:

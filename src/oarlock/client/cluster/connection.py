@@ -11,7 +11,7 @@ from oarlock.client.errors import ClusterError, Error, JobNotFound
 from oarlock.client.read.status import job_kind, job_state
 from oarlock.client.source.loading import Reference
 from oarlock.kinds.kind import Kind
-from oarlock.kinds.registry import KINDS
+from oarlock.kinds.registry import KINDS, kind_of, versions_of
 from oarlock.kube.api import Api
 from oarlock.kube.credentials import Credentials, load_credentials
 from oarlock.kube.errors import Forbidden, KubeError, NotFound, Unreachable
@@ -83,8 +83,10 @@ class ClusterClient:
         async def read(kind: Kind) -> list[Json] | Forbidden:
             try:
                 if name is None:
-                    return await self.api.list(kind.resource, namespace)
-                return [await self.api.get(kind.resource, namespace, name)]
+                    jobs = await self.api.list(kind.resource, namespace)
+                else:
+                    jobs = [await self.api.get(kind.resource, namespace, name)]
+                return [job for job in jobs if kind_of(job) is kind]
             except NotFound:
                 return []
             except Forbidden as denial:
@@ -99,7 +101,7 @@ class ClusterClient:
 
     async def find(self, reference: Reference) -> Json:
         name, namespace = reference.name, reference.namespace or self.namespace
-        wanted = [reference.kind] if reference.kind else KINDS
+        wanted = versions_of(reference.kind) if reference.kind else KINDS
         readable = await self.by_kind(namespace, wanted, name)
         match [job for jobs in readable.values() for job in jobs]:
             case [job]:
@@ -167,7 +169,8 @@ def pod_labels(job: Json) -> str:
 def owns(job: Json, pod: Json) -> bool:
     """Jobs of different kinds can share a name, and so a label."""
     owners = pod["metadata"].get("ownerReferences") or ()
-    return any(owner["uid"] == job["metadata"]["uid"] for owner in owners)
+    kind, uid, name = job_kind(job), job["metadata"]["uid"], job["metadata"]["name"]
+    return any(owner["uid"] == uid or kind.delegates_to(owner, name) for owner in owners)
 
 
 def deleted(job: Json) -> JobNotFound:

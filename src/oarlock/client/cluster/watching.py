@@ -10,7 +10,7 @@ from oarlock.client.errors import WaitError
 from oarlock.client.read.status import job_kind, job_state
 from oarlock.client.source.loading import Reference, references
 from oarlock.kinds.kind import Kind
-from oarlock.kinds.registry import KINDS, kind_named
+from oarlock.kinds.registry import KINDS, kind_named, versions_of
 from oarlock.kube.watch import Change, changes
 from oarlock.model.job import Json
 from oarlock.model.state import Phase
@@ -33,11 +33,12 @@ class JobQuery(NamedTuple):
             names = names[1:]
         named = references(names, files)[0] if names or files else []
         named = [reference._replace(kind=reference.kind or kind) for reference in named]
-        return cls(named, [kind] if kind else KINDS, all_namespaces)
+        return cls(named, versions_of(kind) if kind else KINDS, all_namespaces)
 
     def matches(self, job: Json) -> bool:
+        kinds = None, *versions_of(job_kind(job))
         return not self.named or any(
-            reference.name == job["metadata"]["name"] and reference.kind in (None, job_kind(job))
+            reference.name == job["metadata"]["name"] and reference.kind in kinds
             for reference in self.named
         )
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from oarlock.client.errors import JobArgumentError, JobNotFound, ManifestError
+from oarlock.client.source.other_kinds import advice_on
 from oarlock.kinds.kind import Kind, ObjectReference, Workload
 from oarlock.kinds.metadata import LAST_APPLIED
-from oarlock.kinds.registry import KINDS, kind_named, kind_of
+from oarlock.kinds.registry import KINDS, kind_named, kind_of, versions_of
 from oarlock.manifest import Document, Finding, read
 from oarlock.manifest.schema.advice import suggest
 from oarlock.model.job import Json
@@ -84,6 +85,7 @@ def load(
         document = replace(document, body=_as_written(document.body))
         problems = _set_namespace(document.body, namespace)
         if kind := kind_of(document.body):
+            document.body["apiVersion"] = kind.api_version  # kubectl may have shown another.
             _set_name(document.body, name)
             fetched = (*_fetch(kind, document.body, bodies, look_up),) if look_up else ()
             try:
@@ -224,7 +226,9 @@ def _no_job(companions: list[Document]) -> Finding:
     origins = ", ".join(dict.fromkeys(document.origin for document in companions)) or "the source"
     found = ", ".join(dict.fromkeys(f"{c.body['apiVersion']} {c.body['kind']}" for c in companions))
     kinds = ", ".join(kind.title for kind in KINDS)
-    message = f"holds no training job{found and f', only {found}'}: Oarlock runs {kinds}"
+    advice = next(filter(None, (advice_on(other.body) for other in companions)), None)
+    advice = advice or f"Oarlock runs {kinds}"
+    message = f"holds no training job{found and f', only {found}'}: {advice}"
     return Finding(origins, None, Problem((), message))
 
 
@@ -235,10 +239,9 @@ def _type_problems(manifest: Json) -> list[Problem]:
     if kind is None:
         return []
     problems = []
-    if version != kind.api_version:
-        message = f'a {kind.title} is not "{one_line(version, 60)}": write {kind.api_version}'
-        if kind.name == "MPIJob" and "v2" in version:
-            message += ", and remove MPI Operator's own fields, such as sshAuthMountPath"
+    known = [other.api_version for other in versions_of(kind)]
+    if version not in known:
+        message = f'a {kind.title} is not "{one_line(version, 60)}": write {" or ".join(known)}'
         problems.append(Problem(("apiVersion",), message))
     if name != kind.name:
         message = f'"{one_line(name, 60)}" is not a kind of job: did you mean {kind.name}?'

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from oarlock.frameworks.framework import Framework
 from oarlock.frameworks.launchers import LAUNCHER_VARIABLES
@@ -45,7 +45,6 @@ from oarlock.model.replica import Replica
 from oarlock.model.state import Phase, State
 
 QUEUE_NAME = "kueue.x-k8s.io/queue-name"
-OUR_MANAGER = "kubeflow.org/training-operator"
 # Higher codes stand for signals.
 _OWN_EXIT_CODES = range(1, 128)
 _FREE_TO_SET = ("PYTHONUNBUFFERED", *LAUNCHER_VARIABLES)
@@ -70,6 +69,9 @@ class KubeflowKind(Kind):
         column("Age", "date", ".metadata.creationTimestamp"),
     )
     unused_settings = MappingProxyType({"suspend": "write spec.runPolicy.suspend"})
+    # The `managedBy` of the controller whose place we take.
+    our_manager: ClassVar[str] = "kubeflow.org/training-operator"
+    workload: ClassVar[type[KubeflowWorkload]] = KubeflowWorkload
 
     spec: type[JobSpec]
 
@@ -100,7 +102,7 @@ class KubeflowKind(Kind):
     def translate(self, source: Translation) -> KubeflowWorkload:
         spec: JobSpec | None = source.spec
         if spec is None:
-            source.report_new(check_name(source.metadata, "", in_dns=self.spec.port is not None))
+            source.report_new(check_name(source.metadata, "", in_dns=self.spec.has_host_names()))
             raise InvalidJob(source.problems)
         written = _read_roles(self.name, spec, source)
         sizes = {name: role.replicas for name, role in written.items()}
@@ -112,7 +114,10 @@ class KubeflowKind(Kind):
         known = {name: sizes[name] for name in map(str.lower, spec.roles) if name in sizes}
         framework = spec.framework(source.metadata.likely_name, known, templates)
         scope, gates = source.settings.restart_scope, framework.gates
-        restarts = {name: role.restart for name, role in written.items()}
+        restarts: dict[str, RestartPolicy] = {
+            name: "OnFailure" if spec.always_restarts else role.restart
+            for name, role in written.items()
+        }
         roles, rules = {}, list[PolicyRule]()
         for name, role in written.items():
             roles[name] = Role(
@@ -142,7 +147,7 @@ class KubeflowKind(Kind):
             upstream_terms=upstream.terms(self.name, source.manifest["spec"], sizes, rules),
         )
         polls = spec.uses_init_template and "master" in sizes
-        workload = KubeflowWorkload(
+        workload = self.workload(
             kind=self,
             job=job,
             settings=source.settings,
@@ -159,7 +164,7 @@ class KubeflowKind(Kind):
 
     def manager(self, manifest: Json) -> str | None:
         manager = ((manifest.get("spec") or {}).get("runPolicy") or {}).get("managedBy")
-        return None if manager == OUR_MANAGER else manager
+        return None if manager == self.our_manager else manager
 
     def queue(self, manifest: Json) -> str | None:
         return (manifest["metadata"].get("labels") or {}).get(QUEUE_NAME)
@@ -260,7 +265,7 @@ def _read_roles(kind: str, spec: JobSpec, source: Translation) -> dict[str, _Wri
             continue
         if name in spec.single and replicas > 1:
             source.report(Problem((*path, "replicas"), f"must be 1: a job has one {name}"))
-        restart = given.restart_policy or spec.default_restart
+        restart = given.restart_policy or spec.default_restart_of(name or key)
         role = _WrittenRole(path, replicas, restart, given.template or {})
         if given.template is not None:
             source.report(*_check_template(spec, role))
@@ -293,7 +298,7 @@ def _check_sizes(spec: JobSpec, metadata: Metadata, sizes: Sizes) -> Iterator[Pr
         yield Problem(path, f"needs a {' or '.join(spec.needs_one_of)} with at least one replica")
     yield from spec.check(sizes)
     yield from check_size(sum(sizes.values()), path)
-    in_dns = spec.port is not None
+    in_dns = spec.has_host_names()
     suffixes = [f"-{role}-{count - 1}" for role, count in sizes.items() if in_dns]
     problems = list(check_name(metadata, max(suffixes, key=len, default=""), in_dns=in_dns))
     yield from problems

@@ -96,6 +96,8 @@ class JobSpec(Fields):
     # The name by which a manifest changes the port, and its number otherwise.
     port: ClassVar[tuple[str, int] | None]
     default_restart: ClassVar[RestartPolicy] = "Never"
+    # A failure restarts the job whatever restartPolicy says.
+    always_restarts: ClassVar[bool] = False
     has_scale_subresource: ClassVar[bool] = False
     roles_ignore_case: ClassVar[bool] = False
     takes_any_role: ClassVar[bool] = False
@@ -120,6 +122,14 @@ class JobSpec(Fields):
     @classmethod
     def default_replicas(cls, role: str) -> int:
         return 1
+
+    @classmethod
+    def default_restart_of(cls, role: str) -> RestartPolicy:
+        return cls.default_restart
+
+    @classmethod
+    def has_host_names(cls) -> bool:
+        return cls.port is not None
 
     def max_workers(self) -> int:
         """How far an autoscaler may take the job."""

@@ -68,13 +68,16 @@ class KubeflowWorkload(Workload):
                 spec.setdefault("dnsPolicy", "ClusterFirstWithHostNet")
         if not trainer.get("command") and (idle := self.framework.idle_command(replica.role)):
             trainer["command"], trainer["args"] = idle[:1], idle[1:]
+        self.mount_folder(spec, trainer)
+        if self.remote_shell and replica.role == self.remote_shell.caller:
+            spec["serviceAccountName"] = self._launcher_account(self.remote_shell)
+
+    def mount_folder(self, spec: Json, trainer: Json) -> None:
         if folder := self._folder:
             modes = {name: 0o555 if name.endswith(".sh") else 0o444 for name in folder.files}
             items = [{"key": name, "path": name, "mode": mode} for name, mode in modes.items()]
             source = {"name": f"{self.job.name}-config", "items": items}
             mount(spec, {"name": folder.volume, "configMap": source}, [trainer], folder.path)
-        if self.remote_shell and replica.role == self.remote_shell.caller:
-            spec["serviceAccountName"] = self._launcher_account(self.remote_shell)
 
     def match_upstream(self, pod: Json, replica: Replica) -> None:
         written = self.job.roles[replica.role].template["spec"]["containers"]
