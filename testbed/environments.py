@@ -95,7 +95,7 @@ ENVIRONMENTS: dict[str, Callable[[str], Path]] = {
     "mxnet": partial(_from_pypi, pins=("mxnet==1.9.1", "numpy==1.23.5")),
     "openmpi4": partial(_open_mpi, version="4.1.6"),
     "openmpi5": partial(_open_mpi, version="5.0.11"),
-    "mpich": lambda name: conda_prefix(name, "python 3.11.*", "mpich 4.3.*", "mpi4py ==4.1.2"),
+    "mpich": lambda name: conda_prefix(name, "python 3.12.*", "mpich ==5.0.2", "mpi4py ==4.1.2"),
     "openssh": lambda name: conda_prefix(name, "python 3.11.*", "openssh 10.*"),
     "byteps": partial(_byteps_launcher, pin="byteps==0.2.5.post15"),
 }
