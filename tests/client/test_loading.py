@@ -22,7 +22,11 @@ def problems(*sources, **options):
         (pytorch_job(), {"kind": "TFjob", "spec": {}}, "did you mean TFJob?"),
         (pytorch_job(), {"apiVersion": "kubeflow.org/v1beta1"}, "write kubeflow.org/v1"),
         (pytorch_job(), {"apiVersion": "v1"}, "write kubeflow.org/v1"),
-        (kubeflow_job("MPIJob", "a", {}), {"apiVersion": "kubeflow.org/v2beta1"}, "MPI Operator"),
+        (
+            kubeflow_job("MPIJob", "a", {}),
+            {"apiVersion": "kubeflow.org/v2"},
+            "or kubeflow.org/v2beta1",
+        ),
         (volcano_job(), {"apiVersion": "batch/v1"}, "write batch.volcano.sh/v1alpha1"),
         (volcano_job(), {"kind": "VolcanoJob"}, "did you mean Job?"),
         (volcano_job(), {"kind": "Jbo"}, "did you mean Job?"),

@@ -242,7 +242,8 @@ async def test_requests_go_through_a_socks_proxy(kubeconfig, cluster, apiserver)
     async with await asyncio.start_server(serve, "127.0.0.1") as proxy:
         cluster["proxy-url"] = f"socks5://127.0.0.1:{proxy.sockets[0].getsockname()[1]}"
         cluster["server"] = apiserver.url.replace("127.0.0.1", "localhost")
-        assert await connect(path := kubeconfig(cluster, {"token": apiserver.token}))
+        path = kubeconfig(cluster, {"token": apiserver.token})
+        assert await connect(path)
     assert asked == [b"localhost"]
     with pytest.raises(Unreachable):
         await connect(path)

@@ -186,12 +186,11 @@ async def test_lightgbms_single_port_is_named():
     assert "WORKER_PORT" in warning
 
 
-async def test_a_kinds_own_caveats_and_endless_restarts_are_named():
+async def test_a_kinds_own_caveats_are_named():
     tasks = task("a", shell("true")), task("b", shell("true"), restart="OnFailure")
 
-    restarts, ssh = (await Trial(volcano_job(*tasks, plugins={"ssh": [], "svc": []}))).warnings
+    (ssh,) = (await Trial(volcano_job(*tasks, plugins={"ssh": [], "svc": []}))).warnings
 
-    assert restarts.startswith("spec.tasks[1].template.spec.restartPolicy")
     assert ssh.startswith("spec.plugins.ssh")
 
 
