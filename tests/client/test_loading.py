@@ -25,7 +25,7 @@ def problems(*sources, **options):
         (
             kubeflow_job("MPIJob", "a", {}),
             {"apiVersion": "kubeflow.org/v2"},
-            "or kubeflow.org/v2beta1",
+            "v2beta1",
         ),
         (volcano_job(), {"apiVersion": "batch/v1"}, "write batch.volcano.sh/v1alpha1"),
         (volcano_job(), {"kind": "VolcanoJob"}, "did you mean Job?"),

@@ -208,7 +208,9 @@ class Referee:
         if ending.replica in before.failed:
             return  # The pod of a tolerated failure was removed, which asks for a new one.
         assert pod not in self.blamed, "one failure was answered twice"
-        self.blamed.add(pod)
+        # One that was only waited for has not failed yet.
+        if cause is not Cause.PEER_TIMEOUT or pod.fate == "victim":
+            self.blamed.add(pod)
         if cause in (Cause.NODE_UNREACHABLE, Cause.NODE_RESTARTED):
             assert world.lost_a_node, "a healthy node is blamed"
         elif cause is Cause.SIDECAR_FAILED:

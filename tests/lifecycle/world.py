@@ -5,6 +5,7 @@ import itertools
 from dataclasses import dataclass, field
 
 from oarlock.kinds.registry import kind_of
+from oarlock.model.job import Response
 from oarlock.model.replica import Replica
 from oarlock.model.text import format_time
 from oarlock.pods.build import Builder
@@ -213,7 +214,9 @@ class World:
         if not culprit.started or job.replaces_alone(culprit.replica):
             return
         role = job.roles.get(culprit.replica.role)
-        politely = politely and role and not role.is_server and "tasks" not in self.manifest["spec"]
+        # Where a loss is tolerated, a peer that then exits with 0 has succeeded.
+        tolerated = any(rule.response is Response.TOLERATE for rule in job.policy_rules)
+        politely = politely and role and not role.is_server and not tolerated
         code = 0 if politely and self.random.random() < 0.3 else 1
         for peer in self.pods.values():
             if self.random.random() < 0.7:

@@ -13,7 +13,6 @@ longer before the end of the job, which cannot be taken back.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from oarlock.lifecycle import nodes
 from oarlock.lifecycle.adoption import is_left_to_kubelet
@@ -78,9 +77,7 @@ def find_incidents(facts: Facts) -> list[Incident]:
         victims = [incident for incident in found if incident.failure.is_victim]
         first = _explain_victims(facts, victims)
         found = [first, *(other for other in found if other.replica != first.replica)]
-        # No other victim is answered while the first one waits.
-        wait_too = partial(replace, at=first.at, wait=first.wait, last_wait=first.last_wait)
-        found[1:] = (wait_too(other) if other.failure.is_victim else other for other in found[1:])
+        found[1:] = (_behind(first, i) if i.failure.is_victim else i for i in found[1:])
     return found
 
 
@@ -91,7 +88,7 @@ def answer_at(incident: Incident, facts: Facts, *, patient: bool = True) -> floa
     if patient and not goes_on:
         wait = max(wait, incident.last_wait)
     # A time that lies ahead comes from a node's skewed clock, and must not hold the job.
-    if wait and facts.running and incident.at <= facts.now:
+    if wait and (facts.running or facts.settling) and incident.at <= facts.now:
         return incident.at + max(wait, incident.policy.delay)
     return incident.at + incident.policy.delay if incident.policy.delay else facts.now
 
@@ -161,6 +158,12 @@ def _node_faults(facts: Facts, losses: list[Incident]) -> Iterator[Incident]:
         restart = PolicyRule(replica.role, DISRUPTIONS, Response.RESTART_GROUP)
         incident = Incident(replica, Trigger.EVICTED, restart, facts.now, pod_with_new_address)
         yield replace(incident, cause=Cause.NODE_RESTARTED, message=message)
+
+
+def _behind(first: Incident, victim: Incident) -> Incident:
+    """No other victim is answered while the first one waits, and none is said to have crashed."""
+    waiting = replace(victim, at=first.at, wait=first.wait, last_wait=first.last_wait)
+    return replace(waiting, cause=Cause.PEER_LOST, message=f"{victim.replica} lost a peer.")
 
 
 def _hang(facts: Facts) -> Iterator[Incident]:
