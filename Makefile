@@ -2,7 +2,7 @@ PYTHON ?= python3
 PIP := .venv/bin/python -m pip install --quiet --constraint constraints.txt
 IN_VENV := PATH="$$PWD/.venv/bin:$$PATH"
 
-.PHONY: demo test test-kubelet test-nodes test-slow test-frameworks lint bench docs
+.PHONY: demo test test-kubelet test-nodes test-slow test-frameworks lint bench soak docs
 
 # Train the example on three ranks, as processes.
 demo: .venv/package.stamp .venv/torch.stamp
@@ -39,6 +39,10 @@ lint: .venv/dev.stamp
 bench: .venv/dev.stamp .venv/torch.stamp
 	$(IN_VENV) python -m compileall -q src
 	$(IN_VENV) python -m bench $(ARGS)
+
+# Needs no root: 2,000 random faults against the operator, on a real API server.
+soak: .venv/dev.stamp
+	$(IN_VENV) python -m soak $(ARGS)
 
 # Rewrite what is generated from the code: parts of docs/, and the kustomize base.
 docs: .venv/dev.stamp
