@@ -22,11 +22,12 @@ DEVICE = "example.com/card"
 NODE_TIMEOUT = 5
 PATIENCE = 300
 
-START = Figure("Node loss: the first start (s)")
-RECOVERY = Figure(
-    "Node loss: NotReady + timeout to next all-reduce (s)",
-    (Target("oarlock", 1.5, figure=START, label="first start"),),
-)
+
+def _figures(agent: bool) -> tuple[Figure, Figure]:
+    title = "Node loss, with the agent" if agent else "Node loss"
+    start = Figure(f"{title}: the first start (s)")
+    target = Target("oarlock", 1.5, figure=start, label="first start")
+    return start, Figure(f"{title}: NotReady + timeout to next all-reduce (s)", (target,))
 
 
 @asynccontextmanager
@@ -48,15 +49,17 @@ async def recovery(run: Run, first: Node) -> None:
         operating(run.operators["oarlock"], first, api, first.kubeconfig),
     ):
         # Nobody is timed on a cold disk cache.
-        await _start(run, api, "warm-up")
+        await _start(run, api, "warm-up", agent=False)
         await remove_job(api, PYTORCH.resource, "warm-up")
         for repeat in range(run.repeats):
-            await _lose_a_node(run, first, api, f"loss-{repeat}")
+            await _lose_a_node(run, first, api, f"plain-{repeat}", agent=False)
+            await _lose_a_node(run, first, api, f"agent-{repeat}", agent=True)
 
 
-async def _lose_a_node(run: Run, first: Node, api: Api, name: str) -> None:
-    report, seconds = await _start(run, api, name)
-    run.record(START, "oarlock", seconds)
+async def _lose_a_node(run: Run, first: Node, api: Api, name: str, agent: bool) -> None:
+    start, recovered = _figures(agent)
+    report, seconds = await _start(run, api, name, agent)
+    run.record(start, "oarlock", seconds)
     workers = [await api.get(PODS, NAMESPACE, f"{name}-worker-{index}") for index in (0, 1)]
     hosts = {pod["spec"]["nodeName"] for pod in workers}
     victim = next(node for node in further_nodes_of(first) if node.name in hosts)
@@ -67,17 +70,17 @@ async def _lose_a_node(run: Run, first: Node, api: Api, name: str) -> None:
     (ready,) = (condition for condition in conditions if condition["type"] == "Ready")
     not_ready_at = parse_time(ready["lastTransitionTime"])
     assert ready["status"] == "Unknown" and not_ready_at
-    run.record(RECOVERY, "oarlock", reduced_at - not_ready_at - NODE_TIMEOUT)
+    run.record(recovered, "oarlock", reduced_at - not_ready_at - NODE_TIMEOUT)
     await remove_job(api, PYTORCH.resource, name)
     victim.on()
 
 
-async def _start(run: Run, api: Api, name: str) -> tuple[Path, float]:
+async def _start(run: Run, api: Api, name: str, agent: bool) -> tuple[Path, float]:
     """Returns the file that the ranks report to, and the seconds to their first all-reduce."""
     report = run.new_folder(name) / "report"
     report.touch()
     submitted_at = time.time()
-    await api.create(PYTORCH.resource, NAMESPACE, _job(name, report))
+    await api.create(PYTORCH.resource, NAMESPACE, _job(name, report, agent))
     return report, await _all_reduce_after(report, submitted_at) - submitted_at
 
 
@@ -95,7 +98,7 @@ def _reported(report: Path) -> list[float]:
     return [float(line.split()[1]) for line in report.read_text().splitlines()]
 
 
-def _job(name: str, report: Path) -> Json:
+def _job(name: str, report: Path, agent: bool) -> Json:
     template = PYTORCH.template(name, ["python", str(RANK_PROGRAMS / "pytorch_rank.py"), "train"])
     folder = str(report.parent)
     template["spec"]["volumes"] = [{"name": "report", "hostPath": {"path": folder}}]
@@ -105,5 +108,8 @@ def _job(name: str, report: Path) -> Json:
     }
     env = {"BENCH_REPORT": str(report), "OMP_NUM_THREADS": "1"}
     job = PYTORCH.job(with_env(template, env), RANKS)
-    job["metadata"]["annotations"] = {"oarlock/node-timeout": f"{NODE_TIMEOUT}s"}
+    job["metadata"]["annotations"] = {
+        "oarlock/node-timeout": f"{NODE_TIMEOUT}s",
+        "oarlock/agent": str(agent).lower(),
+    }
     return job

@@ -90,6 +90,7 @@ def test_why_gives_the_command_that_moves_a_job_off_a_dead_node(site):
     assert_named_promptly(site, waiting, "node-2")
 
     why = " ".join(site.oarlock("why", "waiting").stdout.split())
+    assert "worker-0: unknown, since node-2 is unreachable" in why
     assert "kubectl delete node node-2" in why
     command = why.partition("`kubectl annotate")[2].partition("`")[0]
     site.server.kubectl("annotate", *command.replace("=30s", "=1s").split())
