@@ -68,13 +68,15 @@ def _shared(older: Json, newer: Json) -> Json:
 def crd(kind: Kind) -> Json:
     description = "What the operator remembers: attempts, retries and their causes."
     status = kind.status_fields() | {record.KEY: {"description": description, **ANY_OBJECT}}
+    restarts = column("Restarts", "integer", f".status.{record.KEY}.restarts", priority=1)
+    has_restarts = any(own["name"] == restarts["name"] for own in kind.columns)
     made = definition(
         kind.resource,
         {"spec": structural_schema(kind.spec), "status": object_of(**status)},
         subresources=kind.subresources(),
         additionalPrinterColumns=[
             *kind.columns,
-            column("Restarts", "integer", f".status.{record.KEY}.restarts", priority=1),
+            *([] if has_restarts else [restarts]),
             column("Message", "string", f".status.{record.KEY}.message", priority=1),
         ],
     )

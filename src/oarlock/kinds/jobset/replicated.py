@@ -69,8 +69,9 @@ class ReplicatedKind(Kind):
                     found.get("message", ""),
                     started_at=parse_time(manifest["metadata"].get("creationTimestamp")),
                     ended_at=parse_time(found.get("lastTransitionTime")) if phase.final else None,
+                    foreign=True,
                 )
-        return State()
+        return State(foreign=True)
 
     def summary(self, manifest: Json) -> Summary:
         reported = manifest.get("status") or {}
@@ -86,7 +87,8 @@ class ReplicatedKind(Kind):
         # Its pods belong to Jobs, so they cannot be adopted, and ours would train beside them.
         active = any(entry.get("active") for entry in reported.get(self.counts_field) or ())
         theirs = active and record.KEY not in reported and not spec.get("suspend")
-        return self.controller if theirs and self.inherit_state(manifest) == State() else None
+        state = self.inherit_state(manifest) if theirs else None
+        return self.controller if state and state.phase.live else None
 
     def queue(self, manifest: Json) -> str | None:
         return (manifest["metadata"].get("labels") or {}).get(QUEUE_NAME)

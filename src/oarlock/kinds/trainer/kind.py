@@ -11,21 +11,23 @@ from oarlock.kinds.jobset.replicated import ReplicatedKind, why_suspended
 from oarlock.kinds.jobset.workload import CLAIM, SERVICE
 from oarlock.kinds.kind import ObjectReference, Translation
 from oarlock.kinds.metadata import check_name
-from oarlock.kinds.trainer import install, policies, runtime
+from oarlock.kinds.trainer import install, mpi, policies, runtime
 from oarlock.kinds.trainer.merge import Merger
 from oarlock.kinds.trainer.spec import CONTROLLER, GROUP, NODE, RUNTIMES, VERSION, TrainJobSpec
-from oarlock.kinds.trainer.workload import CONFIG_MAP, TrainJobWorkload
+from oarlock.kinds.trainer.workload import TrainJobWorkload
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Job, Json
 from oarlock.model.plan import Plan
 from oarlock.model.problem import InvalidJob
-from oarlock.model.state import Phase
+from oarlock.model.state import Phase, State
+from oarlock.model.text import format_time
 
 # By their field in `mlPolicy`.
 _POLICIES: dict[str, type[policies.Policy]] = {
     "torch": policies.Torch,
     "jax": policies.Jax,
     "xgboost": policies.XGBoost,
+    "mpi": mpi.OpenMpi,
 }
 
 
@@ -80,7 +82,6 @@ class TrainJobKind(ReplicatedKind):
             metadata=source.metadata,
             settings=source.settings,
             warnings=tuple(source.problems),
-            remote_shell=policy.remote_shell,
             scheduler="volcano" if found.spec.pod_group_policy.volcano else None,
             layout=layout,
             runtime=found,
@@ -98,7 +99,10 @@ class TrainJobKind(ReplicatedKind):
         wanted = list(status.ending(state, self.succeeded))
         if state.phase is Phase.SUSPENDED:
             wanted.append(status.Condition("Suspended", True, "Suspended", state.message))
-        return {"conditions": status.conditions(before, wanted, now)}
+        return {
+            "conditions": status.conditions(before, wanted, now),
+            "trainerStatus": _progress(state),
+        }
 
     def written_sizes(self, spec: Json) -> dict[str, int]:
         return {f"{NODE}-0": (spec.get("trainer") or {}).get("numNodes") or 1}
@@ -129,11 +133,29 @@ class TrainJobKind(ReplicatedKind):
         return install.sdk_objects()
 
 
+def _progress(state: State) -> Json | None:
+    """What the agent has seen, in the shape of Trainer's own progress reports."""
+    if not (training := state.training) or not training.step:
+        return None
+    step, total = training.step, training.total_steps
+    values = {"current_step": step, "total_steps": total, "loss": training.loss}
+    metrics = [{"name": name, "value": str(n)} for name, n in values.items() if n is not None]
+    progress: Json = {"metrics": metrics, "lastUpdatedTime": format_time(training.at)}
+    if state.phase is Phase.SUCCEEDED:
+        progress["progressPercentage"] = 100
+    elif total:
+        progress["progressPercentage"] = min(100 * step // total, 100)
+    if total and training.rate and state.phase is Phase.RUNNING:
+        seconds = max(total - step, 0) / training.rate
+        progress["estimatedRemainingSeconds"] = round(min(seconds, 2**31 - 1))
+    return progress
+
+
 TRAINJOB = TrainJobKind(
     name="TrainJob",
     title="TrainJob",
     framework="trainer",
     spec=TrainJobSpec,
-    owns=(CONFIG_MAP, SERVICE, CLAIM),
+    owns=(policies.CONFIG_MAP, mpi.SECRET, SERVICE, CLAIM),
     reads=tuple(RUNTIMES.values()),
 )

@@ -1,23 +1,26 @@
 """A runtime's `mlPolicy`: what each framework needs in order to find its peers."""
 
 import math
-from collections.abc import Collection, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
-from oarlock.frameworks.framework import RemoteShell
 from oarlock.kinds.jobset.checks import check_known
 from oarlock.kinds.jobset.layout import Layout
 from oarlock.kinds.jobset.workload import PORT
-from oarlock.kinds.owned import OwnedObject
+from oarlock.kinds.owned import Lifetime, OwnedObject, OwnedType
 from oarlock.kinds.trainer import torchtune
 from oarlock.kinds.trainer.spec import NODE, RuntimeSpec, TorchPolicy, TrainJobSpec
+from oarlock.kube.resources import CONFIG_MAPS
 from oarlock.manifest.schema.template import without_nulls
 from oarlock.model.job import Gate, Job, Json
 from oarlock.model.podspec import accelerators, add_env, container_requests, every_container, gpus
 from oarlock.model.problem import Problem
 from oarlock.model.replica import Addresses, Replica
+
+CONFIG_MAP = OwnedType(CONFIG_MAPS, Lifetime.JOB)
 
 
 @dataclass(frozen=True)
@@ -44,12 +47,8 @@ class Policy:
     def configure(self, pod_spec: Json, replica: Replica, addresses: Addresses) -> None:
         pass
 
-    def objects(self, addresses: Addresses, running: Collection[Replica]) -> Iterator[OwnedObject]:
+    def objects(self, addresses: Addresses) -> Iterator[OwnedObject]:
         return iter(())
-
-    @property
-    def remote_shell(self) -> RemoteShell | None:
-        return None
 
     @cached_property
     def nodes(self) -> tuple[Replica, ...]:
@@ -66,12 +65,12 @@ class Policy:
         )
 
 
-class Rendezvous(Policy):
+class Rendezvous(Policy, ABC):
     """Every node connects to the first."""
 
+    @abstractmethod
     def values(self, rank: int, host: str, port: int) -> tuple[object, ...]:
         """Those of its `variables`. None leaves one out."""
-        raise NotImplementedError
 
     def shape(self, job: Job) -> Job:
         first, trainers = self.nodes[0], {node.role for node in self.nodes}

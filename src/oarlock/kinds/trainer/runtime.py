@@ -94,8 +94,6 @@ def _check(spec: RuntimeSpec) -> Iterator[Problem]:
     if policy.flux is not None:
         message = f"Flux is not supported: use the mpi policy, with sshd in the job {NODE}"
         yield Problem(("spec", "mlPolicy", "flux"), message)
-    if policy.mpi:
-        yield Problem(("spec", "mlPolicy", "mpi"), "is not supported: write an MPIJob")
     if len(named := [name for name in _POLICIES if getattr(policy, name) is not None]) > 1:
         yield Problem(("spec", "mlPolicy"), f"has {' and '.join(named)}: keep one")
     if gangs.coscheduling and gangs.volcano:

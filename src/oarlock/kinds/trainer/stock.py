@@ -103,10 +103,12 @@ def _torchtune(model: str) -> Json:
     trainer = _job(
         NODE,
         "trainer",
+        # NCCL and data loaders need more shared memory than a container's 64 MiB.
+        {"volumes": [{"name": "shared-memory", "emptyDir": {"medium": "Memory"}}]},
         image=_image("torchtune-trainer"),
         command=command,
         resources={"limits": {"nvidia.com/gpu": 2}},
-        volumeMounts=mounts,
+        volumeMounts=[*mounts, {"name": "shared-memory", "mountPath": "/dev/shm"}],
     )
     trainer["dependsOn"] = [{"name": step, "status": "Complete"} for step in sources]
     claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "20Gi"}}}

@@ -4,17 +4,14 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from oarlock.kinds.jobset.workload import JobSetWorkload
-from oarlock.kinds.owned import Gang, Lifetime, OwnedObject, OwnedType
-from oarlock.kinds.trainer.policies import Policy
+from oarlock.kinds.owned import Gang, OwnedObject
+from oarlock.kinds.trainer.policies import CONFIG_MAP, Policy
 from oarlock.kinds.trainer.runtime import SNAPSHOT_KEY, Runtime, snapshot_name
 from oarlock.kinds.trainer.spec import NODE
-from oarlock.kube import resources
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Json
 from oarlock.model.problem import FieldPath, InvalidJob, Problem
 from oarlock.model.replica import Addresses, Replica
-
-CONFIG_MAP = OwnedType(resources.CONFIG_MAPS, Lifetime.JOB)
 
 # A container's fields, and their names under `spec.trainer`.
 _TRAINER = {"env": "env", "resources": "resourcesPerNode"}
@@ -64,7 +61,7 @@ class TrainJobWorkload(JobSetWorkload):
             snapshot_name(self.job.name), data={SNAPSHOT_KEY: self.runtime.snapshot}
         )
         yield from super().objects(addresses, present, running)
-        yield from self.policy.objects(addresses, running)
+        yield from self.policy.objects(addresses)
 
     def gang(self, config: ClusterConfig) -> Gang | None:
         layout, asked = self.layout, self.runtime.spec.pod_group_policy
