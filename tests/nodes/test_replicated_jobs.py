@@ -1,0 +1,97 @@
+"""A TrainJob and a JobSet with real PyTorch and MPI, each rank on a node of its own."""
+
+import re
+
+import pytest
+import yaml
+
+from oarlock.kinds.registry import kind_of
+from testbed.environments import environment
+from tests.support.node import EXAMPLES, kill, processes
+from tests.support.replicated import (
+    MPIRUN,
+    assert_two_ranks_summed,
+    endless_at_first,
+    replicated,
+    runtime,
+    trainjob,
+)
+from tests.support.waiting import eventually
+
+pytestmark = [pytest.mark.nodes, pytest.mark.timeout(600)]
+
+
+def spread(job, *others):
+    """One pod on each of the first two further nodes."""
+    host, workload = "kubernetes.io/hostname", kind_of(job).load(job, others=others)
+    ours = {"matchLabels": {workload.kind.job_label: workload.job.name}}
+    nodes = {"matchExpressions": [{"key": host, "operator": "In", "values": ["node-1", "node-2"]}]}
+    required = "requiredDuringSchedulingIgnoredDuringExecution"
+    for pod, container in workload.pods_to_edit(job):
+        container["resources"] = {"requests": {"cpu": "300m"}}
+        pod["affinity"] = {
+            "nodeAffinity": {required: {"nodeSelectorTerms": [nodes]}},
+            "podAntiAffinity": {required: [{"labelSelector": ours, "topologyKey": host}]},
+        }
+    return job
+
+
+@pytest.mark.parametrize(("example", "role"), [("trainjob", "node"), ("jobset", "workers")])
+def test_the_example_sums_across_nodes_and_recovers_from_a_killed_rank(site, example, role):
+    for name in ("node-1", "node-2"):
+        site.nodes[name].load_images_of(EXAMPLES / f"{example}.yaml")
+    job, script = yaml.safe_load_all(endless_at_first(example))
+    site.create(script)
+    site.create(spread(job))
+
+    eventually(lambda: "step 2 done" in site.log(f"{example}-{role}-0-1"), 240, interval=1)
+    kill(site.get("pods", f"{example}-{role}-0-1"))
+
+    ours = site.wait(job, 240, phase="Succeeded", retries=1)["oarlock"]
+    assert [setback["replica"] for setback in ours["setbacks"]] == [f"{role}-0-1"]
+    pods = site.pods(job)
+    assert {pod["spec"]["nodeName"] for pod in pods.values()} == {"node-1", "node-2"}
+    assert_two_ranks_summed("".join(map(site.log, pods)))
+
+
+SSHD = """
+echo sshd:x:100:0::/:/bin/false >> /etc/passwd
+mkdir -p /var/empty
+exec {ssh}/sshd -De -h /root/.ssh/id_rsa -o StrictModes=no -o SetEnv=PATH=$PATH
+"""
+# What an image's ssh_config would say.
+WITH_SSH = """
+mkdir /tmp/bin
+cat > /tmp/bin/ssh <<'END'
+#!/bin/sh
+exec {ssh}/ssh -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null "$@"
+END
+chmod +x /tmp/bin/ssh
+PATH=/tmp/bin:$PATH exec "$@"
+"""
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("version", ["openmpi4", "openmpi5"])
+def test_mpi_runs_each_rank_in_its_own_pod_and_recovers_from_a_killed_one(site, version):
+    image, ssh = f"oarlock.test/trainjob-{version}:1", environment("openssh") / "bin"
+    for name in ("node-1", "node-2"):
+        site.nodes[name].load_image(image, environment(version))
+    probe = {"readinessProbe": {"tcpSocket": {"port": 22}, "periodSeconds": 1}}
+    own = runtime(
+        replicated("node", script=SSHD.format(ssh=ssh), main=probe),
+        replicated("launcher", step="trainer", container="node", after={"node": "Ready"}),
+        policy={"mpi": {"runLauncherAsNode": True}},
+    )
+    command = ["sh", "-c", WITH_SSH.format(ssh=ssh), "-", *MPIRUN]
+    job = trainjob(2, "own", trainer={"image": image, "command": command})
+    site.create(own)
+    site.create(spread(job, own))
+
+    eventually(lambda: "step 2 done" in site.log("train-launcher-0-0"), 200, interval=1)
+    (rank,) = (p for p in processes(site.get("pods", "train-node-0-0")) if "python" in p.name())
+    rank.kill()
+
+    site.wait(job, 200, phase="Succeeded", cause="Completed", retries=1)
+    assert_two_ranks_summed(output := site.log("train-launcher-0-0"))
+    assert set(re.findall(r"on=(\S+)", output)) == {"train-launcher-0-0", "train-node-0-0"}
