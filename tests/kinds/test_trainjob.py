@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oarlock.client.errors import ManifestError
+from oarlock.client.source.loading import load
 from oarlock.client.source.options import load_with
 from oarlock.kinds.kind import MissingReference
 from oarlock.kinds.trainer.kind import TRAINJOB
@@ -232,6 +233,13 @@ def test_a_missing_runtime_is_named():
         Made(trainjob(runtime="torch-distribute"))
 
 
+def test_a_runtime_is_validated_with_no_job():
+    assert len(load(stock_runtimes(), runtimes=True).runtimes) == len(stock_runtimes())
+    assert load(runtime(replicated("node", main={"image": None})), runtimes=True).runtimes
+    with pytest.raises(ManifestError, match=r"replicatedJobs\[0\].dependsOn\[0\].name"):
+        load(runtime(replicated("node", after={"nobody": "Ready"})), runtimes=True)
+
+
 def tune(nodes, *args):
     trainer = {"command": ["tune", "run"], "args": list(args)}
     return trainjob(nodes, "torchtune-llama3.2-1b", trainer=trainer)
@@ -248,6 +256,7 @@ def tune(nodes, *args):
         (trainjob(runtimePatches=[patch(hostNetwork=True)]), None, "hostNetwork: unknown field"),
         (trainjob(initializer={"model": {}}), None, 'no container "model-initializer"'),
         (trainjob(name="x" * 55), None, "shorten it to 54"),
+        (trainjob(runtime="flux-distributed"), None, "Flux is not supported"),
         (tune(2), None, "on several nodes"),
         (tune(1, "output_dir=/x"), None, "args[0]: output_dir is the runtime's"),
         (trainjob(runtime="own"), runtime(policy={"flux": {}}), "Flux is not supported"),

@@ -8,6 +8,7 @@ import psutil
 import pytest
 import yaml
 
+from oarlock.model.problem import InvalidJob
 from testbed.environments import environment
 from tests.support.local import Trial
 from tests.support.replicated import (
@@ -100,6 +101,11 @@ for _ in range(30):
     progress = trial.assert_succeeded().job["status"]["trainerStatus"]
     assert progress["progressPercentage"] == 100
     assert progress["metrics"] == [{"name": "current_step", "value": "30"}]
+
+
+def test_a_missing_command_is_asked_for_where_a_trainjob_writes_it():
+    with pytest.raises(InvalidJob, match=r"spec\.trainer\.command: is required here"):
+        Trial(trainjob())
 
 
 async def test_what_an_initializer_downloads_once_is_there_for_every_attempt():

@@ -18,7 +18,7 @@ from oarlock.kinds.trainer.workload import TrainJobWorkload
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Job, Json
 from oarlock.model.plan import Plan
-from oarlock.model.problem import InvalidJob
+from oarlock.model.problem import InvalidJob, Problem
 from oarlock.model.state import Phase, State
 from oarlock.model.text import format_time
 
@@ -47,6 +47,10 @@ class TrainJobKind(ReplicatedKind):
 
     def references(self, manifest: Json) -> Iterable[ObjectReference]:
         return runtime.references(manifest)
+
+    def check_referenced(self, other: Json) -> list[Problem] | None:
+        is_runtime = other["apiVersion"] == self.api_version and other["kind"] in RUNTIMES
+        return runtime.check_runtime(other) if is_runtime else None
 
     def run_policy(self, source: Translation) -> Job:
         spec: TrainJobSpec | None = source.spec

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 
 import orjson
 
+from oarlock.kinds.jobset.checks import check
 from oarlock.kinds.kind import MissingReference, ObjectReference, Translation
-from oarlock.kinds.trainer.spec import NODE, RUNTIMES, RuntimeRef, RuntimeSpec
+from oarlock.kinds.trainer.spec import RUNTIMES, RuntimeRef, RuntimeSpec
 from oarlock.kinds.trainer.stock import stock_runtimes
 from oarlock.kube.resources import CONFIG_MAPS
 from oarlock.manifest import parse
 from oarlock.manifest.limits import over_limit
-from oarlock.manifest.schema.advice import suggest
+from oarlock.manifest.schema.advice import REQUIRED, suggest
 from oarlock.manifest.schema.fields import load
 from oarlock.model.job import Json
 from oarlock.model.problem import InvalidJob, Problem
@@ -19,6 +20,7 @@ from oarlock.model.problem import InvalidJob, Problem
 PATH = ("spec", "runtimeRef")
 SNAPSHOT_KEY = "runtime"
 
+_NO_FLUX = "Flux is not supported, so use a runtime with the mpi policy"
 _POLICIES = ("torch", "mpi", "jax", "xgboost", "flux")
 
 
@@ -69,6 +71,22 @@ def find_runtime(source: Translation, named: RuntimeRef) -> Runtime:
     return Runtime(title, spec, text)
 
 
+def check_runtime(body: Json) -> list[Problem]:
+    """Those of a runtime by itself, which may leave its images to the job."""
+    if too_large := over_limit(body):
+        return [too_large]
+    spec, problems = load(RuntimeSpec, body.get("spec") or {}, ("spec",))
+    if spec is None or problems:
+        return problems
+    in_jobs = (
+        p for p in check(spec.template.spec) if (p.path[-1], p.message) != ("image", REQUIRED)
+    )
+    return [
+        *_check(spec),
+        *(replace(p, path=("spec", "template", "spec", *p.path)) for p in in_jobs),
+    ]
+
+
 def _from_snapshot(config_map: Json | None, source: Translation) -> Json | None:
     if not config_map:
         return None
@@ -84,16 +102,18 @@ def _from_stock(source: Translation, named: RuntimeRef) -> Json:
     if named.name in stock and named.kind == "ClusterTrainingRuntime":
         return stock[named.name]
     source.raise_if_invalid()
-    nearest = suggest(named.name, stock.keys() - {named.name})
-    remedy = f"did you mean {nearest}?" if nearest else "create it, or give its file with the job"
+    remedy = "create it, or give its file with the job"
+    if named.name.startswith("flux-"):
+        remedy = _NO_FLUX
+    elif nearest := suggest(named.name, stock.keys() - {named.name}):
+        remedy += f"; or did you mean {nearest}?"
     raise MissingReference([Problem(PATH, f'there is no {named.kind} "{named.name}": {remedy}')])
 
 
 def _check(spec: RuntimeSpec) -> Iterator[Problem]:
     policy, gangs = spec.ml_policy, spec.pod_group_policy
     if policy.flux is not None:
-        message = f"Flux is not supported: use the mpi policy, with sshd in the job {NODE}"
-        yield Problem(("spec", "mlPolicy", "flux"), message)
+        yield Problem(("spec", "mlPolicy", "flux"), _NO_FLUX)
     if len(named := [name for name in _POLICIES if getattr(policy, name) is not None]) > 1:
         yield Problem(("spec", "mlPolicy"), f"has {' and '.join(named)}: keep one")
     if gangs.coscheduling and gangs.volcano:

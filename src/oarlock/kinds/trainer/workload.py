@@ -27,8 +27,13 @@ class TrainJobWorkload(JobSetWorkload):
 
     def template_path(self, role: str) -> FieldPath:
         """No part of the manifest is a pod template, so this is only where to report on one."""
-        name = self.layout.jobs[role].replicated.name
-        return ("spec", "trainer") if name == self.layout.trainer else ("spec", "runtimeRef", name)
+        return "spec", "runtimeRef", self.layout.jobs[role].replicated.name
+
+    def container_path(self, role: str, field: str, index: int) -> FieldPath:
+        trains = self.layout.jobs[role].replicated.name == self.layout.trainer
+        if trains and self.job.roles[role].template["spec"][field][index]["name"] == NODE:
+            return "spec", "trainer"
+        return super().container_path(role, field, index)
 
     def pods_to_edit(self, manifest: Json) -> Iterator[tuple[Json, Json]]:
         """A stand-in for the trainer's pod, whose changes become `trainer` fields and a patch."""
