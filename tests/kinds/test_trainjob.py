@@ -257,6 +257,11 @@ def tune(nodes, *args):
         (trainjob(initializer={"model": {}}), None, 'no container "model-initializer"'),
         (trainjob(name="x" * 55), None, "shorten it to 54"),
         (trainjob(runtime="flux-distributed"), None, "Flux is not supported"),
+        (
+            trainjob(runtime="own"),
+            runtime(replicated("node", step="trainer", replicas=2)),
+            "replicas: 1",
+        ),
         (tune(2), None, "on several nodes"),
         (tune(1, "output_dir=/x"), None, "args[0]: output_dir is the runtime's"),
         (trainjob(runtime="own"), runtime(policy={"flux": {}}), "Flux is not supported"),

@@ -16,6 +16,7 @@ from tests.support.replicated import (
     runtime,
     trainjob,
 )
+from tests.support.ssh import sshd, with_ssh
 from tests.support.waiting import eventually
 
 pytestmark = [pytest.mark.nodes, pytest.mark.timeout(600)]
@@ -54,37 +55,19 @@ def test_the_example_sums_across_nodes_and_recovers_from_a_killed_rank(site, exa
     assert_two_ranks_summed("".join(map(site.log, pods)))
 
 
-SSHD = """
-echo sshd:x:100:0::/:/bin/false >> /etc/passwd
-mkdir -p /var/empty
-exec {ssh}/sshd -De -h /root/.ssh/id_rsa -o StrictModes=no -o SetEnv=PATH=$PATH
-"""
-# What an image's ssh_config would say.
-WITH_SSH = """
-mkdir /tmp/bin
-cat > /tmp/bin/ssh <<'END'
-#!/bin/sh
-exec {ssh}/ssh -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null "$@"
-END
-chmod +x /tmp/bin/ssh
-PATH=/tmp/bin:$PATH exec "$@"
-"""
-
-
 @pytest.mark.frameworks
 @pytest.mark.parametrize("version", ["openmpi4", "openmpi5"])
 def test_mpi_runs_each_rank_in_its_own_pod_and_recovers_from_a_killed_one(site, version):
-    image, ssh = f"oarlock.test/trainjob-{version}:1", environment("openssh") / "bin"
+    image = f"oarlock.test/trainjob-{version}:1"
     for name in ("node-1", "node-2"):
         site.nodes[name].load_image(image, environment(version))
     probe = {"readinessProbe": {"tcpSocket": {"port": 22}, "periodSeconds": 1}}
     own = runtime(
-        replicated("node", script=SSHD.format(ssh=ssh), main=probe),
+        replicated("node", main={"command": sshd(), **probe}),
         replicated("launcher", step="trainer", container="node", after={"node": "Ready"}),
         policy={"mpi": {"runLauncherAsNode": True}},
     )
-    command = ["sh", "-c", WITH_SSH.format(ssh=ssh), "-", *MPIRUN]
-    job = trainjob(2, "own", trainer={"image": image, "command": command})
+    job = trainjob(2, "own", trainer={"image": image, "command": with_ssh(*MPIRUN)})
     site.create(own)
     site.create(spread(job, own))
 

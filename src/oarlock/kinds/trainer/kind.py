@@ -11,6 +11,7 @@ from oarlock.kinds.jobset.replicated import ReplicatedKind, why_suspended
 from oarlock.kinds.jobset.workload import CLAIM, SERVICE
 from oarlock.kinds.kind import ObjectReference, Translation
 from oarlock.kinds.metadata import check_name
+from oarlock.kinds.ssh import SECRET
 from oarlock.kinds.trainer import install, mpi, policies, runtime
 from oarlock.kinds.trainer.merge import Merger
 from oarlock.kinds.trainer.spec import CONTROLLER, GROUP, NODE, RUNTIMES, VERSION, TrainJobSpec
@@ -86,6 +87,7 @@ class TrainJobKind(ReplicatedKind):
             metadata=source.metadata,
             settings=source.settings,
             warnings=tuple(source.problems),
+            remote_shell=policy.remote_shell,
             scheduler="volcano" if found.spec.pod_group_policy.volcano else None,
             layout=layout,
             runtime=found,
@@ -160,6 +162,6 @@ TRAINJOB = TrainJobKind(
     title="TrainJob",
     framework="trainer",
     spec=TrainJobSpec,
-    owns=(policies.CONFIG_MAP, mpi.SECRET, SERVICE, CLAIM),
+    owns=(policies.CONFIG_MAP, SECRET, SERVICE, CLAIM),
     reads=tuple(RUNTIMES.values()),
 )

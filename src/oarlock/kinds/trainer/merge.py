@@ -44,6 +44,10 @@ class Merger:
         self.trainer = self._step("trainer")
         self._apply_patches()
         self._apply_trainer()
+        for name in self._sizes:
+            if self._written[name].replicas != 1:
+                message = f'the runtime\'s job "{name}" must have replicas: 1, as numNodes sizes it'
+                self.problems.append(Problem(("spec", "runtimeRef"), message))
         self._apply_download("dataset", job.initializer.dataset)
         self._apply_download("model", job.initializer.model)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
+from oarlock.frameworks.framework import RemoteShell
 from oarlock.kinds.jobset.checks import check_known
 from oarlock.kinds.jobset.layout import Layout
 from oarlock.kinds.jobset.workload import PORT
@@ -50,6 +51,10 @@ class Policy:
     def objects(self, addresses: Addresses) -> Iterator[OwnedObject]:
         return iter(())
 
+    @property
+    def remote_shell(self) -> RemoteShell | None:
+        return None
+
     @cached_property
     def nodes(self) -> tuple[Replica, ...]:
         return self.layout.members(self.layout.main)
@@ -73,16 +78,14 @@ class Rendezvous(Policy, ABC):
         """Those of its `variables`. None leaves one out."""
 
     def shape(self, job: Job) -> Job:
-        first, trainers = self.nodes[0], {node.role for node in self.nodes}
+        first = self.nodes[0]
         if len(self.nodes) == 1 or not self.layout.can_wait_for(self.layout.main, first):
             return job
         # The first node waits too, as it looks up its own name.
-        roles = dict(job.roles)
-        for name in trainers:
-            named = gate.peers if (gate := roles[name].gate) else ()
-            peers = tuple(dict.fromkeys([first, *named]))
-            roles[name] = replace(roles[name], gate=Gate(peers, until_started=False))
-        return replace(job, roles=roles)
+        role = job.roles[first.role]
+        peers = tuple(dict.fromkeys([first, *(role.gate.peers if role.gate else ())]))
+        gated = replace(role, gate=Gate(peers, until_started=False))
+        return replace(job, roles={**job.roles, role.name: gated})
 
     def configure(self, pod_spec: Json, replica: Replica, addresses: Addresses) -> None:
         if self.layout.jobs[replica.role].replicated.name != self.layout.main:
@@ -97,9 +100,8 @@ class Rendezvous(Policy, ABC):
             pod_spec.setdefault("dnsPolicy", "ClusterFirstWithHostNet")
 
     def set_variables(self, container: Json, replica: Replica, addresses: Addresses) -> None:
-        first, job = self.nodes[0], self.layout.jobs[replica.role]
-        rank = job.job_index * job.replicated.template.spec.size + replica.index
-        values = self.values(rank, addresses.host(first), addresses.port(first))
+        first = self.nodes[0]
+        values = self.values(replica.index, addresses.host(first), addresses.port(first))
         pairs = zip(self.variables, values, strict=True)
         env = {name: str(value) for name, value in pairs if value is not None}
         container["env"] = [own for own in container.get("env", ()) if own["name"] not in env]
