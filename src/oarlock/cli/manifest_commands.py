@@ -69,10 +69,10 @@ def validate(context: typer.Context, files: p.Files = None, filename: p.FileFlag
     sources = [*(files or ()), *(filename or ())]
     if not sources:
         context.fail("give a manifest: a file, a folder, or - for standard input")
-    bundle = load(sources)
+    bundle = load(sources, runtimes=True)
     warn_about(bundle, "checked")
-    for job in bundle.jobs:
-        print(f"{title(job.document.body)} is valid")
+    for document in (*bundle.runtimes, *(job.document for job in bundle.jobs)):
+        print(f"{title(document.body)} is valid")
 
 
 @with_job_flags

@@ -182,6 +182,10 @@ class Kind(ABC):
     def references(self, manifest: Json) -> Iterable[ObjectReference]:
         return ()
 
+    def check_referenced(self, other: Json) -> list[Problem] | None:
+        """The problems of an object that its jobs may name. None if it is no such object."""
+        return None
+
     @abstractmethod
     def run_policy(self, source: Translation) -> Job:
         """The job without its roles. The manifest may be invalid."""
@@ -284,6 +288,10 @@ class Workload(ABC):
     @abstractmethod
     def template_path(self, role: str) -> FieldPath:
         """Where the manifest wrote this role's pod template."""
+
+    def container_path(self, role: str, field: str, index: int) -> FieldPath:
+        """Where the manifest sets what that container runs."""
+        return *self.template_path(role), "spec", field, index
 
     def pods_to_edit(self, manifest: Json) -> Iterator[tuple[Json, Json]]:
         """Each pod spec in a copy of the manifest, with its main container, for flags to change.

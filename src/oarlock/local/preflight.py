@@ -2,9 +2,10 @@
 
 import os
 import resource
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from oarlock.kinds.kind import Workload
@@ -32,6 +33,7 @@ class DryRunPod:
     role: Role
     path: FieldPath
     volumes: Volumes
+    container_path: Callable[[str, int], FieldPath]
 
     @property
     def written(self) -> Json:
@@ -42,7 +44,11 @@ class DryRunPod:
         built = {spec["name"]: spec for spec in every_container(self.volumes.pod["spec"])}
         for field in ("initContainers", "containers"):
             for index, spec in enumerate(self.written.get(field, ())):
-                yield (*self.path, field, index), spec, Launch(built[spec["name"]], self.volumes)
+                yield (
+                    self.container_path(field, index),
+                    spec,
+                    Launch(built[spec["name"]], self.volumes),
+                )
 
     def mounted(self) -> Iterator[tuple[FieldPath, Json]]:
         """The volumes that the run must provide."""
@@ -63,6 +69,7 @@ def drafts_of(
             role,
             (*workload.template_path(name), "spec"),
             Volumes(builder.pod(role.members[0], 0), _NOWHERE, Path(), sources, path_map),
+            partial(workload.container_path, name),
         )
         for name, role in workload.job.roles.items()
     ]

@@ -60,6 +60,8 @@ class Bundle:
     needs: tuple[Need, ...] = ()
     # How much code is among that, in words.
     shipped: str = ""
+    # Those that were checked for their own sake. Otherwise they are companions.
+    runtimes: tuple[Document, ...] = ()
 
     def only_job(self) -> LoadedJob:
         if len(self.jobs) > 1:
@@ -73,10 +75,16 @@ def load(
     namespace: str | None = None,
     name: str | None = None,
     look_up: LookUp | None = None,
+    *,
+    runtimes: bool = False,
 ) -> Bundle:
-    """Raises ManifestError, with every problem of every source. `name` renames the one job."""
+    """Raises ManifestError, with every problem of every source. `name` renames the one job.
+
+    With `runtimes`, those are checked for their own sake, and need no job beside them.
+    """
     reading = read([sources] if isinstance(sources, str | os.PathLike | Mapping) else sources)
-    findings, jobs, companions = reading.findings, [], []
+    findings, jobs = reading.findings, []
+    companions, checked = list[Document](), list[Document]()
     seen: dict[tuple[str, str, str], Document] = {}
     bodies = [document.body for document in reading.documents]
     if name and (count := sum(kind_of(body) is not None for body in bodies)) > 1:
@@ -97,7 +105,10 @@ def load(
                 problems += [*workload.warnings, *_duplicate_name(document, workload, seen)]
         else:
             problems += _type_problems(document.body) or _unnamed(document.body)
-            companions.append(document)
+            answers = (kind.check_referenced(document.body) for kind in KINDS if runtimes)
+            own = next((answer for answer in answers if answer is not None), None)
+            problems += own or ()
+            (companions if own is None else checked).append(document)
         located = (
             flag_finding("--name", problem.message, warning=problem.warning)
             if name and kind and problem.path == ("metadata", "name")
@@ -107,9 +118,9 @@ def load(
         findings += sorted(located, key=lambda finding: finding.line or 0)
     if not all(finding.problem.warning for finding in findings):
         raise ManifestError(findings)
-    if not jobs:
+    if not (jobs or checked):
         raise ManifestError([*findings, _no_job(companions)])
-    return Bundle(jobs, companions, findings)
+    return Bundle(jobs, companions, findings, runtimes=tuple(checked))
 
 
 def _fetch(kind: Kind, manifest: Json, given: list[Json], look_up: LookUp) -> Iterator[Json]:
