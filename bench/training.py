@@ -76,19 +76,19 @@ async def site(run: Run) -> AsyncIterator[Site]:
 
 
 async def start(run: Run, site: Site) -> None:
-    await _starts(run, site, PYTORCH, START)
+    await starts(run, site, PYTORCH, START)
 
 
 async def start_tensorflow(run: Run, site: Site) -> None:
-    await _starts(run, site, TENSORFLOW, Figure("TFJob: submit to first all-reduce (s)"))
+    await starts(run, site, TENSORFLOW, Figure("TFJob: submit to first all-reduce (s)"))
 
 
 async def start_xgboost(run: Run, site: Site) -> None:
-    await _starts(run, site, XGBOOST, Figure("XGBoostJob: submit to first all-reduce (s)"))
+    await starts(run, site, XGBOOST, Figure("XGBoostJob: submit to first all-reduce (s)"))
 
 
 async def recovery(run: Run, site: Site) -> None:
-    await _prepare(run, site, PYTORCH)
+    await prepare(run, site, PYTORCH)
     for contender in run.turns({"peer": run.peer_repeats}):
         with run.attempt(f"recovery, {contender}"):
             async with _training(run, site, contender, PYTORCH) as group:
@@ -98,7 +98,7 @@ async def recovery(run: Run, site: Site) -> None:
 
 
 async def hung_recovery(run: Run, site: Site) -> None:
-    await _prepare(run, site, PYTORCH)
+    await prepare(run, site, PYTORCH)
     for contender in run.turns({"floor": 0, "peer": run.peer_repeats}):
         with run.attempt(f"hung, {contender}"):
             async with _training(run, site, contender, PYTORCH, "hang") as group:
@@ -106,12 +106,12 @@ async def hung_recovery(run: Run, site: Site) -> None:
                 await _recover(run, contender, group, HUNG_RECOVERIES, PATIENCE_WITH_HUNG)
 
 
-class _Group:
+class Group:
     """The ranks of one job, as seen through the file that they report to."""
 
     def __init__(self, node: Node, report: Path) -> None:
-        self._node = node
-        self._report = report
+        self.node = node
+        self.report = report
         self._submitted = time.time()
 
     async def started(self) -> float:
@@ -121,19 +121,12 @@ class _Group:
         return seconds
 
     async def all_reduce_after(self, moment: float, patience: float) -> float:
-        """Seconds from `moment` until every rank had finished the all-reduce of a new group."""
-        while time.time() < moment + patience:
-            latest = dict(line.split() for line in self._report.read_text().splitlines())
-            waits = [float(when) - moment for when in latest.values()]
-            if len(waits) == RANKS and min(waits) > 0:
-                return max(waits)
-            await asyncio.sleep(0.2)
-        return NEVER
+        return await all_reduce_after(self.report, moment, patience)
 
     def kill_last_worker(self) -> float:
         """Return the time of the kill. Only the node's own descendants are looked at."""
-        marks = {"BENCH_REPORT": str(self._report), "RANK": str(RANKS - 1)}
-        node = psutil.Process(int((self._node.folder / "pid").read_text()))
+        marks = {"BENCH_REPORT": str(self.report), "RANK": str(RANKS - 1)}
+        node = psutil.Process(int((self.node.folder / "pid").read_text()))
         for process in node.children(recursive=True):
             with suppress(psutil.Error):
                 if marks.items() <= process.environ().items():
@@ -143,8 +136,21 @@ class _Group:
         raise ProcessLookupError("the last worker is not running")
 
 
-async def _starts(run: Run, site: Site, kind: Kind, figure: Figure) -> None:
-    await _prepare(run, site, kind)
+async def all_reduce_after(report: Path, moment: float, patience: float) -> float:
+    """Seconds from `moment` until every rank had finished the all-reduce of a new group."""
+    while time.time() < moment + patience:
+        latest = dict(
+            line.split() for line in (await asyncio.to_thread(report.read_text)).splitlines()
+        )
+        waits = [float(when) - moment for when in latest.values()]
+        if len(waits) == RANKS and min(waits) > 0:
+            return max(waits)
+        await asyncio.sleep(0.2)
+    return NEVER
+
+
+async def starts(run: Run, site: Site, kind: Kind, figure: Figure) -> None:
+    await prepare(run, site, kind)
     for contender in run.turns(None if kind is PYTORCH else {"peer": 0}):
         with run.attempt(f"start of a {kind.resource.kind}, {contender}"):
             async with _training(run, site, contender, kind) as group:
@@ -152,7 +158,7 @@ async def _starts(run: Run, site: Site, kind: Kind, figure: Figure) -> None:
 
 
 async def _recover(
-    run: Run, contender: Contender, group: _Group, figures: list[Figure], patience: float
+    run: Run, contender: Contender, group: Group, figures: list[Figure], patience: float
 ) -> None:
     for figure in figures:
         await asyncio.sleep(PAUSE_BETWEEN_KILLS)
@@ -162,7 +168,7 @@ async def _recover(
             return
 
 
-async def _prepare(run: Run, site: Site, kind: Kind) -> None:
+async def prepare(run: Run, site: Site, kind: Kind) -> None:
     """Load the image and start it once, so that nobody is timed on a cold disk cache."""
     if kind not in site.prepared:
         site.node.load_image(kind.image, environment(kind.framework))
@@ -174,13 +180,14 @@ async def _prepare(run: Run, site: Site, kind: Kind) -> None:
 @asynccontextmanager
 async def _training(
     run: Run, site: Site, contender: Contender, kind: Kind, mode: str = "train"
-) -> AsyncIterator[_Group]:
+) -> AsyncIterator[Group]:
     # A name and ports that were never used: DNS and the kernel both remember old ones.
     serial = next(_serial)
     name, port = f"train-{serial}", 20000 + RANKS * serial
     report = run.new_folder(name) / "report"
     report.touch()
-    template = _template(kind, name, mode, report)
+    command = ["python", str(RANK_PROGRAMS / f"{kind.framework}_rank.py"), mode]
+    template = reporting_template(kind, name, command, report)
     node, api = site.node, site.api
     async with AsyncExitStack() as stack:
         if contender == "floor":
@@ -195,15 +202,14 @@ async def _training(
                 operating(run.operators[contender], node, api, node.kubeconfig)
             )
             bodies, resource = [kind.job(template, RANKS)], kind.resource
-        group = _Group(node, report)
+        group = Group(node, report)
         await asyncio.gather(*(api.create(resource, NAMESPACE, body) for body in bodies))
         stack.push_async_callback(remove_job, api, None if resource is PODS else resource, name)
         yield group
 
 
-def _template(kind: Kind, name: str, mode: str, report: Path) -> Json:
-    program = RANK_PROGRAMS / f"{kind.framework}_rank.py"
-    template = kind.template(name, ["python", str(program), mode])
+def reporting_template(kind: Kind, name: str, command: list[str], report: Path) -> Json:
+    template = kind.template(name, command)
     spec, folder = template["spec"], str(report.parent)
     spec["volumes"] = [{"name": "report", "hostPath": {"path": folder}}]
     spec["containers"][0]["volumeMounts"] = [{"name": "report", "mountPath": folder}]

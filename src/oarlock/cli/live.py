@@ -13,6 +13,7 @@ from rich.segment import Segment, Segments
 from rich.table import Table
 from rich.text import Text
 
+from oarlock.client.read.progress import progress_of
 from oarlock.client.read.report import PHASE_COLOURS, duration
 from oarlock.model.cause import Cause
 from oarlock.model.events import Event, Output, Progress
@@ -123,6 +124,8 @@ def _heading(job: str, state: State) -> Text:
         facts.append(duration((state.ended_at or time.time()) - state.started_at))
     if state.restarts:
         facts.append(counted(state.restarts, "restart"))
+    if progress := progress_of(state.training):
+        facts.append(str(progress))
     phase = "Stopping" if state.cause is Cause.INTERRUPTED else state.phase
     return Text.assemble(
         (one_line(job), "bold"),

@@ -7,7 +7,7 @@ from oarlock.cli.screen import Painter
 from oarlock.cli.streams import as_list, note, print_json
 from oarlock.client.cluster.watching import JobQuery
 from oarlock.client.read.report import PHASE_COLOURS, duration
-from oarlock.client.read.status import status_of
+from oarlock.client.read.status import job_state, status_of
 from oarlock.kube.watch import Change
 from oarlock.manifest.writer import to_yaml
 from oarlock.model.job import Json
@@ -22,6 +22,8 @@ class JobTable:
         self._as_objects = output in ("json", "yaml")
         self._painter = Painter(sys.stdout)
         self._widths: dict[str, int] = {}
+        # A watch always has the column, since it cannot add one later.
+        self._shows_progress = True
         # By UID, and without the age, whose change is no reason to print a row again.
         self._printed: dict[str, Row] = {}
 
@@ -30,6 +32,7 @@ class JobTable:
             one = len(self._query.named) == len(jobs) == 1
             self._print_object(jobs[0] if one else as_list(jobs))
         elif jobs:
+            self._shows_progress = any(job_state(job).training for job in jobs)
             self._print_rows(list(map(self._row, jobs)))
         else:
             where = "any namespace" if self._query.all_namespaces else f"namespace {namespace}"
@@ -42,7 +45,7 @@ class JobTable:
                 self._print_object(job)
             return
         # Room for the longest phase, since the rows to come cannot widen those printed.
-        self._widths = {"KIND": 10, "PHASE": 10} | self._widths
+        self._widths = {"KIND": 10, "PHASE": 10, "CAUSE": 14} | self._widths
         rows = []
         for job in change.present:
             uid, row = job["metadata"]["uid"], self._row(job)
@@ -76,6 +79,7 @@ class JobTable:
             "RESTARTS": str(status.restarts),
             "AGE": duration(age.total_seconds()),
             "CAUSE": status.cause if job.get("status") else "NoStatusYet",
+            **({"PROGRESS": str(status.progress or "")} if self._shows_progress else {}),
             **({"MESSAGE": one_line(status.message)} if self._output == "wide" else {}),
         }
 
@@ -92,5 +96,5 @@ class JobTable:
                 )
                 for column, text in row.items()
             )
-            print("  ".join(cells))
+            print("  ".join(cells).rstrip())
         sys.stdout.flush()

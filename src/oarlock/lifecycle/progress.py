@@ -90,8 +90,10 @@ def _updated(facts: Facts, reports: dict[Replica, Report]) -> Training:
     lead = max(every, key=_authority)
     first_at, last_at = min(s.first_at for s in every), max(s.last_at for s in every)
     if state.training and last_at < old.counted_to + 0.05 and not _gains(old, reports):
-        # No step since, so nothing new to store but that the rate no longer holds.
-        return replace(old, rate=None) if old.rate and state.cause is Cause.STALLED else old
+        if state.cause is not Cause.STALLED:
+            return old  # No step since, and the pause may yet turn out to be part of one.
+        stalled = _add(old, Cause.STALLED, facts.now - old.counted_to)
+        return replace(old, at=facts.now, rate=None, lost=stalled, counted_to=facts.now)
     lost, trained = old.lost, old.trained
     if first_at > old.counted_to:
         lost = _add(old, _cause_since(state, old.counted_to), first_at - old.counted_to)

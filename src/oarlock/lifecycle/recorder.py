@@ -54,6 +54,8 @@ class Recorder:
         ranks = [rank for answer in answers.values() if answer for rank in answer.ranks]
         missing = [replica for replica in facts.running if not answers.get(replica)]
         message = f"No agent answered for {name_some(missing)}." if missing else ""
+        if missing and not answers:
+            message = 'It runs without the agent: set the annotation oarlock/agent to "true".'
         return [_entry(facts, ranks, message or ("" if ranks else "Nothing runs."), self._request)]
 
     def _curve(self, facts: Facts, following: State) -> list[Entry]:

@@ -26,6 +26,8 @@ from oarlock.model.replica import Replica
 from oarlock.model.stacks import RESTART_REQUEST, STACKS_REQUEST, restart_request
 from oarlock.model.state import State
 
+PYTHON = sys.executable
+
 _POLL_SECONDS = 0.2
 _START = str(Path(agent.__file__).with_name("start.py"))
 
@@ -93,7 +95,7 @@ class AgentLink:
         self._ours.setblocking(False)
         config = orjson.dumps(settings | {"fd": self.theirs.fileno()}).decode()
         # What makes a command line and its variables those of the agent.
-        self.argv = [sys.executable, "-I", "-S", _START]
+        self.argv = [PYTHON, "-I", "-S", _START]
         self.env = {protocol.CONFIG_VARIABLE: config}
         asyncio.get_running_loop().add_reader(self._ours, self._read)
         agents.links[uid] = self

@@ -82,6 +82,8 @@ def add_agent(draft: PodDraft) -> None:
     fields = {"OARLOCK_POD_UID": "metadata.uid", "OARLOCK_POD_IP": "status.podIP"}
     add_env(container, {name: {"fieldRef": {"fieldPath": path}} for name, path in fields.items()})
 
+    if not (draft.spec.get("serviceAccountName") or draft.spec.get("serviceAccount")):
+        draft.spec["serviceAccountName"] = "default"  # A token needs one, also with no admission.
     items = [{"key": config_map_key(path), "path": path} for path in delivery.paths]
     files = {"name": delivery.config_map(job.name, job.uid), "items": items}
     token = {"audience": protocol.AUDIENCE, "path": "token"}

@@ -1,0 +1,3 @@
+from tests.local.conftest import workplace
+
+__all__ = ["workplace"]

@@ -1,0 +1,197 @@
+"""Agents in pods on a real kubelet, under an operator that runs beside the node."""
+
+import json
+import sys
+from contextlib import contextmanager
+
+import pytest
+
+from oarlock.kinds.registry import kind_of, state_of
+from oarlock.manifest.writer import to_yaml
+from oarlock.operator.install import LEASE_NAME, manifests
+from testbed.daemon import Daemon
+from testbed.environments import environment
+from testbed.node import Node
+from testbed.package import as_in_the_image
+from tests.agent.jobs import HANGS, annotated, assert_each_hang_was_named, containers, training
+from tests.support.cluster import Tenant
+from tests.support.manifests import pytorch_job
+from tests.support.node import kill
+from tests.support.operator import install_crds
+from tests.support.waiting import eventually
+
+pytestmark = [pytest.mark.kubelet, pytest.mark.slow, pytest.mark.timeout(900)]
+
+ADDRESS = "10.244.0.1:8443"
+# It runs until a file in its pod says how to end.
+OBEDIENT = """
+import os, socket, sys, time
+master = os.environ["MASTER_ADDR"]
+print("attempt", os.environ["OARLOCK_ATTEMPT"], socket.gethostbyname(master), master)
+while not os.path.exists("/dev/shm/code"):
+    time.sleep(0.1)
+code = int(open("/dev/shm/code").read())
+os.remove("/dev/shm/code")
+sys.exit(code)
+"""
+
+
+@pytest.fixture(scope="module")
+def own_node(tmp_path_factory):
+    """The shared one has an operator, which pods cannot reach."""
+    with Node(tmp_path_factory.mktemp("node")) as node:
+        install_crds(node)
+        yield node
+
+
+@pytest.fixture
+def tenant(own_node):
+    tenant = Tenant(own_node)
+    yield tenant
+    tenant.delete("namespaces", tenant.namespace)
+
+
+@contextmanager
+def operating(tenant, *flags):
+    node = tenant.server
+    argv = [sys.executable, "-m", "oarlock", "operator", f"--namespace={tenant.namespace}"]
+    argv += ["--metrics-bind-address=0", "--health-probe-bind-address=0"]
+    log = node.folder / "log" / f"operator-{tenant.namespace}.log"
+    daemon = Daemon(node.command(*argv, f"--agent-address={ADDRESS}", *flags), log, env=node.env)
+    try:
+        yield daemon
+    finally:
+        daemon.kill()
+    assert '"exception"' not in log.read_text(), log.read_text()
+
+
+def obedient(workers=1, **settings):
+    job = pytorch_job(workers=workers, script=OBEDIENT, restart="OnFailure")
+    return annotated(job, agent="true", **settings)
+
+
+def end(tenant, pod, code):
+    script = f"echo {code} > /dev/shm/new; mv /dev/shm/new /dev/shm/code"
+    tenant.kubectl("exec", pod, "--", "sh", "-c", script)
+
+
+def uids(tenant, job):
+    return {name: pod["metadata"]["uid"] for name, pod in tenant.pods(job).items()}
+
+
+def await_attempt(tenant, job, attempt):
+    for pod in ("train-master-0", "train-worker-0"):
+        eventually(lambda pod=pod: f"\nattempt {attempt} " in f"\n{tenant.log(pod)}", 120)
+    return tenant.wait(job, 60, phase="Running", attempt=attempt)
+
+
+def test_restricted_pods_restart_in_place_and_show_their_stacks(tenant):
+    level = "pod-security.kubernetes.io/enforce=restricted"
+    tenant.kubectl("label", f"namespace/{tenant.namespace}", level)
+    job = obedient()
+    for container in containers(job):
+        container["securityContext"] = {
+            "runAsNonRoot": True,
+            "runAsUser": 1000,
+            "readOnlyRootFilesystem": True,
+            "allowPrivilegeEscalation": False,
+            "capabilities": {"drop": ["ALL"]},
+            "seccompProfile": {"type": "RuntimeDefault"},
+        }
+        container["command"][0] = "/usr/bin/python3"  # This user may not read ours.
+    with operating(tenant):
+        tenant.create(job)
+        await_attempt(tenant, job, 0)
+        before, master = uids(tenant, job), tenant.get("pods", "train-master-0")["status"]["podIP"]
+        assert f"attempt 0 {master} {master}" in tenant.log("train-worker-0")
+
+        end(tenant, "train-worker-0", 3)
+        (crash,) = await_attempt(tenant, job, 1)["oarlock"]["setbacks"]
+        assert (crash["replica"], crash["exitCode"]) == ("worker-0", 3)
+        tenant.pods(job, count=2, attempt=1)
+
+        stacks = json.loads(tenant.oarlock("stacks", "train", "-o", "json").stdout)["stacks"]
+        assert sorted(rank for stack in stacks for rank in stack["ranks"]) == [0, 1]
+        assert tenant.oarlock("restart", "train").stdout == "pytorchjob/train restarting\n"
+        await_attempt(tenant, job, 2)
+        assert uids(tenant, job) == before
+        for pod in before:
+            end(tenant, pod, 0)
+        tenant.wait(job, 60, phase="Succeeded", restarts=2, retries=1)
+
+
+def test_a_crash_while_the_operator_is_away_and_a_killed_agent_cost_one_retry_each(tenant):
+    job = obedient()
+    with operating(tenant):
+        tenant.create(job)
+        await_attempt(tenant, job, 0)
+        tenant.oarlock("stacks", "train", check=True)  # So both agents are heard.
+        before = uids(tenant, job)
+    end(tenant, "train-worker-0", 3)
+    with operating(tenant):
+        assert await_attempt(tenant, job, 1)["oarlock"]["retries"] == 1
+        assert uids(tenant, job) == before
+
+        kill(tenant.get("pods", "train-master-0"))
+        assert await_attempt(tenant, job, 2)["oarlock"]["retries"] == 2
+        assert {pod for pod, uid in uids(tenant, job).items() if uid == before[pod]} == {
+            "train-worker-0"
+        }
+        master = tenant.get("pods", "train-master-0")["status"]["podIP"]
+        assert f"attempt 2 {master} train-master-0" in tenant.log("train-worker-0")
+
+
+def test_agents_that_cannot_reach_the_operator_fall_back_on_new_pods(tenant):
+    job = obedient()
+    with operating(tenant, "--agent-bind-address=127.0.0.1:8444"):
+        tenant.create(job)
+        await_attempt(tenant, job, 0)
+        tenant.wait(job, 60, saying="The agent of master-0, worker-0 is not heard")
+        before = uids(tenant, job)
+        end(tenant, "train-worker-0", 3)
+        assert await_attempt(tenant, job, 1)["oarlock"]["retries"] == 1
+        assert not set(uids(tenant, job).values()) & set(before.values())
+
+
+def test_an_image_with_no_python_runs_as_before(tenant):
+    job = annotated(pytorch_job(workers=1), agent="true")
+    for container in containers(job):
+        container |= {"image": "alpine:3.10", "command": ["sh", "-c", "echo fine"]}
+    with operating(tenant):
+        tenant.create(job)
+        tenant.wait(job, 120, phase="Succeeded", retries=0, withoutAgent=True)
+    assert tenant.log("train-worker-0") == "fine\n"
+
+
+@pytest.mark.parametrize("torchrun", [False, True])
+def test_the_culprit_of_each_hang_is_named_and_the_job_recovers(tenant, tmp_path, torchrun):
+    job = training("/data", *HANGS, torchrun=torchrun, hang_timeout="auto", stall_after="2s")
+    for role in job["spec"]["pytorchReplicaSpecs"].values():
+        spec = role["template"]["spec"]
+        spec["volumes"] = [{"name": "data", "hostPath": {"path": str(tmp_path)}}]
+        spec["containers"][0]["volumeMounts"] = [{"name": "data", "mountPath": "/data"}]
+    with operating(tenant):
+        tenant.create(job)
+        tenant.wait(job, 800, phase="Succeeded")
+
+    state = state_of(kind_of(job), tenant.get("pytorchjobs", "train"))
+    assert_each_hang_was_named(state, HANGS, tmp_path, torchrun=torchrun)
+
+
+def test_agents_follow_a_change_of_leader_in_a_shipped_one_namespace_install(tenant, tmp_path):
+    image, venv = "oarlock.test/oarlock:1", as_in_the_image(tmp_path)
+    tenant.server.load_self_contained_image(image, venv, environment("python"))
+    install = manifests(image=image, namespace=tenant.namespace, one_namespace=True)
+    tenant.server.kubectl("apply", "-f", "-", input=to_yaml(install))
+    tenant.kubectl("rollout", "status", "deployment/oarlock", "--timeout=200s")
+    tenant.create(job := obedient())
+    await_attempt(tenant, job, 0)
+    tenant.oarlock("stacks", "train", check=True)
+    before = uids(tenant, job)
+
+    holder = tenant.kubectl("get", "lease", LEASE_NAME, "-o=jsonpath={.spec.holderIdentity}").stdout
+    kill(tenant.get("pods", holder.partition("_")[0]))
+    end(tenant, "train-worker-0", 3)
+
+    assert await_attempt(tenant, job, 1)["oarlock"]["retries"] == 1
+    assert uids(tenant, job) == before

@@ -1,0 +1,117 @@
+"""The operator's endpoint, with real tokens from a real API server, and a socket for an agent."""
+
+import base64
+import json
+import socket
+import ssl
+from contextlib import contextmanager, suppress
+
+import pytest
+
+from oarlock.agent import protocol
+from tests.agent.jobs import annotated
+from tests.support.cluster import Tenant
+from tests.support.manifests import pytorch_job
+from tests.support.operator import Operator, install_crds, install_rbac, kubeconfig_with
+from tests.support.waiting import eventually
+
+RUNNING = {"attempt": 0, "phase": "running"}
+FAILED = {"attempt": 0, "phase": "failed", "exit": {"code": 3, "age": 0}}
+
+
+@pytest.fixture(scope="module")
+def served(apiserver, tmp_path_factory):
+    """An operator with just the permissions of a one-namespace install."""
+    install_crds(apiserver)
+    tenant = Tenant(apiserver)
+    tenant.kubectl("create", "serviceaccount", "default", check=False)
+    token = install_rbac(tenant, one_namespace=True)
+    kubeconfig = kubeconfig_with(apiserver, tmp_path_factory.mktemp("agents"), {"token": token})
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        tenant.port = free.getsockname()[1]
+    flags = [f"--agent-{name}=127.0.0.1:{tenant.port}" for name in ("address", "bind-address")]
+    flags += [f"--{name}={tenant.namespace}" for name in ("namespace", "leader-election-namespace")]
+    with Operator(apiserver, *flags, kubeconfig=kubeconfig) as tenant.operator:
+        yield tenant
+
+
+def submit(tenant, name):
+    job = annotated(pytorch_job(name, workers=0, restart="OnFailure"), agent="true")
+    tenant.create(job)
+    return job, tenant.pods(job, count=1)[f"{name}-master-0"]["metadata"]
+
+
+def token_of(tenant, pod, audience=protocol.AUDIENCE):
+    bound = ["--bound-object-kind=Pod", f"--bound-object-name={pod['name']}"]
+    return tenant.kubectl(
+        "create", "token", "default", f"--audience={audience}", *bound
+    ).stdout.strip()
+
+
+@contextmanager
+def connected(tenant, token, *reports):
+    certificate = base64.b64decode(tenant.get("secrets", "oarlock-agents")["data"]["tls.crt"])
+    context = ssl.create_default_context(cadata=certificate.decode())
+    plain = socket.create_connection(("127.0.0.1", tenant.port), 60)
+    with context.wrap_socket(plain, server_hostname=protocol.AUDIENCE) as link:
+        for message in ({"version": protocol.VERSION, "token": token}, *reports):
+            link.sendall(json.dumps(message).encode() + b"\n")
+        with link.makefile("rb") as lines:
+            yield link, (json.loads(line) for line in lines if line.strip())
+
+
+def assert_cut_off(tenant, reason, token, *reports):
+    before = tenant.operator.metric("oarlock_agents_refused_total", reason=reason)
+    with suppress(OSError), connected(tenant, token, *reports) as (_, orders):
+        assert list(orders) == []
+    assert tenant.operator.metric("oarlock_agents_refused_total", reason=reason) == before + 1
+
+
+def test_a_report_counts_for_the_pod_of_its_token_whatever_it_says(served):
+    (own, pod), (other, others_pod) = submit(served, "own"), submit(served, "other")
+    claim = {"uid": others_pod["uid"], "pod": others_pod["name"]}
+
+    with connected(served, token_of(served, pod), FAILED | claim) as (_, orders):
+        assert next(orders) == {"do": "restart", "attempt": 1, "grace": 2, "uid": pod["uid"]}
+
+    served.wait(own, retries=1)
+    served.wait(other, phase="Created", retries=0)
+
+
+def test_only_a_live_pods_token_for_oarlock_is_accepted(served):
+    job, pod = submit(served, "tokens")
+    token = token_of(served, pod)
+    assert_cut_off(served, "BadToken", token_of(served, pod, "another"), FAILED)
+    assert_cut_off(served, "BadToken", token[:-8] + "AAAAAAAA", FAILED)
+    assert_cut_off(served, "BadToken", 7, FAILED)
+
+    served.delete("pods", pod["name"], grace=0)
+    served.pods(job, count=1, attempt=1)
+    assert_cut_off(served, "UnknownPod", token, FAILED | {"attempt": 1})
+    served.wait(job, retries=0)
+
+
+def test_a_bad_or_huge_report_ends_the_connection(served):
+    token = token_of(served, submit(served, "bad")[1])
+
+    assert_cut_off(served, "BadReport", token, RUNNING | {"attempt": -1})
+    assert_cut_off(served, "TooLarge", token, {"log": "x" * 3 * protocol.MAX_REPORT_BYTES})
+
+
+def test_progress_reaches_the_metrics_and_heartbeats_write_nothing(served):
+    job, pod = submit(served, "steps")
+
+    def step(count):
+        return RUNNING | {
+            "steps": {"count": count, "first": 9, "last": 0, "rate": 2, "loss": "0.5"}
+        }
+
+    with connected(served, token_of(served, pod), step(7)) as (link, orders):
+        eventually(lambda: served.status(job)["oarlock"].get("training"))
+        assert served.operator.metric("oarlock_job_step", job_name="steps") == 7
+        assert "step 7, 2 steps/s, loss 0.5" in served.oarlock("get", "steps").stdout
+        stored = served.status(job)
+        link.sendall(b"".join(json.dumps(step(n)).encode() + b"\n" for n in range(8, 20)))
+        served.edit(job, {"metadata": {"annotations": {"oarlock/stacks-request": "1"}}})
+        assert next(orders)["do"] == "look"  # So a pass has been made since.
+        assert served.status(job) == stored
