@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from bench import commands, load, neighbours, node_loss, shipping, training
+from bench import agent, commands, load, neighbours, node_loss, shipping, swarm, training
 from bench.run import Run
 
 
@@ -31,9 +31,15 @@ SCENARIOS = (
     Scenario("recovery", training.recovery, training.site),
     Scenario("hung", training.hung_recovery, training.site, needs="recovery"),
     Scenario("shipping", shipping.start, training.site),
+    Scenario("agent-start", agent.start, training.site),
+    Scenario("agent-restart", agent.restart, training.site),
+    Scenario("agent-torchrun", agent.restart_under_torchrun, training.site),
+    Scenario("agent-goodput", agent.goodput, training.site),
     Scenario("tensorflow", training.start_tensorflow, training.site),
     Scenario("xgboost", training.start_xgboost, training.site),
     Scenario("node-loss", node_loss.recovery, node_loss.site),
+    Scenario("agent-step", agent.step_cost),
+    Scenario("agent-swarm", swarm.swarm),
     Scenario("burst", load.burst),
     Scenario("gated", load.gated_burst),
     Scenario("wide", load.wide),

@@ -1544,6 +1544,45 @@ subjects:
   namespace: kubeflow
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: oarlock-agents
+  labels:
+    app.kubernetes.io/name: oarlock
+  namespace: kubeflow
+rules:
+- apiGroups:
+  - ''
+  resources:
+  - secrets
+  verbs:
+  - get
+  resourceNames:
+  - oarlock-agents
+- apiGroups:
+  - ''
+  resources:
+  - secrets
+  verbs:
+  - create
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: oarlock-agents
+  labels:
+    app.kubernetes.io/name: oarlock
+  namespace: kubeflow
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: oarlock-agents
+subjects:
+- kind: ServiceAccount
+  name: oarlock
+  namespace: kubeflow
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: kubeflow-training-admin
@@ -1758,6 +1797,9 @@ spec:
   - name: monitoring-port
     port: 8080
     targetPort: metrics
+  - name: tls-agents
+    port: 8443
+    targetPort: agents
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -1800,11 +1842,19 @@ spec:
         - operator
         args:
         - --leader-elect
+        - --agent-address=oarlock.$(POD_NAMESPACE).svc:8443
+        env:
+        - name: POD_NAMESPACE
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.namespace
         ports:
         - name: metrics
           containerPort: 8080
         - name: probes
           containerPort: 8081
+        - name: agents
+          containerPort: 8443
         startupProbe:
           httpGet:
             path: /healthz

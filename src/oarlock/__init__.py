@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from oarlock.client.errors import ClusterError, Error, JobNotFound, ManifestError, WaitError
     from oarlock.client.read.diagnosis import Attempt, Diagnosis, Evidence
     from oarlock.client.read.logs import LogLine
+    from oarlock.client.read.progress import Progress
     from oarlock.client.read.status import Status
     from oarlock.client.source.command import command_job
     from oarlock.client.source.options import JobOptions
@@ -34,6 +35,7 @@ __all__ = [
     "JobOptions",
     "LogLine",
     "ManifestError",
+    "Progress",
     "Run",
     "Status",
     "WaitError",
@@ -51,6 +53,7 @@ _MODULES = (
     "source.command",
     "source.options",
     "read.logs",
+    "read.progress",
     "read.status",
     "read.diagnosis",
     "api.run",

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from oarlock._version import __version__
-from oarlock.cli import cluster_commands, manifest_commands, work_commands
+from oarlock.cli import agent_commands, cluster_commands, manifest_commands, work_commands
 from oarlock.cli.streams import ExitCode, abandon, note, warn
 from oarlock.client.errors import Error, ManifestError
 from oarlock.model.problem import Problem
@@ -62,10 +62,12 @@ for _command in (
     cluster_commands.get,
     cluster_commands.logs,
     cluster_commands.why,
+    agent_commands.stacks,
     work_commands.exec_,
     cluster_commands.wait,
     cluster_commands.suspend,
     cluster_commands.resume,
+    agent_commands.restart,
     cluster_commands.delete,
     manifest_commands.manifests,
 ):

@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from collections.abc import AsyncGenerator, Callable, Coroutine
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
 from contextlib import aclosing
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
@@ -19,6 +19,7 @@ from oarlock.client.errors import JobArgumentError
 from oarlock.client.find import open_job
 from oarlock.client.read.diagnosis import diagnosis_lines
 from oarlock.client.read.logs import Selection, with_time
+from oarlock.client.read.reader import JobReader
 from oarlock.client.read.status import job_sizes, job_state
 from oarlock.client.source.loading import references
 from oarlock.model.events import Event, Output
@@ -70,6 +71,15 @@ async def show_why(target: Target, name: str | None, files: list[str], *, as_jso
         print_json(fields)
     else:
         sys.stdout.write(Painter(sys.stdout).page(diagnosis_lines(diagnosis, datetime.now(UTC))))
+
+
+@blocking
+async def ask_job(
+    target: Target, name: str | None, request: Callable[[JobReader], Awaitable[T]]
+) -> tuple[Json, T]:
+    """The job, and its answer."""
+    async with open_job(target, name, notify=note) as reader:
+        return reader.job, await request(reader)
 
 
 @blocking

@@ -169,7 +169,7 @@ class Kind(ABC):
         found = ((ref, _find(ref, others)) for ref in self.references(manifest))
         source.referenced = {ref: other for ref, other in found if other}
         with one_manifest():
-            return self.translate(source)
+            return _with_agent_warnings(self.translate(source))
 
     def load_blocked(self, manifest: Json, why: Obstacle) -> Job:
         """What still holds of a stored job that cannot be loaded, such as its TTL."""
@@ -344,6 +344,17 @@ def _without_dialect(spec: object) -> object:
     if isinstance(spec, dict) and DIALECT in spec:
         return {key: value for key, value in spec.items() if key != DIALECT}
     return spec
+
+
+def _with_agent_warnings(workload: Workload) -> Workload:
+    job = workload.job
+    message = "has no `command`, which the agent needs: write the image's entrypoint there"
+    lacking = tuple(
+        Problem((*workload.template_path(name), "spec", "containers"), message, warning=True)
+        for name, role in (job.roles.items() if job.agent.wanted(by_default=False) else ())
+        if not role.main_container(role.template["spec"]).get("command")
+    )
+    return replace(workload, warnings=(*workload.warnings, *lacking)) if lacking else workload
 
 
 def _find(reference: ObjectReference, others: Collection[Json]) -> Json | None:

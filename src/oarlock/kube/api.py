@@ -206,6 +206,10 @@ class Api:
         )
         return bool(review["status"]["allowed"])
 
+    async def signing_keys(self) -> Json:
+        """The public keys of service accounts' tokens, as a JSON Web Key Set."""
+        return await self._transport.request("GET", "/openid/v1/jwks")
+
     def logs(
         self,
         namespace: str,

@@ -19,6 +19,7 @@ from oarlock.kube.resources import NODES
 from oarlock.model.job import Json
 from oarlock.model.record import UnreadableRecord
 from oarlock.operator import metrics
+from oarlock.operator.agents import Agents
 from oarlock.operator.batches import SPARE_REQUESTS
 from oarlock.operator.events import Events
 from oarlock.operator.gangs import Capacity
@@ -50,12 +51,21 @@ def max_in_flight(workers: int) -> int:
 
 
 class Controller:
-    def __init__(self, api: Api, events: Events, scope: Scope, defaults: Settings) -> None:
+    def __init__(
+        self,
+        api: Api,
+        events: Events,
+        scope: Scope,
+        defaults: Settings,
+        agents: Agents | None = None,
+    ) -> None:
         self._queue: WorkQueue[JobKey] = WorkQueue()
         self.watches = Watches(api, scope, self._queue.add)
         self._capacity, self._surveys = Capacity(api), NODES not in scope.denied
         config = replace(scope.config, priorities=self.watches.priorities)
-        self._shared = Shared(api, events, self.watches, self._capacity, config, defaults)
+        agents = agents or Agents()
+        agents.wake = self._queue.add
+        self._shared = Shared(api, events, self.watches, self._capacity, config, defaults, agents)
         self._reconcilers: dict[JobKey, Reconciler] = {}
         self._spare_requests = asyncio.Semaphore(SPARE_REQUESTS)
         # What was last said of each job whose status cannot say it.
@@ -131,6 +141,7 @@ class Controller:
         deleted = stored and "deletionTimestamp" in manifest["metadata"]
         if not stored or deleted or key.kind.manager(manifest):
             self._reconcilers.pop(key, None)
+            self._shared.agents.forget(key)
             self.watches.turns.withdraw(key)
             return None
         reconciler = self._reconcilers.get(key)

@@ -23,6 +23,7 @@ TROUBLE = (
     Cause.INVALID,
     Cause.NODE_UNREACHABLE,
     Cause.SIDECAR_FAILED,
+    Cause.STALLED,
     Cause.STUCK_TERMINATING,
     Cause.QUOTA,
     Cause.REFUSED,

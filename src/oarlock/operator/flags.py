@@ -59,6 +59,8 @@ class Flags(argparse.Namespace):
     lease_namespace: str | None
     metrics_address: Address | None
     probe_address: Address | None
+    agent_address: str | None
+    agent_bind_address: Address | None
     log_format: str | None
     log_level: str
     health_signals: re.Pattern[str]
@@ -84,6 +86,8 @@ def parse_flags(argv: Sequence[str]) -> Flags:
         init_max_tries=flags.pytorch_init_container_max_tries,
         kubectl_image=flags.mpi_kubectl_delivery_image,
     )
+    if flags.agent_address and not flags.agent_bind_address:
+        flags.agent_bind_address = None, int(flags.agent_address.rpartition(":")[2])
     flags.agent = flags.agent or None  # Off by default still lets a job's settings imply it.
     settings = (field.name for field in fields(Settings) if field.name in flags)
     flags.defaults = Settings(**{name: getattr(flags, name) for name in settings})
@@ -129,6 +133,10 @@ def build_parser() -> argparse.ArgumentParser:
     flag("--metrics-bind-address ADDRESS", says, ":8080", dest="metrics_address", type=_address)
     says = "Serves /healthz and /readyz; 0 for none"
     flag("--health-probe-bind-address ADDRESS", says, ":8081", dest="probe_address", type=_address)
+    says = "Where pods reach this operator; without it, no job gets an agent"
+    flag("--agent-address HOST:PORT", says, type=_reachable)
+    says = "Serves agents; otherwise that port, on every interface"
+    flag("--agent-bind-address ADDRESS", says, type=_address)
     for name, (value, default) in _SETTINGS.items():
         parse = _explained(PARSERS[name])
         flag(f"--{name} {value}", f"The default of oarlock/{name}", default, type=parse)
@@ -200,6 +208,13 @@ def _kinds(text: str) -> list[Kind]:
         known = ", ".join(kind.title for kind in KINDS)
         raise argparse.ArgumentTypeError(f"{text} is not a kind: use {known}")
     return kinds
+
+
+def _reachable(text: str) -> str:
+    host, _, port = text.rpartition(":")
+    if not (host and port.isdecimal() and 0 < int(port) <= 65535):
+        raise argparse.ArgumentTypeError("must be HOST:PORT")
+    return text
 
 
 def _address(text: str) -> Address | None:

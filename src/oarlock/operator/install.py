@@ -6,17 +6,24 @@ from pathlib import PurePosixPath
 from oarlock.kinds.crd import crds_of
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.registry import KINDS
-from oarlock.kube.resources import CRDS, ROLES
+from oarlock.kube.resources import CRDS, ROLES, SECRETS
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Json
 from oarlock.model.podspec import new_object
-from oarlock.operator.permissions import LEASE_PERMISSION, READ, Permission, permissions
+from oarlock.operator.permissions import (
+    AGENT_SECRET,
+    LEASE_PERMISSION,
+    READ,
+    Permission,
+    permissions,
+)
 
 NAME = "oarlock"
 # Upstream's, so that an upstream operator which elects a leader never leads beside ours.
 LEASE_NAME = "1ca428e5.training-operator.kubeflow.org"
 # The reason of the event with which the operator leaves a job to another controller.
 RIVAL_EVENT = "RivalController"
+AGENT_PORT = 8443
 INIT_TEMPLATE_FILE = "/etc/config/initContainer.yaml"
 USUAL_KINDS = tuple(kind for kind in KINDS if not kind.opt_in)
 
@@ -47,7 +54,7 @@ def manifests(
     crds = crds_of(kinds)
     if image is None:
         return crds
-    arguments = ["--leader-elect"]
+    arguments = ["--leader-elect", f"--agent-address={NAME}.$(POD_NAMESPACE).svc:{AGENT_PORT}"]
     if {kind for kind in kinds if not kind.opt_in} != set(USUAL_KINDS):
         arguments += [f"--enable-scheme={kind.title.lower()}" for kind in kinds]
     else:
@@ -58,6 +65,7 @@ def manifests(
         arguments.append(f"--gang-scheduler-name={gang_scheduler}")
     example = {f"{PurePosixPath(INIT_TEMPLATE_FILE).name}.example": _TEMPLATE_EXAMPLE}
     ports = [{"name": "monitoring-port", "port": 8080, "targetPort": "metrics"}]
+    ports.append({"name": "tls-agents", "port": AGENT_PORT, "targetPort": "agents"})
     objects = [
         new_object("v1", "ServiceAccount", NAME),
         *_operator_roles(kinds, gang_scheduler, namespace, one_namespace),
@@ -86,10 +94,13 @@ def _operator_roles(
     for rule in rules:
         if rule["resources"] == [CRDS.plural]:
             rule["resourceNames"] = [f"{kind.plural}.{kind.group}" for kind in kinds]
+    # A name cannot be given for what is yet to be created.
+    read, create = _rules(Permission(SECRETS, (verb,)) for verb in ("get", "create"))
     subjects = [{"kind": "ServiceAccount", "name": NAME, "namespace": namespace}]
     for scope, name, granted in (
         ("Role" if one_namespace else "ClusterRole", NAME, rules),
         ("Role", f"{NAME}-lease", _rules([LEASE_PERMISSION])),
+        ("Role", AGENT_SECRET, [read | {"resourceNames": [AGENT_SECRET]}, create]),
     ):
         yield new_object(ROLES.api_version, scope, name, rules=granted)
         role = {"apiGroup": _RBAC, "kind": scope, "name": name}
@@ -146,9 +157,16 @@ def _deployment(image: str, arguments: list[str]) -> Json:
         "imagePullPolicy": "IfNotPresent",
         "command": ["oarlock", "operator"],
         "args": arguments,
+        "env": [
+            {
+                "name": "POD_NAMESPACE",
+                "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}},
+            }
+        ],
         "ports": [
             {"name": "metrics", "containerPort": 8080},
             {"name": "probes", "containerPort": 8081},
+            {"name": "agents", "containerPort": AGENT_PORT},
         ],
         "startupProbe": _probe("/healthz", periodSeconds=2, failureThreshold=60),
         "livenessProbe": _probe("/healthz", periodSeconds=20),

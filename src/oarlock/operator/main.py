@@ -24,6 +24,7 @@ from oarlock.kube.lease import Lease
 from oarlock.kube.throttle import RateLimit
 from oarlock.model.text import printable
 from oarlock.operator import metrics
+from oarlock.operator.agent_endpoint import Endpoint
 from oarlock.operator.controller import Controller, max_in_flight
 from oarlock.operator.events import Events
 from oarlock.operator.flags import Flags, parse_flags
@@ -84,11 +85,15 @@ async def _operate(options: Flags) -> None:
             lease = Lease(side_api, lease_namespace(api, options), options.lease_name, identity)
             api.before_write = events_api.before_write = lease.check
             stack.push_async_callback(lease.release)
-        controller = Controller(api, await enter(Events(events_api)), scope, options.defaults)
-        await _lead(controller, lease, options.workers)
+        endpoint = await Endpoint.prepare(side_api, options, lease_namespace(api, options))
+        events, agents = await enter(Events(events_api)), endpoint.agents if endpoint else None
+        controller = Controller(api, events, scope, options.defaults, agents)
+        await _lead(controller, lease, endpoint, options.workers)
 
 
-async def _lead(controller: Controller, lease: Lease | None, workers: int) -> None:
+async def _lead(
+    controller: Controller, lease: Lease | None, endpoint: Endpoint | None, workers: int
+) -> None:
     """A standby keeps its caches warm, so it acts as soon as it has the lease."""
     async with asyncio.TaskGroup() as tasks:
         for cache in controller.watches.all:
@@ -101,6 +106,8 @@ async def _lead(controller: Controller, lease: Lease | None, workers: int) -> No
             tasks.create_task(lease.keep())
         log.info("leading")
         metrics.LEADER.set(1)
+        if endpoint:
+            tasks.create_task(endpoint.serve(controller.watches))
         tasks.create_task(controller.run(workers))
 
 

@@ -26,4 +26,14 @@ RECONCILE_TIME = Histogram("oarlock_reconcile_seconds", "One pass over one job")
 RECONCILE_ERRORS = Counter("oarlock_reconcile_errors_total", "Passes that will be tried again")
 QUEUE_DEPTH = Gauge("oarlock_queue_depth", "Jobs that wait for a pass")
 WATCH_STUCK = Gauge("oarlock_watch_stuck", "1 while a watch keeps failing", ("resource",))
+AGENTS = Gauge("oarlock_agents", "Connections from agents")
+AGENTS_REFUSED = Counter("oarlock_agents_refused_total", "Connections cut off", ("reason",))
+_JOB = ("job_namespace", "kind", "job_name")
+PROGRESS = (
+    Gauge("oarlock_job_stalled", "1 while a live job with agents makes no progress", _JOB),
+    Gauge("oarlock_job_step", "Its latest step", _JOB),
+    Gauge("oarlock_job_steps_per_second", "Its recent rate", _JOB),
+    Gauge("oarlock_job_goodput_ratio", "The share of its time spent training", _JOB),
+    Gauge("oarlock_job_loss", "The loss that it last reported", _JOB),
+)
 LEADER = Gauge("oarlock_leader", "1 while this process acts on jobs")

@@ -27,6 +27,8 @@ class Permission:
 
 
 LEASE_PERMISSION = Permission(resources.LEASES, ("get", "create", "update"))
+# In the operator's own namespace: the certificate by which agents know it.
+AGENT_SECRET = "oarlock-agents"
 
 
 def owned_types(kind: Kind, config: ClusterConfig) -> tuple[OwnedType, ...]:

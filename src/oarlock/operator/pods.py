@@ -10,6 +10,7 @@ from oarlock.kube.api import Api
 from oarlock.kube.cache import Cache
 from oarlock.kube.errors import AlreadyExists, ApiError, Forbidden, Invalid, NotFound
 from oarlock.kube.resources import PODS
+from oarlock.lifecycle.in_place import is_kept
 from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.job import Json
 from oarlock.model.observation import Pod, Stage, Stray
@@ -29,11 +30,13 @@ from oarlock.operator.watches import (
     is_named_for,
 )
 from oarlock.pods.build import Builder
+from oarlock.pods.draft import ATTEMPT_LABEL
 from oarlock.pods.gate import GATE_ANNOTATION
 from oarlock.pods.observe import STOP
 
 NUDGE_ANNOTATION = "oarlock/nudge"
 FIRST_NUDGE = 2.5
+LABELS_PER_PASS = 100
 # Ends the tracking of who set which field. That is a third of the server's work on this write
 # and on each of the kubelet's after it, and nobody applies to a training pod.
 _UNTRACKED: Json = {"managedFields": [{}]}
@@ -87,11 +90,13 @@ class Pods:
                 self._cache.remember(pod)
         await for_each(unseen, self._look_for)
 
-    async def create(self, builder: Builder, actions: Sequence[Create]) -> dict[str, Obstacle]:
+    async def create(
+        self, builder: Builder, actions: Sequence[Create], seen: Sequence[Pod]
+    ) -> dict[str, Obstacle]:
         """Returns the roles that were refused, and why."""
         errors: dict[str, Obstacle] = {}
         released = {action.replica.role for action in actions if action.released}
-        peers = self._peer_lists(builder, released)
+        peers = _peer_lists(builder, released, seen)
 
         async def create(action: Create) -> None:
             role = action.replica.role
@@ -128,8 +133,10 @@ class Pods:
                     detail = f"{doubts} The API server refused the pod: {error.message}"
                     raise Refused(Cause.INVALID, detail) from None
 
-    async def release(self, builder: Builder, actions: Sequence[Release]) -> None:
-        peers = self._peer_lists(builder, {action.pod.replica.role for action in actions})
+    async def release(
+        self, builder: Builder, actions: Sequence[Release], seen: Sequence[Pod]
+    ) -> None:
+        peers = _peer_lists(builder, {action.pod.replica.role for action in actions}, seen)
 
         async def release(action: Release) -> None:
             latest = self._cache.get(self._key.namespace, action.pod.name)
@@ -138,6 +145,16 @@ class Pods:
                 await self._patch(action.pod, {"annotations": annotations, **_UNTRACKED})
 
         await for_each(actions, release)
+
+    async def follow_attempts(self, seen: Sequence[Pod]) -> float | None:
+        """Move the label of some pods that restarted in place. Returns when to move the rest."""
+        behind = [pod for pod in seen if is_kept(pod) and pod.stage is not Stage.PENDING]
+
+        async def label(pod: Pod) -> None:
+            await self._patch(pod, {"labels": {ATTEMPT_LABEL: str(pod.attempt)}})
+
+        await for_each(behind[:LABELS_PER_PASS], label)
+        return time.time() + 1 if len(behind) > LABELS_PER_PASS else None
 
     async def nudge(self) -> float | None:
         """Make the kubelet look again at pods that ignore their release. Returns when to repeat.
@@ -176,10 +193,6 @@ class Pods:
     def _owns(self, owned: OwnedPod) -> bool:
         delegated = owned.owner == DELEGATED and owned.key.kind is self._key.kind
         return owned.owner == self._uid or delegated
-
-    def _peer_lists(self, builder: Builder, roles: set[str]) -> dict[str, str]:
-        pods = {pod.replica: pod for pod in self.cached()} if roles else {}
-        return {role: builder.peers(role, pods) for role in roles}
 
     async def _look_for(self, name: str) -> None:
         """A pod that lost its job label looks deleted, and runs on. It gets the label back."""
@@ -223,3 +236,8 @@ class Pods:
             self._cache.remember(await self._api.patch(PODS, self._key.namespace, pod.name, patch))
         except NotFound:
             self._cache.forget(self._key.namespace, pod.name, pod.uid)
+
+
+def _peer_lists(builder: Builder, roles: set[str], seen: Sequence[Pod]) -> dict[str, str]:
+    pods = {pod.replica: pod for pod in seen} if roles else {}
+    return {role: builder.peers(role, pods) for role in roles}

@@ -14,15 +14,17 @@ from oarlock.kube.api import Api
 from oarlock.kube.errors import ApiError, Forbidden, NotFound
 from oarlock.kube.resources import EVENTS
 from oarlock.lifecycle import decide
+from oarlock.lifecycle.facts import Facts
 from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Json
 from oarlock.model.observation import Observation, Pod, Stage, Stray
 from oarlock.model.plan import Create, Delete, DeleteJob, Plan, ReadLive, Release, Stop
 from oarlock.model.problem import InvalidJob
-from oarlock.model.state import State
+from oarlock.model.state import Phase, State
 from oarlock.model.text import one_line
 from oarlock.operator import metrics
+from oarlock.operator.agents import Agents
 from oarlock.operator.batches import Refused, for_each
 from oarlock.operator.events import Events
 from oarlock.operator.gangs import Capacity, GangStatus
@@ -56,6 +58,7 @@ class Shared:
     capacity: Capacity
     config: ClusterConfig
     defaults: Settings
+    agents: Agents
 
 
 def generation(manifest: Json) -> object:
@@ -97,6 +100,8 @@ class Reconciler:
         self._owned = OwnedObjects(api, watches.owned(key.kind), key, self._job)
         self._logs = Logs(api, key, self._job)
         self._rival = Rival(api, key, partial(shared.events.emit, key, self._job.uid, "Warning"))
+        # What the last decision was taken on.
+        self._seen = Observation()
         self._gang = GangStatus()
         self._turn = Turn(watches.turns, key, self._builder, manifest) if self._builder else None
         self._unlabelled: list[Stray] = []
@@ -120,6 +125,7 @@ class Reconciler:
     async def run(self, manifest: Json) -> float | None:
         """Returns when the job next needs a pass, if nothing changes before."""
         self.effort, self.behind = 0.0, False
+        self._agents = self._shared.agents.of(self._key, manifest)
         state = await compute(self._status.read, manifest)
         if until := await self._rival.holds_until(manifest, state, self._pods.cached()):
             return until
@@ -134,7 +140,9 @@ class Reconciler:
         if ReadLive() in plan.actions:
             if not await self._read_live(manifest, state):
                 return time.time()
-            await self._logs.read(state, self._pods.cached())
+            await self._logs.read(
+                state, self._agents.observe(Observation(self._pods.cached()), state).pods
+            )
             plan = await self._decide(state, live=True)
             if await self._namespace_is_going(state, plan):
                 log.info("its namespace is being deleted, so the loss of its pods is not answered")
@@ -142,17 +150,26 @@ class Reconciler:
         if DeleteJob() in plan.actions:
             await self._delete_job()
             return None
-        await self._logs.keep(state, self._pods.cached(), plan.actions)
+        self._agents.order(plan.actions, self._builder, self._seen.pods)
+        self._agents.record(
+            self._shared.api, Facts(self._job, state, self._seen, time.time()), plan.state
+        )
+        await self._logs.keep(state, self._seen.pods, plan.actions)
         try:
-            if await self._act(plan):
+            if await self._act(plan, state):
                 plan = await self._decide(state)
         except ApiError:
             await self._status.store(plan)  # What cannot be done must not hide what is known.
             raise
+        restarting = plan.state.phase is Phase.RESTARTING
+        # A restart in place takes several passes, and none of them waits for the server.
+        self.behind |= restarting and bool(self._agents.links) and not self._create_errors
         timers = (
             plan.wake_at,
             await self._status.store(plan),
             await self._pods.nudge(),
+            None if restarting else await self._pods.follow_attempts(self._seen.pods),
+            self._agents.recorder.answer_by,
             self._gang.check_at,
             self._turn.check_at if self._turn else None,
             time.time() + REFERENCE_POLL if polls and not state.phase.final else None,
@@ -184,9 +201,10 @@ class Reconciler:
             admitted=self._object_error is None and self._gang.admitted,
             obstacle=self._object_error or self._gang.obstacle,
             create_errors=self._create_errors,
-            note=self._note,
+            note=" ".join(filter(None, (self._note, self._agents.note(self._job)))) or None,
             logs=self._logs.tails,
         )
+        self._seen = seen = self._agents.observe(seen, state)
         if self._turn:
             seen = self._turn.consider(state, seen, time.time())
         plan = await compute(decide, self._job, state, seen, time.time())
@@ -252,7 +270,7 @@ class Reconciler:
                 group = next(iter(self._owned.of_type(gang.type)), None)
                 self._gang.update(self._builder, group, pods, self._shared.capacity)
 
-    async def _act(self, plan: Plan) -> bool:
+    async def _act(self, plan: Plan, state: State) -> bool:
         """Returns whether pods may have come or gone."""
         ends = [action for action in plan.actions if isinstance(action, Stop | Delete)]
         releases = [action for action in plan.actions if isinstance(action, Release)]
@@ -264,9 +282,10 @@ class Reconciler:
             creates = []
         await for_each(ends, self._pods.end)
         if self._builder and releases:
-            await self._pods.release(self._builder, releases)
+            await self._pods.release(self._builder, releases, self._seen.pods)
         if self._builder and creates:
-            self._create_errors = await self._pods.create(self._builder, creates)
+            builder = await self._agents.builder_for(self._shared.api, self._builder, state)
+            self._create_errors = await self._pods.create(builder, creates, self._seen.pods)
             if self._create_errors:
                 self._owned.forget_reused()
                 self._back_off()

@@ -133,6 +133,9 @@ class Watches:
     def node(self, name: str | None) -> NodeHealth | None:
         return self._nodes.get(None, name) if self._nodes and name else None
 
+    def pod_named(self, namespace: str, name: str) -> OwnedPod | None:
+        return next(filter(None, (pods.get(namespace, name) for pods in self._pods.values())), None)
+
     def owned(self, kind: Kind) -> dict[OwnedType, Cache[CachedObject | None]]:
         return {owned: self._owned[kind.job_label, owned.resource] for owned in self._types[kind]}
 

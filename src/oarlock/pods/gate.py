@@ -19,7 +19,7 @@ from oarlock.model.observation import Pod
 from oarlock.model.podspec import mount
 from oarlock.model.problem import InvalidJob, Problem
 from oarlock.model.replica import Addresses, Replica
-from oarlock.pods.draft import PodDraft
+from oarlock.pods.draft import AGENT_ANNOTATION, PodDraft
 
 # Empty while the gate is closed.
 GATE_ANNOTATION = "oarlock/peers"
@@ -51,6 +51,8 @@ def add_gate(draft: PodDraft) -> None:
     gate = draft.job.gate_of(draft.replica)
     if not gate or any(own["name"] == gate.container for own in spec.get("initContainers", ())):
         return
+    if AGENT_ANNOTATION in draft.annotations and not gate.timeout:
+        return  # The agent waits.
     check = _CHECK.format(tries=gate.timeout * 10, timeout=gate.timeout) if gate.timeout else ""
     waiter = draft.add_init_container(gate.container, image, _SCRIPT.format(check=check))
     signal = {"name": "oarlock-gate", "downwardAPI": {"items": [_PEERS]}}

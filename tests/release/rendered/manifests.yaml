@@ -313,6 +313,45 @@ subjects:
   name: oarlock
   namespace: kubeflow
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: oarlock-agents
+  labels:
+    app.kubernetes.io/name: oarlock
+  namespace: kubeflow
+rules:
+- apiGroups:
+  - ''
+  resources:
+  - secrets
+  verbs:
+  - get
+  resourceNames:
+  - oarlock-agents
+- apiGroups:
+  - ''
+  resources:
+  - secrets
+  verbs:
+  - create
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: oarlock-agents
+  labels:
+    app.kubernetes.io/name: oarlock
+  namespace: kubeflow
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: oarlock-agents
+subjects:
+- kind: ServiceAccount
+  name: oarlock
+  namespace: kubeflow
+---
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -345,6 +384,9 @@ spec:
   - name: monitoring-port
     port: 8080
     targetPort: metrics
+  - name: tls-agents
+    port: 8443
+    targetPort: agents
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -387,13 +429,21 @@ spec:
         - operator
         args:
         - --leader-elect
+        - --agent-address=oarlock.$(POD_NAMESPACE).svc:8443
         - --enable-scheme=jaxjob
         - --namespace=kubeflow
+        env:
+        - name: POD_NAMESPACE
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.namespace
         ports:
         - name: metrics
           containerPort: 8080
         - name: probes
           containerPort: 8081
+        - name: agents
+          containerPort: 8443
         startupProbe:
           httpGet:
             path: /healthz

@@ -13,6 +13,7 @@ from oarlock.client.cluster.references import look_up_on
 from oarlock.client.cluster.submission import endless_retries, submit_bundle
 from oarlock.client.cluster.watching import JobQuery, wait_for, watch_jobs
 from oarlock.client.errors import Error, ManifestError
+from oarlock.client.read import requests
 from oarlock.client.read.diagnosis import Diagnosis
 from oarlock.client.read.logs import LogLine, Selection, Since
 from oarlock.client.read.notebook import status_table
@@ -22,6 +23,7 @@ from oarlock.client.source.options import JobOptions, load_with
 from oarlock.kube.credentials import Credentials
 from oarlock.model.job import Json
 from oarlock.model.podspec import NO_IMAGE
+from oarlock.model.stacks import Stacks
 from oarlock.model.state import Phase
 
 T = TypeVar("T")
@@ -94,6 +96,14 @@ class Job:
     def why(self) -> Diagnosis:
         """Why it is waiting or has failed, and what to do."""
         return self._ask(lambda cluster, job: ClusterReader(cluster, job).why())
+
+    def stacks(self) -> Stacks:
+        """Every rank's stack now, or the last that were kept. It needs the agent."""
+        return self._ask(lambda cluster, job: requests.stacks(ClusterReader(cluster, job)))
+
+    def restart(self) -> None:
+        """End the current attempt and start a new one. It costs no retry."""
+        self._ask(lambda cluster, job: requests.restart(ClusterReader(cluster, job)))
 
     def suspend(self) -> None:
         """Stop the replicas and free their resources, until `resume`. It costs no retry."""

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from oarlock.client.read import nodes, notebook
 from oarlock.client.read.flag_remedies import fitting_remedy
+from oarlock.client.read.progress import progress_sentences
 from oarlock.client.read.ranks import rank_notes
 from oarlock.client.read.remedies import QUEUED, ClientCause
 from oarlock.client.read.report import PHASE_COLOURS, Line, duration
@@ -137,6 +138,9 @@ def diagnosis_lines(diagnosis: Diagnosis, now: datetime) -> Iterator[Line]:
     yield Line(headline, f"bold {'red' if stale else PHASE_COLOURS.get(status.phase, '')}")
     yield Line(diagnosis.message)
     yield from (Line(note, "dim") for note in rank_notes(status.manifest))
+    if status.progress:
+        yield from (Line(""), Line("Progress", "bold"))
+        yield from (Line(f"  {sentence}") for sentence in progress_sentences(status.progress))
     if diagnosis.evidence:
         yield from (Line(""), Line("Evidence", "bold"))
     for evidence in diagnosis.evidence:

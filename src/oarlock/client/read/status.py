@@ -7,6 +7,7 @@ from typing import Any
 
 from oarlock.client.errors import Error
 from oarlock.client.read.notebook import status_table
+from oarlock.client.read.progress import Progress, progress_of
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.registry import kind_of, state_of
 from oarlock.model import record
@@ -23,6 +24,7 @@ class Status:
 
     `phase` is Created, Running, Restarting, Suspended, Succeeded or Failed. `cause` says why in
     a word, and `message` in a sentence. `manifest` is the whole object, status included.
+    `progress` is None until an agent has seen a step.
     """
 
     kind: str
@@ -38,6 +40,7 @@ class Status:
     started_at: datetime | None
     ended_at: datetime | None
     manifest: dict[str, Any] = field(repr=False)
+    progress: Progress | None = None
 
     @property
     def finished(self) -> bool:
@@ -68,6 +71,7 @@ def status_of(job: Json) -> Status:
         started_at=moment(state.started_at),
         ended_at=moment(state.ended_at),
         manifest=job,
+        progress=progress_of(state.training),
     )
 
 
