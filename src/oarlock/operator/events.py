@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NoReturn, Self
 
@@ -13,7 +13,7 @@ from oarlock.kube.errors import KubeError
 from oarlock.kube.resources import EVENTS
 from oarlock.model.cause import Cause
 from oarlock.model.job import Json
-from oarlock.model.state import Phase, State
+from oarlock.model.state import AttemptEnd, Phase, State
 from oarlock.model.text import format_time
 from oarlock.operator import metrics
 from oarlock.operator.watches import JobKey
@@ -32,11 +32,13 @@ TROUBLE = (
     Cause.GANG,
     Cause.UNSCHEDULABLE,
     Cause.CRASH_LOOP,
+    Cause.STALLED,
 )
 
 # An event repeats what a status says, so it may be dropped when the server will not take it.
 MAX_BACKLOG = 10_000
 FLUSH_SECONDS = 2.0
+MAX_NAMED = 8
 
 log = structlog.get_logger()
 
@@ -78,6 +80,13 @@ class Events:
         except asyncio.QueueFull:
             _dropped(key, event, f"{MAX_BACKLOG} others are waiting")
 
+    def changed(self, key: JobKey, uid: str, verb: str, what: str, names: Sequence[str]) -> None:
+        """Upstream's SuccessfulCreatePod and its like. One names a batch, to save requests."""
+        if names:
+            more = f" and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else ""
+            message = f"{verb}d {what.lower()}: {', '.join(names[:MAX_NAMED])}{more}"
+            self.emit(key, uid, "Normal", f"Successful{verb}{what}", message)
+
     async def _send(self) -> NoReturn:
         while True:
             key, event = await self._backlog.get()
@@ -99,6 +108,15 @@ def report(events: Events, key: JobKey, uid: str, before: State | None, after: S
         log.info(after.message, phase=after.phase.value, cause=after.cause.value)
     for type_, reason in _events(key, before or State(), after):
         events.emit(key, uid, type_, reason, after.message)
+    ending = after.history[-1] if after.history else None
+    known = before.history[-1:] if before else ()
+    if ending and ending.exit_code is not None and not any(_same(ending, end) for end in known):
+        message = f"Pod: {key.namespace}.{key.name}-{ending.replica} exited with code"
+        events.emit(key, uid, "Normal", "ExitedWithCode", f"{message} {ending.exit_code}")
+
+
+def _same(one: AttemptEnd, other: AttemptEnd) -> bool:
+    return (one.attempt, one.replica) == (other.attempt, other.replica)
 
 
 def _events(key: JobKey, before: State, after: State) -> Iterator[tuple[str, str]]:

@@ -24,6 +24,8 @@ LEASE_NAME = "1ca428e5.training-operator.kubeflow.org"
 # The reason of the event with which the operator leaves a job to another controller.
 RIVAL_EVENT = "RivalController"
 AGENT_PORT = 8443
+# For its FlowSchema.
+OLDEST_KUBERNETES = (1, 29)
 INIT_TEMPLATE_FILE = "/etc/config/initContainer.yaml"
 USUAL_KINDS = tuple(kind for kind in KINDS if not kind.opt_in)
 
@@ -48,6 +50,8 @@ def manifests(
     one_namespace: bool = False,
     kinds: Sequence[Kind] | None = None,
     gang_scheduler: str = "",
+    aggregate_roles: bool = False,
+    extra_arguments: Sequence[str] = (),
 ) -> list[Json]:
     """Without an image, the CRDs alone."""
     kinds = kinds or USUAL_KINDS
@@ -63,13 +67,18 @@ def manifests(
         arguments.append(f"--namespace={namespace}")
     if gang_scheduler:
         arguments.append(f"--gang-scheduler-name={gang_scheduler}")
+    arguments += extra_arguments
     example = {f"{PurePosixPath(INIT_TEMPLATE_FILE).name}.example": _TEMPLATE_EXAMPLE}
     ports = [{"name": "monitoring-port", "port": 8080, "targetPort": "metrics"}]
     ports.append({"name": "tls-agents", "port": AGENT_PORT, "targetPort": "agents"})
     objects = [
         new_object("v1", "ServiceAccount", NAME),
         *_operator_roles(kinds, gang_scheduler, namespace, one_namespace),
-        *(() if one_namespace else (*_user_roles(kinds), _lease_priority(namespace))),
+        *(
+            ()
+            if one_namespace
+            else (*_user_roles(kinds, aggregate_roles), _lease_priority(namespace))
+        ),
         new_object("v1", "ConfigMap", f"{NAME}-config", data=example),
         new_object("v1", "Service", NAME, spec={"selector": _LABELS, "ports": ports}),
         *(obj for kind in kinds for obj in kind.install_objects()),
@@ -109,8 +118,8 @@ def _operator_roles(
         )
 
 
-def _user_roles(kinds: Sequence[Kind]) -> Iterator[Json]:
-    """Upstream's three, which Kubeflow's profiles and Kubernetes' own roles take in."""
+def _user_roles(kinds: Sequence[Kind], aggregate: bool) -> Iterator[Json]:
+    """Kubeflow's profiles take these in beside upstream's. With `aggregate`, so do the built-in."""
     resources = [kind.resource for kind in kinds]
     write = ("create", "update", "patch", "delete", "deletecollection")
     view = [Permission(resource, READ, part) for resource in resources for part in (None, "status")]
@@ -119,10 +128,10 @@ def _user_roles(kinds: Sequence[Kind]) -> Iterator[Json]:
     edit = [*view, *(Permission(resource, write) for resource in resources)]
     edit += [Permission(resource, ("get", "update", "patch"), "scale") for resource in resources]
     for level, granted in (("admin", edit), ("edit", edit), ("view", view)):
-        role = new_object(ROLES.api_version, "ClusterRole", f"kubeflow-training-{level}")
+        role = new_object(ROLES.api_version, "ClusterRole", f"{NAME}-{level}")
         role["metadata"]["labels"] = {
             f"rbac.authorization.kubeflow.org/aggregate-to-kubeflow-{level}": "true",
-            f"{_RBAC}/aggregate-to-{level}": "true",
+            **({f"{_RBAC}/aggregate-to-{level}": "true"} if aggregate else {}),
         }
         yield role | {"rules": _rules(granted)}
 
@@ -190,9 +199,9 @@ def _deployment(image: str, arguments: list[str]) -> Json:
     }
     pod = {
         "serviceAccountName": NAME,
+        # The image names its user, since OpenShift refuses a pod that does.
         "securityContext": {
             "runAsNonRoot": True,
-            "runAsUser": 65532,
             "seccompProfile": {"type": "RuntimeDefault"},
         },
         "topologySpreadConstraints": [apart],

@@ -14,6 +14,7 @@ from functools import lru_cache
 import yaml
 
 from oarlock.manifest.schema.template import check_template
+from oarlock.model.cluster import NO_CONTAINER, OWN_IMAGE
 from oarlock.model.job import Job, Json
 from oarlock.model.observation import Pod
 from oarlock.model.podspec import mount
@@ -42,8 +43,11 @@ _PEERS = {"path": "peers", "fieldRef": {"fieldPath": f"metadata.annotations['{GA
 def add_gate(draft: PodDraft) -> None:
     workload, config, spec = draft.workload, draft.config, draft.spec
     image = workload.settings.wait_image
+    if image == NO_CONTAINER:
+        return
     if (master := workload.polled_master) and config.init_template is not None:
-        values = workload.pod_name(master), image, config.init_max_tries
+        named = draft.main_container["image"] if image == OWN_IMAGE else image
+        values = workload.pod_name(master), named, config.init_max_tries
         containers = render_init_template(config.init_template, *values)
         if containers and draft.replica != master:
             spec.setdefault("initContainers", []).extend(containers)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from oarlock.client.cluster.connection import ClusterClient
+from oarlock.client.cluster.kueue import explain_wait
 from oarlock.client.read.diagnosis import Diagnosis, Evidence, diagnose
 from oarlock.client.read.remedies import ClientCause, remedy
 from oarlock.client.read.report import duration
@@ -70,6 +71,10 @@ async def diagnose_on_cluster(cluster: ClusterClient, job: Json) -> Diagnosis:
         cause, message = ClientCause.RIVAL, rival
     elif sign := await _no_operator_evidence(cluster, job):
         cause, message = ClientCause.NO_OPERATOR, f"No operator is serving this job: {sign}"
+    elif state.cause is Cause.SUSPENDED and (wait := await explain_wait(cluster.api, job)):
+        message, by_itself = wait
+        resume = (remedy(Cause.SUSPENDED, job_arg, namespace),)
+        return replace(diagnosis, message=message, advice=diagnosis.advice if by_itself else resume)
     else:
         return diagnosis
     advice = remedy(cause, job_arg, namespace)

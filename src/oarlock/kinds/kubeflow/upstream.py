@@ -45,6 +45,31 @@ def terms(kind: str, written: object, sizes: Sizes, rules: Sequence[PolicyRule] 
     return Terms((goal,) if members else (), tuple(_replacing_deleted_pods(rules)))
 
 
+def hazards(kind: str, spec: type[JobSpec], written: object, *, ended: bool) -> Iterator[Problem]:
+    """Upstream's webhook keeps these out. Its controller fills in defaults even after the end."""
+    field, names = spec.replica_field(), role_names(spec, written)
+    crashes = "crashes Training Operator"
+    elastic = _at(written, "elasticPolicy") if kind == "PyTorchJob" else None
+    if elastic is not None and "Worker" not in names:
+        yield Problem(("spec", "elasticPolicy"), f"with no Worker {crashes}: delete the job")
+    for name in names:
+        if spec.port and not _at(written, field, name, "template", "spec", "containers"):
+            yield Problem(("spec", field, name), f"with no container {crashes}: delete the job")
+        elif not ended and name != "Worker" and _at(written, field, name, "replicas") == 0:
+            message = "upstream takes a role of no replicas for a finished one: remove the role"
+            yield Problem(("spec", field, name), message)
+    if ended:
+        return
+    if _at(elastic, "rdzvConf") == []:
+        yield Problem(("spec", "elasticPolicy", "rdzvConf"), f"an empty list {crashes}: remove it")
+    sizes = sizes_in(spec, written)
+    if kind == "PyTorchJob" and elastic is None and sizes.get("worker", 0) > 1 and len(sizes) == 1:
+        message = "upstream gives workers with no Master no rank: make one of them the Master"
+        yield Problem(("spec", field), message, warning=True)
+    if kind == "MXJob":
+        yield Problem((), "Training Operator 1.9 runs no MXJob: let it finish", warning=True)
+
+
 def role_names(spec: type[JobSpec], written: object) -> list[str]:
     return [key for key in _mapping(_at(written, spec.replica_field())) if isinstance(key, str)]
 

@@ -1,0 +1,68 @@
+"""The command that checks a cluster, and what it prints."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Option
+
+from oarlock.cli import parameters as p
+
+if TYPE_CHECKING:
+    from oarlock.client.doctor import Finding
+
+_COLOURS = {"ok": "green", "note": "cyan", "warning": "yellow", "problem": "red"}
+_INDENT = " " * 11
+
+
+def doctor(
+    leaving: Annotated[
+        bool, Option("--leaving", help="Check the way back to upstream's controllers.")
+    ] = False,
+    namespace: Annotated[
+        str | None,
+        Option("--namespace", "-n", metavar="NAME", help="Check the jobs of only this namespace."),
+    ] = None,
+    output: Annotated[p.JsonFormat | None, Option("--output", "-o", help="For programs.")] = None,
+    context: p.KubeContext = None,
+    kubeconfig: p.Kubeconfig = None,
+) -> None:
+    """Check a cluster and its jobs before a switch, or after.
+
+    It changes nothing. Exits 1 if it finds a problem, and 0 despite warnings.
+    """
+    import asyncio
+    from dataclasses import asdict
+
+    from oarlock.cli.streams import ExitCode, is_terminal, print_json
+    from oarlock.client.cluster.connection import Target
+    from oarlock.client.doctor import Level, examine
+
+    async def check() -> list["Finding"]:
+        async with Target(namespace, context, kubeconfig).connect() as cluster:
+            return await examine(cluster, namespace, leaving=leaving)
+
+    findings = asyncio.run(check())
+    if output:
+        print_json([asdict(finding) for finding in findings])
+    else:
+        typer.echo("\n".join(_lines(findings)), color=is_terminal(sys.stdout))
+    if any(finding.level is Level.PROBLEM for finding in findings):
+        raise typer.Exit(ExitCode.FAILED)
+
+
+def _lines(findings: Sequence["Finding"]) -> Iterator[str]:
+    from oarlock.model.text import counted, printable
+
+    for topic in dict.fromkeys(finding.topic for finding in findings):
+        yield typer.style(topic, bold=True)
+        about = (finding for finding in findings if finding.topic == topic)
+        for finding in sorted(about, key=lambda finding: -list(_COLOURS).index(finding.level)):
+            level = typer.style(f"{finding.level:8}", _COLOURS[finding.level])
+            first, *rest = *finding.jobs, finding.message, *filter(None, [finding.advice])
+            yield f"  {level} {printable(first)}"
+            yield from (_INDENT + printable(line) for line in rest)
+    levels = [finding.level.value for finding in findings]
+    problems, warnings = (counted(levels.count(level), level) for level in ("problem", "warning"))
+    yield f"\n{problems}, {warnings}."

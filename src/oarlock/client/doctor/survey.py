@@ -1,0 +1,194 @@
+"""Everything that the doctor reads from a cluster."""
+
+import io
+import re
+from collections import defaultdict
+from contextlib import redirect_stderr, suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from oarlock.client.cluster.connection import gather_or_cancel
+from oarlock.kinds.kind import Kind
+from oarlock.kinds.registry import KINDS, kind_of
+from oarlock.kube.api import Api
+from oarlock.kube.errors import Forbidden, NotFound
+from oarlock.kube.resources import CONFIG_MAPS, CRDS, NODES, PODS, ROLES, Resource
+from oarlock.model.job import Json
+from oarlock.operator.flags import Flags, parse_flags
+from oarlock.operator.install import NAME, USUAL_KINDS
+from oarlock.operator.permissions import Permission, permissions
+
+DEPLOYMENTS = Resource("apps", "v1", "deployments", "Deployment")
+WEBHOOKS = tuple(
+    Resource("admissionregistration.k8s.io", "v1", f"{kind.lower()}s", kind, namespaced=False)
+    for kind in ("ValidatingWebhookConfiguration", "MutatingWebhookConfiguration")
+)
+_REVIEWS = Resource("authorization.k8s.io", "v1", "subjectaccessreviews", "", namespaced=False)
+_TO_INSTALL = (
+    CRDS,
+    Resource(ROLES.group, "v1", "clusterroles", "ClusterRole", namespaced=False),
+    Resource(ROLES.group, "v1", "clusterrolebindings", "ClusterRoleBinding", namespaced=False),
+    DEPLOYMENTS,
+    CONFIG_MAPS,
+)
+
+
+@dataclass(frozen=True)
+class Deployment:
+    body: Json
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def name(self) -> str:
+        return str(self.body["metadata"]["name"])
+
+    @property
+    def namespace(self) -> str:
+        return str(self.body["metadata"]["namespace"])
+
+    @property
+    def pod(self) -> Json:
+        spec: Json = self.body["spec"]["template"]["spec"]
+        return spec
+
+    @property
+    def container(self) -> Json:
+        first: Json = self.pod["containers"][0]
+        return first
+
+    @property
+    def arguments(self) -> list[str]:
+        """From the first flag on, whether they are written in `command` or in `args`."""
+        line = [*self.container.get("command", ()), *self.container.get("args", ())]
+        return line[next((n for n, arg in enumerate(line) if arg.startswith("-")), len(line)) :]
+
+    @property
+    def is_ours(self) -> bool:
+        named = NAME in self.container["image"].rpartition("/")[2]
+        command = self.container.get("command", ["/manager"])
+        return command[:2] == [NAME, "operator"] or (named and command[:1] == ["/manager"])
+
+    @property
+    def is_on(self) -> bool:
+        return bool(self.body["spec"].get("replicas", 1) or self.body["status"].get("replicas"))
+
+    @property
+    def is_ready(self) -> bool:
+        return bool(self.body["status"].get("readyReplicas"))
+
+
+@dataclass
+class Survey:
+    version: tuple[int, int] = (0, 0)
+    # What we were not allowed to read.
+    unread: list[str] = field(default_factory=list)
+    crds: dict[Kind, Json] = field(default_factory=dict)
+    deployments: list[Deployment] = field(default_factory=list)
+    webhooks: list[Json] = field(default_factory=list)
+    jobs: list[tuple[Kind, Json]] = field(default_factory=list)
+    # By the UID of their owner.
+    pods: dict[str, list[Json]] = field(default_factory=lambda: defaultdict(list))
+    # What jobs name, such as runtimes.
+    referenced: list[Json] = field(default_factory=list)
+    images_on_nodes: set[str] = field(default_factory=set)
+    # What the operator's account lacks; before it is installed, what the user lacks to install it.
+    lacking: list[Permission] = field(default_factory=list)
+
+    @cached_property
+    def ours(self) -> Deployment | None:
+        found = [deployment for deployment in self.deployments if deployment.is_ours]
+        return max(found, key=lambda deployment: deployment.is_on, default=None)
+
+    @cached_property
+    def flags(self) -> Flags | None:
+        """Those of our operator, or the defaults. None if it has one that we do not know."""
+        with suppress(SystemExit), redirect_stderr(io.StringIO()):
+            return parse_flags(self.ours.arguments if self.ours else [])
+        return None
+
+    @property
+    def served(self) -> tuple[Kind, ...]:
+        flags = self.flags
+        return (*flags.required_kinds, *flags.optional_kinds) if flags else USUAL_KINDS
+
+
+async def survey(api: Api, namespace: str | None) -> Survey:
+    found = Survey()
+
+    async def read(resource: Resource, where: str | None, labels: str | None = None) -> list[Json]:
+        try:
+            return await api.list(resource, where, labels=labels)
+        except Forbidden:
+            found.unread.append(resource.plural)
+        except NotFound:
+            pass
+        return []
+
+    async def read_kind(kind: Kind) -> list[tuple[Kind, Json]]:
+        try:
+            found.crds[kind] = await api.get(CRDS, None, f"{kind.plural}.{kind.group}")
+        except Forbidden:
+            found.unread.append(CRDS.plural)
+        except NotFound:
+            return []
+        jobs = await read(kind.resource, namespace) if await api.serves(kind.resource) else []
+        return [(kind, job) for job in jobs if kind_of(job) is kind]
+
+    major, minor, *_ = map(int, re.findall(r"\d+", await api.version()))
+    found.version = major, minor
+    found.jobs = [job for jobs in await gather_or_cancel(map(read_kind, KINDS)) for job in jobs]
+    found.deployments = [Deployment(body) for body in await read(DEPLOYMENTS, None)]
+    found.webhooks = [body for resource in WEBHOOKS for body in await read(resource, None)]
+    for label in {kind.job_label for kind, _ in found.jobs}:
+        for pod in await read(PODS, namespace, label):
+            for owner in pod["metadata"].get("ownerReferences", ()):
+                found.pods[owner["uid"]].append(pod)
+    for resource in {resource for kind, _ in found.jobs for resource in kind.reads}:
+        found.referenced += await read(resource, namespace)
+    for node in await read(NODES, None) if found.jobs else ():
+        images = node["status"].get("images") or ()
+        found.images_on_nodes.update(name for image in images for name in image.get("names") or ())
+    try:
+        found.lacking = await _lacking(api, found)
+    except Forbidden:
+        found.unread.append(_REVIEWS.plural)
+    return found
+
+
+async def _lacking(api: Api, found: Survey) -> list[Permission]:
+    """An access review is a question: the server stores nothing."""
+    ours, flags = found.ours, found.flags
+    if not (ours and flags):
+        allowed = await gather_or_cancel(api.may("create", what, None) for what in _TO_INSTALL)
+        denied = (what for what, may in zip(_TO_INSTALL, allowed, strict=True) if not may)
+        return [] if ours else [Permission(what, ("create",)) for what in denied]
+    name = ours.pod.get("serviceAccountName", "default")
+    account = f"system:serviceaccount:{ours.namespace}:{name}"
+    groups = ["system:serviceaccounts", f"system:serviceaccounts:{ours.namespace}"]
+
+    async def may(wanted: Permission, verb: str) -> bool:
+        resource = wanted.resource
+        attributes = {
+            "verb": verb,
+            "group": resource.group,
+            "resource": resource.plural,
+            "subresource": wanted.subresource,
+            "namespace": flags.namespace if resource.namespaced else None,
+        }
+        spec = {"user": account, "groups": groups, "resourceAttributes": attributes}
+        return bool((await api.create(_REVIEWS, None, {"spec": spec}))["status"]["allowed"])
+
+    async def check(wanted: Permission) -> Permission:
+        verbs = tuple([verb for verb in wanted.verbs if not await may(wanted, verb)])
+        return Permission(wanted.resource, verbs, wanted.subresource, wanted.optional)
+
+    kinds = [kind for kind in found.served if kind in found.crds]
+    # It may read its CRDs only by name, and one that is confined goes without the cluster's own.
+    wanted = (
+        permission
+        for permission in permissions(kinds, flags.config)
+        if permission.resource != CRDS and (permission.resource.namespaced or not flags.namespace)
+    )
+    return [lack for lack in await gather_or_cancel(map(check, wanted)) if lack.verbs]

@@ -1,0 +1,72 @@
+"""A rolling upgrade from the operator of the last release, which is taken from the history."""
+
+import io
+import signal
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from oarlock.manifest.writer import to_yaml
+from oarlock.model.cluster import APPLY
+from oarlock.operator.install import manifests
+from testbed.apiserver import ApiServer
+from tests.support.cluster import Tenant
+from tests.support.manifests import kubeflow_job, pytorch_job, volcano_job
+from tests.support.operator import Operator
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.slow
+
+RELEASE = "965d4cf"
+
+
+@pytest.fixture
+def old_source(tmp_path):
+    command = ["git", "-C", Path(__file__).parents[2], "archive", RELEASE, "src"]
+    archive = subprocess.run(command, capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"this checkout lacks the commit {RELEASE}: fetch the whole history")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(tmp_path, filter="data")
+    return tmp_path / "src"
+
+
+def test_running_jobs_pass_to_the_new_leader_with_no_restart(old_source, tmp_path, monkeypatch):
+    with ApiServer(tmp_path / "server") as server:
+        tenant = Tenant(server)
+        with monkeypatch.context() as patched:
+            patched.setenv("PYTHONPATH", str(old_source))
+            command = [sys.executable, "-m", "oarlock", "manifests", "--crds", "--volcano-jobs"]
+            server.kubectl("apply", "-f", "-", input=subprocess.check_output(command, text=True))
+            server.kubectl("wait", "--for=condition=Established", "crd", "--all")
+            old = Operator(server, "--leader-elect")
+        with old:
+            assert "controller_runtime" not in old.get("/metrics")
+            jobs = {
+                3: pytorch_job("static"),
+                2: pytorch_job("elastic", master=False, spec={"elasticPolicy": {}}),
+                4: kubeflow_job("TFJob", "servers", {"PS": 1, "Worker": 3}),
+                5: kubeflow_job("MPIJob", "mpi", {"Launcher": 1, "Worker": 4}),
+            }
+            running = [*jobs.items(), (3, volcano_job("volcano", plugins={"pytorch": []}))]
+            for size, job in running:
+                tenant.start(*tenant.pods(tenant.create(job), size))
+                tenant.wait(job, phase="Running")
+            pods = uids(tenant)
+            server.kubectl(*APPLY.split()[1:], input=to_yaml(manifests(image=None)))
+            with Operator(server, "--leader-elect") as new:
+                old.process.send_signal(signal.SIGTERM)
+                eventually(lambda: new.metric("controller_runtime_reconcile_total") >= 5, 60)
+                for _, job in running:
+                    tenant.wait(job, phase="Running", restarts=0)
+                assert uids(tenant) == pods
+                tenant.finish(*pods)
+                for _, job in running:
+                    tenant.wait(job, phase="Succeeded", restarts=0)
+
+
+def uids(tenant):
+    return {name: pod["metadata"]["uid"] for name, pod in tenant.list("pods").items()}
