@@ -73,7 +73,8 @@ def test_a_crash_after_the_takeover_restarts_the_group_our_way(tenant, operate):
         tenant.patch("pods", "old-worker-1", {"status": {"containerStatuses": [crashed]}}, "status")
         pods = tenant.pods(job, 3, attempt=1)
         assert {each["spec"]["restartPolicy"] for each in pods.values()} == {"Never"}
-        tenant.wait(job, retries=1, saying="worker-1")
+        # The restart that the kubelet had made, and ours.
+        tenant.wait(job, retries=2, saying="worker-1")
 
 
 def test_a_finished_job_keeps_its_status_and_still_expires(tenant, operate):

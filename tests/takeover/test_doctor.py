@@ -106,6 +106,7 @@ def test_it_guides_a_switch_that_only_adds_and_the_way_back(server):
     everything = "pytorchjobs,tfjobs,xgboostjobs,pods,deployments,crds", "-A"
     stored = read(server, *everything)
 
+    assert "may have stopped since" in tenant.oarlock("get").stderr
     before = doctor(server)
     assert says(before, "ok", "Kubernetes 1.")
     assert says(before, "problem", "mpijobs.kubeflow.org has the version v2beta1")

@@ -60,7 +60,7 @@ def _lines(findings: Sequence["Finding"]) -> Iterator[str]:
         about = (finding for finding in findings if finding.topic == topic)
         for finding in sorted(about, key=lambda finding: -list(_COLOURS).index(finding.level)):
             level = typer.style(f"{finding.level:8}", _COLOURS[finding.level])
-            first, *rest = *finding.jobs, finding.message, *filter(None, [finding.advice])
+            first, *rest = filter(None, [*finding.jobs, finding.message, finding.advice])
             yield f"  {level} {printable(first)}"
             yield from (_INDENT + printable(line) for line in rest)
     levels = [finding.level.value for finding in findings]
