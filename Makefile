@@ -44,10 +44,10 @@ bench: .venv/dev.stamp .venv/torch.stamp
 soak: .venv/dev.stamp
 	$(IN_VENV) python -m soak $(ARGS)
 
-# Rewrite what is generated from the code: parts of docs/, and the kustomize base.
+# Rewrite what is generated from the code: parts of docs/, and the kustomize base and the Helm chart.
 docs: .venv/dev.stamp
 	$(IN_VENV) python -m docs.generate
-	$(IN_VENV) oarlock manifests --image oarlock > deploy/oarlock.yaml
+	$(IN_VENV) python -m deploy.generate
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv

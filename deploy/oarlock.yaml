@@ -1467,6 +1467,17 @@ rules:
   - update
   - delete
 - apiGroups:
+  - networking.k8s.io
+  resources:
+  - networkpolicies
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - delete
+- apiGroups:
   - ''
   resources:
   - pods/exec
@@ -1585,11 +1596,10 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: kubeflow-training-admin
+  name: oarlock-admin
   labels:
     app.kubernetes.io/name: oarlock
     rbac.authorization.kubeflow.org/aggregate-to-kubeflow-admin: 'true'
-    rbac.authorization.k8s.io/aggregate-to-admin: 'true'
 rules:
 - apiGroups:
   - kubeflow.org
@@ -1646,11 +1656,10 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: kubeflow-training-edit
+  name: oarlock-edit
   labels:
     app.kubernetes.io/name: oarlock
     rbac.authorization.kubeflow.org/aggregate-to-kubeflow-edit: 'true'
-    rbac.authorization.k8s.io/aggregate-to-edit: 'true'
 rules:
 - apiGroups:
   - kubeflow.org
@@ -1707,11 +1716,10 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: kubeflow-training-view
+  name: oarlock-view
   labels:
     app.kubernetes.io/name: oarlock
     rbac.authorization.kubeflow.org/aggregate-to-kubeflow-view: 'true'
-    rbac.authorization.k8s.io/aggregate-to-view: 'true'
 rules:
 - apiGroups:
   - kubeflow.org
@@ -1823,7 +1831,6 @@ spec:
       serviceAccountName: oarlock
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
         seccompProfile:
           type: RuntimeDefault
       topologySpreadConstraints:

@@ -30,7 +30,7 @@ class Image:
     add_files: Callable[[tarfile.TarFile], None]
     search_path: Sequence[str]
 
-    def write(self, out: IO[bytes], name: str, entrypoint: Sequence[str]) -> None:
+    def write(self, out: IO[bytes], name: str, entrypoint: Sequence[str], user: str = "") -> None:
         """Write the image in the format of `docker save`."""
         with tempfile.TemporaryFile() as layer:
             with tarfile.open(fileobj=layer, mode="w") as files:
@@ -44,6 +44,7 @@ class Image:
                 "config": {
                     "Env": [f"PATH={':'.join(self.search_path)}"],
                     "Entrypoint": list(entrypoint),
+                    "User": user,
                 },
                 "rootfs": {"type": "layers", "diff_ids": [f"sha256:{digest}"]},
             }

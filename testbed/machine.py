@@ -70,28 +70,30 @@ class Machine:
             self.load_image(name, environment)
 
     def load_self_contained_image(
-        self, name: str, *folders: Path, entrypoint: Sequence[str] = ()
+        self, name: str, *folders: Path, entrypoint: Sequence[str] = (), user: str = ""
     ) -> None:
         """Load an image of busybox and copies of `folders`, each one's `bin` on PATH.
 
         For a Python program, give a venv made by `environment("python")`, then that prefix.
         """
-        self._load(name, images.self_contained(folders), entrypoint)
+        self._load(name, images.self_contained(folders), entrypoint, user)
 
     def load_usual_images(self) -> None:
         self.load_self_contained_image("testbed.local/pause:1", entrypoint=["sleep", "inf"])
         self.load_self_contained_image("alpine:3.10")
         self.load_image("python:3.11-slim")
         self.load_image(
-            "ghcr.io/kubeflow/training-v1/kubectl-delivery:v1.9.4",
+            "ghcr.io/kubeflow/training-v1/kubectl-delivery:latest",
             control_plane_programs().parent,
             entrypoint=["sh", "-c", 'cp "$(command -v kubectl)" "$TARGET_DIR"'],
         )
 
-    def _load(self, name: str, image: images.Image, entrypoint: Sequence[str]) -> None:
+    def _load(
+        self, name: str, image: images.Image, entrypoint: Sequence[str], user: str = ""
+    ) -> None:
         ctr = [*self.enter("--net", "--mount", "--pid"), "ctr", "--namespace=k8s.io"]
         with tempfile.TemporaryFile() as archive:
-            image.write(archive, name, entrypoint)
+            image.write(archive, name, entrypoint, user)
             archive.seek(0)
             subprocess.check_output([*ctr, "images", "import", "-"], stdin=archive)
 

@@ -82,7 +82,7 @@ def test_the_gate_comes_last_and_asks_for_no_more_than_the_trainer():
     built = Built(kubeflow_job("PyTorchJob", "j", {"Master": 1, "Worker": worker}))
     assert built.init_names("j-master-0") == []
     assert built.init_names("j-worker-0") == ["download", "wait-for-peers"]
-    assert built.spec("j-worker-0")["initContainers"][1]["resources"] == {"limits": {"cpu": 2}}
+    assert built.spec("j-worker-0")["initContainers"][1]["resources"] == {"limits": {"cpu": "1999m"}}
 
 
 @pytest.mark.parametrize(("scope", "pinned"), [("auto", True), ("replica", False)])
@@ -96,7 +96,13 @@ def test_only_an_address_that_cannot_change_is_pinned(scope, pinned):
 
 @pytest.mark.parametrize(
     ("template", "containers"),
-    [(TEMPLATE, [{"name": "wait", "image": "alpine:3.10", "args": ["j-master-0"]}]), ("", None)],
+    [
+        (
+            TEMPLATE,
+            [{"name": "wait", "image": "docker.io/library/alpine:3.10", "args": ["j-master-0"]}],
+        ),
+        ("", None),
+    ],
 )
 def test_upstreams_template_file_replaces_the_gate(template, containers):
     built = Built(pytorch_job("j"), init_template=template)

@@ -72,8 +72,8 @@ def test_one_task_may_be_both_master_and_worker():
 @pytest.mark.parametrize(
     ("flags", "image", "timeout"),
     [
-        ([], "alpine:3.10", None),
-        (["--wait-master-enabled"], "alpine:3.10", 300),
+        ([], "docker.io/library/alpine:3.10", None),
+        (["--wait-master-enabled"], "docker.io/library/alpine:3.10", 300),
         (["--wait-master-timeout=9", "--wait-master-image=busybox"], "busybox", 9),
     ],
 )

@@ -35,7 +35,7 @@ def installed(tmp_path):
     venv = as_in_the_image(tmp_path)
     command = [venv / "bin/oarlock", "manifests", "--image", IMAGE, "--volcano-jobs"]
     with Node(tmp_path / "node") as node:
-        node.load_self_contained_image(IMAGE, venv, environment("python"))
+        node.load_self_contained_image(IMAGE, venv, environment("python"), user="65532")
         node.kubectl("create", "namespace", "kubeflow")
         node.kubectl("label", "namespace/kubeflow", "pod-security.kubernetes.io/enforce=restricted")
         node.kubectl("apply", "-f", "-", input=subprocess.check_output(command, text=True))

@@ -68,7 +68,10 @@ def test_upstreams_template_file_replaces_the_wait_container(tenant, operate, tm
     with operate(f"--pytorch-init-container-template-file={template}"):
         pods = tenant.pods(tenant.create(pytorch_job(workers=1)), 2)
     (init,) = pods["train-worker-0"]["spec"]["initContainers"]
-    assert (init["image"], init["args"]) == ("alpine:3.10", ["train-master-0", "100"])
+    assert (init["image"], init["args"]) == (
+        "docker.io/library/alpine:3.10",
+        ["train-master-0", "100"],
+    )
     assert "initContainers" not in pods["train-master-0"]["spec"]
 
 

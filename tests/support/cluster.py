@@ -1,5 +1,6 @@
 """A namespace of one's own on a real API server, and a stand-in for the kubelet that it lacks."""
 
+import re
 import subprocess
 import sys
 import time
@@ -23,6 +24,7 @@ _RESOURCES = {
     "namespaces": Resource("", "v1", "namespaces", "Namespace", namespaced=False),
     "resourcequotas": Resource("", "v1", "resourcequotas", "ResourceQuota"),
 }
+_OF_PODS = re.compile("Successful|FailedCreate|ExitedWithCode")
 
 
 class Tenant:
@@ -101,9 +103,10 @@ class Tenant:
     def log(self, pod):
         return self.request("GET", "pods", pod, "log").text
 
-    def events(self, job):
-        """The reasons of the job's events, oldest first."""
+    def events(self, job, of_pods=False):
+        """The reasons of the job's events, oldest first: those on its pods, or the others."""
         events = self.list("events").values()
+        events = [event for event in events if bool(_OF_PODS.match(event["reason"])) == of_pods]
         name = job["metadata"]["name"]
         return [each["reason"] for each in events if each["involvedObject"]["name"] == name]
 

@@ -434,10 +434,6 @@ spec:
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
-    - name: Restarts
-      type: integer
-      jsonPath: .status.oarlock.restarts
-      priority: 1
     - name: Message
       type: string
       jsonPath: .status.oarlock.message

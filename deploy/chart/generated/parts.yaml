@@ -68,6 +68,43 @@ common:
     name: oarlock
     namespace: RELEASE_NAMESPACE
 - apiVersion: rbac.authorization.k8s.io/v1
+  kind: Role
+  metadata:
+    name: oarlock-agents
+    labels:
+      app.kubernetes.io/name: oarlock
+    namespace: RELEASE_NAMESPACE
+  rules:
+  - apiGroups:
+    - ''
+    resources:
+    - secrets
+    verbs:
+    - get
+    resourceNames:
+    - oarlock-agents
+  - apiGroups:
+    - ''
+    resources:
+    - secrets
+    verbs:
+    - create
+- apiVersion: rbac.authorization.k8s.io/v1
+  kind: RoleBinding
+  metadata:
+    name: oarlock-agents
+    labels:
+      app.kubernetes.io/name: oarlock
+    namespace: RELEASE_NAMESPACE
+  roleRef:
+    apiGroup: rbac.authorization.k8s.io
+    kind: Role
+    name: oarlock-agents
+  subjects:
+  - kind: ServiceAccount
+    name: oarlock
+    namespace: RELEASE_NAMESPACE
+- apiVersion: rbac.authorization.k8s.io/v1
   kind: ClusterRole
   metadata:
     name: oarlock-admin
@@ -151,6 +188,9 @@ common:
     - name: monitoring-port
       port: 8080
       targetPort: metrics
+    - name: tls-agents
+      port: 8443
+      targetPort: agents
 - apiVersion: apps/v1
   kind: Deployment
   metadata:
@@ -191,11 +231,19 @@ common:
           - operator
           args:
           - --leader-elect
+          - --agent-address=oarlock.$(POD_NAMESPACE).svc:8443
+          env:
+          - name: POD_NAMESPACE
+            valueFrom:
+              fieldRef:
+                fieldPath: metadata.namespace
           ports:
           - name: metrics
             containerPort: 8080
           - name: probes
             containerPort: 8081
+          - name: agents
+            containerPort: 8443
           startupProbe:
             httpGet:
               path: /healthz
@@ -1767,6 +1815,7 @@ kinds:
         - ''
         resources:
         - configmaps
+        - secrets
         - services
         - persistentvolumeclaims
         verbs:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from oarlock._version import __version__
-from oarlock.cli import agent_commands, cluster_commands, manifest_commands, work_commands
+from oarlock.cli import agent_commands, cluster_commands, doctor, manifest_commands, work_commands
 from oarlock.cli.streams import ExitCode, abandon, note, warn
 from oarlock.client.errors import Error, ManifestError
 from oarlock.model.problem import Problem
@@ -70,6 +70,7 @@ for _command in (
     agent_commands.restart,
     cluster_commands.delete,
     manifest_commands.manifests,
+    doctor.doctor,
 ):
     app.command(_command.__name__.rstrip("_"))(_command)
 

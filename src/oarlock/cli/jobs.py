@@ -20,7 +20,7 @@ from oarlock.client.find import open_job
 from oarlock.client.read.diagnosis import diagnosis_lines
 from oarlock.client.read.logs import Selection, with_time
 from oarlock.client.read.reader import JobReader
-from oarlock.client.read.status import job_sizes, job_state
+from oarlock.client.read.status import is_unchecked, job_sizes, job_state
 from oarlock.client.source.loading import references
 from oarlock.model.events import Event, Output
 from oarlock.model.job import Json
@@ -50,7 +50,13 @@ async def show_jobs(target: Target, query: JobQuery, output: str | None, *, watc
             async for change in changes:
                 table.print_change(change)
         else:
-            table.print_all((await anext(changes)).present, cluster.namespace)
+            jobs = (await anext(changes)).present
+            table.print_all(jobs, cluster.namespace)
+            if not output and any(map(is_unchecked, jobs)):
+                note(
+                    "another controller wrote some of these statuses, and may have stopped since:"
+                    " `oarlock why JOB` reads the pods"
+                )
 
 
 @blocking

@@ -142,11 +142,20 @@ def manifests(
         Option("--volcano-jobs", help="Manage Volcano Jobs too. This replaces Volcano's own CRD."),
     ] = False,
     gang_scheduler_name: p.GangScheduler = "",
+    aggregate_roles: Annotated[
+        bool,
+        Option("--aggregate-roles", help="Let the roles admin, edit and view use training jobs."),
+    ] = False,
+    arg: Annotated[
+        list[str] | None,
+        Option("--arg", metavar="FLAG", help="Give the operator this flag too. Repeatable."),
+    ] = None,
 ) -> None:
     """Print what installs Oarlock on a cluster.
 
     \b
-      oarlock manifests --image IMAGE | kubectl apply -f -
+      oarlock manifests --image IMAGE | kubectl apply --server-side \\
+        --field-manager=oarlock --force-conflicts -f -
       oarlock manifests --crds | kubectl apply -f -
     """
     from oarlock.kinds.registry import KINDS, kind_named
@@ -168,6 +177,10 @@ def manifests(
             known = ", ".join(kind.title for kind in KINDS)
             flag = "--enable-scheme" if name in only else "--add-scheme"
             raise typer.BadParameter(f"{name!r} is none of {known}", param_hint=flag)
+    if arg:
+        from oarlock.operator.flags import parse_flags
+
+        parse_flags(arg)  # A bad one is better refused here than in a crash loop.
     named = set(map(kind_named, [*only, *added, *(["vcjob"] if volcano_jobs else [])]))
     objects = install.manifests(
         image=None if crds else image,
@@ -175,5 +188,7 @@ def manifests(
         one_namespace=one_namespace,
         kinds=[k for k in KINDS if k in named or not (only or k.opt_in)],
         gang_scheduler=gang_scheduler_name,
+        aggregate_roles=aggregate_roles,
+        extra_arguments=arg or (),
     )
     sys.stdout.write(to_yaml(objects))

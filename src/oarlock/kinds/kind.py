@@ -240,6 +240,10 @@ class Kind(ABC):
     def suspension(self, suspend: bool) -> Json:
         """The merge patch that suspends or resumes a job."""
 
+    def upstream_hazards(self, manifest: Json) -> Iterable[Problem]:
+        """What in a stored job would break upstream's controller, or be run wrongly by it."""
+        return ()
+
     def manager(self, manifest: Json) -> str | None:
         """The other controller that this job is left to, if any."""
         return None

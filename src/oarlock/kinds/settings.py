@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from oarlock.manifest.schema.advice import suggest
+from oarlock.model.cluster import WAIT_IMAGE
 from oarlock.model.problem import Problem
 from oarlock.model.stacks import RESTART_REQUEST, STACKS_REQUEST
 from oarlock.model.text import parse_duration
@@ -28,7 +29,9 @@ class Settings:
     hang_timeout: float | Literal["auto"] | None = None
     stall_after: float = 60.0
     preload: tuple[str, ...] = ()
-    wait_image: str = "alpine:3.10"
+    wait_image: str = WAIT_IMAGE
+    kubectl_image: str | None = None
+    network_policy: bool = False
     suspend: bool = False
 
 
@@ -89,6 +92,8 @@ PARSERS: Mapping[str, Callable[[str], Any]] = {
     "stall-after": _quiet_time,
     "preload": _modules,
     "wait-image": _image,
+    "kubectl-image": _image,
+    "network-policy": _switch,
     "suspend": _switch,
 }
 

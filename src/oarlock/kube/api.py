@@ -10,7 +10,7 @@ from oarlock.kube.credentials import Credentials
 from oarlock.kube.errors import Conflict, Gone, NotFound, Unreachable, api_error
 from oarlock.kube.resources import ACCESS_REVIEWS, PODS, Json, Resource, discovery_path
 from oarlock.kube.throttle import RateLimit, Throttle
-from oarlock.kube.transport import Query, Transport
+from oarlock.kube.transport import Counting, Query, Transport
 
 # A dead connection looks like a quiet one, so this is also how long one can go unnoticed.
 WATCH_SECONDS = (45, 60)
@@ -34,10 +34,11 @@ class Api:
         max_in_flight: int = 64,
         rate: RateLimit | None = None,
         retries: int = 10,
+        count: Counting | None = None,
     ) -> None:
         self.credentials = credentials
         self.before_write: Callable[[], None] | None = None
-        self._limits = Throttle(max_in_flight), rate, retries
+        self._limits = Throttle(max_in_flight), rate, retries, count
 
     async def __aenter__(self) -> Self:
         self._transport = Transport(self.credentials, *self._limits)
@@ -173,6 +174,9 @@ class Api:
             if "UID" not in conflict.message:
                 raise
             return None
+
+    async def version(self) -> str:
+        return str((await self._transport.request("GET", "/version"))["gitVersion"])
 
     async def serves(self, resource: Resource) -> bool:
         served = await self._discover(resource.api_version)

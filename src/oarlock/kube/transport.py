@@ -25,11 +25,20 @@ _LONGEST_RETRY_AFTER = 60
 _POOL: Json = {"limit": 0, "keepalive_timeout": 60}
 _NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
+# Is told the status code, the host and the method of each request.
+Counting = Callable[[str, str, str], None]
+
 
 class Transport:
     def __init__(
-        self, credentials: Credentials, throttle: Throttle, rate: RateLimit | None, retries: int
+        self,
+        credentials: Credentials,
+        throttle: Throttle,
+        rate: RateLimit | None,
+        retries: int,
+        count: Counting | None = None,
     ) -> None:
+        self._count = count
         self._credentials = credentials
         self._throttle = throttle
         self._rate = rate
@@ -139,6 +148,8 @@ class Transport:
                 timeout=timeout,
                 allow_redirects=False,
             )
+            if self._count:
+                self._count(str(response.status), f"{url.host}:{url.port}", method)
             if response.status < 300:
                 return response
             refusal = self._refusal(response, await response.read())

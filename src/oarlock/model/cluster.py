@@ -3,7 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-KUBECTL_IMAGE = "ghcr.io/kubeflow/training-v1/kubectl-delivery:v1.9.4"
+# Upstream's defaults, which a cluster that ran it has already. It publishes no tag for a release.
+WAIT_IMAGE = "docker.io/library/alpine:3.10"
+KUBECTL_IMAGE = "ghcr.io/kubeflow/training-v1/kubectl-delivery:latest"
+# In place of an image's name: that of the pod's main container, and no container at all.
+OWN_IMAGE, NO_CONTAINER = "own", "none"
+
+# A plain apply would strip the namespace of the labels that whoever applied it before had given it.
+APPLY = "kubectl apply --server-side --field-manager=oarlock --force-conflicts -f -"
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,5 +41,8 @@ class ClusterConfig:
     kubectl_image: str = KUBECTL_IMAGE
     # None: no pod gets an agent.
     agent: AgentDelivery | None = None
+    # Who our containers run as in a pod that forbids root and names no user. With None the
+    # platform chooses, as OpenShift does.
+    unprivileged_user: int | None = None
     # PriorityClass values, by name.
     priorities: Mapping[str, int] = field(default_factory=dict)

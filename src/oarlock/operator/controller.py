@@ -18,7 +18,7 @@ from oarlock.kube.queue import WorkQueue
 from oarlock.kube.resources import NODES
 from oarlock.model.job import Json
 from oarlock.model.record import UnreadableRecord
-from oarlock.operator import metrics
+from oarlock.operator import metrics, upstream_metrics
 from oarlock.operator.agents import Agents
 from oarlock.operator.batches import SPARE_REQUESTS
 from oarlock.operator.events import Events
@@ -70,7 +70,10 @@ class Controller:
         self._spare_requests = asyncio.Semaphore(SPARE_REQUESTS)
         # What was last said of each job whose status cannot say it.
         self._complaints: dict[JobKey, str] = {}
-        metrics.QUEUE_DEPTH.set_function(lambda: len(self._queue))
+        for depth in (metrics.QUEUE_DEPTH, upstream_metrics.QUEUE_DEPTH):
+            depth.set_function(lambda: len(self._queue))
+        for kind in scope.kinds:
+            upstream_metrics.announce(kind)
 
     async def run(self, workers: int) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -105,7 +108,7 @@ class Controller:
             tasks.create_task(work(key))
 
     async def _try(self, key: JobKey) -> None:
-        began = time.perf_counter()
+        began, result = time.perf_counter(), "requeue"
         try:
             wake_at = await self._reconcile(key)
         except (LeaseLost, CannotOperate):
@@ -124,15 +127,18 @@ class Controller:
                 why = "The job is too large for its status to be stored: submit a smaller one."
                 self._complain(key, "TooLarge", why)
             metrics.RECONCILE_ERRORS.inc()
+            result = "error"
             is_bug = not isinstance(error, KubeError)
             log.error("the pass failed, and will be retried", error=str(error), exc_info=is_bug)
             self._queue.retry(key)
         else:
             self._queue.forget(key)
+            result = "success" if wake_at is None else "requeue_after"
             self._complaints.pop(key, None)
             if wake_at is not None:
                 self._queue.add_after(key, max(wake_at - time.time(), 0))
-        metrics.RECONCILE_TIME.observe(time.perf_counter() - began)
+        metrics.RECONCILE_TIME.observe(seconds := time.perf_counter() - began)
+        upstream_metrics.count_pass(key.kind, result, seconds)
 
     async def _reconcile(self, key: JobKey) -> float | None:
         """Returns when the job next needs a pass, if nothing changes before."""

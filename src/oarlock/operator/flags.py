@@ -27,6 +27,7 @@ _SETTINGS = {
     "finish-grace": ("DURATION", "120s"),
     "sidecar-grace": ("DURATION", "20s"),
     "peer-services": ("BOOL", "false"),
+    "network-policy": ("BOOL", "false"),
     "force-delete-after": ("DURATION", "never"),
     "node-timeout": ("DURATION", "never"),
     "placement-timeout": ("DURATION", "never"),
@@ -148,7 +149,7 @@ def build_parser() -> argparse.ArgumentParser:
     says = "If it exists, replaces the wait container of PyTorchJob workers"
     flag("--pytorch-init-container-template-file FILE", says, INIT_TEMPLATE_FILE)
     flag("--pytorch-init-container-max-tries N", "MaxTries in that template", 100, type=_positive)
-    says = "Has sh and kubectl, for MPI launchers"
+    says = "The default of oarlock/kubectl-image"
     flag("--mpi-kubectl-delivery-image IMAGE", says, KUBECTL_IMAGE)
     says = "json or text; otherwise text on a terminal"
     flag("--log-format FORMAT", says, choices=["json", "text"])

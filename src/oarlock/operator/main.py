@@ -9,6 +9,7 @@ import sys
 import uuid
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 
 import structlog
 import uvloop
@@ -23,11 +24,12 @@ from oarlock.kube.errors import KubeError
 from oarlock.kube.lease import Lease
 from oarlock.kube.throttle import RateLimit
 from oarlock.model.text import printable
-from oarlock.operator import metrics
+from oarlock.operator import metrics, upstream_metrics
 from oarlock.operator.agent_endpoint import Endpoint
 from oarlock.operator.controller import Controller, max_in_flight
 from oarlock.operator.events import Events
 from oarlock.operator.flags import Flags, parse_flags
+from oarlock.operator.install import LEASE_NAME
 from oarlock.operator.preflight import CannotOperate, lease_namespace, survey
 
 log = structlog.get_logger()
@@ -72,10 +74,11 @@ async def _operate(options: Flags) -> None:
         )
         credentials = await load_credentials(options.kubeconfig, options.context)
         rate = RateLimit(options.qps, options.burst) if options.qps else None
-        api = await enter(Api(credentials, rate=rate, max_in_flight=max_in_flight(options.workers)))
-        events_api = await enter(Api(credentials, rate=rate))
+        client = partial(Api, credentials, count=upstream_metrics.count_request)
+        api = await enter(client(rate=rate, max_in_flight=max_in_flight(options.workers)))
+        events_api = await enter(client(rate=rate))
         # The checks and the lease are exempt from --kube-api-qps, and never queue behind pods.
-        side_api = await enter(Api(credentials))
+        side_api = await enter(client())
         scope = await survey(side_api, options)
         kinds = ",".join(kind.title for kind in scope.kinds)
         log.info("starting", version=__version__, kinds=kinds, namespace=scope.namespace or "all")
@@ -106,6 +109,7 @@ async def _lead(
             tasks.create_task(lease.keep())
         log.info("leading")
         metrics.LEADER.set(1)
+        upstream_metrics.LEADER.labels(LEASE_NAME).set(1)
         if endpoint:
             tasks.create_task(endpoint.serve(controller.watches))
         tasks.create_task(controller.run(workers))

@@ -37,8 +37,8 @@ class OwnedObjects:
     def of_type(self, owned_type: OwnedType) -> list[CachedObject]:
         return list(filter(None, self._caches[owned_type].members(self._family)))
 
-    async def ensure(self, builder: Builder, pods: Collection[Pod]) -> None:
-        """Create, update and delete until the job owns what it should. Raises Refused."""
+    async def ensure(self, builder: Builder, pods: Collection[Pod]) -> list[Json]:
+        """Make the job own what it should, and return what was created. Raises Refused."""
         if self._wanted is None or builder.workload.follows_pods:
             staying = (pod for pod in pods if pod.deletion_deadline is None)
             running = {pod.replica for pod in staying if pod.stage is Stage.RUNNING}
@@ -60,6 +60,7 @@ class OwnedObjects:
             if cached.digest and not owned_type.immutable
         )
         await for_each(surplus, self._delete)
+        return [wanted.body for wanted, existed in outdated if not existed]
 
     def forget_reused(self) -> None:
         """What was reused may have been deleted with the job that made it."""

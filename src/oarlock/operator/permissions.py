@@ -54,6 +54,8 @@ def permissions(kinds: Sequence[Kind], config: ClusterConfig) -> Iterator[Permis
     if resources.CONFIG_MAPS not in owned:
         # For the evidence that outlives a job's pods.
         yield Permission(resources.CONFIG_MAPS, ("get", "create", "update"), optional=True)
+    if resources.NETWORK_POLICIES not in owned:
+        yield Permission(resources.NETWORK_POLICIES, MANAGE, optional=True)
     if resources.ROLES in owned:
         # Kubernetes lets nobody grant a permission that they lack.
         yield Permission(resources.PODS, ("create", "get"), "exec")

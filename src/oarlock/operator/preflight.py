@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import structlog
@@ -11,11 +12,16 @@ from oarlock.kinds.crd import keeps_our_status
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.owned import pod_groups
 from oarlock.kube.api import Api
-from oarlock.kube.errors import Forbidden
+from oarlock.kube.errors import Forbidden, NotFound
 from oarlock.kube.resources import CRDS, NODES, Resource
 from oarlock.model.cluster import ClusterConfig
 from oarlock.operator.flags import Flags
 from oarlock.operator.permissions import LEASE_PERMISSION, Permission, permissions
+
+_OPENSHIFT_CONSTRAINTS = Resource(
+    "security.openshift.io", "v1", "securitycontextconstraints", "SecurityContextConstraints"
+)
+_NOBODY = 65534
 
 log = structlog.get_logger()
 
@@ -49,6 +55,8 @@ async def survey(api: Api, options: Flags) -> Scope:
         has_volcano=await api.serves(pod_groups("volcano").resource),
         has_coscheduling=await api.serves(pod_groups("scheduler-plugins").resource),
     )
+    if not await api.serves(_OPENSHIFT_CONSTRAINTS):
+        config = replace(config, unprivileged_user=_NOBODY)
     groups = pod_groups(config.gang_scheduler).resource
     if config.gang_scheduler and not await api.serves(groups):
         raise CannotOperate(
@@ -87,6 +95,12 @@ async def _served_kinds(api: Api, options: Flags) -> tuple[Kind, ...]:
         if kind in served:
             continue
         message = f"the CRD {kind.plural}.{kind.group} is missing: {_remedy(kind)}"
+        with suppress(Forbidden, NotFound):
+            other = (await api.get(CRDS, None, f"{kind.plural}.{kind.group}"))["spec"]["versions"]
+            message = (
+                f"the CRD {kind.plural}.{kind.group} serves {other[0]['name']}, for another"
+                " controller: leave it so, and name the other kinds with --enable-scheme"
+            )
         if kind in options.required_kinds or not served:
             raise CannotOperate(message)
         log.warning(f"not serving {kind.title}, since {message}")

@@ -102,6 +102,7 @@ class Reconciler:
         self._rival = Rival(api, key, partial(shared.events.emit, key, self._job.uid, "Warning"))
         # What the last decision was taken on.
         self._seen = Observation()
+        self._announce = partial(shared.events.changed, key, self._job.uid)
         self._gang = GangStatus()
         self._turn = Turn(watches.turns, key, self._builder, manifest) if self._builder else None
         self._unlabelled: list[Stray] = []
@@ -261,7 +262,11 @@ class Reconciler:
                         # So that an invalid role fails the job before another role has started.
                         await self._pods.dry_run(self._builder, one_line(self._doubts, 300))
                         self._judged = True
-                    await self._owned.ensure(self._builder, pods)
+                    made = await self._owned.ensure(self._builder, pods)
+                    services = (
+                        body["metadata"]["name"] for body in made if body["kind"] == "Service"
+                    )
+                    self._announce("Create", "Service", [*services])
                     self._object_error = None
                 except Refused as refused:
                     self._object_error = refused.obstacle
@@ -281,12 +286,21 @@ class Reconciler:
         elif self._create_errors and time.time() < self._paused_until:
             creates = []
         await for_each(ends, self._pods.end)
+        deleted = (end.pod for end in ends if isinstance(end, Delete))
+        self._announce("Delete", "Pod", [p.name for p in deleted if p.deletion_deadline is None])
         if self._builder and releases:
             await self._pods.release(self._builder, releases, self._seen.pods)
         if self._builder and creates:
             builder = await self._agents.builder_for(self._shared.api, self._builder, state)
             self._create_errors = await self._pods.create(builder, creates, self._seen.pods)
+            made = (a.replica for a in creates if a.replica.role not in self._create_errors)
+            self._announce("Create", "Pod", [*map(self._builder.workload.pod_name, made)])
             if self._create_errors:
+                if not self._pause:
+                    why = f"Error creating: {next(iter(self._create_errors.values())).detail}"
+                    self._shared.events.emit(
+                        self._key, self._job.uid, "Warning", "FailedCreatePod", why
+                    )
                 self._owned.forget_reused()
                 self._back_off()
             else:

@@ -13,7 +13,7 @@ from oarlock.kinds.registry import kind_of
 from oarlock.kube import nesting
 from oarlock.kube.api import Api
 from oarlock.kube.cache import Cache
-from oarlock.kube.resources import EVENTS, NODES, PODS, PRIORITY_CLASSES, Resource
+from oarlock.kube.resources import EVENTS, NETWORK_POLICIES, NODES, PODS, PRIORITY_CLASSES, Resource
 from oarlock.model.job import Json
 from oarlock.model.observation import Pod
 from oarlock.model.text import one_line
@@ -22,6 +22,7 @@ from oarlock.operator.node_health import NodeHealth, read_node
 from oarlock.operator.permissions import owned_types
 from oarlock.operator.preflight import Scope
 from oarlock.operator.turns import Turns
+from oarlock.pods.network import policy_type
 from oarlock.pods.observe import observe
 
 # On the objects that we make: a digest of what they should hold.
@@ -95,7 +96,9 @@ class Watches:
         # Kinds that share a job label share their caches.
         labels = {kind.job_label for kind in scope.kinds}
         self._pods = {label: self._watch_pods(label) for label in labels}
-        self._types = {kind: owned_types(kind, scope.config) for kind in scope.kinds}
+        self._types = {
+            kind: (*owned_types(kind, scope.config), policy_type(kind)) for kind in scope.kinds
+        }
         pairs = {(kind.job_label, t.resource) for kind in scope.kinds for t in self._types[kind]}
         self._owned = {pair: self._watch_owned(*pair, _cached) for pair in pairs}
         # A volume that cannot be mounted shows nowhere in a pod's status.
@@ -161,6 +164,8 @@ class Watches:
             on_change=on_change,
             **selectors,
         )
+        if resource == NETWORK_POLICIES and resource in self._scope.denied:
+            return cache  # It stays empty, and a job that asks for one is told of the refusal.
         self.all.append(cache)
         alike = [other for other in self.all if other.resource == resource]
         metrics.WATCH_STUCK.labels(resource.plural).set_function(

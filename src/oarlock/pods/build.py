@@ -14,6 +14,7 @@ from oarlock.model.podspec import add_env, every_container, new_object
 from oarlock.model.replica import Addresses, Replica
 from oarlock.pods import agent, gang, gate, remote_shell
 from oarlock.pods.draft import ATTEMPT_LABEL, MAIN_CONTAINERS_ANNOTATION, SHAPE_ANNOTATION, PodDraft
+from oarlock.pods.network import network_policy
 
 
 class Runtime(Flag):
@@ -134,6 +135,8 @@ class Builder:
         """All that the job owns besides pods, while the `present` replicas have one."""
         group = [gang.pod_group(self.gang, self.job, self.config.priorities)] if self.gang else []
         objects = [*group, *self.workload.objects(self.addresses, present, running)]
+        if self.workload.settings.network_policy and not self.addresses.loopback:
+            objects.insert(0, network_policy(self.workload))
         for owned in objects:
             self.adopt(owned.body)
             if owned.retained:

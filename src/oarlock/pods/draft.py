@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 from oarlock.kinds.kind import Workload
 from oarlock.kinds.owned import Gang
-from oarlock.model.cluster import ClusterConfig
+from oarlock.model.cluster import OWN_IMAGE, ClusterConfig
 from oarlock.model.job import Job, Json, Role
+from oarlock.model.podspec import accelerators
+from oarlock.model.quantity import parse_quantity
 from oarlock.model.replica import Addresses, Replica
 
 ATTEMPT_LABEL = "oarlock/attempt"
@@ -15,6 +17,8 @@ MAIN_CONTAINERS_ANNOTATION = "oarlock/decided-by"
 SHAPE_ANNOTATION = "oarlock/shape"
 # On a pod with an agent: the digest of its template if it can restart in place, or else empty.
 AGENT_ANNOTATION = "oarlock/agent-template"
+
+_INHERITED = ("runAsNonRoot", "runAsUser", "runAsGroup", "seccompProfile", "readOnlyRootFilesystem")
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,16 +65,16 @@ class PodDraft:
             for bound, amounts in main.get("resources", {}).items()
             if bound in ("requests", "limits")
         }
+        _leave_cores_unpinned(resources, main)
         security: Json = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
         inherited = {**self.spec.get("securityContext", {}), **main.get("securityContext", {})}
-        for key in ("runAsNonRoot", "runAsUser", "seccompProfile", "readOnlyRootFilesystem"):
-            if key in inherited:
-                security[key] = inherited[key]
-        if security.get("runAsNonRoot"):
-            security.setdefault("runAsUser", 65534)
+        security |= {key: inherited[key] for key in _INHERITED if key in inherited}
+        user = self.config.unprivileged_user
+        if security.get("runAsNonRoot") and user is not None and image != OWN_IMAGE:
+            security.setdefault("runAsUser", user)
         container = {
             "name": name,
-            "image": image,
+            "image": main["image"] if image == OWN_IMAGE else image,
             "imagePullPolicy": "IfNotPresent",
             "command": ["sh", "-c", script],
             "resources": resources,
@@ -80,3 +84,20 @@ class PodDraft:
         self.spec.setdefault("volumes", [])  # It is about to mount one.
         self.spec.setdefault("initContainers", []).append(container)
         return container
+
+
+def _leave_cores_unpinned(resources: Json, main: Json) -> None:
+    """Ask for a little less than whole cores, if the main container has devices.
+
+    The kubelet pins whole cores for an init container, and hands them on to the main one. Chosen
+    with no device in view, they may be on another NUMA node, and the topology manager then rejects
+    the pod.
+    """
+    limit = resources.get("limits", {}).get("cpu")
+    if limit is None or accelerators(main) == 0:
+        return
+    cores = parse_quantity(limit)
+    requested = parse_quantity(resources.get("requests", {}).get("cpu", limit))
+    if cores >= 1 and cores == requested == int(cores):
+        for amounts in resources.values():
+            amounts["cpu"] = f"{int(cores) * 1000 - 1}m"

@@ -166,7 +166,7 @@ spec:
   serviceAccountName: train-launcher
   initContainers:
   - name: kubectl-delivery
-    image: ghcr.io/kubeflow/training-v1/kubectl-delivery:v1.9.4
+    image: ghcr.io/kubeflow/training-v1/kubectl-delivery:latest
     imagePullPolicy: IfNotPresent
     command:
     - sh
@@ -183,7 +183,7 @@ spec:
     - name: mpi-job-kubectl
       mountPath: /opt/kube
   - name: wait-for-peers
-    image: alpine:3.10
+    image: docker.io/library/alpine:3.10
     imagePullPolicy: IfNotPresent
     command:
     - sh

@@ -176,7 +176,7 @@ spec:
     emptyDir: {}
   initContainers:
   - name: wait-for-peers
-    image: alpine:3.10
+    image: docker.io/library/alpine:3.10
     imagePullPolicy: IfNotPresent
     command:
     - sh

@@ -99,7 +99,7 @@ spec:
     emptyDir: {}
   initContainers:
   - name: wait-for-peers
-    image: alpine:3.10
+    image: docker.io/library/alpine:3.10
     imagePullPolicy: IfNotPresent
     command:
     - sh
@@ -178,7 +178,7 @@ spec:
     emptyDir: {}
   initContainers:
   - name: wait-for-peers
-    image: alpine:3.10
+    image: docker.io/library/alpine:3.10
     imagePullPolicy: IfNotPresent
     command:
     - sh

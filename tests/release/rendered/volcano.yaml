@@ -262,7 +262,7 @@ spec:
   schedulerName: volcano
   initContainers:
   - name: wait-for-master
-    image: alpine:3.10
+    image: docker.io/library/alpine:3.10
     imagePullPolicy: IfNotPresent
     command:
     - sh

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
+from oarlock.client.cluster import kueue
 from oarlock.client.errors import ClusterError, Error, JobNotFound
 from oarlock.client.read.status import job_kind, job_state
 from oarlock.client.source.loading import Reference
@@ -17,6 +18,7 @@ from oarlock.kube.credentials import Credentials, load_credentials
 from oarlock.kube.errors import Forbidden, KubeError, NotFound, Unreachable
 from oarlock.kube.resources import PODS, Resource
 from oarlock.manifest.schema.advice import suggest
+from oarlock.model.cluster import APPLY
 from oarlock.model.job import Json
 
 T = TypeVar("T")
@@ -71,7 +73,7 @@ class ClusterClient:
             flag = f" {wanted[0].enable_flag}" if all(kind.opt_in for kind in wanted) else ""
             raise ClusterError(
                 f"the cluster at {self.api.credentials.server} has no {what}\n"
-                f"Install Oarlock: oarlock manifests --image IMAGE{flag} | kubectl apply -f -"
+                f"Install Oarlock: oarlock manifests --image IMAGE{flag} | {APPLY}"
             )
         return [kind for kind, has_crd in zip(wanted, installed, strict=True) if has_crd]
 
@@ -135,7 +137,8 @@ class ClusterClient:
         if (phase := job_state(job).phase).final:
             verb = "suspended" if suspend else "resumed"
             raise Error(f"{address(job)} has {phase.lower()}, so it cannot be {verb}")
-        await self.api.patch(*locate(job), job_kind(job).suspension(suspend))
+        if not await kueue.set_active(self.api, job, not suspend):
+            await self.api.patch(*locate(job), job_kind(job).suspension(suspend))
 
     async def delete(self, job: Json) -> None:
         await self.api.delete(*locate(job), uid=job["metadata"]["uid"])

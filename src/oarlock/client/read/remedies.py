@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 from oarlock.model.cause import Cause
+from oarlock.model.cluster import APPLY
 
 
 class ClientCause(StrEnum):
@@ -112,7 +113,7 @@ REMEDIES: dict[Cause | ClientCause, str] = {
     " num_nodes, and Hugging Face's Trainer one GPU for each process or use_cpu=True.",
     ClientCause.NO_OPERATOR: "Check the operator with `kubectl get pods -n kubeflow`, and that it"
     " watches this kind and namespace. To install it, run"
-    " `oarlock manifests --image IMAGE | kubectl apply -f -`.",
+    f" `oarlock manifests --image IMAGE | {APPLY}`.",
     ClientCause.MANAGED_ELSEWHERE: "Ask that controller, or remove spec.runPolicy.managedBy and"
     " submit the job again.",
     ClientCause.RIVAL: "Stop one of the two operators. `oarlock doctor` names the other one.",

@@ -115,3 +115,8 @@ def job_sizes(job: Json) -> Mapping[str, int]:
 def has_foreign_status(job: Json) -> bool:
     """Whether upstream's controller wrote the status, and ours has yet to."""
     return bool(job.get("status")) and not job["status"].get(record.KEY)
+
+
+def is_unchecked(job: Json) -> bool:
+    """A live status of the controller that we replace, which says Running until it runs again."""
+    return has_foreign_status(job) and not job_kind(job).opt_in and job_state(job).phase.live

@@ -162,6 +162,10 @@ class KubeflowKind(Kind):
         doubts = (*_check_overrides(workload), *workload.check_commands(framework))
         return replace(workload, warnings=(*source.problems, *doubts))
 
+    def upstream_hazards(self, manifest: Json) -> Iterator[Problem]:
+        ended = (state := self.inherit_state(manifest)) is not None and state.phase.final
+        return upstream.hazards(self.name, self.spec, manifest.get("spec"), ended=ended)
+
     def manager(self, manifest: Json) -> str | None:
         manager = ((manifest.get("spec") or {}).get("runPolicy") or {}).get("managedBy")
         return None if manager == self.our_manager else manager
