@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from oarlock.kinds.registry import kind_of, state_of
+from oarlock.kinds.registry import KINDS, kind_of, state_of
 from oarlock.manifest.writer import to_yaml
 from oarlock.operator.install import LEASE_NAME, manifests
 from testbed.daemon import Daemon
@@ -20,7 +20,7 @@ from tests.support.node import kill
 from tests.support.operator import install_crds
 from tests.support.waiting import eventually
 
-pytestmark = [pytest.mark.kubelet, pytest.mark.slow, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.kubelet, pytest.mark.timeout(900)]
 
 ADDRESS = "10.244.0.1:8443"
 # It runs until a file in its pod says how to end.
@@ -120,6 +120,7 @@ def test_restricted_pods_restart_in_place_and_show_their_stacks(tenant):
         tenant.wait(job, 60, phase="Succeeded", restarts=2, retries=1)
 
 
+@pytest.mark.slow
 def test_a_crash_while_the_operator_is_away_and_a_killed_agent_cost_one_retry_each(tenant):
     job = obedient()
     with operating(tenant):
@@ -141,6 +142,7 @@ def test_a_crash_while_the_operator_is_away_and_a_killed_agent_cost_one_retry_ea
         assert f"attempt 2 {master} train-master-0" in tenant.log("train-worker-0")
 
 
+@pytest.mark.slow
 def test_agents_that_cannot_reach_the_operator_fall_back_on_new_pods(tenant):
     job = obedient()
     with operating(tenant, "--agent-bind-address=127.0.0.1:8444"):
@@ -153,6 +155,7 @@ def test_agents_that_cannot_reach_the_operator_fall_back_on_new_pods(tenant):
         assert not set(uids(tenant, job).values()) & set(before.values())
 
 
+@pytest.mark.slow
 def test_an_image_with_no_python_runs_as_before(tenant):
     job = annotated(pytorch_job(workers=1), agent="true")
     for container in containers(job):
@@ -163,6 +166,7 @@ def test_an_image_with_no_python_runs_as_before(tenant):
     assert tenant.log("train-worker-0") == "fine\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("torchrun", [False, True])
 def test_the_culprit_of_each_hang_is_named_and_the_job_recovers(tenant, tmp_path, torchrun):
     job = training("/data", *HANGS, torchrun=torchrun, hang_timeout="auto", stall_after="2s")
@@ -178,10 +182,11 @@ def test_the_culprit_of_each_hang_is_named_and_the_job_recovers(tenant, tmp_path
     assert_each_hang_was_named(state, HANGS, tmp_path, torchrun=torchrun)
 
 
+@pytest.mark.slow
 def test_agents_follow_a_change_of_leader_in_a_shipped_one_namespace_install(tenant, tmp_path):
     image, venv = "oarlock.test/oarlock:1", as_in_the_image(tmp_path)
     tenant.server.load_self_contained_image(image, venv, environment("python"))
-    install = manifests(image=image, namespace=tenant.namespace, one_namespace=True)
+    install = manifests(image=image, namespace=tenant.namespace, one_namespace=True, kinds=KINDS)
     tenant.server.kubectl("apply", "-f", "-", input=to_yaml(install))
     tenant.kubectl("rollout", "status", "deployment/oarlock", "--timeout=200s")
     tenant.create(job := obedient())
