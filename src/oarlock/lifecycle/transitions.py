@@ -134,6 +134,8 @@ def restart(facts: Facts, incident: Incident, incidents: Sequence[Incident]) -> 
         going = (pod for pod in facts.current.values() if not replicas or pod.replica in replicas)
         retries += sum(map(restarts_made, going))
     streak, not_before = (1, None) if has_trained(facts) else _back_off(facts.state, ending)
+    if ending.cause is Cause.STALLED:
+        not_before = None  # The hang timeout has been its back-off.
     limit = facts.job.retry_limit
     cost = f"retry {retries}" + (f" of {limit.allowed}" if limit else "")
     cost = "costs no retry" if incident.is_free else cost
