@@ -82,7 +82,9 @@ class Watch:
             self._advance(now)
             if not self._counted:
                 self._step(now, int(posted))
-        moved = {pid: processes.bytes_moved(pid) for pid in members.keys() - self._launchers}
+        # Launchers, and ranks that wait for the others to join, keep polling their store.
+        polling = self._launchers | {p.pid for p in probes if p.collective == "init_process_group"}
+        moved = {pid: processes.bytes_moved(pid) for pid in members.keys() - polling}
         for pid in moved:
             stat, before = members[pid], self._members.get(pid)
             if (
