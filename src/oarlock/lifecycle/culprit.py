@@ -99,10 +99,11 @@ def find_culprit(facts: Facts, victims: Sequence[Pod]) -> Culprit:
 
 
 def _peers(facts: Facts, victims: Sequence[Pod]) -> Iterator[Pod]:
-    """Those that could be in a collective with the victims: no server, and no evaluator."""
+    """Those that could be in a collective with the victims: no server, evaluator or initializer."""
     job, roles = facts.job, {victim.replica.role for victim in victims}
+    stages = {stage for role in job.roles.values() if role.after for stage in role.after.succeeded}
     for replica, pod in sorted(facts.current.items()):
-        with_them = replica.role in roles or not job.replaces_alone(replica)
+        with_them = replica.role in roles or not (replica in stages or job.replaces_alone(replica))
         if with_them and not job.roles[replica.role].is_server:
             yield pod
 

@@ -95,9 +95,12 @@ class Selection:
         names = {name.lower() for name in self.replicas}
         if str(replica) in names:
             return True
+        # The Jobs of the replicated job `node` are the roles node-0, node-1 and so on.
+        family, _, number = replica.role.rpartition("-")
+        has_role = replica.role in roles or (number.isdecimal() and family in roles)
         if any(map(str.isdecimal, names)):
-            return str(replica.index) in names and (replica.role in roles or not roles)
-        return replica.role in roles or not (roles or names)
+            return str(replica.index) in names and (has_role or not roles)
+        return has_role or not (roles or names)
 
     def takes_container(self, name: str) -> bool:
         return self.container in (None, name)
