@@ -140,7 +140,7 @@ class Pods:
 
         async def release(action: Release) -> None:
             latest = self._cache.get(self._key.namespace, action.pod.name)
-            if latest and latest.pod.stage is Stage.PENDING:
+            if latest and latest.pod.stage is Stage.PENDING and not is_kept(action.pod):
                 annotations = {GATE_ANNOTATION: peers[action.pod.replica.role]}
                 await self._patch(action.pod, {"annotations": annotations, **_UNTRACKED})
 
