@@ -2,10 +2,15 @@ from pathlib import Path
 
 import yaml
 
+from oarlock.kinds.crd import definition
 from oarlock.kinds.registry import kind_named
+from oarlock.kube.resources import Resource
 from oarlock.manifest.writer import to_yaml
 from oarlock.operator.flags import parse_flags
 from oarlock.operator.install import manifests
+from tests.support.manifests import kubeflow_job, pytorch_job, role
+from tests.support.operator import install_rbac, kubeconfig_with
+from tests.support.waiting import eventually
 
 
 def of_kind(objects, *kinds):
@@ -70,3 +75,40 @@ def test_strings_that_kubectl_would_read_as_something_else_are_quoted():
         "'0o17'",
         "name",
     ]
+
+
+def test_on_openshift_no_pod_is_given_a_user(tenant, operate):
+    resource = Resource("security.openshift.io", "v1", "securitycontextconstraints", "Constraints")
+    crd = to_yaml([definition(resource, {})])
+    tenant.server.kubectl("apply", "-f", "-", input=crd)
+    try:
+        eventually(lambda: tenant.kubectl("get", resource.plural, check=False).returncode == 0)
+        workers = role(2, securityContext={"runAsNonRoot": True})
+        with operate():
+            pods = tenant.pods(
+                tenant.create(kubeflow_job("PyTorchJob", "j", {"Worker": workers})), 2
+            )
+    finally:
+        tenant.server.kubectl("delete", "-f", "-", input=crd)
+    assert pods["j-worker-1"]["spec"]["initContainers"]
+    assert "runAsUser" not in str([pod["spec"] for pod in pods.values()])
+    assert "runAsUser" not in to_yaml(of_kind(manifests(image="oarlock"), "Deployment"))
+
+
+def test_without_the_right_to_make_policies_only_a_job_that_asks_for_one_waits(
+    tenant, operate, tmp_path
+):
+    token = install_rbac(tenant, kinds=[kind_named("pytorchjob")], one_namespace=True)
+    granted_role = tenant.get("roles", "oarlock")
+    for rule in granted_role["rules"]:
+        rule["resources"] = [name for name in rule["resources"] if name != "networkpolicies"]
+    tenant.patch(
+        "roles", "oarlock", {"rules": [r for r in granted_role["rules"] if r["resources"]]}
+    )
+    closed = pytorch_job("closed")
+    closed["metadata"]["annotations"] = {"oarlock/network-policy": "true"}
+    kubeconfig = kubeconfig_with(tenant.server, tmp_path, {"token": token})
+    with operate("--enable-scheme=pytorchjob", kubeconfig=kubeconfig):
+        tenant.pods(tenant.create(pytorch_job("open")), 3)
+        tenant.wait(tenant.create(closed), cause="Refused", saying="NetworkPolicy")
+    assert not tenant.pods(closed)

@@ -13,6 +13,7 @@ from oarlock.operator.install import manifests
 from testbed.apiserver import ApiServer
 from tests.support.cluster import Tenant
 from tests.support.manifests import kubeflow_job, pytorch_job, role
+from tests.support.operator import Operator
 from tests.takeover.recorded import Recorded
 
 UPSTREAM = """
@@ -128,6 +129,8 @@ def test_it_guides_a_switch_that_only_adds_and_the_way_back(server):
     theirs = [("namespace", "kubeflow"), ("clusterrole", "kubeflow-training-edit")]
     theirs.append(("crd", "mpijobs.kubeflow.org"))
     kept = [read(server, *what) for what in theirs]
+    refusal = Operator(server, "--enable-scheme=mpijob").last_words()
+    assert "serves v2beta1, for another controller" in refusal
     kinds = "--enable-scheme=pytorchjob,tfjob,xgboostjob"
     mirror = "--arg=--pytorch-init-container-image=mirror.example/alpine"
     printed = oarlock(server, "manifests", "--image=registry.example/x", kinds, mirror).stdout

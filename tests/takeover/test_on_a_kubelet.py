@@ -1,5 +1,7 @@
 """Upstream's pods with real ranks in them, and a real Helm release."""
 
+from pathlib import Path
+
 import pytest
 
 from testbed.environments import environment
@@ -7,6 +9,7 @@ from testbed.node import Node
 from testbed.package import as_in_the_image
 from tests.support.cluster import Tenant
 from tests.support.manifests import pytorch_job
+from tests.support.node import apply
 from tests.support.operator import Operator, install_crds
 from tests.support.waiting import eventually
 from tests.takeover.helm import CHART, helm
@@ -57,3 +60,13 @@ def test_adopted_torchrun_ranks_lose_a_worker_and_train_on(bare):
         eventually(lambda: "FORMED" in tenant.log(names[1]), 300, interval=1)
         tenant.wait(job, phase="Running", restarts=1, retries=0)
     assert tenant.get("pods", names[0])["metadata"]["uid"] == survivor
+
+
+def test_an_mpi_launcher_keeps_its_account_and_workers_share_the_nodes_network(bare):
+    install_crds(bare)
+    tenant = Tenant(bare)
+    with Operator(bare, f"--namespace={tenant.namespace}"):
+        job = apply(tenant, Path(__file__).with_name("mpi-keeps-the-service-account.yaml"))
+        tenant.wait(job, 180, phase="Succeeded")
+    assert tenant.get("pods", "mpi-sa-launcher")["spec"]["serviceAccountName"] == "bucket-reader"
+    assert tenant.log("mpi-sa-launcher").split() == ["up", "up", "TRAINED"]
