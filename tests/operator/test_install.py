@@ -108,7 +108,7 @@ def test_without_the_right_to_make_policies_only_a_job_that_asks_for_one_waits(
     closed = pytorch_job("closed")
     closed["metadata"]["annotations"] = {"oarlock/network-policy": "true"}
     kubeconfig = kubeconfig_with(tenant.server, tmp_path, {"token": token})
-    with operate("--enable-scheme=pytorchjob", kubeconfig=kubeconfig):
+    with operate("--enable-scheme=pytorchjob", kubeconfig=kubeconfig, opt_in=()):
         tenant.pods(tenant.create(pytorch_job("open")), 3)
         tenant.wait(tenant.create(closed), cause="Refused", saying="NetworkPolicy")
     assert not tenant.pods(closed)

@@ -8,7 +8,6 @@ import pytest
 import yaml
 
 from oarlock.manifest.writer import to_yaml
-from oarlock.model.cluster import APPLY
 from oarlock.operator.install import manifests
 from testbed.apiserver import ApiServer
 from tests.support.cluster import Tenant
@@ -129,12 +128,13 @@ def test_it_guides_a_switch_that_only_adds_and_the_way_back(server):
     theirs = [("namespace", "kubeflow"), ("clusterrole", "kubeflow-training-edit")]
     theirs.append(("crd", "mpijobs.kubeflow.org"))
     kept = [read(server, *what) for what in theirs]
-    refusal = Operator(server, "--enable-scheme=mpijob").last_words()
+    refusal = Operator(server, "--enable-scheme=mpijob", opt_in=()).last_words()
     assert "serves v2beta1, for another controller" in refusal
     kinds = "--enable-scheme=pytorchjob,tfjob,xgboostjob"
     mirror = "--arg=--pytorch-init-container-image=mirror.example/alpine"
-    printed = oarlock(server, "manifests", "--image=registry.example/x", kinds, mirror).stdout
-    server.kubectl(*APPLY.split()[1:], input=printed)
+    options = "--image=registry.example/x", "--existing-namespace", kinds, mirror
+    printed = oarlock(server, "manifests", *options).stdout
+    server.kubectl("apply", "-f", "-", input=printed)
     assert [read(server, *what) for what in theirs] == kept
     widening = "-l", "app.kubernetes.io/name=oarlock,rbac.authorization.k8s.io/aggregate-to-edit"
     assert read(server, "clusterroles", *widening)["items"] == []
@@ -157,3 +157,4 @@ def test_it_guides_a_switch_that_only_adds_and_the_way_back(server):
     assert says(leaving, "problem", "pytorchjob/zero", "remove the role")
     shown = oarlock(server, "doctor", "--leaving").stdout
     assert "2 problems" in shown
+    print(shown, *before, *after, sep="\n")

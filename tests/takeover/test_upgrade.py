@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 from oarlock.manifest.writer import to_yaml
-from oarlock.model.cluster import APPLY
 from oarlock.operator.install import manifests
 from testbed.apiserver import ApiServer
 from tests.support.cluster import Tenant
@@ -42,7 +41,7 @@ def test_running_jobs_pass_to_the_new_leader_with_no_restart(old_source, tmp_pat
             command = [sys.executable, "-m", "oarlock", "manifests", "--crds", "--volcano-jobs"]
             server.kubectl("apply", "-f", "-", input=subprocess.check_output(command, text=True))
             server.kubectl("wait", "--for=condition=Established", "crd", "--all")
-            old = Operator(server, "--leader-elect")
+            old = Operator(server, "--leader-elect", opt_in=["--volcano-jobs"])
         with old:
             assert "controller_runtime" not in old.get("/metrics")
             jobs = {
@@ -56,8 +55,8 @@ def test_running_jobs_pass_to_the_new_leader_with_no_restart(old_source, tmp_pat
                 tenant.start(*tenant.pods(tenant.create(job), size))
                 tenant.wait(job, phase="Running")
             pods = uids(tenant)
-            server.kubectl(*APPLY.split()[1:], input=to_yaml(manifests(image=None)))
-            with Operator(server, "--leader-elect") as new:
+            server.kubectl("apply", "-f", "-", input=to_yaml(manifests(image=None)))
+            with Operator(server, "--leader-elect", opt_in=["--volcano-jobs"]) as new:
                 old.process.send_signal(signal.SIGTERM)
                 eventually(lambda: new.metric("controller_runtime_reconcile_total") >= 5, 60)
                 for _, job in running:

@@ -47,6 +47,7 @@ def manifests(
     *,
     image: str | None,
     namespace: str = "kubeflow",
+    existing_namespace: bool = False,
     one_namespace: bool = False,
     kinds: Sequence[Kind] | None = None,
     gang_scheduler: str = "",
@@ -88,7 +89,9 @@ def manifests(
         obj["metadata"]["labels"] = _LABELS | obj["metadata"].get("labels", {})
         if not obj["kind"].startswith(("Cluster", "FlowSchema")):
             obj["metadata"]["namespace"] = namespace
-    return [*crds, new_object("v1", "Namespace", namespace), *objects]
+    # Applying a Namespace strips the labels of an earlier apply, even with --server-side.
+    created = [] if existing_namespace else [new_object("v1", "Namespace", namespace)]
+    return [*crds, *created, *objects]
 
 
 def _operator_roles(

@@ -8,10 +8,9 @@ from oarlock.client.doctor.survey import Survey
 from oarlock.kinds.crd import keeps_our_status
 from oarlock.kinds.kind import Kind
 from oarlock.kube.resources import CRDS
-from oarlock.model.cluster import APPLY
 from oarlock.operator.install import OLDEST_KUBERNETES
 
-_INSTALL = f"`oarlock manifests --image IMAGE | {APPLY}`"
+_INSTALL = "`oarlock manifests --image IMAGE --existing-namespace | kubectl apply -f -`"
 
 
 def check_installation(found: Survey, leaving: bool) -> Iterator[Finding]:
