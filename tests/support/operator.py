@@ -32,12 +32,12 @@ def install_crds(server):
 class Operator:
     """Serves every kind unless `flags` say otherwise. As a context, it waits until it is ready."""
 
-    def __init__(self, server, *flags, kubeconfig=None):
+    def __init__(self, server, *flags, kubeconfig=None, opt_in=_ALL_KINDS):
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.address = f"127.0.0.1:{free.getsockname()[1]}"
         self.log = server.folder / "log" / f"operator-{uuid.uuid4().hex[:8]}.log"
         binds = [f"--{each}-bind-address={self.address}" for each in ("metrics", "health-probe")]
-        command = [sys.executable, "-m", "oarlock", "operator", *_ALL_KINDS, *binds, *flags]
+        command = [sys.executable, "-m", "oarlock", "operator", *opt_in, *binds, *flags]
         env = server.env | {"KUBECONFIG": str(kubeconfig or server.kubeconfig)}
         self._daemon = Daemon(command, self.log, env=env)
         self.process = self._daemon.process

@@ -125,6 +125,12 @@ def manifests(
     namespace: Annotated[
         str, Option("--namespace", "-n", metavar="NAME", help="Where the operator runs.")
     ] = "kubeflow",
+    existing_namespace: Annotated[
+        bool,
+        Option(
+            "--existing-namespace", help="Leave the Namespace out, so that it keeps its labels."
+        ),
+    ] = False,
     one_namespace: Annotated[
         bool,
         Option("--one-namespace", help="Watch, and get RBAC permissions in, only that namespace."),
@@ -154,8 +160,7 @@ def manifests(
     """Print what installs Oarlock on a cluster.
 
     \b
-      oarlock manifests --image IMAGE | kubectl apply --server-side \\
-        --field-manager=oarlock --force-conflicts -f -
+      oarlock manifests --image IMAGE --existing-namespace | kubectl apply -f -
       oarlock manifests --crds | kubectl apply -f -
     """
     from oarlock.kinds.registry import KINDS, kind_named
@@ -185,6 +190,7 @@ def manifests(
     objects = install.manifests(
         image=None if crds else image,
         namespace=namespace,
+        existing_namespace=existing_namespace,
         one_namespace=one_namespace,
         kinds=[k for k in KINDS if k in named or not (only or k.opt_in)],
         gang_scheduler=gang_scheduler_name,

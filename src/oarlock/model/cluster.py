@@ -9,9 +9,6 @@ KUBECTL_IMAGE = "ghcr.io/kubeflow/training-v1/kubectl-delivery:latest"
 # In place of an image's name: that of the pod's main container, and no container at all.
 OWN_IMAGE, NO_CONTAINER = "own", "none"
 
-# A plain apply would strip the namespace of the labels that whoever applied it before had given it.
-APPLY = "kubectl apply --server-side --field-manager=oarlock --force-conflicts -f -"
-
 
 @dataclass(frozen=True, slots=True)
 class AgentDelivery:

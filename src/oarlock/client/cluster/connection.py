@@ -18,7 +18,6 @@ from oarlock.kube.credentials import Credentials, load_credentials
 from oarlock.kube.errors import Forbidden, KubeError, NotFound, Unreachable
 from oarlock.kube.resources import PODS, Resource
 from oarlock.manifest.schema.advice import suggest
-from oarlock.model.cluster import APPLY
 from oarlock.model.job import Json
 
 T = TypeVar("T")
@@ -73,7 +72,8 @@ class ClusterClient:
             flag = f" {wanted[0].enable_flag}" if all(kind.opt_in for kind in wanted) else ""
             raise ClusterError(
                 f"the cluster at {self.api.credentials.server} has no {what}\n"
-                f"Install Oarlock: oarlock manifests --image IMAGE{flag} | {APPLY}"
+                f"Install Oarlock: oarlock manifests --image IMAGE{flag} --existing-namespace"
+                " | kubectl apply -f -"
             )
         return [kind for kind, has_crd in zip(wanted, installed, strict=True) if has_crd]
 

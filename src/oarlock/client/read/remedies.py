@@ -3,7 +3,6 @@
 from enum import StrEnum
 
 from oarlock.model.cause import Cause
-from oarlock.model.cluster import APPLY
 
 
 class ClientCause(StrEnum):
@@ -113,7 +112,7 @@ REMEDIES: dict[Cause | ClientCause, str] = {
     " num_nodes, and Hugging Face's Trainer one GPU for each process or use_cpu=True.",
     ClientCause.NO_OPERATOR: "Check the operator with `kubectl get pods -n kubeflow`, and that it"
     " watches this kind and namespace. To install it, run"
-    f" `oarlock manifests --image IMAGE | {APPLY}`.",
+    " `oarlock manifests --image IMAGE --existing-namespace | kubectl apply -f -`.",
     ClientCause.MANAGED_ELSEWHERE: "Ask that controller, or remove spec.runPolicy.managedBy and"
     " submit the job again.",
     ClientCause.RIVAL: "Stop one of the two operators. `oarlock doctor` names the other one.",
