@@ -63,6 +63,7 @@ for _command in (
     cluster_commands.logs,
     cluster_commands.why,
     agent_commands.stacks,
+    work_commands.dashboard,
     work_commands.exec_,
     cluster_commands.wait,
     cluster_commands.suspend,

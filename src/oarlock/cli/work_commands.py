@@ -1,4 +1,4 @@
-"""`submit`, `exec` and `runs`."""
+"""`submit`, `exec`, `runs` and `dashboard`."""
 
 from typing import Annotated
 
@@ -94,3 +94,27 @@ def runs(
         advice = f"write an age such as 7d, 12h or 0, not {prune!r}"
         raise typer.BadParameter(advice, param_hint="--prune") from None
     return prune_runs(seconds, as_json=bool(output))
+
+
+def dashboard(
+    port: Annotated[
+        int | None,
+        Option(min=0, max=65535, metavar="N", help="On loopback. By default 8710, if it is free."),
+    ] = None,
+    no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
+    all_namespaces: Annotated[
+        bool, Option("--all-namespaces", "-A", help="The jobs of every namespace.")
+    ] = False,
+    namespace: p.Namespace = None,
+    context: p.KubeContext = None,
+    kubeconfig: p.Kubeconfig = None,
+) -> None:
+    """Show cluster jobs and local runs on a live page.
+
+    The page is read-only, and only for you. From another machine, forward its port with ssh -L.
+    """
+    from oarlock.cli.dashboard import serve
+    from oarlock.client.cluster.connection import Target
+
+    target = Target(namespace, context, kubeconfig)
+    serve(target, port, all_namespaces=all_namespaces, browser=not no_browser)

@@ -23,7 +23,7 @@ from oarlock.client.read.reader import JobReader
 from oarlock.client.read.status import job_kind, job_sizes, job_state
 from oarlock.kinds.kind import Kind
 from oarlock.kube.api import Api
-from oarlock.kube.errors import Invalid, NotFound, Overloaded, Unreachable
+from oarlock.kube.errors import Forbidden, Invalid, NotFound, Overloaded, Unreachable
 from oarlock.kube.resources import PODS
 from oarlock.kube.watch import Change, changes
 from oarlock.model.archive import Entry
@@ -53,6 +53,12 @@ class ClusterReader(JobReader):
 
     async def why(self) -> Diagnosis:
         return await diagnose_on_cluster(self._cluster, self.job)
+
+    async def pods(self) -> list[Pod]:
+        try:
+            return [observe(job_kind(self.job), pod) for pod in await self._cluster.pods(self.job)]
+        except Forbidden:
+            return []
 
     async def archive(self) -> list[Entry]:
         return await read_archive(self._cluster.api, self.job)

@@ -11,6 +11,7 @@ from oarlock.client.read.status import Status, status_of
 from oarlock.model.archive import Entry
 from oarlock.model.events import Event, Notice, Output
 from oarlock.model.job import Json
+from oarlock.model.observation import Pod
 
 
 class JobReader(ABC):
@@ -24,6 +25,10 @@ class JobReader(ABC):
 
     @abstractmethod
     async def why(self) -> Diagnosis: ...
+
+    async def pods(self) -> list[Pod] | None:
+        """None for a run folder, which keeps none. Empty if they may not be listed."""
+        return None
 
     @abstractmethod
     async def archive(self) -> list[Entry]:

@@ -1,0 +1,53 @@
+// Building elements. A string always becomes a text node, so names and logs stay text.
+
+export function el(tag, attributes = {}, ...children) {
+  const [name, ...classes] = tag.split(".");
+  const element = document.createElement(name);
+  if (classes.length) element.className = classes.join(" ");
+  for (const [key, value] of Object.entries(attributes)) {
+    if (key === "style") Object.assign(element.style, value);
+    else if (key.startsWith("on")) element[key] = value;
+    else if (value != null && value !== false) element.setAttribute(key, value);
+  }
+  element.append(...children.flat().filter((child) => child || child === 0));
+  return element;
+}
+
+/** Redraws only when `data` has changed, so that focus and selections outlive a refresh. */
+export function panel(element, draw) {
+  let drawn;
+  return (data) => {
+    const key = JSON.stringify(data);
+    if (key === drawn) return;
+    drawn = key;
+    const focused = element.contains(document.activeElement) && document.activeElement.dataset.key;
+    element.replaceChildren(...[draw(data)].flat().filter(Boolean));
+    if (focused) element.querySelector(`[data-key="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
+  };
+}
+
+/** Text in which `backticks` mark commands. */
+export const prose = (text) => text.split("`").map((part, i) => (i % 2 ? el("code", {}, part) : part));
+
+export const hint = (text) => el("p.hint", {}, prose(text));
+
+export function badge(job) {
+  const tone = job.phase === "Failed" ? "bad" : job.troubled ? "warn" : job.phase.toLowerCase();
+  return el(`span.badge.${tone}`, {}, job.phase);
+}
+
+export function duration(seconds) {
+  if (seconds < 10) return `${Math.max(seconds, 0).toFixed(1)} s`;
+  for (const [unit, size] of [["d", 86400], ["h", 3600], ["min", 60]]) {
+    if (seconds >= 2 * size) return `${Math.floor(seconds / size)} ${unit}`;
+  }
+  return `${Math.round(seconds)} s`;
+}
+
+export const percent = (share) => `${Math.round(100 * share)}%`;
+
+export const figure = (value) =>
+  typeof value === "number" ? value.toLocaleString("en", { maximumSignificantDigits: 3 }) : value;
+
+export const steps = ({ step, total }) =>
+  step.toLocaleString("en") + (total ? ` of ${total.toLocaleString("en")}` : "");

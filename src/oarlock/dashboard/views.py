@@ -1,0 +1,142 @@
+"""What the page is told about a job, as JSON. Times are seconds since the epoch."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+
+from oarlock.client.errors import Error
+from oarlock.client.read.reader import JobReader
+from oarlock.client.read.remedies import ClientCause
+from oarlock.client.read.status import job_sizes, job_state, status_of
+from oarlock.dashboard.timeline import timeline
+from oarlock.model.agent import Training
+from oarlock.model.archive import Entry
+from oarlock.model.cause import Cause
+from oarlock.model.job import Json
+from oarlock.model.observation import Pod
+from oarlock.model.replica import Replica, from_spans, replicas_of
+from oarlock.model.stacks import Stacks, curve_in, stacks_in
+from oarlock.model.state import Phase, State
+from oarlock.model.text import parse_time
+
+_ORDINARY = (Cause.STARTING, Cause.TRAINING, Cause.FINISHING, Cause.COMPLETED, Cause.SUSPENDED)
+
+
+def row(id_: str, job: Json, *, abandoned: bool = False) -> Json:
+    """`abandoned`: the process of this local run has gone, so a live status is out of date."""
+    status, state = status_of(job), job_state(job)
+    abandoned = abandoned and state.phase.live
+    return {
+        "id": id_,
+        "name": status.name,
+        "kind": status.kind,
+        "where": "this machine" if id_.startswith("local/") else status.namespace,
+        "phase": "Unknown" if abandoned else status.phase,
+        "cause": ClientCause.ABANDONED.value if abandoned else status.cause,
+        "troubled": abandoned or state.cause not in _ORDINARY,
+        "message": status.message,
+        "replicas": status.replicas,
+        "running": 0 if abandoned else status.running,
+        "restarts": status.restarts,
+        "createdAt": parse_time(job["metadata"].get("creationTimestamp")) or state.started_at,
+        "endedAt": state.ended_at,
+        "progress": state.training and _progress(state.training),
+    }
+
+
+async def details(id_: str, reader: JobReader) -> Json:
+    why, pods = await reader.why(), await reader.pods()
+    job = why.status.manifest
+    state, archive = job_state(job), await _archive(reader)
+    stacks, curve = stacks_in(archive), curve_in(archive)
+    is_stale = why.cause in (ClientCause.ABANDONED, ClientCause.NO_OPERATOR)
+    about = row(id_, job, abandoned=why.cause == ClientCause.ABANDONED)
+    # Nobody knows what a job did after the last sign of whoever runs it.
+    last_sign = max([state.launched_at or 0, *(point.at for point in curve[-1:])])
+    now = last_sign if is_stale else time.time()
+    return about | {
+        "cause": why.cause,
+        "troubled": about["troubled"] or is_stale,
+        "message": why.message,
+        "evidence": list(map(asdict, why.evidence)),
+        "advice": why.advice,
+        "attempt": max([state.attempt, *state.replaced.values()]),
+        "timeline": timeline(state, why.attempts, curve, stacks, about["createdAt"], now),
+        "ranks": list(_ranks(job, state, pods, stacks, is_stale)),
+        "curve": curve,
+        "stacks": asdict(stacks[-1]) if stacks else None,
+    }
+
+
+async def _archive(reader: JobReader) -> Sequence[Entry]:
+    try:
+        return await reader.archive()
+    except Error:
+        return ()  # Whoever may not read ConfigMaps still sees the rest.
+
+
+def _progress(training: Training) -> Json:
+    loss = training.loss
+    return {
+        "step": training.step,
+        "total": training.total_steps,
+        "rate": training.rate,
+        # JSON has no NaN, which is the loss that people most need to see.
+        "loss": loss if loss is None or math.isfinite(loss) else str(loss),
+        "goodput": training.goodput,
+        "lost": dict(training.lost),
+        "slow": training.slow,
+    }
+
+
+def _ranks(
+    job: Json, state: State, pods: Sequence[Pod] | None, stacks: Sequence[Stacks], is_stale: bool
+) -> Iterator[Json]:
+    current = {pod.replica: pod for pod in pods or ()}
+    last = state.history[-1] if state.history else None
+    culprits = _culprits(state, stacks)
+    for role, size in (state.sizes or job_sizes(job)).items():
+        for replica in replicas_of(role, size):
+            pod, was_blamed = current.get(replica), last and last.replica == replica
+            node = pod.node if pod else last.node if last and was_blamed else None
+            yield {
+                "replica": str(replica),
+                "node": "this machine" if pods is None else node,
+                "state": "unknown" if is_stale else _state_of(replica, state, pod, pods is None),
+                "blame": "now" if replica in culprits else "earlier" if was_blamed else None,
+            }
+
+
+def _culprits(state: State, stacks: Sequence[Stacks]) -> set[Replica]:
+    """Whom the job's present trouble is down to."""
+    if state.cause is Cause.STALLED and state.phase is Phase.RUNNING:
+        stalls = (taken for taken in reversed(stacks) if not taken.request)
+        latest = next((taken for taken in stalls if taken.attempt == state.attempt), None)
+        groups = latest.stacks if latest else ()
+        # Those that the others wait for.
+        busy = [stack for stack in groups if not stack.state.startswith("waits")]
+        odd = busy if len(busy) < len(groups) else ()
+        return {replica for stack in odd for replica in _named(stack.replicas)}
+    last = state.history[-1] if state.history else None
+    is_news = state.phase in (Phase.RESTARTING, Phase.FAILED) or (last and last.cause == state.cause)
+    return {last.replica} if last and last.replica and is_news else set()
+
+
+def _named(spans: Sequence[str]) -> frozenset[Replica]:
+    try:
+        return from_spans(spans)
+    except ValueError:
+        return frozenset()  # Whoever may edit ConfigMaps can damage the archive.
+
+
+def _state_of(replica: Replica, state: State, pod: Pod | None, is_local: bool) -> str:
+    if replica in state.succeeded:
+        return "succeeded"
+    if replica in state.failed:
+        return "failed"
+    if not state.phase.live:
+        return "stopped"
+    if pod and pod.attempt >= state.attempt_of(replica):
+        return "unknown" if pod.unreachable_at else pod.stage.name.lower()
+    return "running" if is_local and state.phase is Phase.RUNNING else "pending"
