@@ -2,7 +2,7 @@ PYTHON ?= python3
 PIP := .venv/bin/python -m pip install --quiet --constraint constraints.txt
 IN_VENV := PATH="$$PWD/.venv/bin:$$PATH"
 
-.PHONY: demo test test-kubelet test-nodes test-slow test-frameworks lint bench soak docs
+.PHONY: demo test test-kubelet test-nodes test-browser test-slow test-frameworks lint bench soak docs
 
 # Train the example on three ranks, as processes.
 demo: .venv/package.stamp .venv/torch.stamp
@@ -19,6 +19,10 @@ test-kubelet: .venv/dev.stamp .venv/torch.stamp
 # Needs root: several real nodes, which lose power, are cut off and freeze.
 test-nodes: .venv/dev.stamp .venv/torch.stamp
 	$(IN_VENV) pytest -m 'nodes and not slow' $(ARGS)
+
+# Needs Chromium, which it installs as root: the dashboard.
+test-browser: .venv/dev.stamp .venv/torch.stamp
+	$(IN_VENV) pytest -m browser $(ARGS)
 
 # Needs root: the tests of every tier that take too long for CI.
 test-slow: .venv/dev.stamp .venv/torch.stamp

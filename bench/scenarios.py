@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from bench import agent, commands, load, neighbours, node_loss, shipping, swarm, training
+from bench import agent, commands, dashboard, load, neighbours, node_loss, shipping, swarm, training
 from bench.run import Run
 
 
@@ -45,6 +45,7 @@ SCENARIOS = (
     Scenario("wide", load.wide),
     Scenario("neighbours", neighbours.neighbours),
     Scenario("release", load.against_release),
+    Scenario("dashboard", dashboard.drawing),
     Scenario("wide-x10", load.large_wide, needs="wide"),
     Scenario("burst-x10", load.large_burst, load.crowded, needs="burst"),
     Scenario("idle", load.idle, load.crowded),

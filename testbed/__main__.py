@@ -1,8 +1,11 @@
 """`python -m testbed`: a cluster and the frameworks, for work by hand."""
 
 import os
+import shlex
 import shutil
+import signal
 import tempfile
+from contextlib import suppress
 from enum import StrEnum, auto
 from pathlib import Path
 from typing import Annotated, NoReturn
@@ -19,6 +22,7 @@ from testbed.further_node import (
     set_capacity,
 )
 from testbed.node import Node
+from testbed.showcase import filled
 
 FOLDER = Path(os.environ.get("OARLOCK_TESTBED") or Path(tempfile.gettempdir(), "oarlock-testbed"))
 
@@ -107,6 +111,17 @@ def environments(names: Annotated[list[str] | None, typer.Argument()] = None) ->
     """Install these frameworks, or all of them, and print where each one is."""
     for name in names or ENVIRONMENTS:
         print(f"{name:12}{_environment(name)}", flush=True)
+
+
+@app.command()
+def fill(folder: Path) -> None:
+    """Run jobs in every state, in FOLDER and on the cluster if it is up, until Ctrl-C."""
+    folder.mkdir(parents=True, exist_ok=True)
+    node = Node(FOLDER) if Node(FOLDER).running else None
+    with filled(folder.absolute(), node), suppress(KeyboardInterrupt):
+        cluster = f" --kubeconfig {shlex.quote(str(node.kubeconfig))}" if node else ""
+        print(f"cd {shlex.quote(str(folder))} && oarlock dashboard{cluster}", flush=True)
+        signal.pause()
 
 
 def _environment(name: str) -> Path:

@@ -59,7 +59,7 @@ class Node(Cluster, Machine):
             raise PermissionError("the one-node cluster needs root")
         if self.kubeconfig.exists():
             raise FileExistsError(f"{self.folder} already holds a cluster: choose another folder")
-        _install_debian_packages()
+        install_debian_packages(*_DEBIAN_PACKAGES)
         programs = node_programs()
         with socket.create_server(("127.0.0.1", 0)) as listener:
             port = listener.getsockname()[1]
@@ -102,13 +102,13 @@ class Node(Cluster, Machine):
         (self.folder / "container-spec.json").write_text(json.dumps(spec))
 
 
-def _install_debian_packages() -> None:
+def install_debian_packages(*names: str) -> None:
     """Nothing goes to stdout, since a shell evaluates what `testbed up` prints there."""
     with locked("debian"):
-        if subprocess.run(["dpkg", "--status", *_DEBIAN_PACKAGES], capture_output=True).returncode:
+        if subprocess.run(["dpkg", "--status", *names], capture_output=True).returncode:
             subprocess.run(["apt-get", "update", "-qq"], stdout=sys.stderr, check=True)
             subprocess.run(
-                ["apt-get", "install", "-qq", "--no-install-recommends", *_DEBIAN_PACKAGES],
+                ["apt-get", "install", "-qq", "--no-install-recommends", *names],
                 env=os.environ | {"DEBIAN_FRONTEND": "noninteractive"},
                 stdout=sys.stderr,
                 check=True,

@@ -54,7 +54,9 @@ def _parts(
 ) -> Iterator[tuple[str, float, float]]:
     yield "starting", begin, steps[0]
     gaps = pairwise([*steps, end])
-    for stalled, alike in groupby(gaps, lambda gap: any(gap[0] < at <= gap[1] + 1 for at in stalls)):
+    for stalled, alike in groupby(
+        gaps, lambda gap: any(gap[0] < at <= gap[1] + 1 for at in stalls)
+    ):
         run = list(alike)
         yield "stalled" if stalled else "training", run[0][0], run[-1][1]
 

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from itertools import islice
 
 from oarlock.client.errors import Error
 from oarlock.client.read.reader import JobReader
@@ -15,6 +16,7 @@ from oarlock.model.archive import Entry
 from oarlock.model.cause import Cause
 from oarlock.model.job import Json
 from oarlock.model.observation import Pod
+from oarlock.model.record import MAX_REPLICAS
 from oarlock.model.replica import Replica, from_spans, replicas_of
 from oarlock.model.stacks import Stacks, curve_in, stacks_in
 from oarlock.model.state import Phase, State
@@ -119,13 +121,15 @@ def _culprits(state: State, stacks: Sequence[Stacks]) -> set[Replica]:
         odd = busy if len(busy) < len(groups) else ()
         return {replica for stack in odd for replica in _named(stack.replicas)}
     last = state.history[-1] if state.history else None
-    is_news = state.phase in (Phase.RESTARTING, Phase.FAILED) or (last and last.cause == state.cause)
+    is_news = state.phase in (Phase.RESTARTING, Phase.FAILED) or (
+        last and last.cause == state.cause
+    )
     return {last.replica} if last and last.replica and is_news else set()
 
 
 def _named(spans: Sequence[str]) -> frozenset[Replica]:
     try:
-        return from_spans(spans)
+        return frozenset(islice(from_spans(spans), MAX_REPLICAS))
     except ValueError:
         return frozenset()  # Whoever may edit ConfigMaps can damage the archive.
 

@@ -1,0 +1,67 @@
+"""How soon the dashboard draws a large cluster and a large job, and what a large log costs it."""
+
+import asyncio
+import time
+from pathlib import Path
+
+import psutil
+
+from bench.figures import Figure, Target
+from bench.load import new_rig
+from bench.run import Run
+from testbed.browser import chromium, dashboard
+from testbed.showcase import job, start_run
+
+LIST = Figure("Dashboard: a list of 1,000 jobs is drawn (s)", (Target(plus=2),))
+JOB = Figure("Dashboard: a job of 1,000 ranks is drawn (s)", (Target(plus=2),))
+LOG = Figure("Dashboard: a log of 100 MB shows its end (s)")
+MEMORY = Figure("Dashboard: its resident memory with that log (MiB)", (Target(plus=150),))
+
+
+async def drawing(run: Run, _: None) -> None:
+    count = run.scaled(1000)
+    async with new_rig(run, "oarlock") as rig:
+        await rig.driver.create([f"job-{number}" for number in range(count - 1)], 1)
+        await rig.driver.create(["wide"], count)
+        await asyncio.sleep(5)  # The operator's last status writes.
+        await asyncio.to_thread(_draw, run, rig.server.kubeconfig, count)
+    await asyncio.to_thread(_open_log, run)
+
+
+def _draw(run: Run, kubeconfig: Path, count: int) -> None:
+    flags, folder = (f"--kubeconfig={kubeconfig}", "-A"), run.new_folder("dashboard")
+    with chromium() as browser, dashboard(*flags, cwd=folder) as (address, _):
+        page = browser.new_page()
+        page.goto(address)
+        page.get_by_role("button", name=f"All {count}").wait_for()
+        wide = page.get_by_role("link", name="wide")
+        page.get_by_role("searchbox").fill("wide")
+        link = address.partition("#")[0] + str(wide.get_attribute("href"))
+        for _repeat in range(run.repeats):
+            for figure, url, last in (
+                (LIST, address, page.locator("tbody tr").nth(min(count, 200) - 1)),
+                (JOB, link, page.locator(".rank").nth(count - 1)),
+            ):
+                page.goto("about:blank")
+                began = time.monotonic()
+                page.goto(url)
+                last.wait_for()
+                run.record(figure, "oarlock", time.monotonic() - began)
+
+
+def _open_log(run: Run) -> None:
+    folder = run.new_folder("log")
+    start_run(folder, job("loud", "true")).process.wait()
+    with next(folder.glob(".oarlock/runs/*/logs/master-0/0/*.log")).open("w") as log:
+        log.writelines(f"step {number:<94}\n" for number in range(run.scaled(1_000_000)))
+        log.write("the last line\n")
+    flags = f"--kubeconfig={folder}/none"
+    with chromium() as browser, dashboard(flags, cwd=folder) as (address, process):
+        page = browser.new_page()
+        for _repeat in range(run.repeats):
+            page.goto(address)
+            began = time.monotonic()
+            page.get_by_role("link", name="loud").click()
+            page.get_by_text("the last line").wait_for()
+            run.record(LOG, "oarlock", time.monotonic() - began)
+            run.record(MEMORY, "oarlock", psutil.Process(process.pid).memory_info().rss / 2**20)
