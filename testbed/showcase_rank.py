@@ -15,7 +15,7 @@ dist.init_process_group("gloo")
 rank, attempt = dist.get_rank(), int(os.environ["OARLOCK_ATTEMPT"])
 is_unlucky = rank == dist.get_world_size() - 1 and (attempt == 0 or mishap == "fail")
 model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 1))
-optimizer = torch.optim.SGD(model.parameters(), lr=0.004)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
 
 
 def batches() -> Iterator[torch.Tensor]:
@@ -25,7 +25,7 @@ def batches() -> Iterator[torch.Tensor]:
             time.sleep(1e6)
         if is_unlucky and step == 60 and mishap in ("crash", "fail"):
             raise ValueError("shard <b>17</b> is damaged")
-        yield torch.randn(16, 8)
+        yield torch.randn(256, 8)
 
 
 def report(**metrics: float) -> None:

@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from itertools import islice
 
 from oarlock.client.errors import Error
 from oarlock.client.read.reader import JobReader
@@ -16,8 +15,7 @@ from oarlock.model.archive import Entry
 from oarlock.model.cause import Cause
 from oarlock.model.job import Json
 from oarlock.model.observation import Pod
-from oarlock.model.record import MAX_REPLICAS
-from oarlock.model.replica import Replica, from_spans, replicas_of
+from oarlock.model.replica import Replica, replicas_of
 from oarlock.model.stacks import Stacks, curve_in, stacks_in
 from oarlock.model.state import Phase, State
 from oarlock.model.text import parse_time
@@ -97,7 +95,7 @@ def _ranks(
 ) -> Iterator[Json]:
     current = {pod.replica: pod for pod in pods or ()}
     last = state.history[-1] if state.history else None
-    culprits = _culprits(state, stacks)
+    culprit = _culprit(state, stacks)
     for role, size in (state.sizes or job_sizes(job)).items():
         for replica in replicas_of(role, size):
             pod, was_blamed = current.get(replica), last and last.replica == replica
@@ -106,32 +104,18 @@ def _ranks(
                 "replica": str(replica),
                 "node": "this machine" if pods is None else node,
                 "state": "unknown" if is_stale else _state_of(replica, state, pod, pods is None),
-                "blame": "now" if replica in culprits else "earlier" if was_blamed else None,
+                "blame": "now" if str(replica) == culprit else "earlier" if was_blamed else None,
             }
 
 
-def _culprits(state: State, stacks: Sequence[Stacks]) -> set[Replica]:
-    """Whom the job's present trouble is down to."""
+def _culprit(state: State, stacks: Sequence[Stacks]) -> str:
+    """The replica that the job's present trouble is down to, if any."""
     if state.cause is Cause.STALLED and state.phase is Phase.RUNNING:
         stalls = (taken for taken in reversed(stacks) if not taken.request)
-        latest = next((taken for taken in stalls if taken.attempt == state.attempt), None)
-        groups = latest.stacks if latest else ()
-        # Those that the others wait for.
-        busy = [stack for stack in groups if not stack.state.startswith("waits")]
-        odd = busy if len(busy) < len(groups) else ()
-        return {replica for stack in odd for replica in _named(stack.replicas)}
+        return next((taken.culprit for taken in stalls if taken.attempt == state.attempt), "")
     last = state.history[-1] if state.history else None
-    is_news = state.phase in (Phase.RESTARTING, Phase.FAILED) or (
-        last and last.cause == state.cause
-    )
-    return {last.replica} if last and last.replica and is_news else set()
-
-
-def _named(spans: Sequence[str]) -> frozenset[Replica]:
-    try:
-        return frozenset(islice(from_spans(spans), MAX_REPLICAS))
-    except ValueError:
-        return frozenset()  # Whoever may edit ConfigMaps can damage the archive.
+    is_down = state.phase in (Phase.RESTARTING, Phase.FAILED)
+    return str(last.replica or "") if last and (is_down or last.cause == state.cause) else ""
 
 
 def _state_of(replica: Replica, state: State, pod: Pod | None, is_local: bool) -> str:

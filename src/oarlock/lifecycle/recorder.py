@@ -86,16 +86,21 @@ def _stall(facts: Facts, following: State) -> list[Entry]:
     state = facts.state
     begins = following.cause is Cause.STALLED and state.cause is not Cause.STALLED
     stall = (begins or following.history != state.history) and find_stall(facts)
-    return [_entry(facts, stall.ranks, stall.message)] if stall else []
+    if not stall:
+        return []
+    culprit = str(stall.culprit.replica) if stall.culprit else ""
+    return [_entry(facts, stall.ranks, stall.message, culprit=culprit)]
 
 
-def _entry(facts: Facts, ranks: Sequence[Rank], message: str, request: str = "") -> Entry:
+def _entry(
+    facts: Facts, ranks: Sequence[Rank], message: str, request: str = "", culprit: str = ""
+) -> Entry:
     groups = fold(ranks)
     if len(groups) > MAX_STACKS:
         message = f"{message} {len(groups) - MAX_STACKS} further stacks are left out.".strip()
         groups = [*groups[: MAX_STACKS - 1], groups[-1]]
     attempt = facts.state.attempt
-    stacks = Stacks(attempt, facts.now, tuple(map(_folded, groups)), message, request)
+    stacks = Stacks(attempt, facts.now, tuple(map(_folded, groups)), message, request, culprit)
     return Entry(STACKS, attempt, ASKED if request else STALLED, stacks.to_json(), Worth.CAUSE)
 
 

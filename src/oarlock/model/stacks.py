@@ -45,6 +45,8 @@ class Stacks:
     message: str = ""
     # The request that this answers. Empty if they were taken at a stall.
     request: str = ""
+    # At a stall: the replica that the others wait for, if that is known.
+    culprit: str = ""
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))
@@ -81,7 +83,8 @@ def stacks_in(entries: Iterable[Entry]) -> list[Stacks]:
                     for stack in kept["stacks"]
                 )
                 texts = one_line(kept["message"], 1000), one_line(kept["request"])
-                found.append(Stacks(entry.attempt, _time(kept["at"]), stacks, *texts))
+                culprit = one_line(kept["culprit"])
+                found.append(Stacks(entry.attempt, _time(kept["at"]), stacks, *texts, culprit))
     return sorted(found, key=lambda stacks: stacks.at)
 
 

@@ -59,7 +59,7 @@ function traces(points, place) {
 }
 
 function layout() {
-  const axis = { gridcolor: colour("--line"), zeroline: false, automargin: true, nticks: 5, fixedrange: true };
+  const axis = { gridcolor: colour("--line"), zeroline: false, automargin: true, nticks: 4, fixedrange: true };
   return {
     height: 190,
     margin: { l: 8, r: 8, t: 4, b: 8 },
@@ -67,7 +67,7 @@ function layout() {
     paper_bgcolor: "rgba(0,0,0,0)",
     plot_bgcolor: "rgba(0,0,0,0)",
     font: { color: colour("--muted"), family: "system-ui, sans-serif", size: 11 },
-    xaxis: { ...axis, showgrid: false },
+    xaxis: { ...axis, showgrid: false, tickformat: "%H:%M:%S", tickangle: 0 },
     yaxis: { ...axis, rangemode: "tozero" },
   };
 }
