@@ -64,7 +64,9 @@ class TrainerStatus:
             if not 0 < length <= _MAX_BODY:
                 raise ValueError(length)
             body = request.read(length)
-        for metric in json.loads(body)["trainerStatus"].get("metrics") or ():
+        status = json.loads(body)["trainerStatus"]
+        self.metrics["done"] = status.get("progressPercentage") == 100
+        for metric in status.get("metrics") or ():
             if metric["name"] in _KEPT:
                 number = float(metric["value"])
                 if metric["name"] == "loss" or math.isfinite(number):

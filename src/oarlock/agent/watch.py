@@ -113,12 +113,15 @@ class Watch:
         report: dict[str, Any] = {"quiet": round(self.quiet, 2), "still": round(still, 2)}
         if self._steps and self._first_step_at:
             (then, earlier), (last, count) = self._steps[0], self._steps[-1]
+            step, total = self._metrics.get("current_step", count), self._metrics.get("total_steps")
+            if total and self._metrics.get("done"):  # The last post names no step.
+                step = min(max(step, count), total)
             report["steps"] = {
-                "count": int(self._metrics.get("current_step", count)),
+                "count": int(step),
                 "first": round(now - self._first_step_at, 3),
                 "last": round(now - last, 3),
                 "rate": (count - earlier) / (last - then) if last > then else None,
-                "total": int(self._metrics.get("total_steps", 0)),
+                "total": int(total or 0),
                 # As text, since JSON has no NaN.
                 "loss": str(self._metrics.get("loss", "")),
             }
