@@ -13,7 +13,7 @@ Over TLS, an agent first sends {"version", "token"}. From then on it sends repor
                      It is left out while it is as this connection last had it.
     quiet            since the last step, collective or output
     still            since anything moved, stacks and I/O included
-    gap              the longest quiet time that came to an end
+    gap              the longest quiet time that a step has followed
     steps            {"count", "first", "last", "rate", "total", "loss"}
     waits            for each rank, the share of its time in which it waits for its peers
     ranks            each rank's stack: after a long quiet time, or when asked

@@ -28,7 +28,8 @@ class Watch:
         """`metrics` is kept current with what the trainer posts."""
         self._command, self._metrics = command, metrics
         self._advanced_at = self._moved_at = self._began_at = self._sampled_at = time.monotonic()
-        self.longest_gap = 0.0
+        # A pause counts once a step has followed it. A hang also ends, in the errors of its ranks.
+        self.longest_gap = self._longest_pause = 0.0
         # When a process first died of an uncaught exception.
         self.raised_at = float("-inf")
         self._members: dict[int, processes.Stat] = {}
@@ -151,6 +152,7 @@ class Watch:
     def _step(self, at: float, count: int) -> None:
         if not self._steps or count > self._steps[-1][1]:
             self._advance(at)
+            self.longest_gap = self._longest_pause
             self._steps.append((at, count))
             self._first_step_at = self._first_step_at or at
 
@@ -158,5 +160,5 @@ class Watch:
         if at > self._advanced_at:
             # Start-up has a limit of its own, so its pauses teach nothing.
             if self._steps:
-                self.longest_gap = max(self.longest_gap, at - self._advanced_at)
+                self._longest_pause = max(self._longest_pause, at - self._advanced_at)
             self._advanced_at = at
