@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from oarlock.client.read.status import Status
     from oarlock.client.source.command import command_job
     from oarlock.client.source.options import JobOptions
+    from oarlock.model.stacks import Stack, Stacks
 
 __all__ = [
     "Attempt",
@@ -37,6 +38,8 @@ __all__ = [
     "ManifestError",
     "Progress",
     "Run",
+    "Stack",
+    "Stacks",
     "Status",
     "WaitError",
     "__version__",
@@ -49,22 +52,23 @@ __all__ = [
 
 # Imported on first use, the lightest first: every command and the operator import this package.
 _MODULES = (
-    "errors",
-    "source.command",
-    "source.options",
-    "read.logs",
-    "read.progress",
-    "read.status",
-    "read.diagnosis",
-    "api.run",
-    "api.job",
+    "client.errors",
+    "model.stacks",
+    "client.source.command",
+    "client.source.options",
+    "client.read.logs",
+    "client.read.progress",
+    "client.read.status",
+    "client.read.diagnosis",
+    "client.api.run",
+    "client.api.job",
 )
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         for path in _MODULES if name in __all__ else ():
-            module = import_module(f"oarlock.client.{path}")
+            module = import_module(f"oarlock.{path}")
             # A module may import something else of that name, such as the model's Job.
             if name in vars(module) and vars(module)[name].__module__ == module.__name__:
                 return vars(module)[name]

@@ -35,6 +35,7 @@ def test_the_public_names():
     assert set(oarlock.__all__) == {
         *("run", "submit", "get", "jobs", "command_job", "__version__"),
         *("Run", "Job", "JobOptions", "Status", "LogLine", "Diagnosis", "Evidence", "Attempt"),
+        *("Progress", "Stacks", "Stack"),
         *("Error", "ManifestError", "ClusterError", "JobNotFound", "WaitError"),
     }
 

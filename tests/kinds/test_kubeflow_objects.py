@@ -82,7 +82,9 @@ def test_the_gate_comes_last_and_asks_for_no_more_than_the_trainer():
     built = Built(kubeflow_job("PyTorchJob", "j", {"Master": 1, "Worker": worker}))
     assert built.init_names("j-master-0") == []
     assert built.init_names("j-worker-0") == ["download", "wait-for-peers"]
-    assert built.spec("j-worker-0")["initContainers"][1]["resources"] == {"limits": {"cpu": "1999m"}}
+    assert built.spec("j-worker-0")["initContainers"][1]["resources"] == {
+        "limits": {"cpu": "1999m"}
+    }
 
 
 @pytest.mark.parametrize(("scope", "pinned"), [("auto", True), ("replica", False)])

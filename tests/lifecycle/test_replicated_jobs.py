@@ -107,6 +107,13 @@ def test_a_jobset_repeats_a_stage_at_a_restart_but_not_at_a_resume():
     assert list(crash(bench, "w-0-0").pods) == ["init-0-0"]
 
 
+def test_a_stage_that_ended_as_it_should_is_not_blamed_for_a_lost_peer():
+    bench = Bench(jobset(replicated("init", 2), replicated("w", 3, after={"init": "Complete"})))
+    bench.start().exit("init-0-0", "init-0-1").start("w-0-0", "w-0-1", "w-0-2")
+    bench.exit("w-0-0", code=1, log="RuntimeError: Connection closed by peer").wait(60)
+    assert bench.state.history[-1].cause == "PeerLost", bench.state.message
+
+
 def test_jobs_start_in_order_once_the_one_before_is_ready():
     order = {"startupPolicyOrder": "InOrder"}
     bench = Bench(jobset(replicated("a"), replicated("b"), startupPolicy=order)).settle()

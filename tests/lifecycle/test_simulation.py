@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from oarlock.lifecycle import blame, nodes, rules
+from oarlock.lifecycle import blame, rules
 from oarlock.lifecycle.facts import Facts
 from tests.lifecycle.simulator import simulate
 
@@ -47,7 +47,6 @@ def changed(name, **changes):
         (blame, "_suspicion", lambda incident: incident.replica, "a victim is blamed"),
         (Facts, "settling", {}, "Succeeded is false"),
         (Facts, "unreachable", (), "a node's fault|a victim is blamed"),
-        (nodes, "NOTICE_TIME", 0, "a node's fault|a victim is blamed"),
         (blame.Incident, "is_free", False, "a disruption none"),
     ],
 )

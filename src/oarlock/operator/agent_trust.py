@@ -2,8 +2,8 @@
 
 import asyncio
 import base64
-import os
 import ssl
+import tempfile
 import time
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -45,7 +45,7 @@ async def load_certificate(api: Api, namespace: str) -> tuple[ssl.SSLContext, st
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.num_tickets = 0
     # ssl reads only files, and our root file system is read-only.
-    with os.fdopen(os.memfd_create("tls"), "wb", buffering=0) as file:
+    with tempfile.TemporaryFile(dir="/dev/shm", buffering=0) as file:
         file.write(certificate + key)
         context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
     return context, certificate.decode()
