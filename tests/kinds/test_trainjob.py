@@ -208,7 +208,11 @@ def test_mpi_has_exactly_the_nodes_asked_for_with_one_image_and_a_slot_for_each_
     pods = ["train-node-0-0", "train-node-0-1", "train-launcher-0-0"]
     assert list(made.all("Pod")) == pods
     hostfile = made.all("ConfigMap")["train-mpi-hostfile"]["data"]["hostfile"]
-    assert hostfile.splitlines() == [f"{pod}.train slots=2" for pod in pods]
+    assert hostfile.splitlines() == [
+        "train-node-0-0.train slots=2",
+        "train-node-0-1.train slots=2",
+        "train-launcher-0-0 slots=2",
+    ]
     for pod in pods:
         key = {"name": "mpi-ssh-auth", "mountPath": "/home/mpiuser/.ssh"}
         assert made.main(pod)["image"] == "mine" and key in made.main(pod)["volumeMounts"]

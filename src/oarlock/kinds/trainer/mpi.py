@@ -12,7 +12,7 @@ from oarlock.kinds import ssh
 from oarlock.kinds.owned import OwnedObject
 from oarlock.kinds.trainer.policies import CONFIG_MAP, Policy, node_container
 from oarlock.kinds.trainer.spec import NODE, MpiPolicy
-from oarlock.model.job import Gate, Job, Json, Quorum
+from oarlock.model.job import Job, Json, Quorum
 from oarlock.model.podspec import add_env, gpus, mount
 from oarlock.model.replica import Addresses, Replica
 
@@ -33,15 +33,12 @@ class OpenMpi(Policy):
 
     def shape(self, job: Job) -> Job:
         layout, launcher, roles = self.layout, self._mpi.leader, dict(job.roles)
-        gate, workers = None, layout.members(NODE)
-        if NODE in layout.awaited_by(layout.main, "Ready"):
-            # mpirun looks up its own name too, to tell which host is itself.
-            gate = Gate((launcher, *workers), until_started=False)
-        elif workers and layout.can_wait_for(layout.main, workers[0]):
-            gate = self._mpi.gates[launcher.role]
-        roles[launcher.role] = replace(roles[launcher.role], gate=gate)
-        if workers:
+        if workers := layout.members(NODE):
             roles[_WORKER] = replace(roles[_WORKER], is_server=True)
+            come_first = NODE in layout.awaited_by(layout.main, "Ready")
+            if come_first or layout.can_wait_for(layout.main, workers[0]):
+                gate = self._mpi.gates[launcher.role]
+                roles[launcher.role] = replace(roles[launcher.role], gate=gate)
         # sshd never ends, so a runtime that waits for it to would never succeed.
         goal = job.succeeds_when[0].members.difference(workers) or {launcher}
         return replace(job, roles=roles, succeeds_when=(Quorum.all_of(goal),))
@@ -66,7 +63,9 @@ class OpenMpi(Policy):
         # In the runtime's order, as upstream has it, which decides where rank 0 runs.
         trains = (NODE, layout.main) if self._mpi.launcher_trains else (NODE,)
         for host in layout.members(*filter(trains.__contains__, layout.replicated)):
-            slots[addresses.host(host)] += self._mpi.slots
+            # Open MPI 5 knows itself only by its bare host name, and would ssh to any other.
+            bare = host == self._mpi.leader and not addresses.loopback
+            slots[f"{layout.name}-{host}" if bare else addresses.host(host)] += self._mpi.slots
         hostfile = "".join(f"{host} slots={count}\n" for host, count in slots.items())
         yield CONFIG_MAP.new(f"{layout.name}-mpi-hostfile", data={"hostfile": hostfile})
         if not addresses.loopback:
