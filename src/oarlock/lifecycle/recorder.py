@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import asdict
 
 from oarlock.lifecycle.facts import Facts
 from oarlock.lifecycle.hub import Hub
@@ -101,7 +102,9 @@ def _entry(
         groups = [*groups[: MAX_STACKS - 1], groups[-1]]
     attempt = facts.state.attempt
     stacks = Stacks(attempt, facts.now, tuple(map(_folded, groups)), message, request, culprit)
-    return Entry(STACKS, attempt, ASKED if request else STALLED, stacks.to_json(), Worth.CAUSE)
+    return Entry(
+        STACKS, attempt, ASKED if request else STALLED, json.dumps(asdict(stacks)), Worth.CAUSE
+    )
 
 
 def _folded(alike: Sequence[Rank]) -> Stack:

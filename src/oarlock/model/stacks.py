@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from oarlock.model.archive import Entry
@@ -47,9 +47,6 @@ class Stacks:
     request: str = ""
     # At a stall: the replica that the others wait for, if that is known.
     culprit: str = ""
-
-    def to_json(self) -> str:
-        return json.dumps(asdict(self))
 
 
 class Point(NamedTuple):
