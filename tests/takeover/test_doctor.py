@@ -157,4 +157,3 @@ def test_it_guides_a_switch_that_only_adds_and_the_way_back(server):
     assert says(leaving, "problem", "pytorchjob/zero", "remove the role")
     shown = oarlock(server, "doctor", "--leaving").stdout
     assert "2 problems" in shown
-    print(shown, *before, *after, sep="\n")
