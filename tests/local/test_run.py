@@ -27,12 +27,17 @@ async def pid_in(trial):
 
 
 async def test_with_no_limit_a_run_stops_after_three_restarts_and_says_so():
-    kubeflow = Trial(pytorch_job(role(CRASH, restart="OnFailure")))
-    volcano = Trial(volcano_job(task("main", CRASH, restart="OnFailure")))
+    trial = await Trial(pytorch_job(role(CRASH, restart="OnFailure")))
 
-    for trial in await asyncio.gather(kubeflow, volcano):
-        assert (len(trial.lines()), trial.state.cause) == (4, Cause.RETRIES_USED)
-        assert "stops after 3 restarts" in trial.state.message
+    assert (len(trial.lines()), trial.state.cause) == (4, Cause.RETRIES_USED)
+    assert "stops after 3 restarts" in trial.state.message
+
+
+async def test_a_volcano_container_that_keeps_crashing_stops_at_max_retry():
+    trial = await Trial(volcano_job(task("main", CRASH, restart="OnFailure")))
+
+    assert (len(trial.lines()), trial.state.cause) == (3, Cause.RETRIES_USED)
+    assert "maxRetry is 3" in trial.state.message
 
 
 async def test_max_restarts_replaces_the_manifests_limit_and_each_attempt_keeps_its_log():

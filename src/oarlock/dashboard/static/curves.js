@@ -61,7 +61,6 @@ function traces(points, place) {
 function layout() {
   const axis = { gridcolor: colour("--line"), zeroline: false, automargin: true, nticks: 4, fixedrange: true };
   return {
-    height: 190,
     margin: { l: 8, r: 8, t: 4, b: 8 },
     showlegend: false,
     paper_bgcolor: "rgba(0,0,0,0)",
