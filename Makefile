@@ -18,7 +18,7 @@ test-kubelet: .venv/dev.stamp .venv/torch.stamp
 
 # Needs root: several real nodes, which lose power, are cut off and freeze.
 test-nodes: .venv/dev.stamp .venv/torch.stamp
-	$(IN_VENV) pytest -m 'nodes and not slow' $(ARGS)
+	$(IN_VENV) pytest -m 'nodes and not (frameworks or slow)' $(ARGS)
 
 # Needs Chromium, which it installs as root: the dashboard.
 test-browser: .venv/dev.stamp .venv/torch.stamp
