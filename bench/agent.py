@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import time
-import timeit
 from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import replace
@@ -91,8 +90,7 @@ async def goodput(run: Run, site: Site) -> None:
 
 
 async def step_cost(run: Run, _: None) -> None:
-    loop = 0.01 / timeit.timeit("for _ in range(100_000): pass", number=100) * 10_000_000
-    command = [sys.executable, str(RANK_PROGRAMS / "timed_steps.py"), str(int(loop))]
+    command = [sys.executable, str(RANK_PROGRAMS / "timed_steps.py")]
     for contender in run.turns({"peer": 0}):
         argv = [sys.executable, "-m", "oarlock", "run", "--"] * (contender == "oarlock") + command
         output = await asyncio.to_thread(subprocess.check_output, argv, cwd=run.folder, text=True)
@@ -172,6 +170,7 @@ async def _by_hand(run: Run, launcher: str, figure: Figure) -> None:
                 env = PYTORCH.rendezvous(rank, "127.0.0.1", port)
                 env |= {f"PET_{name}": env[name] for name in ("MASTER_ADDR", "MASTER_PORT")}
                 env |= {"PET_NNODES": str(RANKS), "PET_NODE_RANK": str(rank)}
+                env |= {"GLOO_SOCKET_IFNAME": "lo"}
                 _spawn(stack, launcher, env | {"BENCH_REPORT": str(report), "OMP_NUM_THREADS": "1"})
             run.record(figure, "floor", await training.all_reduce_after(report, began, PATIENCE))
 

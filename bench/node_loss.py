@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from bench.agent import serving_agents
 from bench.figures import Figure, Target
 from bench.jobs import NAMESPACE, PYTORCH, RANK_PROGRAMS, RANKS, with_env
 from bench.operators import operating, remove_job
@@ -44,9 +45,10 @@ async def site(run: Run) -> AsyncIterator[Node]:
 
 
 async def recovery(run: Run, first: Node) -> None:
+    operator = serving_agents(run.operators["oarlock"], "10.244.0.1:8443")
     async with (
         Api(await load_credentials(str(first.kubeconfig))) as api,
-        operating(run.operators["oarlock"], first, api, first.kubeconfig),
+        operating(operator, first, api, first.kubeconfig),
     ):
         # Nobody is timed on a cold disk cache.
         await _start(run, api, "warm-up", agent=False)
