@@ -141,6 +141,11 @@ def test_volcano_mpi_master_waits_for_workers(cases, job):
     assert "vc-mpi-worker-0" in cases.log("vc-mpi-master-0")
 
 
+def test_volcano_tensorflow_peers_resolve(cases, job):
+    outcome(cases, job, "Succeeded", restarts=0)
+    assert "vc-tf-ps-0" in cases.log("vc-tf-worker-0")
+
+
 def test_volcano_crash_loop_ends(cases, job):
     message = outcome(cases, job, "Failed", cause="RetriesUsedUp")["message"]
     assert all(part in message for part in ("exit code 3", "bad config", "maxRetry is 2"))
