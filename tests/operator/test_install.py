@@ -3,7 +3,7 @@ from pathlib import Path
 import yaml
 
 from oarlock.kinds.crd import definition
-from oarlock.kinds.registry import kind_named
+from oarlock.kinds.registry import KINDS, kind_named
 from oarlock.kube.resources import Resource
 from oarlock.manifest.writer import to_yaml
 from oarlock.operator.flags import parse_flags
@@ -49,7 +49,7 @@ def test_the_deployments_arguments_ask_for_what_was_installed():
 def test_plain_apply_takes_it_all_and_the_deployment_passes_the_restricted_level(tenant):
     labels = {f"pod-security.kubernetes.io/{mode}": "restricted" for mode in ("enforce", "warn")}
     tenant.patch("namespaces", tenant.namespace, {"metadata": {"labels": labels}})
-    text = to_yaml(manifests(image="oarlock", namespace=tenant.namespace))
+    text = to_yaml(manifests(image="oarlock", namespace=tenant.namespace, kinds=KINDS))
     assert "PodSecurity" not in tenant.server.kubectl("apply", "-f", "-", input=text).stderr
     (deployment,) = of_kind(yaml.safe_load_all(text), "Deployment")
     tenant.create(

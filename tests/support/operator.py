@@ -95,5 +95,7 @@ def kubeconfig_with(server, folder, user):
 def install_rbac(tenant, **options):
     """Apply what `oarlock manifests` prints, and return a token of the operator's account."""
     options = {"image": "oarlock:test", "kinds": KINDS, "namespace": tenant.namespace} | options
-    tenant.server.kubectl("apply", "-f", "-", input=to_yaml(manifests(**options)))
+    # The CRDs are there, and some of them for more kinds than these.
+    objects = [made for made in manifests(**options) if made["kind"] != "CustomResourceDefinition"]
+    tenant.server.kubectl("apply", "-f", "-", input=to_yaml(objects))
     return tenant.kubectl("create", "token", "oarlock").stdout.strip()

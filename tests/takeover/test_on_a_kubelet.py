@@ -51,15 +51,15 @@ def test_adopted_torchrun_ranks_lose_a_worker_and_train_on(bare):
     tenant, names = Tenant(bare), ("e-torch-worker-0", "e-torch-worker-1")
     job = Recorded("elastic-torchrun").restore(tenant, statuses=False)
     eventually(lambda: all("FORMED" in tenant.log(name) for name in names), 300, interval=1)
-    survivor = tenant.get("pods", names[0])["metadata"]["uid"]
+    adopted = tenant.get("pods", names[0])["metadata"]["uid"]
     with Operator(bare, f"--namespace={tenant.namespace}"):
         tenant.wait(job, phase="Running", restarts=0)
+        assert tenant.get("pods", names[0])["metadata"]["uid"] == adopted
         tenant.delete("pods", names[1], grace=1)
-        tenant.pods(job, 1, attempt=1)
+        eventually(lambda: len(tenant.pods(job, attempt=1)) == 2, 120)
         # A group forms only once both are in it.
         eventually(lambda: "FORMED" in tenant.log(names[1]), 300, interval=1)
-        tenant.wait(job, phase="Running", restarts=1, retries=0)
-    assert tenant.get("pods", names[0])["metadata"]["uid"] == survivor
+        tenant.wait(job, phase="Running", restarts=1, cause="Training")
 
 
 def test_an_mpi_launcher_keeps_its_account_and_workers_share_the_nodes_network(bare):

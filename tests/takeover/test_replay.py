@@ -145,11 +145,18 @@ def test_a_half_placed_job_does_not_give_up_its_pods_to_another():
     assert job.settle().targets(Delete) == set()
 
 
+def test_the_loss_of_an_adopted_elastic_worker_restarts_the_group():
+    job = Recorded("elastic-torchrun").on_bench().lose("worker-1")
+    assert (job.state.attempt, job.targets(Delete)) == (1, {"worker-0"})
+    assert job.state.history[-1].cause is Cause.DELETED
+
+
 def test_an_elastic_worker_is_made_like_the_peers_that_it_joins():
     recorded = Recorded("elastic-torchrun")
-    job = recorded.on_bench().lose("worker-1")
-    (create,) = job.actions
-    assert create == Create(Replica("worker", 1), 1, released=True, joins=True)
+    job = recorded.on_bench().settle()
+    job.manifest["spec"]["pytorchReplicaSpecs"]["Worker"]["replicas"] += 1
+    (create,) = job.reload().actions
+    assert create == Create(Replica("worker", 2), 0, released=True, joins=True)
     workload = kind_of(recorded.job).load(recorded.job)
     pod = Builder(workload).pod(create.replica, create.attempt)
     workload.match_upstream(pod, create.replica)

@@ -1,6 +1,7 @@
 """How Training Operator reads a job and ends it, where that differs from Oarlock."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple, get_args
 
 from oarlock.kinds.kubeflow.spec import CleanPodPolicyName, JobSpec, Sizes
@@ -42,6 +43,9 @@ def terms(kind: str, written: object, sizes: Sizes, rules: Sequence[PolicyRule] 
         goal = Quorum.all_of(members[:1])
     elif role == "worker" and kind == "PyTorchJob" and _at(written, "elasticPolicy") is not None:
         goal = Quorum(goal.members, 1)
+    if kind == "PyTorchJob" and _at(written, "elasticPolicy") is not None:
+        # Upstream's ranks share the rendezvous's store, and then seldom take a replacement in.
+        rules = [_as_a_group(rule) for rule in rules]
     return Terms((goal,) if members else (), tuple(_replacing_deleted_pods(rules)))
 
 
@@ -83,6 +87,11 @@ def sizes_in(spec: type[JobSpec], written: object) -> Sizes:
     return {
         str(key).lower(): n for key, n in counts.items() if type(n) is int and 0 < n <= MAX_REPLICAS
     }
+
+
+def _as_a_group(rule: PolicyRule) -> PolicyRule:
+    alone = rule.response is Response.RESTART_REPLICA
+    return replace(rule, response=Response.RESTART_GROUP) if alone else rule
 
 
 def _replacing_deleted_pods(rules: Sequence[PolicyRule]) -> Iterator[PolicyRule]:
