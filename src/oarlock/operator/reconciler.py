@@ -218,7 +218,9 @@ class Reconciler:
         # A pod gets its address after its volumes, so an older event is then void.
         if pod.stage is Stage.PENDING and pod.node and not (pod.address or pod.obstacle):
             failures = self._shared.watches.mount_failures.members(pod.uid)
-            if message := min((failure.message for failure in failures), default=None):
+            # A busy kubelet gives up on its own cache after a second, and tries again.
+            lasting = (f.message for f in failures if "failed to sync" not in f.message)
+            if message := min(lasting, default=None):
                 return replace(pod, obstacle=Obstacle(Cause.MISSING_OBJECT, message))
         return pod
 
