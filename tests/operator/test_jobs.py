@@ -7,7 +7,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 
 from tests.support.cluster import Tenant
-from tests.support.manifests import kubeflow_job, pytorch_job, role, task, volcano_job
+from tests.support.manifests import kubeflow_job, pytorch_job, role, task, template, volcano_job
 from tests.support.node import EXAMPLES, job_in
 from tests.support.waiting import eventually
 
@@ -344,11 +344,13 @@ def test_a_volcano_job_gets_its_objects_and_the_default_scheduler_and_says_so(cl
 
 
 def test_a_launcher_gets_no_exec_into_anothers_pod_and_none_after_the_end(cluster):
-    cluster.pods(cluster.create(pytorch_job("shared", workers=1, master=False)), 1)
+    owner = {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "shared-worker", "uid": "1"}
+    metadata = {"name": "shared-worker-1", "ownerReferences": [owner | {"controller": True}]}
+    cluster.create({"kind": "Pod", "metadata": metadata, **template()})
     job = cluster.create(kubeflow_job("MPIJob", "shared", {"Launcher": 1, "Worker": 2}))
-    cluster.wait(job, cause="Refused", saying="belongs to PyTorchJob shared")
+    cluster.wait(job, cause="Refused", saying="belongs to StatefulSet shared-worker")
     rules = eventually(lambda: cluster.get("roles", "shared-launcher"))["rules"]
-    assert rules[-1]["resourceNames"] == ["shared-worker-1"]
+    assert rules[-1]["resourceNames"] == ["shared-worker-0"]
     cluster.finish("shared-launcher")
     eventually(lambda: not cluster.list("roles") and not cluster.list("rolebindings"))
 
