@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from oarlock.kinds.crd import crd
-from oarlock.kinds.registry import kind_named
+from oarlock.kinds.crd import crd, crds_of
+from oarlock.kinds.registry import KINDS, kind_named
 from oarlock.operator.flags import parse_flags
 from oarlock.operator.install import LEASE_NAME
 from tests.support.manifests import pytorch_job, volcano_job
@@ -142,7 +142,8 @@ def test_a_missing_or_pruning_crd_is_named_at_start(apiserver):
     older = crd(kind_named("jaxjob"))
     schema = older["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
     del schema["properties"]["status"]["properties"]["oarlock"]
-    crds = {"apiVersion": "v1", "kind": "List", "items": [older, crd(kind_named("vcjob"))]}
+    asked_for = crds_of([kind for kind in KINDS if kind.opt_in])
+    crds = {"apiVersion": "v1", "kind": "List", "items": [older, *asked_for]}
     apiserver.kubectl("apply", "-f", "-", input=json.dumps(crds))
     apiserver.kubectl("wait", "--for=condition=Established", "crd", "--all")
     try:

@@ -100,7 +100,7 @@ def observe(kind: Kind, pod: Json) -> Pod:
         finalizers=tuple(metadata.get("finalizers", ())) if deletion_deadline else (),
         ready=all(main.get("ready", True) for main in mains),
         shape=intern(annotations.get(SHAPE_ANNOTATION, "")),
-        foreign=not label,
+        foreign=not (label or named),
         held=held,
         ignores_release=bool(annotations.get(GATE_ANNOTATION))
         and any(map(_is_running_gate, every_init)),
