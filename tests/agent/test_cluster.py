@@ -1,7 +1,9 @@
 """Agents in pods on a real kubelet, under an operator that runs beside the node."""
 
 import json
+import signal
 import sys
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -140,6 +142,28 @@ def test_a_crash_while_the_operator_is_away_and_a_killed_agent_cost_one_retry_ea
         }
         master = tenant.get("pods", "train-master-0")["status"]["podIP"]
         assert f"attempt 2 {master} train-master-0" in tenant.log("train-worker-0")
+
+
+@pytest.mark.slow
+def test_auto_restarts_no_healthy_job_whose_operator_was_away(tenant):
+    job = training("/dev/shm", nodes=2, steps=100_000, hang_timeout="auto", stall_after="3s")
+
+    def step():
+        return tenant.status(job).get("oarlock", {}).get("training", {}).get("step", 0)
+
+    with operating(tenant) as operator:
+        tenant.create(job)
+        eventually(step, 180)
+        operator.process.send_signal(signal.SIGSTOP)
+        time.sleep(15)  # The pause itself is what is tested.
+        operator.process.send_signal(signal.SIGCONT)
+        tenant.oarlock("stacks", "train", check=True)
+    time.sleep(15)
+    with operating(tenant):
+        before = step()
+        eventually(lambda: step() > before, 180)
+        tenant.wait(job, cause="Training", restarts=0)
+    assert "Stalled" not in tenant.events(job)
 
 
 @pytest.mark.slow
