@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from oarlock.agent import protocol
+from testbed.apiserver import ApiServer
 from tests.agent.jobs import annotated
 from tests.support.cluster import Tenant
 from tests.support.manifests import pytorch_job
@@ -17,6 +18,13 @@ from tests.support.waiting import eventually
 
 RUNNING = {"attempt": 0, "phase": "running"}
 FAILED = {"attempt": 0, "phase": "failed", "exit": {"code": 3, "age": 0}}
+
+
+@pytest.fixture(scope="module")
+def apiserver(tmp_path_factory):
+    """The shared one must stay without CRDs."""
+    with ApiServer(tmp_path_factory.mktemp("endpoint")) as server:
+        yield server
 
 
 @pytest.fixture(scope="module")
