@@ -43,8 +43,8 @@ async def compute(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -
     For a heavy job it runs on a thread. That makes it no faster, but the interpreter then takes
     turns between it and the loop, where the other jobs and the Lease are.
     """
-    share, name = SHARE.get(), function.__qualname__
-    if not share.heavy or name in share.quick:
+    share, name = SHARE.get(None), function.__qualname__
+    if not (share and share.heavy) or name in share.quick:
         return function(*args, **kwargs)
 
     def timed() -> T:
