@@ -38,7 +38,7 @@ def report(**metrics: float) -> None:
 for step, inputs in enumerate(batches(), 1):
     loss = torch.nn.functional.mse_loss(model(inputs), inputs.sum(1, keepdim=True))
     optimizer.zero_grad()
-    torch.autograd.backward(loss)
+    loss.backward()
     optimizer.step()
     if step % 5 == 0:
         print(f"step {step} loss {loss.item():.4f}")
