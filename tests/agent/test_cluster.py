@@ -209,7 +209,7 @@ def test_the_culprit_of_each_hang_is_named_and_the_job_recovers(tenant, tmp_path
 @pytest.mark.slow
 def test_agents_follow_a_change_of_leader_in_a_shipped_one_namespace_install(tenant, tmp_path):
     image, venv = "oarlock.test/oarlock:1", as_in_the_image(tmp_path)
-    tenant.server.load_self_contained_image(image, venv, environment("python"))
+    tenant.server.load_self_contained_image(image, venv, environment("python"), user="65532")
     install = manifests(image=image, namespace=tenant.namespace, one_namespace=True, kinds=KINDS)
     tenant.server.kubectl("apply", "-f", "-", input=to_yaml(install))
     tenant.kubectl("rollout", "status", "deployment/oarlock", "--timeout=200s")

@@ -205,7 +205,8 @@ def test_a_role_that_covers_one_kind_is_enough_and_a_denial_is_explained(oarlock
 
 def test_a_missing_crd_gets_the_command_that_installs_it(oarlock, apiserver, aim, save):
     aim(apiserver)
-    for words in (["submit", save(pytorch_job())], ["why", "pytorchjob/train"], ["get"]):
+    job = save(pytorch_job(backoffLimit=1))
+    for words in (["submit", job], ["why", "pytorchjob/train"], ["get"]):
         fault, advice = oarlock(*words, exits=1).err.splitlines()
         assert "has no PyTorchJob CRD" in fault or "has no CRDs" in fault
         assert "oarlock manifests" in advice
