@@ -33,7 +33,7 @@ def _draw(run: Run, kubeconfig: Path, count: int) -> None:
     with chromium() as browser, dashboard(*flags, cwd=folder) as (address, _):
         page = browser.new_page()
         page.goto(address)
-        page.get_by_role("button", name=f"All {count}").wait_for()
+        page.locator("tbody tr").first.wait_for()
         wide = page.get_by_role("link", name="wide")
         page.get_by_role("searchbox").fill("wide")
         link = address.partition("#")[0] + str(wide.get_attribute("href"))

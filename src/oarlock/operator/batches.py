@@ -9,8 +9,9 @@ from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.text import one_line
 from oarlock.operator.share import SHARE, Superseded
 
-# What all jobs may have in flight beyond one request each. A huge job gets half.
-SPARE_REQUESTS = 64
+# What all jobs may have in flight beyond one request each. Each takes a connection, whose
+# TLS buffers cost half a MiB.
+SPARE_REQUESTS = 32
 IN_FLIGHT_PER_JOB = 32
 
 T = TypeVar("T")

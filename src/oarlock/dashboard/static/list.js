@@ -50,7 +50,7 @@ export function showList({ main, params, remember }, signal) {
       el(
         "button.chip",
         { "aria-pressed": `${name === chosen}`, "data-key": name, onclick: () => choose("show", name) },
-        name,
+        `${name} `,
         el("span", {}, count),
       ),
     ),
