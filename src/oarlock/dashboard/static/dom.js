@@ -46,8 +46,11 @@ export function duration(seconds) {
 
 export const percent = (share) => `${Math.round(100 * share)}%`;
 
-export const figure = (value) =>
-  typeof value === "number" ? value.toLocaleString("en", { maximumSignificantDigits: 3 }) : value;
+export function figure(value) {
+  if (typeof value !== "number") return value;
+  const tiny = value !== 0 && Math.abs(value) < 1e-4;
+  return tiny ? value.toExponential(2) : value.toLocaleString("en", { maximumSignificantDigits: 3 });
+}
 
 export const steps = ({ step, total }) =>
   step.toLocaleString("en") + (total ? ` of ${total.toLocaleString("en")}` : "");
