@@ -117,3 +117,9 @@ def test_a_policy_that_upstream_refuses_is_refused():
 def test_a_job_that_the_server_shows_as_v1_is_read_as_it_was_written():
     shown = mpi_v2_job(spec={"dialect": "v2beta1"}) | {"apiVersion": "kubeflow.org/v1"}
     assert "train-ssh" in Built(shown).all("Secret")
+
+
+def test_volcanos_annotation_chooses_the_gangs_queue():
+    job = mpi_v2_job()
+    job["metadata"]["annotations"] = {"scheduling.volcano.sh/queue-name": "team"}
+    assert Built(job, gang_scheduler="volcano").one("PodGroup")["spec"]["queue"] == "team"

@@ -1,13 +1,13 @@
 """The pods and objects of one MPIJob of v2beta1, with MPI Operator's names."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from oarlock.kinds import ssh
 from oarlock.kinds.kubeflow.spec import JOB_NAME, JOB_ROLE, OPERATOR_NAME, REPLICA_INDEX
 from oarlock.kinds.kubeflow.workload import CONFIG_MAP, KubeflowWorkload
 from oarlock.kinds.mpi.spec import SSH_VOLUME, MpiV2Spec
-from oarlock.kinds.owned import Lifetime, OwnedObject, OwnedType
+from oarlock.kinds.owned import Gang, Lifetime, OwnedObject, OwnedType
 from oarlock.kube import resources
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Json
@@ -16,6 +16,7 @@ from oarlock.model.replica import Addresses, Replica
 
 SERVICE = OwnedType(resources.SERVICES, Lifetime.JOB)
 OWNED = (SERVICE, CONFIG_MAP, ssh.SECRET)
+_QUEUE_ANNOTATION = "scheduling.volcano.sh/queue-name"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +66,10 @@ class MpiWorkload(KubeflowWorkload):
         yield SERVICE.new(name, {"app": name}, spec=spec)
         yield CONFIG_MAP.new(f"{name}-config", {"app": name}, data=dict(folder.files))
         yield ssh.key_pair(f"{name}-ssh", {"app": name})
+
+    def gang(self, config: ClusterConfig) -> Gang | None:
+        gang, queue = super().gang(config), self.metadata.annotations.get(_QUEUE_ANNOTATION)
+        return gang and replace(gang, queue=gang.queue or queue)
 
     @property
     def _of_the_job(self) -> dict[str, str]:
