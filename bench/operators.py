@@ -40,13 +40,21 @@ def oarlock(folder: Path, release: Path | None = None) -> Operator:
     """
     venv = cache(lambda: as_in_the_image(folder, release or ROOT))
 
+    @cache
+    def serves_agents() -> bool:
+        """An installed operator does, if its release can."""
+        usage = subprocess.check_output([venv() / "bin/oarlock", "operator", "--help"], text=True)
+        return "--agent-address" in usage
+
     def argv(elect: bool) -> list[str]:
+        here = f"127.0.0.1:{free_port()}"
         return [
             str(venv() / "bin/oarlock"),
             "operator",
             f"--metrics-bind-address=127.0.0.1:{free_port()}",
             f"--health-probe-bind-address=127.0.0.1:{free_port()}",
             *(["--leader-elect"] if elect else []),
+            *(["--agent-address", here, "--agent-bind-address", here] if serves_agents() else []),
         ]
 
     return Operator("release" if release else "oarlock", argv, _oarlock_crds)
