@@ -47,6 +47,11 @@ class Api:
     async def __aexit__(self, *_: object) -> None:
         await self._transport.close()
 
+    @property
+    def replies(self) -> int:
+        """How many requests the server has answered so far."""
+        return self._transport.replies
+
     async def get(self, resource: Resource, namespace: str | None, name: str) -> Json:
         return await self._transport.request("GET", resource.path(namespace, name))
 

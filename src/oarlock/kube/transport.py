@@ -38,6 +38,7 @@ class Transport:
         retries: int,
         count: Counting | None = None,
     ) -> None:
+        self.replies = 0
         self._count = count
         self._credentials = credentials
         self._throttle = throttle
@@ -148,6 +149,7 @@ class Transport:
                 timeout=timeout,
                 allow_redirects=False,
             )
+            self.replies += 1
             if self._count:
                 self._count(str(response.status), f"{url.host}:{url.port}", method)
             if response.status < 300:

@@ -1,11 +1,9 @@
-"""The loop around the reconcilers: a keyed queue, its workers, and what an error leads to."""
+"""Gives each job that needs it a pass of its reconciler, and says what an error leads to."""
 
 import asyncio
 import time
-from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import NoReturn
 
 import orjson
 import structlog
@@ -27,15 +25,12 @@ from oarlock.operator.preflight import CannotOperate, Scope
 from oarlock.operator.reconciler import Reconciler, Shared, generation
 from oarlock.operator.share import SHARE, Share, Superseded
 from oarlock.operator.watches import JobKey, StoredJob, Watches
+from oarlock.operator.workers import MAX_OVERCOMMIT, Workers
 
 # Large jobs are reconciled less often. Both the cost of a pass and the number of events grow with
 # a job's pods, so a delay in proportion to the cost keeps the total linear.
 DELAY_PER_EFFORT = 20
 MIN_DELAY, MAX_DELAY = 0.02, 2.0
-# When every worker is taken and no pass has ended for this long, those under way are presumed to
-# hang, as behind a webhook, and others start beside them: up to this many times the workers.
-STALL_SECONDS = 0.25
-MAX_OVERCOMMIT = 8
 # Beyond any of these a job computes on a thread: bytes, replicas, and seconds of its last pass.
 HEAVY_BYTES, HEAVY_REPLICAS, HEAVY_EFFORT = 16_384, 2000, 0.05
 
@@ -79,35 +74,11 @@ class Controller:
         async with asyncio.TaskGroup() as tasks:
             if self._surveys:
                 tasks.create_task(self._capacity.run())
-            await self._dispatch(tasks, workers)
-
-    async def _dispatch(self, tasks: asyncio.TaskGroup, workers: int) -> NoReturn:
-        room, ended = asyncio.Semaphore(workers * MAX_OVERCOMMIT), asyncio.Event()
-        working: set[JobKey] = set()
-
-        async def work(key: JobKey) -> None:
-            structlog.contextvars.bind_contextvars(job=str(key))
-            try:
-                await self._try(key)
-            finally:
-                self._queue.done(key)
-                working.discard(key)
-                room.release()
-                ended.set()
-
-        while True:
-            await room.acquire()
-            while len(working) >= workers:
-                ended.clear()
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(STALL_SECONDS):
-                        await ended.wait()
-                if not ended.is_set():
-                    working.clear()
-            working.add(key := await self._queue.get())
-            tasks.create_task(work(key))
+            api = self._shared.api
+            await Workers[JobKey](workers, lambda: api.replies).run(self._queue, self._try)
 
     async def _try(self, key: JobKey) -> None:
+        structlog.contextvars.bind_contextvars(job=str(key))
         began, result = time.perf_counter(), "requeue"
         try:
             wake_at = await self._reconcile(key)
@@ -151,13 +122,13 @@ class Controller:
             self.watches.turns.withdraw(key)
             return None
         reconciler = self._reconcilers.get(key)
-        heavy = (
-            len(stored.text) > HEAVY_BYTES
-            or sum(key.kind.summary(manifest).sizes.values()) > HEAVY_REPLICAS
-            or (reconciler is not None and reconciler.effort > HEAVY_EFFORT)
-        )
+        if reconciler and reconciler.generation != generation(manifest):
+            reconciler = None
+        size = reconciler.size if reconciler else sum(key.kind.summary(manifest).sizes.values())
+        costly = reconciler is not None and reconciler.effort > HEAVY_EFFORT
+        heavy = costly or size > HEAVY_REPLICAS or len(stored.text) > HEAVY_BYTES
         SHARE.set(Share(self._spare_requests, partial(self._has_changed, stored, manifest), heavy))
-        if reconciler is None or reconciler.generation != generation(manifest):
+        if reconciler is None:
             reconciler = self._reconcilers[key] = await Reconciler.load(self._shared, key, manifest)
         wake_at = await reconciler.run(manifest)
         if reconciler.spent:

@@ -111,6 +111,10 @@ class Reconciler:
         self._create_errors: dict[str, Obstacle] = {}
         self._pause, self._paused_until = 0.0, 0.0
 
+    @property
+    def size(self) -> int:
+        return len(self._job.replicas)
+
     @classmethod
     async def load(cls, shared: Shared, key: JobKey, manifest: Json) -> Self:
         referenced = []
