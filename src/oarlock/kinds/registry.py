@@ -11,12 +11,14 @@ from oarlock.model.job import Json
 from oarlock.model.state import State
 
 KINDS: tuple[Kind, ...] = (*KUBEFLOW_KINDS, VOLCANO_JOB, MPIJOB_V2, TRAINJOB, JOBSET)
+# Not a mapping, since what a manifest holds may be unhashable.
+_TYPES = [(kind.api_version, kind.name) for kind in KINDS]
 
 
 def kind_of(manifest: Json) -> Kind | None:
     """Also takes an owner reference."""
     wanted = manifest.get("apiVersion"), manifest.get("kind")
-    found = next((kind for kind in KINDS if (kind.api_version, kind.name) == wanted), None)
+    found = KINDS[_TYPES.index(wanted)] if wanted in _TYPES else None
     if found and isinstance(spec := manifest.get("spec"), dict) and DIALECT in spec:
         return next((kind for kind in versions_of(found) if kind.version == spec[DIALECT]), found)
     return found

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote
 
@@ -42,6 +43,7 @@ def discovery_path(api_version: str) -> str:
     return f"/apis/{_segment(group)}/{_segment(version)}" if group else f"/api/{_segment(version)}"
 
 
+@lru_cache(maxsize=256)
 def _segment(text: str) -> str:
     # These survive escaping, and would turn a request for one object into one for its collection.
     if text in ("", ".", ".."):

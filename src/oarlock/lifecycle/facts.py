@@ -1,6 +1,6 @@
 """What follows from an observation, worked out once per decision."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -246,18 +246,20 @@ class Facts:
 
     @cached_property
     def counts(self) -> Mapping[str, ReplicaCounts]:
-        counts: dict[str, Counter[str]] = defaultdict(Counter)
+        counts: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
         for pod in self.seen.pods:
             count = counts[pod.replica.role]
             if pod.deletion_deadline is not None or self.current.get(pod.replica) is not pod:
                 count["terminating"] += pod.alive
-            elif pod.stage in (Stage.PENDING, Stage.RUNNING) and pod.replica not in self.ended:
-                count[pod.stage.name.lower()] += 1
-                count["unready"] += pod.stage is Stage.RUNNING and not pod.ready
+            elif pod.stage is Stage.PENDING and pod.replica not in self.ended:
+                count["pending"] += 1
+            elif pod.stage is Stage.RUNNING and pod.replica not in self.ended:
+                count["running"] += 1
+                count["unready"] += not pod.ready
         for name, replicas in (("succeeded", self.succeeded), ("failed", self.failed)):
             for replica in replicas:
                 counts[replica.role][name] += 1
-        return {role: ReplicaCounts(**counts[role]) for role in (*self.job.roles, *counts)}
+        return {role: ReplicaCounts(**counts[role]) for role in {**self.job.roles, **counts}}
 
     @cached_property
     def _ready(self) -> frozenset[Replica]:

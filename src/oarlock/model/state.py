@@ -1,8 +1,9 @@
 """What is stored about a job. The lifecycle needs no other memory."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields
 from enum import StrEnum
+from operator import attrgetter
 
 from oarlock.model.agent import Training
 from oarlock.model.cause import Cause
@@ -92,14 +93,13 @@ class State:
 
     def only_progress_since(self, earlier: "State") -> bool:
         """Whether storing this can wait, because the pods would tell it again."""
-        return earlier == replace(
-            self,
-            cause=earlier.cause,
-            message=earlier.message,
-            training=earlier.training,
-            succeeded=earlier.succeeded,
-            goal_reached_at=earlier.goal_reached_at,
-        )
+        return _beyond_progress(self) == _beyond_progress(earlier)
+
+
+_PROGRESS = {"cause", "message", "training", "succeeded", "goal_reached_at"}
+_beyond_progress = attrgetter(
+    *(each.name for each in fields(State) if each.compare and each.name not in _PROGRESS)
+)
 
 
 @dataclass(frozen=True, slots=True)

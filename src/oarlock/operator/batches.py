@@ -42,7 +42,9 @@ async def for_each(items: Iterable[T], act: Callable[[T], Awaitable[None]]) -> N
     One worker is the job's own, so it gets on even if other jobs' requests hang and hold every
     spare slot. Raises Superseded as soon as the job has changed.
     """
-    pending, share = list(items)[::-1], SHARE.get()
+    if not (pending := list(items)[::-1]):
+        return
+    share = SHARE.get()
     errors: list[Exception] = []
     busy: set[asyncio.Task[None] | None] = set()
 
@@ -64,7 +66,7 @@ async def for_each(items: Iterable[T], act: Callable[[T], Awaitable[None]]) -> N
 
     if len(pending) == 1:
         await act_on_next()
-    elif pending:
+    else:
         async with asyncio.TaskGroup() as tasks:
             count = min(len(pending), IN_FLIGHT_PER_JOB) - 1
             helpers = {tasks.create_task(help_out()) for _ in range(count)}

@@ -32,7 +32,6 @@ TROUBLE = (
     Cause.GANG,
     Cause.UNSCHEDULABLE,
     Cause.CRASH_LOOP,
-    Cause.STALLED,
 )
 
 # An event repeats what a status says, so it may be dropped when the server will not take it.

@@ -50,15 +50,18 @@ class StatusWriter:
         Building a status costs time in proportion to the job, so an unchanged plan skips that.
         """
         now = time.time()
-        if self._due and now < self._due and self._is_routine(plan.state):
+        matched, routine = self._matched, self._is_routine(plan.state)
+        changed = not matched or (matched.state, matched.counts) != (plan.state, plan.counts)
+        if routine and matched and changed:
+            self._due = self._due or now + PROGRESS_DELAY
+        if routine and self._due and now < self._due:
             self._unstored = plan.state
             return self._due
-        matched = self._matched
-        if not matched or (matched.state, matched.counts) != (plan.state, plan.counts):
+        if changed:
             status = await compute(self._key.kind.status, self._manifest, self._job, plan, now)
             if status == self._manifest.get("status"):
                 self._matched = plan
-            elif not self._due and self._is_routine(plan.state):
+            elif routine and not self._due:
                 self._unstored, self._due = plan.state, now + PROGRESS_DELAY
                 return self._due
             else:

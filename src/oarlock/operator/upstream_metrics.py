@@ -1,5 +1,8 @@
 """The metrics of controller-runtime and client-go that alerts on upstream are written against."""
 
+from functools import cache
+from typing import Any
+
 from prometheus_client import Counter, Gauge, Histogram
 
 from oarlock.kinds.kind import Kind
@@ -28,16 +31,22 @@ def announce(kind: Kind) -> None:
 
 def count_pass(kind: Kind, result: str, seconds: float) -> None:
     name = _controller(kind)
-    _RECONCILES.labels(name, result).inc()
-    _TIME.labels(name).observe(seconds)
+    _series(_RECONCILES, name, result).inc()
+    _series(_TIME, name).observe(seconds)
     if result == "error":
-        _ERRORS.labels(name).inc()
+        _series(_ERRORS, name).inc()
     if result in ("error", "requeue"):
-        _RETRIES.labels(name).inc()
+        _series(_RETRIES, name).inc()
 
 
 def count_request(code: str, host: str, method: str) -> None:
-    _REQUESTS.labels(code, host, method).inc()
+    _series(_REQUESTS, code, host, method).inc()
+
+
+@cache
+def _series(metric: Any, *labels: str) -> Any:
+    """Finding a series costs more than counting in it."""
+    return metric.labels(*labels)
 
 
 def _controller(kind: Kind) -> str:

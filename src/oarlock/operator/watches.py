@@ -193,20 +193,17 @@ class Watches:
         """By the job's name, so that a job also sees what an earlier one of that name has left."""
         kinds = [kind for kind in self.jobs if kind.job_label == label]
 
-        def delegating(pod: Json) -> Kind | None:
+        def job_of(pod: Json) -> tuple[str, Json, Kind | None]:
+            """Its job's name, its owner, and the kind if that owner stands in for the job."""
             owner, name = controller_of(pod), pod["metadata"].get("labels", {}).get(label, "")
-            return next((kind for kind in kinds if kind.delegates_to(owner, name)), None)
-
-        def job_name(pod: Json) -> str:
-            owner = {} if delegating(pod) else controller_of(pod)
-            return intern(owner.get("name") or pod["metadata"]["labels"][label])
+            for kind in kinds:
+                if kind.delegates_to(owner, name):
+                    return intern(name), {"uid": DELEGATED}, kind
+            return intern(owner.get("name") or name), owner, None
 
         def project(pod: Json) -> OwnedPod | None:
-            owner, name = controller_of(pod), job_name(pod)
-            if kind := delegating(pod):
-                owner = {"uid": DELEGATED}
-            else:
-                kind = kind_of(owner) if owner else kinds[0]
+            name, owner, kind = job_of(pod)
+            kind = kind or (kind_of(owner) if owner else kinds[0])
             if kind is None or kind not in kinds:
                 return None
             seen = observe(kind, pod)
@@ -217,14 +214,14 @@ class Watches:
 
         def wake(owned: OwnedPod | None) -> None:
             assert owned
-            for kind in [owned.key.kind] if owned.owner else kinds:
-                self._wake(owned.key._replace(kind=kind))
+            for key in [owned.key] if owned.owner else (owned.key._replace(kind=k) for k in kinds):
+                self._wake(key)
 
         return self._watch(
             PODS,
             project,
             wake,
-            group=lambda pod: family(pod["metadata"]["namespace"], job_name(pod)),
+            group=lambda pod: family(pod["metadata"]["namespace"], job_of(pod)[0]),
             labels=label,
         )
 
