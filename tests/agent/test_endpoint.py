@@ -4,11 +4,13 @@ import base64
 import json
 import socket
 import ssl
+import time
 from contextlib import contextmanager, suppress
 
 import pytest
 
 from oarlock.agent import protocol
+from oarlock.operator import agent_endpoint
 from testbed.apiserver import ApiServer
 from tests.agent.jobs import annotated
 from tests.support.cluster import Tenant
@@ -104,6 +106,17 @@ def test_a_bad_or_huge_report_ends_the_connection(served):
 
     assert_cut_off(served, "BadReport", token, RUNNING | {"attempt": -1})
     assert_cut_off(served, "TooLarge", token, {"log": "x" * 3 * protocol.MAX_REPORT_BYTES})
+
+
+def test_a_flood_of_reports_is_read_slowly_and_none_is_lost(served):
+    token = token_of(served, submit(served, "flood")[1])
+    allowed_in_2_s = agent_endpoint.BURST_BYTES + 2 * agent_endpoint.BYTES_PER_SECOND
+    flood = [RUNNING] * (allowed_in_2_s // agent_endpoint.LEAST_REPORT_BYTES + 1)
+
+    began = time.monotonic()
+    with connected(served, token, *flood, FAILED) as (_, orders):
+        assert next(orders)["do"] == "restart"
+    assert time.monotonic() - began > 1.9
 
 
 def test_progress_reaches_the_metrics_and_heartbeats_write_nothing(served):

@@ -36,9 +36,9 @@ MAX_PACE = 4.0
 PING_INTERVAL = 4.0
 HELLO_BYTES, HELLO_SECONDS = 16 * 1024, 10.0
 IDLE_SECONDS = 60.0
-# What one connection may send each second, where a report counts for at least _REPORT_BYTES.
+# What one connection may send each second, where a report counts for at least LEAST_REPORT_BYTES.
 BYTES_PER_SECOND, BURST_BYTES = 256 * 1024, 2 * protocol.MAX_REPORT_BYTES
-_REPORT_BYTES = 16 * 1024
+LEAST_REPORT_BYTES = 16 * 1024
 
 log = structlog.get_logger()
 
@@ -182,7 +182,7 @@ class _Connection(asyncio.Protocol):
                 return
             if self._job.hub.hear(self._uid, report):
                 self._agents.wake(self._job.key)
-            self._credit -= max(end, _REPORT_BYTES)
+            self._credit -= max(end, LEAST_REPORT_BYTES)
             if self._credit < 0:
                 self._throttled = True
                 self._transport.pause_reading()
