@@ -4,6 +4,8 @@ import base64
 import json
 import socket
 import ssl
+import subprocess
+import sys
 import time
 from contextlib import contextmanager, suppress
 
@@ -136,3 +138,8 @@ def test_progress_reaches_the_metrics_and_heartbeats_write_nothing(served):
         served.edit(job, {"metadata": {"annotations": {"oarlock/stacks-request": "1"}}})
         assert next(orders)["do"] == "look"  # So a pass has been made since.
         assert served.status(job) == stored
+
+
+def test_an_operator_with_no_agents_does_not_load_cryptography():
+    program = "import sys, oarlock.operator.main; sys.exit('cryptography' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
