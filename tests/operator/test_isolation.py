@@ -92,24 +92,12 @@ def test_forty_jobs_behind_a_hanging_webhook_hold_up_no_other(tenant, operate):
     """The webhook never answers, so the healthy job is served while all forty still wait."""
     with socket.create_server(("127.0.0.1", 0), backlog=512) as silent, operate():
         label = {"key": "training.kubeflow.org/job-name", "operator": "NotIn"}
-        rule = {"operations": ["CREATE"], "resources": ["pods"]}
-        hook = {
-            "name": "hang.oarlock.test",
-            "admissionReviewVersions": ["v1"],
-            "clientConfig": {"url": f"https://127.0.0.1:{silent.getsockname()[1]}"},
-            "rules": [rule | {"apiGroups": [""], "apiVersions": ["v1"]}],
-            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": tenant.namespace}},
-            "objectSelector": {"matchExpressions": [label | {"values": ["healthy"]}]},
-            "sideEffects": "None",
-            "timeoutSeconds": 30,
-        }
-        configuration = {
-            "apiVersion": "admissionregistration.k8s.io/v1",
-            "kind": "ValidatingWebhookConfiguration",
-            "metadata": {"name": tenant.namespace},
-            "webhooks": [hook],
-        }
-        tenant.kubectl("create", "-f", "-", input=json.dumps(configuration))
+        tenant.add_webhook(
+            "hang.oarlock.test",
+            "pods",
+            clientConfig={"url": f"https://127.0.0.1:{silent.getsockname()[1]}"},
+            objectSelector={"matchExpressions": [label | {"values": ["healthy"]}]},
+        )
         tenant.kubectl("get", "validatingwebhookconfiguration", tenant.namespace)
         jobs = [tenant.create(pytorch_job(f"hung-{number}", workers=7)) for number in range(40)]
         assert len(is_served(tenant)) == len(tenant.list("pods"))

@@ -1,7 +1,6 @@
 """The operator against a real API server, with the test as the kubelet."""
 
 import base64
-import json
 
 import pytest
 from cryptography.hazmat.primitives import serialization
@@ -356,28 +355,8 @@ def test_a_launcher_gets_no_exec_into_anothers_pod_and_none_after_the_end(cluste
 
 
 def test_a_webhook_that_is_down_shows_on_the_job(cluster):
-    hook = {
-        "name": "down.example.com",
-        "clientConfig": {"service": {"namespace": cluster.namespace, "name": "absent"}},
-        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": cluster.namespace}},
-        "rules": [
-            {
-                "apiGroups": [""],
-                "apiVersions": ["v1"],
-                "operations": ["CREATE"],
-                "resources": ["pods"],
-            }
-        ],
-        "sideEffects": "None",
-        "admissionReviewVersions": ["v1"],
-    }
-    body = {
-        "apiVersion": "admissionregistration.k8s.io/v1",
-        "kind": "ValidatingWebhookConfiguration",
-        "metadata": {"name": cluster.namespace},
-        "webhooks": [hook],
-    }
-    cluster.kubectl("create", "-f", "-", input=json.dumps(body))
+    absent = {"service": {"namespace": cluster.namespace, "name": "absent"}}
+    cluster.add_webhook("down.example.com", "pods", clientConfig=absent)
     probe = ("run", "probe", "--image=none", "--dry-run=server")
     eventually(lambda: cluster.kubectl(*probe, check=False).returncode)
     cluster.wait(cluster.create(pytorch_job()), cause="Refused", saying="down.example.com")

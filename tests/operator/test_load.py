@@ -1,6 +1,5 @@
 """What the operator asks of the API server, and what it never waits for."""
 
-import json
 import signal
 import socket
 import time
@@ -16,24 +15,10 @@ from tests.support.waiting import eventually
 def stalled_events(tenant):
     """The server holds each new event of the tenant until this socket is closed."""
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        rule = {"operations": ["CREATE"], "resources": ["events"]}
-        hook = {
-            "name": "stall.oarlock.test",
-            "admissionReviewVersions": ["v1"],
-            "clientConfig": {"url": f"https://127.0.0.1:{silent.getsockname()[1]}"},
-            "rules": [rule | {"apiGroups": [""], "apiVersions": ["v1"]}],
-            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": tenant.namespace}},
-            "failurePolicy": "Ignore",
-            "sideEffects": "None",
-            "timeoutSeconds": 30,
-        }
-        configuration = {
-            "apiVersion": "admissionregistration.k8s.io/v1",
-            "kind": "ValidatingWebhookConfiguration",
-            "metadata": {"name": tenant.namespace},
-            "webhooks": [hook],
-        }
-        tenant.kubectl("create", "-f", "-", input=json.dumps(configuration))
+        client = {"url": f"https://127.0.0.1:{silent.getsockname()[1]}"}
+        tenant.add_webhook(
+            "stall.oarlock.test", "events", clientConfig=client, failurePolicy="Ignore"
+        )
         yield silent
         tenant.kubectl("delete", "validatingwebhookconfiguration", tenant.namespace)
 

@@ -1,5 +1,6 @@
 """A namespace of one's own on a real API server, and a stand-in for the kubelet that it lacks."""
 
+import json
 import re
 import subprocess
 import sys
@@ -66,6 +67,25 @@ class Tenant:
 
     def kubectl(self, *args, **options):
         return self.server.kubectl("--namespace", self.namespace, *args, **options)
+
+    def add_webhook(self, name, plural, **fields):
+        """Has the server call a webhook for each new object of this plural in the namespace."""
+        rule = {"operations": ["CREATE"], "resources": [plural]}
+        hook = {
+            "name": name,
+            "admissionReviewVersions": ["v1"],
+            "rules": [rule | {"apiGroups": [""], "apiVersions": ["v1"]}],
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": self.namespace}},
+            "sideEffects": "None",
+            "timeoutSeconds": 30,
+        }
+        configuration = {
+            "apiVersion": "admissionregistration.k8s.io/v1",
+            "kind": "ValidatingWebhookConfiguration",
+            "metadata": {"name": self.namespace},
+            "webhooks": [hook | fields],
+        }
+        self.kubectl("create", "-f", "-", input=json.dumps(configuration))
 
     def oarlock(self, command, *args, **options):
         argv = [sys.executable, "-m", "oarlock", command, "-n", self.namespace, *map(str, args)]
