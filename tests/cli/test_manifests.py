@@ -1,5 +1,6 @@
 """validate, render, manifests, and the command line as a whole."""
 
+import cProfile
 import subprocess
 import sys
 from pathlib import Path
@@ -81,6 +82,19 @@ def test_render_prints_the_objects_and_mentions_what_is_not_a_job(oarlock, save)
 def test_render_with_a_gang_scheduler_adds_a_pod_group(oarlock, save):
     rendered = oarlock("render", "--gang-scheduler-name", "volcano", save(pytorch_job())).out
     assert objects(rendered)[0]["kind"] == "PodGroup"
+
+
+def test_render_does_little_work_for_each_pod_however_wide_the_job(oarlock, save):
+    """Calls are counted, since their number does not depend on how busy the machine is."""
+
+    def calls(workers):
+        with cProfile.Profile() as profile:
+            oarlock("render", save(pytorch_job(workers=workers)))
+        return sum(entry.callcount for entry in profile.getstats())
+
+    calls(1)  # the first command pays for the imports
+    one, narrow, wide = calls(1), calls(21), calls(201)
+    assert (wide - one) / 200 < min(1.2 * (narrow - one) / 20, 10_000)
 
 
 def test_render_reads_standard_input(oarlock, spawn, save):

@@ -1,5 +1,7 @@
 """The Helm chart installs what `oarlock manifests` prints."""
 
+from pathlib import Path
+
 import pytest
 import yaml
 
@@ -9,6 +11,7 @@ from oarlock.operator.flags import parse_flags
 from oarlock.operator.install import USUAL_KINDS, manifests
 from tests.takeover.helm import CHART, helm
 
+ROOT = Path(__file__).parents[2]
 OPT_IN = [kind for kind in KINDS if kind.opt_in]
 
 
@@ -16,6 +19,15 @@ def test_the_generated_files_are_current():
     wanted = files()
     stale = [path.name for path, text in wanted.items() if path.read_text() != text]
     assert not stale and set(GENERATED.iterdir()) <= wanted.keys(), "run `make docs`"
+
+
+def test_helm_refuses_a_kubernetes_older_than_the_manual_asks_for():
+    """The FlowSchema's API came with 1.29."""
+    assert "Kubernetes 1.29 or later" in (ROOT / "docs/install.md").read_text()
+    words = ("template", CHART, "--set=image=registry.example/oarlock:1", "--kube-version")
+    assert "kind: FlowSchema" in helm(*words, "1.29.0")
+    with pytest.raises(AssertionError, match="requires kubeVersion"):
+        helm(*words, "1.28.9")
 
 
 def meaning(objects):
