@@ -1,6 +1,5 @@
 """validate, render, manifests, and the command line as a whole."""
 
-import cProfile
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +8,7 @@ import pytest
 import yaml
 
 from oarlock import __version__
+from tests.support.cost import calls_made
 from tests.support.manifests import pytorch_job
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -85,12 +85,8 @@ def test_render_with_a_gang_scheduler_adds_a_pod_group(oarlock, save):
 
 
 def test_render_does_little_work_for_each_pod_however_wide_the_job(oarlock, save):
-    """Calls are counted, since their number does not depend on how busy the machine is."""
-
     def calls(workers):
-        with cProfile.Profile() as profile:
-            oarlock("render", save(pytorch_job(workers=workers)))
-        return sum(entry.callcount for entry in profile.getstats())
+        return calls_made(lambda: oarlock("render", save(pytorch_job(workers=workers))))
 
     calls(1)  # the first command pays for the imports
     one, narrow, wide = calls(1), calls(21), calls(201)

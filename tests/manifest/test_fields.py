@@ -1,4 +1,3 @@
-import time
 from typing import Annotated, Any, Literal
 
 import pytest
@@ -6,6 +5,7 @@ from pydantic import Field
 
 from oarlock.manifest.schema.fields import Fields, Int32, Quantity, load
 from oarlock.manifest.schema.openapi import structural_schema
+from tests.support.cost import calls_made
 
 RULES = [{"rule": "self == oldSelf"}]
 
@@ -112,9 +112,9 @@ def test_an_unknown_key_is_advisory_if_the_model_is_valid_without_it(data, advis
 
 
 def test_thousands_of_unknown_keys_are_counted_quickly():
-    start = time.process_time()
-    spec, problems = load(Spec, worker(**{f"unknown{n}": 1 for n in range(15_000)}), ())
-    assert time.process_time() - start < 1
+    data = worker(**{f"unknown{n}": 1 for n in range(15_000)})
+    spec, problems = load(Spec, data, ())
+    assert calls_made(lambda: load(Spec, data, ())) < 70 * 15_000
     assert list(spec.roles) == ["Worker"]
     assert [problem.advisory for problem in problems] == [True] * 41
     assert "14,960 more" in problems[-1].message

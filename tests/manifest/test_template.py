@@ -1,5 +1,4 @@
 import copy
-import time
 from pathlib import Path
 
 import pytest
@@ -11,6 +10,7 @@ from oarlock.manifest import read
 from oarlock.manifest.schema.template import check_template, pod_schema, without_nulls
 from oarlock.model.podspec import add_env, every_container, mount, pod_requests
 from testbed.cluster import KUBERNETES
+from tests.support.cost import calls_made
 
 POD, CONTAINER = (pod_schema()["types"][name]["fields"] for name in ("PodSpec", "Container"))
 MAIN = {"name": "main", "image": "python"}
@@ -251,8 +251,8 @@ def test_the_schema_is_that_of_the_testbeds_kubernetes():
 
 
 def test_thousands_of_unknown_fields_are_counted_quickly():
-    start = time.process_time()
-    problems = check_template(pod(**{f"unknown{n}": 1 for n in range(15_000)}), ())
-    assert time.process_time() - start < 1
+    template = pod(**{f"unknown{n}": 1 for n in range(15_000)})
+    problems = check_template(template, ())
+    assert calls_made(lambda: check_template(template, ())) < 10 * 15_000
     assert len(problems) == 41
     assert "14,960 more" in problems[-1].message
