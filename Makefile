@@ -2,14 +2,14 @@ PYTHON ?= python3
 PIP := .venv/bin/python -m pip install --quiet --constraint constraints.txt
 IN_VENV := PATH="$$PWD/.venv/bin:$$PATH"
 
-.PHONY: demo test test-kubelet test-nodes test-browser test-slow test-frameworks lint bench soak docs
+.PHONY: demo test test-kubelet test-nodes test-browser test-slow test-frameworks lint bench soak docs bytecode
 
 # Train the example on three ranks, as processes.
 demo: .venv/package.stamp .venv/torch.stamp
 	$(IN_VENV) oarlock run examples/pytorch.yaml
 
 # Needs no root: real processes, and a real API server on loopback.
-test: .venv/dev.stamp .venv/torch.stamp
+test: bytecode .venv/torch.stamp
 	$(IN_VENV) pytest $(ARGS)
 
 # Needs root: a one-node cluster with a real kubelet.
@@ -39,9 +39,7 @@ lint: .venv/dev.stamp
 	$(IN_VENV) mypy
 	$(IN_VENV) lint-imports
 
-# An installed package comes with its bytecode, so the one that is timed does too.
-bench: .venv/dev.stamp .venv/torch.stamp
-	$(IN_VENV) python -m compileall -q src
+bench: bytecode .venv/torch.stamp
 	$(IN_VENV) python -m bench $(ARGS)
 
 # Needs no root: 2,000 random faults against the operator, on a real API server.
@@ -52,6 +50,10 @@ soak: .venv/dev.stamp
 docs: .venv/dev.stamp
 	$(IN_VENV) python -m docs.generate
 	$(IN_VENV) python -m deploy.generate
+
+# As an installed package has. Under PYTHONDONTWRITEBYTECODE, each process would compile it anew.
+bytecode: .venv/dev.stamp
+	$(IN_VENV) python -m compileall -q src
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
