@@ -14,10 +14,10 @@ from bench.jobs import JOB_LABEL, NAMESPACE, PYTORCH
 from bench.operators import free_port, operating
 from bench.run import Run
 from oarlock.agent import protocol
+from oarlock.install.permissions import AGENT_SECRET
 from oarlock.kube.api import Api
 from oarlock.kube.credentials import load_credentials
 from oarlock.kube.resources import PODS, SECRETS, Json
-from oarlock.operator.permissions import AGENT_SECRET
 from testbed.apiserver import ApiServer
 
 AGENTS = 2000

@@ -7,12 +7,12 @@ has, and the parts that each kind and each scheduler add, which its one template
 from itertools import combinations
 from pathlib import Path
 
+from oarlock.install.manifests import USUAL_KINDS, manifests
 from oarlock.kinds.crd import crds_of
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.registry import KINDS
 from oarlock.manifest.writer import to_yaml
 from oarlock.model.job import Json
-from oarlock.operator.install import USUAL_KINDS, manifests
 
 HERE = Path(__file__).parent
 GENERATED = HERE / "chart/generated"

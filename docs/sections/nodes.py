@@ -1,7 +1,7 @@
 """The health signals that the operator knows."""
 
 from docs.sections.markdown import code, table
-from oarlock.operator.node_health import USUAL_SIGNALS
+from oarlock.install.health_signals import USUAL_SIGNALS
 
 
 def health_signals():

@@ -5,11 +5,11 @@ import argparse
 from prometheus_client.metrics import MetricWrapperBase
 
 from docs.sections.markdown import code, table
+from oarlock.install.flags import build_parser
+from oarlock.install.permissions import permissions
 from oarlock.kinds.registry import KINDS
 from oarlock.model.cluster import ClusterConfig
 from oarlock.operator import metrics as our_metrics
-from oarlock.operator.flags import build_parser
-from oarlock.operator.permissions import permissions
 
 
 def flags():

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 
 import pytest
 
+from oarlock.install.manifests import LEASE_NAME, manifests
 from oarlock.kinds.registry import KINDS, kind_of, state_of
 from oarlock.manifest.writer import to_yaml
-from oarlock.operator.install import LEASE_NAME, manifests
 from testbed.daemon import Daemon
 from testbed.environments import environment
 from testbed.node import Node

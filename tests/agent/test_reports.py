@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oarlock.agent import protocol
-from oarlock.lifecycle.reports import MAX_RANKS, BadReport, read_report
+from oarlock.diagnosis.reports import MAX_RANKS, BadReport, read_report
 from oarlock.lifecycle.stalls import describe, find_culprits
 from oarlock.model.replica import Replica
 from oarlock.model.text import printable

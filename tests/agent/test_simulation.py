@@ -11,13 +11,13 @@ import pytest
 from oarlock.agent import protocol
 from oarlock.kinds.registry import kind_of
 from oarlock.lifecycle import decide, in_place
-from oarlock.lifecycle.hub import Hub, order_for
 from oarlock.model import record
 from oarlock.model.agent import Agent, Report, Steps, template_digest
 from oarlock.model.cause import Cause
 from oarlock.model.observation import Exit, Observation, Pod, Stage
 from oarlock.model.plan import Create, Delete, Dismiss, ReadLive, Release, Restart
 from oarlock.model.state import Phase, State
+from oarlock.reconcile.hub import Hub, order_for
 from tests.agent.jobs import annotated
 from tests.support.manifests import pytorch_job
 
@@ -216,7 +216,7 @@ def test_two_thousand_seeds():
     ("owner", "name", "mutant", "complaint"),
     [
         (in_place, "is_kept", lambda pod: False, "attempts overlap"),
-        ("oarlock.lifecycle.hub._ended_waiting", None, lambda *_: False, "nothing to blame"),
+        ("oarlock.reconcile.hub._ended_waiting", None, lambda *_: False, "nothing to blame"),
     ],
 )
 def test_the_simulation_notices_a_broken_lifecycle(monkeypatch, owner, name, mutant, complaint):

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oarlock.lifecycle.failures import EXCERPT_BYTES, Symptom, read_failure
-from oarlock.lifecycle.tracebacks import TAIL_LINES, lines_of
+from oarlock.diagnosis.failures import EXCERPT_BYTES, Symptom, read_failure
+from oarlock.diagnosis.tracebacks import TAIL_LINES, lines_of
 from tests.causes.test_recordings import RECORDINGS, recorded
 
 LIBRARY = "/opt/venv/lib/python3.11/site-packages"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from oarlock.lifecycle.failures import Symptom, read_failure
+from oarlock.diagnosis.failures import Symptom, read_failure
 from oarlock.model.cause import Cause
 from oarlock.model.observation import Exit, Stage
 from oarlock.model.state import Phase

@@ -5,9 +5,9 @@ import time
 import pytest
 import yaml
 
+from oarlock.install.manifests import LEASE_NAME
 from oarlock.lifecycle import teardown
 from oarlock.model.text import format_time
-from oarlock.operator.install import LEASE_NAME
 from testbed.apiserver import ApiServer
 from tests.support.cluster import Tenant
 from tests.support.manifests import pytorch_job, volcano_job

@@ -2,12 +2,12 @@ from pathlib import Path
 
 import yaml
 
+from oarlock.install.flags import parse_flags
+from oarlock.install.manifests import manifests
 from oarlock.kinds.crd import definition
 from oarlock.kinds.registry import KINDS, kind_named
 from oarlock.kube.resources import Resource
 from oarlock.manifest.writer import to_yaml
-from oarlock.operator.flags import parse_flags
-from oarlock.operator.install import manifests
 from tests.support.manifests import kubeflow_job, pytorch_job, role
 from tests.support.operator import install_rbac, kubeconfig_with
 from tests.support.waiting import eventually

@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 
+from oarlock.install.flags import parse_flags
 from oarlock.kinds.kind import MissingReference, ObjectReference
 from oarlock.kinds.kubeflow.kind import KubeflowKind
 from oarlock.kinds.registry import kind_of
 from oarlock.kube.resources import CONFIG_MAPS
-from oarlock.operator.flags import parse_flags
 from oarlock.operator.main import _operate
 from tests.support.manifests import pytorch_job
 from tests.support.waiting import eventually

@@ -3,9 +3,9 @@
 import base64
 import json
 
+from oarlock.install.manifests import manifests
 from oarlock.kinds.registry import kind_named
 from oarlock.manifest.writer import to_yaml
-from oarlock.operator.install import manifests
 from testbed.apiserver import ApiServer
 from tests.kinds.built import Built
 from tests.support.cluster import Tenant

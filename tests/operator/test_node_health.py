@@ -1,9 +1,10 @@
 import pytest
 
+from oarlock.install.health_signals import parse_signals
 from oarlock.model.observation import Pod
 from oarlock.model.replica import Replica
 from oarlock.model.text import format_time
-from oarlock.operator.node_health import parse_signals, read_node, with_node_health
+from oarlock.operator.placement.node_health import read_node, with_node_health
 
 USUAL = parse_signals("usual")
 

@@ -5,12 +5,12 @@ import time
 
 import pytest
 
+from oarlock.install.flags import parse_flags
 from oarlock.kube.api import Api
 from oarlock.kube.credentials import load_credentials
 from oarlock.kube.resources import NODES, PODS
 from oarlock.model.text import format_time
-from oarlock.operator import gangs
-from oarlock.operator.flags import parse_flags
+from oarlock.operator.placement import gangs
 from oarlock.operator.preflight import survey
 from tests.support.manifests import pytorch_job
 from tests.support.operator import install_rbac, kubeconfig_with

@@ -7,10 +7,10 @@ import sys
 
 import pytest
 
+from oarlock.install.flags import parse_flags
+from oarlock.install.manifests import LEASE_NAME
 from oarlock.kinds.crd import crd, crds_of
 from oarlock.kinds.registry import KINDS, kind_named
-from oarlock.operator.flags import parse_flags
-from oarlock.operator.install import LEASE_NAME
 from tests.support.manifests import pytorch_job, volcano_job
 from tests.support.operator import Operator, install_rbac, kubeconfig_with
 from tests.support.waiting import eventually

@@ -7,7 +7,7 @@ from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.observation import Observation
 from oarlock.model.state import Phase
 from oarlock.model.text import format_time
-from oarlock.operator.turns import FIRST_HOLD, PATIENCE, WARM_UP, Turn, Turns
+from oarlock.operator.placement.claims import FIRST_HOLD, PATIENCE, WARM_UP, Turn, Turns
 from oarlock.pods.build import Builder
 from tests.lifecycle.bench import START, Bench
 from tests.support.manifests import pytorch_job

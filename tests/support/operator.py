@@ -7,9 +7,9 @@ import uuid
 
 import requests
 
+from oarlock.install.manifests import manifests
 from oarlock.kinds.registry import KINDS
 from oarlock.manifest.writer import to_yaml
-from oarlock.operator.install import manifests
 from testbed.daemon import Daemon
 from tests.support.waiting import eventually
 

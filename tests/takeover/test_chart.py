@@ -6,9 +6,9 @@ import pytest
 import yaml
 
 from deploy.generate import GENERATED, files
+from oarlock.install.flags import parse_flags
+from oarlock.install.manifests import USUAL_KINDS, manifests
 from oarlock.kinds.registry import KINDS, kind_named
-from oarlock.operator.flags import parse_flags
-from oarlock.operator.install import USUAL_KINDS, manifests
 from tests.takeover.helm import CHART, helm
 
 ROOT = Path(__file__).parents[2]

@@ -7,8 +7,8 @@ import sys
 import pytest
 import yaml
 
+from oarlock.install.manifests import manifests
 from oarlock.manifest.writer import to_yaml
-from oarlock.operator.install import manifests
 from testbed.apiserver import ApiServer
 from tests.support.cluster import Tenant
 from tests.support.manifests import kubeflow_job, pytorch_job, role

@@ -163,10 +163,10 @@ def manifests(
       oarlock manifests --image IMAGE --existing-namespace | kubectl apply -f -
       oarlock manifests --crds | kubectl apply -f -
     """
+    from oarlock.install.manifests import manifests as install_manifests
     from oarlock.kinds.registry import KINDS, kind_named
     from oarlock.kinds.trainer.stock import stock_runtimes
     from oarlock.manifest.writer import to_yaml
-    from oarlock.operator import install
 
     if runtimes and (crds or image):
         context.fail("--runtimes goes alone: a cluster takes them only once it has their CRD")
@@ -183,11 +183,11 @@ def manifests(
             flag = "--enable-scheme" if name in only else "--add-scheme"
             raise typer.BadParameter(f"{name!r} is none of {known}", param_hint=flag)
     if arg:
-        from oarlock.operator.flags import parse_flags
+        from oarlock.install.flags import parse_flags
 
         parse_flags(arg)  # A bad one is better refused here than in a crash loop.
     named = set(map(kind_named, [*only, *added, *(["vcjob"] if volcano_jobs else [])]))
-    objects = install.manifests(
+    objects = install_manifests(
         image=None if crds else image,
         namespace=namespace,
         existing_namespace=existing_namespace,

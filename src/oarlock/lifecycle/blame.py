@@ -14,11 +14,11 @@ longer before the end of the job, which cannot be taken back.
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from oarlock.diagnosis.failures import Failure
 from oarlock.lifecycle import nodes
 from oarlock.lifecycle.adoption import is_left_to_kubelet
 from oarlock.lifecycle.culprit import find_culprit
 from oarlock.lifecycle.facts import Facts
-from oarlock.lifecycle.failures import Failure
 from oarlock.lifecycle.stalls import find_stall
 from oarlock.model.cause import Cause
 from oarlock.model.job import DISRUPTIONS, LOSSES, RESTARTS, PolicyRule, Response, Role, Trigger

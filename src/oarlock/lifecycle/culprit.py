@@ -10,8 +10,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from oarlock.diagnosis.failures import Failure, Symptom
 from oarlock.lifecycle.facts import Facts
-from oarlock.lifecycle.failures import Failure, Symptom
 from oarlock.model.cause import Cause
 from oarlock.model.observation import Pod
 from oarlock.model.replica import name_some

@@ -3,9 +3,9 @@
 import signal
 from dataclasses import replace
 
+from oarlock.diagnosis.failures import Failure, Symptom, read_failure
 from oarlock.lifecycle.blame import Incident
 from oarlock.lifecycle.facts import Facts
-from oarlock.lifecycle.failures import Failure, Symptom, read_failure
 from oarlock.model.cause import Cause
 from oarlock.model.job import Trigger
 from oarlock.model.observation import Exit, Pod

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from oarlock.diagnosis.failures import Failure, Symptom, read_failure
 from oarlock.lifecycle.adoption import restarts_made
-from oarlock.lifecycle.failures import Failure, Symptom, read_failure
 from oarlock.model.cause import Cause
 from oarlock.model.job import Dependency, Gate, Job
 from oarlock.model.observation import Exit, Observation, Pod, Stage

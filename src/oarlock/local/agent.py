@@ -13,10 +13,8 @@ import orjson
 
 from oarlock import agent
 from oarlock.agent import protocol
+from oarlock.diagnosis.reports import BadReport, read_report
 from oarlock.lifecycle.facts import Facts
-from oarlock.lifecycle.hub import Hub
-from oarlock.lifecycle.recorder import Recorder
-from oarlock.lifecycle.reports import BadReport, read_report
 from oarlock.local import archive
 from oarlock.local.folder import RunFolder
 from oarlock.model.agent import Report
@@ -25,6 +23,8 @@ from oarlock.model.observation import Observation
 from oarlock.model.replica import Replica
 from oarlock.model.stacks import RESTART_REQUEST, STACKS_REQUEST, restart_request
 from oarlock.model.state import State
+from oarlock.reconcile.hub import Hub
+from oarlock.reconcile.recorder import Recorder
 
 PYTHON = sys.executable
 

@@ -12,7 +12,6 @@ from pathlib import Path
 from oarlock.kinds.kind import Workload
 from oarlock.lifecycle import decide
 from oarlock.lifecycle.facts import Facts
-from oarlock.lifecycle.hub import order_for
 from oarlock.local.addresses import Loopback
 from oarlock.local.agent import Agents
 from oarlock.local.caveats import caveats
@@ -36,6 +35,7 @@ from oarlock.model.replica import Replica
 from oarlock.model.state import Phase, State
 from oarlock.model.text import format_time
 from oarlock.pods.build import Builder
+from oarlock.reconcile.hub import order_for
 
 
 class LocalRun:

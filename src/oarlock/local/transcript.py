@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from oarlock.lifecycle.tracebacks import TAIL_BYTES
+from oarlock.diagnosis.tracebacks import TAIL_BYTES
 from oarlock.local.log_files import STAMP, times_path
 
 # What a kubelet puts in a termination message.

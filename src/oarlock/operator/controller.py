@@ -17,10 +17,10 @@ from oarlock.kube.resources import NODES
 from oarlock.model.job import Json
 from oarlock.model.record import UnreadableRecord
 from oarlock.operator import metrics, upstream_metrics
-from oarlock.operator.agents import Agents
+from oarlock.operator.agents.jobs import Agents
 from oarlock.operator.batches import SPARE_REQUESTS
 from oarlock.operator.events import Events
-from oarlock.operator.gangs import Capacity
+from oarlock.operator.placement.gangs import Capacity
 from oarlock.operator.preflight import CannotOperate, Scope
 from oarlock.operator.reconciler import Reconciler, Shared, generation
 from oarlock.operator.share import SHARE, Share, Superseded

@@ -11,10 +11,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import aclosing, suppress
 from typing import NamedTuple
 
+from oarlock.diagnosis.failures import read_failure
+from oarlock.diagnosis.tracebacks import TAIL_BYTES, TAIL_LINES
 from oarlock.kube.api import Api
 from oarlock.kube.errors import KubeError
-from oarlock.lifecycle.failures import read_failure
-from oarlock.lifecycle.tracebacks import TAIL_BYTES, TAIL_LINES
 from oarlock.model.archive import LOG, Entry, Worth
 from oarlock.model.attempt_marks import marked_attempt
 from oarlock.model.job import Job

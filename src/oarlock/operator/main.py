@@ -18,6 +18,8 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from structlog.typing import EventDict, Processor
 
 from oarlock._version import __version__
+from oarlock.install.flags import Flags, parse_flags
+from oarlock.install.manifests import LEASE_NAME
 from oarlock.kube.api import Api
 from oarlock.kube.credentials import load_credentials
 from oarlock.kube.errors import KubeError
@@ -25,11 +27,9 @@ from oarlock.kube.lease import Lease
 from oarlock.kube.throttle import RateLimit
 from oarlock.model.text import printable
 from oarlock.operator import metrics, upstream_metrics
-from oarlock.operator.agent_endpoint import Endpoint
+from oarlock.operator.agents.endpoint import Endpoint
 from oarlock.operator.controller import Controller, max_in_flight
 from oarlock.operator.events import Events
-from oarlock.operator.flags import Flags, parse_flags
-from oarlock.operator.install import LEASE_NAME
 from oarlock.operator.preflight import CannotOperate, lease_namespace, survey
 
 log = structlog.get_logger()

@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 
 import structlog
 
+from oarlock.install.flags import Flags
+from oarlock.install.permissions import LEASE_PERMISSION, Permission, permissions
 from oarlock.kinds.crd import keeps_our_status
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.owned import pod_groups
@@ -15,8 +17,6 @@ from oarlock.kube.api import Api
 from oarlock.kube.errors import Forbidden, NotFound
 from oarlock.kube.resources import CRDS, NODES, Resource
 from oarlock.model.cluster import ClusterConfig
-from oarlock.operator.flags import Flags
-from oarlock.operator.permissions import LEASE_PERMISSION, Permission, permissions
 
 _OPENSHIFT_CONSTRAINTS = Resource(
     "security.openshift.io", "v1", "securitycontextconstraints", "SecurityContextConstraints"

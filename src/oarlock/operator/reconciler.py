@@ -24,18 +24,18 @@ from oarlock.model.problem import InvalidJob
 from oarlock.model.state import Phase, State
 from oarlock.model.text import one_line
 from oarlock.operator import metrics
-from oarlock.operator.agents import Agents
+from oarlock.operator.agents.jobs import Agents
 from oarlock.operator.batches import Refused, for_each
 from oarlock.operator.events import Events
-from oarlock.operator.gangs import Capacity, GangStatus
 from oarlock.operator.logs import Logs
-from oarlock.operator.node_health import with_node_health
 from oarlock.operator.owned import OwnedObjects
+from oarlock.operator.placement.claims import Turn
+from oarlock.operator.placement.gangs import Capacity, GangStatus
+from oarlock.operator.placement.node_health import with_node_health
 from oarlock.operator.pods import Pods
 from oarlock.operator.rivals import Rival
 from oarlock.operator.share import compute
 from oarlock.operator.status import StatusWriter
-from oarlock.operator.turns import Turn
 from oarlock.operator.watches import JobKey, Watches
 from oarlock.pods.build import Builder
 from oarlock.pods.gang import fallback_note

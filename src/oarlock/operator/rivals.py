@@ -12,13 +12,13 @@ from dataclasses import replace
 
 import structlog
 
+from oarlock.install.manifests import NAME, RIVAL_EVENT
 from oarlock.kube.api import Api
 from oarlock.model.job import Json
 from oarlock.model.observation import Pod
 from oarlock.model.state import State
 from oarlock.model.text import parse_time
 from oarlock.operator import metrics
-from oarlock.operator.install import NAME, RIVAL_EVENT
 from oarlock.operator.watches import JobKey
 
 FIRST_QUIET, LONGEST_QUIET = 30.0, 1800.0

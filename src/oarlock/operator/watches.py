@@ -6,6 +6,7 @@ from functools import partial
 from sys import intern
 from typing import Any, NamedTuple, TypeVar
 
+from oarlock.install.permissions import owned_types
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.metadata import LAST_APPLIED
 from oarlock.kinds.owned import OwnedType
@@ -18,10 +19,9 @@ from oarlock.model.job import Json
 from oarlock.model.observation import Pod
 from oarlock.model.text import one_line
 from oarlock.operator import metrics
-from oarlock.operator.node_health import NodeHealth, read_node
-from oarlock.operator.permissions import owned_types
+from oarlock.operator.placement.claims import Turns
+from oarlock.operator.placement.node_health import NodeHealth, read_node
 from oarlock.operator.preflight import Scope
-from oarlock.operator.turns import Turns
 from oarlock.pods.network import policy_type
 from oarlock.pods.observe import observe
 

@@ -13,6 +13,7 @@ from oarlock.client.read.diagnosis import Diagnosis, Evidence, diagnose
 from oarlock.client.read.remedies import ClientCause, remedy
 from oarlock.client.read.report import duration
 from oarlock.client.read.status import has_foreign_status, job_kind, job_model, job_state
+from oarlock.install.manifests import LEASE_NAME, NAME, RIVAL_EVENT
 from oarlock.kube.errors import Forbidden
 from oarlock.kube.resources import EVENTS, LEASES
 from oarlock.lifecycle.evidence import describe_exit
@@ -25,7 +26,6 @@ from oarlock.model.observation import Observation, Pod, Stage
 from oarlock.model.replica import Replica, name_some
 from oarlock.model.state import Phase, State
 from oarlock.model.text import one_line, parse_time, printable
-from oarlock.operator.install import LEASE_NAME, NAME, RIVAL_EVENT
 from oarlock.pods.observe import observe
 
 MAX_GROUPS = 6

@@ -5,10 +5,10 @@ from functools import partial
 
 from oarlock.client.doctor.finding import Finding, Level
 from oarlock.client.doctor.survey import Survey
+from oarlock.install.manifests import OLDEST_KUBERNETES
 from oarlock.kinds.crd import keeps_our_status
 from oarlock.kinds.kind import Kind
 from oarlock.kube.resources import CRDS
-from oarlock.operator.install import OLDEST_KUBERNETES
 
 _INSTALL = "`oarlock manifests --image IMAGE --existing-namespace | kubectl apply -f -`"
 

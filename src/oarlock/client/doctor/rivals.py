@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from oarlock.client.doctor.finding import Finding, Level
 from oarlock.client.doctor.survey import Deployment, Survey
+from oarlock.install.manifests import INIT_TEMPLATE_FILE
 from oarlock.model.job import Json
-from oarlock.operator.install import INIT_TEMPLATE_FILE
 
 TOPIC = "Other controllers"
 

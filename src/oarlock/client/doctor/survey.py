@@ -8,15 +8,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from oarlock.client.cluster.connection import gather_or_cancel
+from oarlock.install.flags import Flags, parse_flags
+from oarlock.install.manifests import NAME, USUAL_KINDS
+from oarlock.install.permissions import Permission, permissions
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.registry import KINDS, kind_of
 from oarlock.kube.api import Api
 from oarlock.kube.errors import Forbidden, NotFound
 from oarlock.kube.resources import CONFIG_MAPS, CRDS, NODES, PODS, ROLES, Resource
 from oarlock.model.job import Json
-from oarlock.operator.flags import Flags, parse_flags
-from oarlock.operator.install import NAME, USUAL_KINDS
-from oarlock.operator.permissions import Permission, permissions
 
 DEPLOYMENTS = Resource("apps", "v1", "deployments", "Deployment")
 WEBHOOKS = tuple(

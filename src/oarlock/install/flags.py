@@ -8,6 +8,8 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from oarlock.install.health_signals import parse_signals
+from oarlock.install.manifests import INIT_TEMPLATE_FILE, LEASE_NAME, USUAL_KINDS
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.registry import KINDS, kind_named
 from oarlock.kinds.settings import PARSERS, Settings
@@ -15,8 +17,6 @@ from oarlock.kinds.volcano.kind import VOLCANO_JOB
 from oarlock.model.cluster import KUBECTL_IMAGE, ClusterConfig
 from oarlock.model.problem import InvalidJob
 from oarlock.model.text import GO_BOOLEANS
-from oarlock.operator.install import INIT_TEMPLATE_FILE, LEASE_NAME, USUAL_KINDS
-from oarlock.operator.node_health import parse_signals
 from oarlock.pods.gate import render_init_template
 
 Address = tuple[str | None, int]

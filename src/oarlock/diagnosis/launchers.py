@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from signal import Signals
 from typing import NamedTuple
 
-from oarlock.lifecycle.tracebacks import Line, Raised, is_output
+from oarlock.diagnosis.tracebacks import Line, Raised, is_output
 
 # After this many lines of a program's output, it has evidently gone on.
 GONE_ON = 20

@@ -16,16 +16,16 @@ import orjson
 import structlog
 
 from oarlock.agent import protocol
+from oarlock.diagnosis.reports import BadReport, read_report
+from oarlock.install.flags import Address, Flags
 from oarlock.kube.api import Api
 from oarlock.kube.errors import KubeError
-from oarlock.lifecycle.reports import BadReport, read_report
 from oarlock.model.cluster import AgentDelivery
 from oarlock.model.job import Json
 from oarlock.model.text import one_line
 from oarlock.operator import metrics
-from oarlock.operator.agent_trust import Tokens, load_certificate
-from oarlock.operator.agents import Agents, JobAgents
-from oarlock.operator.flags import Address, Flags
+from oarlock.operator.agents.jobs import Agents, JobAgents
+from oarlock.operator.agents.trust import Tokens, load_certificate
 from oarlock.operator.preflight import CannotOperate
 from oarlock.operator.watches import Watches
 from oarlock.pods.agent import CA_FILE

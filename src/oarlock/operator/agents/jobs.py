@@ -11,8 +11,6 @@ from oarlock.kube.api import Api
 from oarlock.kube.errors import AlreadyExists, Forbidden
 from oarlock.kube.resources import CONFIG_MAPS
 from oarlock.lifecycle.facts import Facts
-from oarlock.lifecycle.hub import Hub, order_for
-from oarlock.lifecycle.recorder import Recorder
 from oarlock.model.archive import Entry
 from oarlock.model.cause import Cause
 from oarlock.model.cluster import AgentDelivery
@@ -27,6 +25,8 @@ from oarlock.operator import archive, metrics
 from oarlock.operator.watches import JobKey
 from oarlock.pods.agent import config_map_key, why_no_agent
 from oarlock.pods.build import Builder
+from oarlock.reconcile.hub import Hub, order_for
+from oarlock.reconcile.recorder import Recorder
 
 # The loop itself holds its tasks only weakly.
 _writes: set[asyncio.Task[None]] = set()

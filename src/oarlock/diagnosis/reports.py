@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from oarlock.agent import protocol
-from oarlock.lifecycle.tracebacks import TAIL_BYTES
+from oarlock.diagnosis.tracebacks import TAIL_BYTES
 from oarlock.model.agent import Rank, Report, Steps, read_loss
 from oarlock.model.replica import Replica
 from oarlock.model.text import one_line, printable

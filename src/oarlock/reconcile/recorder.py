@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from oarlock.lifecycle.facts import Facts
-from oarlock.lifecycle.hub import Hub
 from oarlock.lifecycle.progress import leading_steps
 from oarlock.lifecycle.stalls import find_stall, fold
 from oarlock.model.agent import Rank
@@ -15,6 +14,7 @@ from oarlock.model.observation import Pod
 from oarlock.model.replica import name_some, spans
 from oarlock.model.stacks import ASKED, CURVE, STACKS, STALLED, Stack, Stacks
 from oarlock.model.state import State
+from oarlock.reconcile.hub import Hub
 
 # How long a request for stacks waits for the slowest agent.
 LOOK_TIMEOUT = 5.0

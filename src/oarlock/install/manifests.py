@@ -3,6 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
 
+from oarlock.install.permissions import (
+    AGENT_SECRET,
+    LEASE_PERMISSION,
+    READ,
+    Permission,
+    permissions,
+)
 from oarlock.kinds.crd import crds_of
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.registry import KINDS
@@ -10,13 +17,6 @@ from oarlock.kube.resources import CRDS, ROLES, SECRETS
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Json
 from oarlock.model.podspec import new_object
-from oarlock.operator.permissions import (
-    AGENT_SECRET,
-    LEASE_PERMISSION,
-    READ,
-    Permission,
-    permissions,
-)
 
 NAME = "oarlock"
 # Upstream's, so that an upstream operator which elects a leader never leads beside ours.

@@ -14,8 +14,8 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
-from oarlock.lifecycle.launchers import GONE_ON, Ended, Report, is_launchers, read_report
-from oarlock.lifecycle.tracebacks import Line, Raised, find_errors, is_output, lines_of
+from oarlock.diagnosis.launchers import GONE_ON, Ended, Report, is_launchers, read_report
+from oarlock.diagnosis.tracebacks import Line, Raised, find_errors, is_output, lines_of
 from oarlock.model.replica import Replica
 from oarlock.model.text import one_line
 

@@ -13,12 +13,12 @@ from typing import NamedTuple
 import orjson
 
 from oarlock.agent.protocol import AUDIENCE
+from oarlock.install.permissions import AGENT_SECRET
 from oarlock.kube.api import Api
 from oarlock.kube.errors import AlreadyExists, NotFound
 from oarlock.kube.resources import SECRETS
 from oarlock.model.job import Json
 from oarlock.model.podspec import new_object
-from oarlock.operator.permissions import AGENT_SECRET
 
 # A token that names an unknown key makes us read the keys again, but no more often than this.
 _KEYS_INTERVAL = 10.0
@@ -84,6 +84,6 @@ class Tokens:
 
 
 async def _new_certificate() -> dict[str, str]:
-    program = sys.executable, "-P", "-m", "oarlock.operator.certificate"
+    program = sys.executable, "-P", "-m", "oarlock.operator.agents.certificate"
     output = await asyncio.to_thread(subprocess.check_output, program)
     return dict(orjson.loads(output))

@@ -1,0 +1,1 @@
+"""What installing the operator takes: its manifests, permissions and flags."""

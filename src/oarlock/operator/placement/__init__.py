@@ -1,0 +1,1 @@
+"""Whether a job's pods can be placed: gangs, competing jobs and the health of nodes."""

@@ -1,0 +1,1 @@
+"""The one pass that drives a job."""
