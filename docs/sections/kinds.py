@@ -146,6 +146,7 @@ def _plugin_env(plugin: str) -> dict[str, str]:
         {"name": name, "replicas": size, "template": _template("main")}
         for name, size in (("master", 1), ("worker", 2))
     ]
-    spec = {"tasks": tasks, "plugins": {plugin: ["--chief=master"] * (plugin == "tensorflow")}}
+    flags = ["--chief=master"] if plugin == "tensorflow" else []
+    spec = {"tasks": tasks, "plugins": {plugin: flags}}
     workload = VOLCANO_JOB.load(_manifest(VOLCANO_JOB.api_version, VOLCANO_JOB.name, spec))
     return _env(Builder(workload, ClusterConfig()), Replica("master", 0))

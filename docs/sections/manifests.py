@@ -1,7 +1,22 @@
-"""What one input may cost."""
+"""The settings that a manifest may carry, and what one input may cost."""
 
-from docs.sections.markdown import table
+from docs.sections.markdown import code, table
 from oarlock.manifest import limits as bounds
+from oarlock.model.settings import PREFIX, SETTINGS
+
+
+def settings():
+    rows = [
+        (
+            code(PREFIX + name),
+            setting.syntax.described,
+            code(setting.default) if setting.default else "unset",
+            setting.meaning,
+            code(setting.upstream_flag or f"--{name}") if setting.has_flag else "none",
+        )
+        for name, setting in SETTINGS.items()
+    ]
+    return table(["Annotation", "Values", "Default", "Meaning", "Flag for the default"], rows)
 
 
 def limits():

@@ -1,6 +1,7 @@
 """The operator's flags, RBAC permissions and metrics."""
 
 import argparse
+from collections import defaultdict
 
 from prometheus_client.metrics import MetricWrapperBase
 
@@ -22,24 +23,33 @@ def flags():
 
 
 def granted():
-    """The permissions on the jobs themselves are the same for every kind, and left out."""
-    users = {}
+    """One row for each resource. The jobs' own are the same for every kind, and left out."""
+    users = defaultdict(lambda: defaultdict(set))
     for kind in KINDS:
         for permission in permissions([kind], ClusterConfig()):
             if permission.resource != kind.resource:
-                users.setdefault((permission.name, permission.verbs), []).append(kind.title)
+                for verb in permission.verbs:
+                    users[permission.name, permission.resource.group][verb].add(kind)
     rows = [
-        (code(name), ", ".join(verbs), "all" if len(kinds) == len(KINDS) else ", ".join(kinds))
-        for (name, verbs), kinds in users.items()
+        (code(name), code(group) if group else "core", _grants(kinds_by_verb))
+        for (name, group), kinds_by_verb in users.items()
     ]
-    return table(["Resource", "Verbs", "Kinds that need it"], rows)
+    return table(["Resource", "API group", "Verbs, and the kinds that need them"], rows)
+
+
+def _grants(kinds_by_verb):
+    verbs = defaultdict(list)
+    for verb, kinds in kinds_by_verb.items():
+        titles = [kind.title for kind in KINDS if kind in kinds]
+        verbs["all" if len(titles) == len(KINDS) else ", ".join(titles)].append(verb)
+    return "<br>".join(f"{', '.join(needed)}: {kinds}" for kinds, needed in verbs.items())
 
 
 def metrics():
     declared = (each for each in vars(our_metrics).values() if isinstance(each, MetricWrapperBase))
     rows = [
         (
-            code(family.name + "_total" * (family.type == "counter")),
+            code(f"{family.name}_total" if family.type == "counter" else family.name),
             family.type,
             code(*each._labelnames),
             family.documentation,

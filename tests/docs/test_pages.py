@@ -3,7 +3,6 @@ import re
 import pytest
 
 from docs.generate import PAGES
-from oarlock.kinds.settings import PARSERS, PREFIX
 
 README = PAGES.parent / "README.md"
 
@@ -23,8 +22,3 @@ def test_every_link_leads_somewhere(page):
 
 def test_the_readme_lists_every_page():
     assert all(f"(docs/{page.name})" in README.read_text() for page in PAGES.glob("*.md"))
-
-
-def test_every_annotation_is_in_the_reference():
-    rows = re.findall(rf"^\| `{PREFIX}([\w-]+)`", (PAGES / "manifests.md").read_text(), re.M)
-    assert rows == list(PARSERS)

@@ -179,7 +179,7 @@ class Referee:
     def check_removal(self, pod, force=False):
         state, job = self.state, self.world.workload.job
         if force and pod.alive and pod.started:
-            assert job.node_timeout is not None, "attempts overlap: a live pod lost its name"
+            assert job.settings.node_timeout is not None, "a live pod lost its name"
         disowned = pod.attempt < state.attempt_of(pod.replica)
         assert disowned or state.phase not in rules.LIVE, "destroyed before its reason was stored"
 

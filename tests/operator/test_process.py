@@ -35,7 +35,7 @@ def test_upstreams_flags_are_taken_in_gos_syntax():
     assert (options.metrics_address, options.probe_address) == (None, ("127.0.0.1", 9))
     assert (options.log_format, options.log_level) == ("text", "debug")
     assert options.defaults.wait_image == "busybox"
-    assert (options.config.init_max_tries, options.config.kubectl_image) == (7, "kubectl")
+    assert (options.config.init_max_tries, options.defaults.kubectl_image) == (7, "kubectl")
 
 
 def test_by_default_it_is_concurrent_unthrottled_and_leaves_volcano_jobs_alone():

@@ -12,30 +12,15 @@ from oarlock.install.health_signals import parse_signals
 from oarlock.install.manifests import INIT_TEMPLATE_FILE, LEASE_NAME, USUAL_KINDS
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.registry import KINDS, kind_named
-from oarlock.kinds.settings import PARSERS, Settings
 from oarlock.kinds.volcano.kind import VOLCANO_JOB
-from oarlock.model.cluster import KUBECTL_IMAGE, ClusterConfig
+from oarlock.model.cluster import ClusterConfig
 from oarlock.model.problem import InvalidJob
+from oarlock.model.settings import PREFIX, SETTINGS, Settings
 from oarlock.model.text import GO_BOOLEANS
 from oarlock.pods.gate import render_init_template
 
 Address = tuple[str | None, int]
 
-# Each is a flag that sets the default of oarlock/<name>: its value's name, and its own default.
-_SETTINGS = {
-    "restart-scope": ("SCOPE", "auto"),
-    "finish-grace": ("DURATION", "120s"),
-    "sidecar-grace": ("DURATION", "20s"),
-    "peer-services": ("BOOL", "false"),
-    "network-policy": ("BOOL", "false"),
-    "force-delete-after": ("DURATION", "never"),
-    "node-timeout": ("DURATION", "never"),
-    "placement-timeout": ("DURATION", "never"),
-    "agent": ("BOOL", "false"),
-    "hang-timeout": ("DURATION", "never"),
-    "stall-after": ("DURATION", "60s"),
-    "preload": ("MODULES", ""),
-}
 _IGNORED = (
     "--webhook-server-port",
     "--webhook-service-name",
@@ -85,7 +70,6 @@ def parse_flags(argv: Sequence[str]) -> Flags:
         gang_scheduler=flags.gang_scheduler_name,
         init_template=_read_template(parser, flags.pytorch_init_container_template_file),
         init_max_tries=flags.pytorch_init_container_max_tries,
-        kubectl_image=flags.mpi_kubectl_delivery_image,
     )
     if flags.agent_address and not flags.agent_bind_address:
         flags.agent_bind_address = None, int(flags.agent_address.rpartition(":")[2])
@@ -138,19 +122,19 @@ def build_parser() -> argparse.ArgumentParser:
     flag("--agent-address HOST:PORT", says, type=_reachable)
     says = "Serves agents; otherwise that port, on every interface"
     flag("--agent-bind-address ADDRESS", says, type=_address)
-    for name, (value, default) in _SETTINGS.items():
-        parse = _explained(PARSERS[name])
-        flag(f"--{name} {value}", f"The default of oarlock/{name}", default, type=parse)
+    for name, setting in SETTINGS.items():
+        if setting.has_flag:
+            usage = f"{setting.upstream_flag or f'--{name}'} {setting.syntax.metavar}"
+            # Upstream's flags take any text, such as a $(VARIABLE) that is yet to be expanded.
+            parse = str if setting.upstream_flag else _explained(setting.syntax.parse)
+            says = f"The default of {PREFIX}{name}"
+            flag(usage, says, setting.default, dest=name.replace("-", "_"), type=parse)
     says = "The node conditions, labels and taints that move a job off a node, or none"
     signals = _explained(parse_signals)
     flag("--node-health-signals LIST", says, "usual", dest="health_signals", type=signals)
-    says = "The default of oarlock/wait-image, for every kind"
-    flag("--pytorch-init-container-image IMAGE", says, Settings().wait_image, dest="wait_image")
     says = "If it exists, replaces the wait container of PyTorchJob workers"
     flag("--pytorch-init-container-template-file FILE", says, INIT_TEMPLATE_FILE)
     flag("--pytorch-init-container-max-tries N", "MaxTries in that template", 100, type=_positive)
-    says = "The default of oarlock/kubectl-image"
-    flag("--mpi-kubectl-delivery-image IMAGE", says, KUBECTL_IMAGE)
     says = "json or text; otherwise text on a terminal"
     flag("--log-format FORMAT", says, choices=["json", "text"])
     flag("--log-level LEVEL", "debug, info, warning or error", "info", type=_level)

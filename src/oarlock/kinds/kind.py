@@ -11,20 +11,19 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple
 
 from oarlock.frameworks.framework import Framework, RemoteShell
-from oarlock.kinds.metadata import Envelope, Metadata
+from oarlock.kinds.metadata import Envelope, Metadata, read_settings
 from oarlock.kinds.owned import Gang, OwnedObject, OwnedType
-from oarlock.kinds.settings import Settings, read_settings
 from oarlock.kube.resources import Resource
 from oarlock.manifest.limits import over_limit
 from oarlock.manifest.schema.fields import Fields, load
 from oarlock.manifest.schema.template import one_manifest
-from oarlock.model.agent import AgentSettings
 from oarlock.model.cause import Obstacle
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Job, Json
 from oarlock.model.plan import Plan
 from oarlock.model.problem import FieldPath, InvalidJob, Problem, without_echoes
 from oarlock.model.replica import Addresses, Replica
+from oarlock.model.settings import Settings
 from oarlock.model.state import Phase, State
 
 # In the spec of kinds that share a CRD: the version in which the job was written. The API server
@@ -92,20 +91,8 @@ class Translation:
 
     def job(self, **fields: Any) -> Job:
         """A job with these fields, and with all that its metadata and settings decide."""
-        metadata, settings = self.metadata, self.settings
-        return Job(
-            metadata.likely_name,
-            metadata.namespace or "default",
-            metadata.uid,
-            sidecar_grace=settings.sidecar_grace,
-            force_delete_after=settings.force_delete_after,
-            node_timeout=settings.node_timeout,
-            placement_timeout=settings.placement_timeout,
-            agent=AgentSettings(
-                settings.agent, settings.hang_timeout, settings.stall_after, settings.preload
-            ),
-            **fields,
-        )
+        namespace = self.metadata.namespace or "default"
+        return Job(self.metadata.likely_name, namespace, self.metadata.uid, self.settings, **fields)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -274,7 +261,6 @@ class Workload(ABC):
     kind: Kind
     job: Job
     metadata: Metadata
-    settings: Settings
     warnings: tuple[Problem, ...]
     # Its `objects` depend on which replicas have pods.
     follows_pods: bool = False
@@ -351,14 +337,15 @@ def _without_dialect(spec: object) -> object:
 
 
 def _with_agent_warnings(workload: Workload) -> Workload:
-    job = workload.job
+    if not workload.job.settings.asks_for_agent:
+        return workload
     message = "has no `command`, which the agent needs: write the image's entrypoint there"
-    lacking = tuple(
+    lacking = [
         Problem((*workload.template_path(name), "spec", "containers"), message, warning=True)
-        for name, role in (job.roles.items() if job.agent.wanted(by_default=False) else ())
+        for name, role in workload.job.roles.items()
         if not role.main_container(role.template["spec"]).get("command")
-    )
-    return replace(workload, warnings=(*workload.warnings, *lacking)) if lacking else workload
+    ]
+    return replace(workload, warnings=(*workload.warnings, *lacking))
 
 
 def _find(reference: ObjectReference, others: Collection[Json]) -> Json | None:

@@ -1,13 +1,17 @@
 """The part of a manifest that every kind shares, and the limits on names and sizes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from pydantic import Field
 
+from oarlock.manifest.schema.advice import suggest
 from oarlock.manifest.schema.fields import Fields
 from oarlock.model.problem import FieldPath, Problem
+from oarlock.model.settings import PREFIX, SETTINGS, Settings
+from oarlock.model.stacks import RESTART_REQUEST, STACKS_REQUEST
 
 MAX_REPLICAS = 50_000
 MAX_NAME_LENGTH = 63
@@ -50,6 +54,32 @@ class Envelope(Fields):
     metadata: Metadata = Field(default_factory=Metadata)
     spec: Any = None
     status: Any = None
+
+
+def read_settings(
+    annotations: Mapping[str, str], defaults: Settings, unused: Mapping[str, str]
+) -> tuple[Settings, list[Problem]]:
+    """`unused` holds the settings that mean nothing to this kind, and what to do instead."""
+    changes = {}
+    problems = []
+    for key, text in annotations.items():
+        if not key.startswith(PREFIX) or key in (RESTART_REQUEST, STACKS_REQUEST):
+            continue
+        name = key.removeprefix(PREFIX)
+        path = ("metadata", "annotations", key)
+        if name in unused:
+            problems.append(Problem(path, f"does not apply to this kind: {unused[name]}"))
+        elif name not in SETTINGS:
+            # A later release may know it, so it must not stop a job that runs.
+            near = suggest(name, SETTINGS)
+            hint = f"did you mean {PREFIX}{near}?" if near else f"known: {', '.join(SETTINGS)}"
+            problems.append(Problem(path, f"unknown setting: {hint}", advisory=True))
+        else:
+            try:
+                changes[name.replace("-", "_")] = SETTINGS[name].syntax.parse(text)
+            except ValueError as error:
+                problems.append(Problem(path, str(error)))
+    return replace(defaults, **changes) if changes else defaults, problems
 
 
 def check_name(metadata: Metadata, longest_suffix: str, *, in_dns: bool) -> Iterator[Problem]:

@@ -168,7 +168,7 @@ def _behind(first: Incident, victim: Incident) -> Incident:
 
 def _hang(facts: Facts) -> Iterator[Incident]:
     """It counts as a failure of the culprit, as if that had been killed."""
-    stall = facts.job.agent.hang_timeout and find_stall(facts)
+    stall = facts.job.settings.hang_timeout and find_stall(facts)
     if not stall or not stall.hung:
         return
     replica = stall.culprit.replica if stall.culprit else min(facts.running - facts.failed)

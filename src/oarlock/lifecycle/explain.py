@@ -46,7 +46,8 @@ def explain_running(facts: Facts) -> tuple[Cause, str]:
         return Cause.FINISHING, f"{message} {name_some(facts.unfinished)} to finish."
     if facts.goal_reached_at is not None and facts.settling and not facts.unfinished:
         sidecars = {name for replica in facts.settling for name in facts.current[replica].sidecars}
-        wait = f"up to {facts.job.sidecar_grace:g} s for the sidecar {', '.join(sorted(sidecars))}"
+        grace = facts.job.settings.sidecar_grace
+        wait = f"up to {grace:g} s for the sidecar {', '.join(sorted(sidecars))}"
         wait = wait if sidecars else "for its pods"
         return Cause.FINISHING, f"The work is done. Waiting {wait} to end."
     if dead := {r: end for r in facts.running if (end := facts.current[r].failed_sidecar)}:

@@ -72,7 +72,7 @@ class Facts:
         for replica in self.succeeded - self.state.succeeded:
             pod = self.current[replica]
             if not pod.settled and pod.deletion_deadline is None and pod.exit and pod.exit.at:
-                wait = self.job.sidecar_grace + (0 if pod.sidecars else SETTLE_TIME)
+                wait = self.job.settings.sidecar_grace + (0 if pod.sidecars else SETTLE_TIME)
                 until[replica] = pod.exit.at + wait
         return {replica: at for replica, at in until.items() if not self.due(at)}
 

@@ -38,7 +38,7 @@ def nodes_to_avoid(state: State, now: float) -> tuple[str, ...]:
 
 def gives_up_at(facts: Facts, pod: Pod) -> float | None:
     """When `oarlock/node-timeout` ends for this pod."""
-    timeout = facts.job.node_timeout
+    timeout = facts.job.settings.node_timeout
     return None if timeout is None or pod.unreachable_at is None else pod.unreachable_at + timeout
 
 
@@ -66,12 +66,12 @@ def explain_unreachable(facts: Facts) -> str | None:
     named = name_unreachable(facts, pod) + f" So are {others} more." * bool(others)
     if (at := gives_up_at(facts, pod)) is not None:
         return f"{named} Unless it returns, its pods are removed by force at {format_time(at)}."
-    if pod.deletion_deadline is not None and job.force_delete_after is not None:
-        at = pod.deletion_deadline + job.force_delete_after
+    if pod.deletion_deadline is not None and job.settings.force_delete_after is not None:
+        at = pod.deletion_deadline + job.settings.force_delete_after
         return f"{named} Unless it returns, its pods are removed by force at {format_time(at)}."
     if pod.deletion_deadline is None and pod.toleration is not None:
         at = (pod.unreachable_at or facts.now) + pod.toleration
         named += f" Kubernetes evicts its pods at about {format_time(at)}."
-        if job.force_delete_after is not None:
+        if job.settings.force_delete_after is not None:
             return f"{named} After that, oarlock/force-delete-after removes them."
     return f"{named} {WAITS_FOR_NODE}"

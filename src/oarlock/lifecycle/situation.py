@@ -231,7 +231,7 @@ class Situation(Facts):
 
     @property
     def placement_ends_at(self) -> float | None:
-        timeout, launched_at = self.job.placement_timeout, self.state.launched_at
+        timeout, launched_at = self.job.settings.placement_timeout, self.state.launched_at
         return None if timeout is None or launched_at is None else launched_at + timeout
 
     @property

@@ -36,7 +36,7 @@ def find_stall(facts: Facts) -> Stall | None:
     if not reports:
         return None
     quiet, still = min(r.quiet for r in reports), min(r.still for r in reports)
-    limit, timeout = _limit(facts, reports), facts.job.agent.hang_timeout
+    limit, timeout = _limit(facts, reports), facts.job.settings.hang_timeout
     fixed = timeout if isinstance(timeout, float) else float("inf")
     if quiet < min(limit, fixed):
         return None
@@ -59,7 +59,7 @@ def timers(facts: Facts) -> Iterator[float]:
     """Heartbeats wake nobody, so this is when a limit would run out if nothing moved."""
     if reports := _reports(facts):
         quiet_since = max(report.at - report.quiet for report in reports)
-        for limit in (_limit(facts, reports), facts.job.agent.hang_timeout):
+        for limit in (_limit(facts, reports), facts.job.settings.hang_timeout):
             if isinstance(limit, float):
                 late = facts.now - (quiet_since + limit)
                 yield facts.now + max(-late, _RECHECK if late < 5 else _RECHECK_STALLED)
@@ -168,4 +168,4 @@ def _limit(facts: Facts, reports: Sequence[Report]) -> float:
     stored = facts.state.training.longest_gap if facts.state.training else 0.0
     longest = max(stored, *(report.longest_gap for report in reports))
     factor = 1 if any(report.steps for report in reports) else START_UP_FACTOR
-    return float(max(facts.job.agent.stall_after * factor, GAP_FACTOR * longest))
+    return float(max(facts.job.settings.stall_after * factor, GAP_FACTOR * longest))

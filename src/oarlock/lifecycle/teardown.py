@@ -95,7 +95,7 @@ def _can_be_stopped(pod: Pod) -> bool:
 def _force_at(facts: Facts, pod: Pod) -> float | None:
     if pod.force_deleted:
         return None
-    wait, deadline = facts.job.force_delete_after, pod.deletion_deadline
+    wait, deadline = facts.job.settings.force_delete_after, pod.deletion_deadline
     times = gives_up_at(facts, pod), None if wait is None or deadline is None else deadline + wait
     return min(filter(None, times), default=None)
 

@@ -159,7 +159,7 @@ def refund(facts: Facts, pod: Pod | None) -> State:
 
 
 def give_way(facts: Situation) -> State:
-    other, timeout = facts.seen.yields_to, facts.job.placement_timeout or 0
+    other, timeout = facts.seen.yields_to, facts.job.settings.placement_timeout or 0
     why = f"{other} needs the room" if other else f"oarlock/placement-timeout is {timeout:g} s"
     message = f"Only part of its pods found room, and {why}. {explain_obstacles(facts)[1]}"
     if not facts.partly_placed:

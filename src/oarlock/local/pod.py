@@ -41,7 +41,7 @@ class LocalPod:
         ]
         job = builder.job
         role = job.roles[order.replica.role]
-        if job.agent.wanted(by_default=True) and not why_no_agent(role):
+        if job.settings.agent is not False and not why_no_agent(role):
             trainer = next(main for main in self._mains if main.sole)
             trainer.agent = enlist(self._pod, job, role, order.attempt)
         self._status: Json = {

@@ -1,29 +1,15 @@
-"""What a job asks of its agents, what they report, and the progress that is stored."""
+"""What agents report, and the progress that is stored."""
 
 import hashlib
 import json
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
 
 from oarlock.model.replica import Replica
 
 # An agent that has said nothing for this long is not heard.
 SILENCE = 10.0
-
-
-@dataclass(frozen=True, slots=True)
-class AgentSettings:
-    # None leaves it to the runtime: on in a local run, off on a cluster.
-    enabled: bool | None = None
-    hang_timeout: float | Literal["auto"] | None = None
-    stall_after: float = 60.0
-    preload: tuple[str, ...] = ()
-
-    def wanted(self, *, by_default: bool) -> bool:
-        implied = by_default or self.hang_timeout is not None or bool(self.preload)
-        return implied if self.enabled is None else self.enabled
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,9 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-# Upstream's defaults, which a cluster that ran it has already. It publishes no tag for a release.
-WAIT_IMAGE = "docker.io/library/alpine:3.10"
-KUBECTL_IMAGE = "ghcr.io/kubeflow/training-v1/kubectl-delivery:latest"
 # In place of an image's name: that of the pod's main container, and no container at all.
 OWN_IMAGE, NO_CONTAINER = "own", "none"
 
@@ -35,7 +32,6 @@ class ClusterConfig:
     # Upstream's template file, which takes the place of the gate of PyTorchJob workers.
     init_template: str | None = None
     init_max_tries: int = 100
-    kubectl_image: str = KUBECTL_IMAGE
     # None: no pod gets an agent.
     agent: AgentDelivery | None = None
     # Who our containers run as in a pod that forbids root and names no user. With None the

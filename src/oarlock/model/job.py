@@ -7,9 +7,9 @@ from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
-from oarlock.model.agent import AgentSettings
 from oarlock.model.cause import Obstacle
 from oarlock.model.replica import Replica, replicas_of
+from oarlock.model.settings import Settings
 
 Json = dict[str, Any]
 
@@ -176,6 +176,7 @@ class Job:
     name: str
     namespace: str
     uid: str = ""
+    settings: Settings = field(default_factory=Settings)
     roles: Mapping[str, Role] = field(default_factory=dict)
     leader: Replica | None = None
     # The replica that holds the group together: losing it restarts everyone.
@@ -186,16 +187,12 @@ class Job:
     policy_rules: tuple[PolicyRule, ...] = ()
     # Whether replicas can be added and removed without a new attempt.
     resizable: bool = False
+    # The setting of that name, or what the kind puts in its place.
     finish_grace: float = 0.0
-    sidecar_grace: float = 0.0
-    node_timeout: float | None = None
-    placement_timeout: float | None = None
-    agent: AgentSettings = field(default_factory=AgentSettings)
     retry_limit: RetryLimit | None = None
     deadline: float | None = None
     ttl: float | None = None
     cleanup: CleanPodPolicy = CleanPodPolicy.STOP
-    force_delete_after: float | None = None
     # Why the job is held back, when it is.
     suspended: str | None = None
     # Why its manifest cannot be loaded: it is invalid, or an object that it names is missing.

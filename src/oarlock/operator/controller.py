@@ -8,7 +8,6 @@ from functools import lru_cache, partial
 import orjson
 import structlog
 
-from oarlock.kinds.settings import Settings
 from oarlock.kube.api import Api
 from oarlock.kube.errors import ApiError, Conflict, KubeError, NotFound
 from oarlock.kube.lease import LeaseLost
@@ -16,6 +15,7 @@ from oarlock.kube.queue import WorkQueue
 from oarlock.kube.resources import NODES
 from oarlock.model.job import Json
 from oarlock.model.record import UnreadableRecord
+from oarlock.model.settings import Settings
 from oarlock.operator import metrics, upstream_metrics
 from oarlock.operator.agents.jobs import Agents
 from oarlock.operator.batches import SPARE_REQUESTS

@@ -9,7 +9,6 @@ from typing import Self
 import structlog
 
 from oarlock.kinds.kind import MissingReference
-from oarlock.kinds.settings import Settings
 from oarlock.kube.api import Api
 from oarlock.kube.errors import ApiError, Forbidden, NotFound
 from oarlock.kube.resources import EVENTS
@@ -21,6 +20,7 @@ from oarlock.model.job import Json
 from oarlock.model.observation import Observation, Pod, Stage, Stray
 from oarlock.model.plan import Create, Delete, DeleteJob, Plan, ReadLive, Release, Stop
 from oarlock.model.problem import InvalidJob
+from oarlock.model.settings import Settings
 from oarlock.model.state import Phase, State
 from oarlock.model.text import one_line
 from oarlock.operator import metrics

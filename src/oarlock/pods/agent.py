@@ -30,11 +30,11 @@ def why_no_agent(role: Role) -> str | None:
 
 def enlist(pod: Json, job: Job, role: Role, attempt: int) -> Json:
     """What both runtimes do to a pod that gets an agent. Returns the agent's settings."""
-    container, settings = role.main_container(pod["spec"]), job.agent
+    container, settings = role.main_container(pod["spec"]), job.settings
     # A subPathExpr may name the attempt, and is mounted only once.
     mounts = container.get("volumeMounts", ())
     in_place = role.pod_restart == "Never" and not any("subPathExpr" in m for m in mounts)
-    if not settings.wanted(by_default=False):
+    if not settings.asks_for_agent:
         # On a cluster this job gets new pods, and a local run must predict what that renews.
         spec = role.template["spec"]
         scratch = any("emptyDir" in volume for volume in spec.get("volumes", ()))
@@ -60,7 +60,7 @@ def enlist(pod: Json, job: Job, role: Role, attempt: int) -> Json:
 def add_agent(draft: PodDraft) -> None:
     """On a cluster. The agent's files come from a ConfigMap, and it is the pod's gate too."""
     delivery, job, role = draft.config.agent, draft.job, draft.role
-    if not delivery or not job.agent.wanted(by_default=False) or why_no_agent(role):
+    if not delivery or not job.settings.asks_for_agent or why_no_agent(role):
         return
     container = draft.main_container
     settings = enlist(draft.pod, job, role, draft.attempt)

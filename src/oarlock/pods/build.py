@@ -135,7 +135,7 @@ class Builder:
         """All that the job owns besides pods, while the `present` replicas have one."""
         group = [gang.pod_group(self.gang, self.job, self.config.priorities)] if self.gang else []
         objects = [*group, *self.workload.objects(self.addresses, present, running)]
-        if self.workload.settings.network_policy and not self.addresses.loopback:
+        if self.workload.job.settings.network_policy and not self.addresses.loopback:
             objects.insert(0, network_policy(self.workload))
         for owned in objects:
             self.adopt(owned.body)

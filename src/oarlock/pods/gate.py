@@ -42,7 +42,7 @@ _PEERS = {"path": "peers", "fieldRef": {"fieldPath": f"metadata.annotations['{GA
 
 def add_gate(draft: PodDraft) -> None:
     workload, config, spec = draft.workload, draft.config, draft.spec
-    image = workload.settings.wait_image
+    image = workload.job.settings.wait_image
     if image == NO_CONTAINER:
         return
     if (master := workload.polled_master) and config.init_template is not None:

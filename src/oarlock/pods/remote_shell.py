@@ -12,7 +12,7 @@ def deliver_kubectl(draft: PodDraft) -> None:
     if not shell or shell.ssh or draft.replica.role != shell.caller:
         return
     script = f'cp "$$(command -v kubectl)" {KUBECTL}'
-    image = draft.workload.settings.kubectl_image or draft.config.kubectl_image
+    image = draft.job.settings.kubectl_image
     delivery = draft.add_init_container("kubectl-delivery", image, script)
     volume, folder = {"name": "mpi-job-kubectl", "emptyDir": {}}, PurePosixPath(KUBECTL).parent
     mount(draft.spec, volume, [delivery, draft.main_container], str(folder))

@@ -9,7 +9,6 @@ from oarlock.client.doctor.finding import Finding, Level
 from oarlock.client.doctor.survey import Survey
 from oarlock.kinds.kind import Kind, Workload
 from oarlock.kinds.registry import state_of
-from oarlock.kinds.settings import PREFIX, Settings
 from oarlock.lifecycle import decide
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import CleanPodPolicy, Job, Json, Response
@@ -17,6 +16,7 @@ from oarlock.model.observation import Observation, Pod
 from oarlock.model.podspec import every_container
 from oarlock.model.problem import InvalidJob
 from oarlock.model.record import UnreadableRecord
+from oarlock.model.settings import PREFIX, Settings
 from oarlock.model.state import State
 from oarlock.model.text import counted, one_line
 from oarlock.pods.build import Builder

@@ -54,7 +54,6 @@ class JobSetKind(ReplicatedKind):
             kind=self,
             job=layout.job(base, self.main_containers, restart_scope=scope, keeps_stages=False),
             metadata=source.metadata,
-            settings=source.settings,
             warnings=tuple(source.problems),
             layout=layout,
         )

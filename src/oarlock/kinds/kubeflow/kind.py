@@ -150,7 +150,6 @@ class KubeflowKind(Kind):
         workload = self.workload(
             kind=self,
             job=job,
-            settings=source.settings,
             warnings=(),
             follows_pods=framework.remote_shell is not None,
             remote_shell=framework.remote_shell,

@@ -92,7 +92,7 @@ class KubeflowWorkload(Workload):
         self, addresses: Addresses, present: Collection[Replica], running: Collection[Replica]
     ) -> Iterator[OwnedObject]:
         name, named, shell = self.job.name, self.framework.named, self.remote_shell
-        everybody = named is None or (self.settings.peer_services and self.spec.port)
+        everybody = named is None or (self.job.settings.peer_services and self.spec.port)
         yield from map(self._service, self.job.replicas if everybody else sorted(named or ()))
         if scaling := self.spec.autoscaling(self.job.sizes):
             target = {"apiVersion": self.kind.api_version, "kind": self.kind.name, "name": name}

@@ -85,7 +85,6 @@ class TrainJobKind(ReplicatedKind):
             kind=self,
             job=policy.shape(job),
             metadata=source.metadata,
-            settings=source.settings,
             warnings=tuple(source.problems),
             remote_shell=policy.remote_shell,
             scheduler="volcano" if found.spec.pod_group_policy.volcano else None,

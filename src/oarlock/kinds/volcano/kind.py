@@ -8,7 +8,6 @@ from types import MappingProxyType
 
 from oarlock.kinds.crd import column
 from oarlock.kinds.kind import Kind, Summary, Translation
-from oarlock.kinds.settings import PREFIX
 from oarlock.kinds.volcano import status
 from oarlock.kinds.volcano.checks import check
 from oarlock.kinds.volcano.flags import Flags
@@ -28,6 +27,7 @@ from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import CleanPodPolicy, Dependency, Job, Json, Quorum, RetryLimit, Role
 from oarlock.model.plan import Plan
 from oarlock.model.replica import Replica, replicas_of
+from oarlock.model.settings import PREFIX
 from oarlock.model.state import Phase, State
 
 _NO_SSH = "spec.plugins.ssh: no keys are made here, since replicas have no hosts of their own"
@@ -75,8 +75,10 @@ class VolcanoKind(Kind):
         framework = frameworks.get("pytorch") or frameworks.get("mpi")
         first = next((role.members[0] for role in roles.values()), None)
         rules = (policy_rules(name, task, spec.policies) for name, task in tasks.items())
+        image = plugins.get("pytorch", {}).get("wait-master-image") or source.settings.wait_image
         job = replace(
             self.run_policy(source),
+            settings=replace(source.settings, wait_image=image),
             roles=roles,
             leader=framework.leader if framework else first,
             runs_when=(Quorum(everybody, spec.minimum),),
@@ -85,11 +87,9 @@ class VolcanoKind(Kind):
             resizable=True,
             finish_grace=0 if spec.min_success else math.inf,
         )
-        image = plugins.get("pytorch", {}).get("wait-master-image") or source.settings.wait_image
         workload = VolcanoWorkload(
             kind=self,
             job=job,
-            settings=replace(source.settings, wait_image=image),
             warnings=(),
             scheduler=spec.scheduler_name,
             local_warnings=(_NO_SSH,) if "ssh" in plugins else (),

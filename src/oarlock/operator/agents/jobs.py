@@ -91,7 +91,7 @@ class JobAgents:
 
     def note(self, job: Job) -> str | None:
         """Why a job that asks for the agent runs without it."""
-        if not job.agent.wanted(by_default=False):
+        if not job.settings.asks_for_agent:
             return None
         why = next(filter(None, map(why_no_agent, job.roles.values())), self._refusal)
         if not self._shared.delivery:
@@ -101,7 +101,7 @@ class JobAgents:
     async def builder_for(self, api: Api, builder: Builder, state: State) -> Builder:
         """The one to make pods with. They get the agent only if its files are there to mount."""
         delivery, job = self._shared.delivery, builder.job
-        if not delivery or state.without_agent or not job.agent.wanted(by_default=False):
+        if not delivery or state.without_agent or not job.settings.asks_for_agent:
             return builder
         if not self._delivered:
             data = {config_map_key(path): text for path, text in self._shared.files.items()}
