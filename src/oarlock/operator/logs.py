@@ -16,8 +16,8 @@ from oarlock.diagnosis.tracebacks import TAIL_BYTES, TAIL_LINES
 from oarlock.kube.api import Api
 from oarlock.kube.errors import KubeError
 from oarlock.model.archive import LOG, Entry, Worth
-from oarlock.model.attempt_marks import marked_attempt
 from oarlock.model.job import Job
+from oarlock.model.log_lines import marked_attempt
 from oarlock.model.observation import Pod, Stage
 from oarlock.model.plan import Action, Delete
 from oarlock.model.state import Phase, State

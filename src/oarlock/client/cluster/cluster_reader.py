@@ -27,9 +27,9 @@ from oarlock.kube.errors import Forbidden, Invalid, NotFound, Overloaded, Unreac
 from oarlock.kube.resources import PODS
 from oarlock.kube.watch import Change, changes
 from oarlock.model.archive import Entry
-from oarlock.model.attempt_marks import marked_attempt
 from oarlock.model.events import Event, Notice, Output, Progress
 from oarlock.model.job import Json
+from oarlock.model.log_lines import marked_attempt
 from oarlock.model.observation import Pod
 from oarlock.model.podspec import every_container
 from oarlock.model.replica import Replica
