@@ -12,7 +12,6 @@ import psutil
 import pytest
 
 import oarlock
-from oarlock.client.read.remedies import REMEDIES, ClientCause, remedy
 from oarlock.model.cause import Cause
 from tests.support.manifests import pytorch_job
 
@@ -56,8 +55,10 @@ def test_importing_the_package_imports_nothing_else():
 
 
 def test_every_cause_has_a_remedy():
-    assert set(REMEDIES) == {*Cause, *ClientCause}
-    assert not any("{" in remedy(cause, "job", at) for cause in REMEDIES for at in ("team", None))
+    for cause in Cause:
+        _, meaning, remedy, *others = cause.about
+        assert meaning and remedy != Cause("CosmicRay").about.remedy
+        assert not any("{" in text.format(job="job", n="") for text in (remedy, *others))
 
 
 async def test_run_works_inside_a_running_event_loop(capsys):

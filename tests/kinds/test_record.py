@@ -1,6 +1,7 @@
 """record-v1.json is what clusters hold. It must decode forever, so never edit it."""
 
 import json
+import math
 from pathlib import Path
 
 import pytest
@@ -8,9 +9,7 @@ import pytest
 from oarlock.model.cause import Cause
 from oarlock.model.record import UnreadableRecord, decode, encode
 from oarlock.model.replica import Replica, replicas_of
-from oarlock.model.state import AttemptEnd, Phase, State
-from tests.lifecycle.bench import Bench
-from tests.support.manifests import pytorch_job
+from oarlock.model.state import AttemptEnd, Phase, State, Training
 
 V1 = json.loads(Path(__file__).with_name("record-v1.json").read_text())
 V1_CAUSES = """
@@ -62,23 +61,22 @@ def test_version_1_decodes():
     assert set(V1_CAUSES.split()) <= {cause.value for cause in Cause}
 
 
-def test_an_unknown_cause_and_unknown_fields_are_read_and_written_back():
+def test_a_cause_and_fields_of_a_later_release_do_not_hide_the_rest():
     first, last = V1["setbacks"]
-    later = V1 | {
-        "cause": "CosmicRay",
-        "addedLater": {"a": [1]},
-        "setbacks": [first, last | {"cause": "SolarFlare", "rack": "r7"}],
-    }
-    state = decode(later)
+    later = {"cause": "CosmicRay", "setbacks": [first, last | {"cause": "Flare", "rack": "r7"}]}
+    state = decode(V1 | later)
     assert (state.phase, state.cause, state.retries) == (Phase.FAILED, "CosmicRay", 3)
-    assert json.loads(json.dumps(encode(state))) == later | {"version": 2}
+    assert (state.history[-1].cause, state.history[-1].node) == ("Flare", "node-1")
 
 
-def test_unknown_fields_outlive_a_restart():
-    job = Bench(pytorch_job()).start()
-    job.status["oarlock"] |= {"cause": "CosmicRay", "addedLater": 1}
-    job.exit("worker-0", code=1)
-    assert (job.state.attempt, job.status["oarlock"]["addedLater"]) == (1, 1)
+def test_the_layout_is_that_of_version_1():
+    assert encode(STATE) == V1 | {"version": 2}
+
+
+def test_a_loss_that_is_no_number_survives_storage():
+    state = State(training=Training(step=0, loss=math.nan, lost={"Crashed": 1.5}))
+    assert encode(state)["training"] == {"step": 0, "loss": "nan", "secondsLost": {"Crashed": 1.5}}
+    assert decode(encode(state)) == state
 
 
 @pytest.mark.parametrize("state", [State(), STATE, State(replaced={Replica("a..b-1", 2): 1})])
@@ -93,7 +91,7 @@ def test_a_state_survives_storage(state):
         ({"phase": "Dancing"}, "remove it"),
         ({"launched": ["master"]}, "remove it"),
         ({"setbacks": [7]}, "remove it"),
-        ({"retries": "3"}, "remove it"),
+        ({"retries": "three"}, "remove it"),
     ],
 )
 def test_a_record_that_cannot_be_read_says_what_to_do(change, remedy):

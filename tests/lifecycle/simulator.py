@@ -9,8 +9,7 @@ from random import Random
 
 from oarlock.kinds.registry import state_of
 from oarlock.lifecycle import decide, rules
-from oarlock.lifecycle.blame import DISRUPTION_CAUSES
-from oarlock.model.cause import Cause
+from oarlock.model.cause import Cause, Trait
 from oarlock.model.job import CleanPodPolicy, Response
 from oarlock.model.observation import Observation, Stage
 from oarlock.model.plan import Create, Delete, DeleteJob, ReadLive, Release, Stop
@@ -20,7 +19,7 @@ from tests.lifecycle.world import EPOCH, World
 
 CHAOS_LASTS = 70
 UNEXPLAINED = (Cause.PEER_LOST, Cause.PEER_TIMEOUT)
-FREE = (*DISRUPTION_CAUSES, Cause.SUSPENDED, Cause.RESIZED)
+FREE = (*(cause for cause in Cause if cause.has(Trait.DISRUPTION)), Cause.SUSPENDED, Cause.RESIZED)
 PROGRESS_WAITS = 3
 
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from oarlock.model.agent import Training
 from oarlock.model.plan import Stop
+from oarlock.model.state import Training
 from tests.lifecycle.bench import START, Bench
 from tests.support.replicated import jobset, replicated, trainjob
 

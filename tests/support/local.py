@@ -116,7 +116,7 @@ class Trial:
 
     @property
     def warnings(self):
-        return [each.text for each in self.of(Notice) if each.warning]
+        return [str(each) for each in self.of(Notice) if each.warning]
 
     @property
     def states(self):

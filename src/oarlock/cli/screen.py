@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TextIO
 
 from oarlock.cli.streams import ExitCode, abandon, is_terminal
 from oarlock.client.read.report import Line, outcome_lines
-from oarlock.model.cause import Cause
+from oarlock.model.cause import Cause, Trait
 from oarlock.model.events import Event, Notice, Output, Progress
 from oarlock.model.state import Phase, State
 from oarlock.model.text import printable
@@ -26,7 +26,6 @@ FRAME_SECONDS = 10.0
 
 # Replicas rarely end at the same instant, so a short wait for the last is not reported.
 _FINISH_SECONDS = 5.0
-_ORDINARY = (Cause.STARTING, Cause.WAITING_FOR_PEER, Cause.TRAINING)
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33}
 _CODES |= {"blue": 34, "magenta": 35, "cyan": 36}
 _LABEL_COLOURS = ("cyan", "magenta", "blue", "green", "yellow")
@@ -74,7 +73,7 @@ class Screen:
             case Output():
                 self._output(job, event)
             case Notice():
-                self._notice(job, event.text, event.warning)
+                self._notice(job, str(event), event.warning)
             case Progress():
                 self._progress(job, event)
 
@@ -102,7 +101,7 @@ class Screen:
         if before and state.history and state.history[-1:] != before.history[-1:]:
             follows = " Restarting." if state.phase is Phase.RESTARTING else ""
             self._notice(job, state.history[-1].message + follows)
-        elif state.cause not in _ORDINARY and (before is None or before.cause != state.cause):
+        elif not state.cause.has(Trait.ROUTINE) and (before is None or before.cause != state.cause):
             patience = _FINISH_SECONDS if state.cause is Cause.FINISHING else 0
             asyncio.get_running_loop().call_later(
                 patience, self._notice_if_unchanged, job, state.cause

@@ -9,13 +9,12 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 
 from oarlock.client.read.diagnosis import Attempt
-from oarlock.model.cause import Cause
+from oarlock.model.cause import Cause, Trait
 from oarlock.model.job import Json
 from oarlock.model.stacks import Point, Stacks
 from oarlock.model.state import Phase, State
 
 # The pods were made and had not all started.
-_NOT_PLACED = (Cause.UNSCHEDULABLE, Cause.QUOTA, Cause.GANG, Cause.PARTLY_PLACED)
 
 
 def timeline(
@@ -62,7 +61,7 @@ def _parts(
 
 
 def _without_steps(state: State, attempt: Attempt, is_open: bool, has_curve: bool) -> str:
-    if attempt.cause in _NOT_PLACED:
+    if Cause(attempt.cause).has(Trait.NOT_PLACED):
         return "waiting"
     if attempt.cause == Cause.STALLED:
         return "stalled"

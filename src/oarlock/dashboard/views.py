@@ -7,20 +7,16 @@ from dataclasses import asdict
 
 from oarlock.client.errors import Error
 from oarlock.client.read.reader import JobReader
-from oarlock.client.read.remedies import ClientCause
 from oarlock.client.read.status import job_sizes, job_state, status_of
 from oarlock.dashboard.timeline import timeline
-from oarlock.model.agent import Training
 from oarlock.model.archive import Entry
-from oarlock.model.cause import Cause
+from oarlock.model.cause import Cause, Trait
 from oarlock.model.job import Json
 from oarlock.model.observation import Pod
 from oarlock.model.replica import Replica, replicas_of
 from oarlock.model.stacks import Stacks, curve_in, stacks_in
-from oarlock.model.state import Phase, State
+from oarlock.model.state import Phase, State, Training
 from oarlock.model.text import parse_time
-
-_ORDINARY = (Cause.STARTING, Cause.TRAINING, Cause.FINISHING, Cause.COMPLETED, Cause.SUSPENDED)
 
 
 def row(id_: str, job: Json, *, abandoned: bool = False) -> Json:
@@ -33,8 +29,8 @@ def row(id_: str, job: Json, *, abandoned: bool = False) -> Json:
         "kind": status.kind,
         "where": "this machine" if id_.startswith("local/") else status.namespace,
         "phase": "Unknown" if abandoned else status.phase,
-        "cause": ClientCause.ABANDONED.value if abandoned else status.cause,
-        "troubled": abandoned or state.cause not in _ORDINARY,
+        "cause": Cause.ABANDONED.value if abandoned else status.cause,
+        "troubled": abandoned or not state.cause.has(Trait.ROUTINE | Trait.EXPECTED),
         "message": status.message,
         "replicas": status.replicas,
         "running": 0 if abandoned else status.running,
@@ -50,8 +46,8 @@ async def details(id_: str, reader: JobReader) -> Json:
     job = why.status.manifest
     state, archive = job_state(job), await _archive(reader)
     stacks, curve = stacks_in(archive), curve_in(archive)
-    is_stale = why.cause in (ClientCause.ABANDONED, ClientCause.NO_OPERATOR)
-    about = row(id_, job, abandoned=why.cause == ClientCause.ABANDONED)
+    is_stale = Cause(why.cause).has(Trait.STALE)
+    about = row(id_, job, abandoned=why.cause == Cause.ABANDONED)
     # Nobody knows what a job did after the last sign of whoever runs it.
     last_sign = max([state.launched_at or 0, *(point.at for point in curve[-1:])])
     now = last_sign if is_stale else time.time()

@@ -8,8 +8,9 @@ import orjson
 
 from oarlock.agent import protocol
 from oarlock.diagnosis.tracebacks import TAIL_BYTES
-from oarlock.model.agent import Rank, Report, Steps, read_loss
+from oarlock.model.agent import Rank, Report, Steps
 from oarlock.model.replica import Replica
+from oarlock.model.state import _read_loss as read_loss
 from oarlock.model.text import one_line, printable
 
 MAX_RANKS = 256

@@ -20,18 +20,10 @@ from oarlock.lifecycle.adoption import is_left_to_kubelet
 from oarlock.lifecycle.culprit import find_culprit
 from oarlock.lifecycle.facts import Facts
 from oarlock.lifecycle.stalls import find_stall
-from oarlock.model.cause import Cause
+from oarlock.model.cause import Cause, Trait
 from oarlock.model.job import DISRUPTIONS, LOSSES, RESTARTS, PolicyRule, Response, Role, Trigger
 from oarlock.model.observation import Exit, Pod, Stage
 from oarlock.model.replica import Replica
-
-DISRUPTION_CAUSES = (
-    Cause.EVICTED,
-    Cause.DELETED,
-    Cause.NODE_UNREACHABLE,
-    Cause.NODE_RESTARTED,
-    Cause.NODE_UNHEALTHY,
-)
 
 _ORDER = [Trigger.DELETED, Trigger.EVICTED, Trigger.FAILED, Trigger.CRASH_LOOP, Trigger.PENDING]
 
@@ -51,6 +43,9 @@ class Incident:
     message: str = ""
     # The pod that `message` blames, if that is another one.
     culprit: Pod | None = None
+    # The rank that `message` blames, and its line, where they are known.
+    rank: int | None = None
+    line: str = ""
     # How long to wait for a better explanation: before a restart, and before the job's end.
     wait: float = 0.0
     last_wait: float = 0.0
@@ -187,12 +182,14 @@ def _hang(facts: Facts) -> Iterator[Incident]:
         Exit(None, log=stack),
         cause=Cause.STALLED,
         message=stall.message,
+        rank=stall.culprit.number if stall.culprit else None,
+        line=stall.culprit.where if stall.culprit else "",
     )
 
 
 def _explain_victims(facts: Facts, victims: list[Incident]) -> Incident:
     first, state = victims[0], facts.state
-    last = state.history[-1] if state.history else None
+    last = state.last_end
     excused = _incident(facts, first.replica, Trigger.DELETED, first.pod, first.exit)
     if state.unreachable_at and first.at < state.unreachable_at + 2 * nodes.LONGEST_COLLECTIVE:
         message = f"Node {state.unreachable_node} was unreachable, so {first.replica} lost a peer."
@@ -201,7 +198,7 @@ def _explain_victims(facts: Facts, victims: list[Incident]) -> Incident:
     if (
         last
         and saw_it
-        and last.cause in DISRUPTION_CAUSES
+        and last.cause.has(Trait.DISRUPTION)
         and first.at < last.at + nodes.NOTICE_TIME
     ):
         message = f"{first.replica} lost a peer: {last.message}"
@@ -223,6 +220,7 @@ def _explain_victims(facts: Facts, victims: list[Incident]) -> Incident:
         cause=culprit.cause,
         message=culprit.message,
         culprit=culprit.pod,
+        rank=culprit.rank,
         wait=culprit.wait,
         last_wait=nodes.NOTICE_TIME if unsure and not facts.seen.prompt else culprit.last_wait,
     )

@@ -31,6 +31,7 @@ class Culprit(NamedTuple):
     pod: Pod | None
     cause: Cause | None = None
     message: str = ""
+    rank: int | None = None
     # How long after the first victim's exit better evidence may still come.
     wait: float = CULPRIT_WAIT
     # The same, if the job would end.
@@ -75,7 +76,7 @@ def find_culprit(facts: Facts, victims: Sequence[Pod]) -> Culprit:
             f"{failure.subject(pod.replica)} failed with exit code {failure.exit_code}. Its log"
             " could not be read, so it is not known whether it only lost a peer."
         )
-        return Culprit(pod, Cause.CRASHED, message)
+        return Culprit(pod, Cause.CRASHED, message, failure.rank)
 
     timed_out = by_symptom[Symptom.TIMED_OUT]
     waiting = timed_out or by_symptom[Symptom.LOST_PEER] or victims
@@ -85,7 +86,7 @@ def find_culprit(facts: Facts, victims: Sequence[Pod]) -> Culprit:
         others = f", as did {len(left) - 1} more," if left[1:] else ""
         needed = "other ranks" if failures[left[0].pod].waiters else names
         message = f"{left[0].subject} exited with 0{others} while {needed} still needed it."
-        return Culprit(left[0].pod, Cause.LEFT_EARLY, message)
+        return Culprit(left[0].pod, Cause.LEFT_EARLY, message, left[0].rank)
     if timed_out:
         return _waited_for(suspects, failures, names, error)
     for pod, failure in running.items():
@@ -122,7 +123,7 @@ def _waited_for(
     if len(suspects) == 1:
         who = "The other ranks" if failures[suspects[0].pod].waiters else names
         message = f"{who} timed out{at} waiting for {suspects[0]}{error}."
-        return Culprit(suspects[0].pod, Cause.PEER_TIMEOUT, message)
+        return Culprit(suspects[0].pod, Cause.PEER_TIMEOUT, message, suspects[0].rank)
     if not suspects and len(places) == 2:
         (usual, most), (odd, fewest) = places
         one, other = (
@@ -130,7 +131,7 @@ def _waited_for(
         )
         if fewest == 1 < most:
             message = f"{one.subject} timed out at {odd}, while the other ranks waited at {usual}."
-            return Culprit(one.pod, Cause.PEER_TIMEOUT, message)
+            return Culprit(one.pod, Cause.PEER_TIMEOUT, message, one.rank)
         message = (
             f"The ranks timed out in different places, {other} at {usual} and {one} at {odd},"
             " and it is not known which is wrong."

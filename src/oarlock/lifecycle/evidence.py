@@ -42,6 +42,9 @@ def ending_of(incident: Incident, facts: Facts) -> AttemptEnd:
         exit_code=(incident.failure.exit_code or end.code) if end else None,
         reason=end.reason if end else "",
         log=(incident.failure.excerpt or end.log) if end else "",
+        rank=incident.rank if incident.cause else incident.failure.rank,
+        line=incident.line if incident.cause else incident.failure.where,
+        container=(end.init_container or end.sidecar or "") if end else "",
     )
 
 

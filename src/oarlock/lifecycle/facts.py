@@ -7,7 +7,7 @@ from functools import cached_property
 
 from oarlock.diagnosis.failures import Failure, Symptom, read_failure
 from oarlock.lifecycle.adoption import restarts_made
-from oarlock.model.cause import Cause
+from oarlock.model.cause import Cause, Trait
 from oarlock.model.job import Dependency, Gate, Job
 from oarlock.model.observation import Exit, Observation, Pod, Stage
 from oarlock.model.replica import Replica
@@ -15,8 +15,6 @@ from oarlock.model.state import AttemptEnd, ReplicaCounts, State
 
 # How long a pod's phase may take to follow the exit of its last container.
 SETTLE_TIME = 10.0
-
-_BY_A_PEER = (Cause.LEFT_EARLY, Cause.PEER_TIMEOUT)
 
 
 @dataclass(frozen=True)
@@ -88,15 +86,13 @@ class Facts:
     @cached_property
     def first_failure(self) -> AttemptEnd | None:
         """The record of the first failure that was tolerated in this attempt."""
-        attempt_of = self.state.attempt_of
-        kept = (
-            ending
-            for ending in self.state.history
-            # It may name a culprit that did not fail, in place of its victims.
-            if ending.replica in self.failed or (self.failed and ending.cause in _BY_A_PEER)
-            if ending.replica and ending.attempt == attempt_of(ending.replica)
-        )
-        return next(kept, None)
+        if not self.failed:
+            return None
+        for end in self.state.history:
+            current = end.replica and end.attempt == self.state.attempt_of(end.replica)
+            if current and (end.replica in self.failed or end.cause.has(Trait.BLAMES_PEER)):
+                return end
+        return None
 
     @cached_property
     def ended(self) -> frozenset[Replica]:

@@ -10,7 +10,7 @@ from oarlock.agent import protocol
 from oarlock.lifecycle import nodes, teardown
 from oarlock.lifecycle.facts import Facts
 from oarlock.model.agent import template_digest
-from oarlock.model.cause import Cause
+from oarlock.model.cause import Cause, Trait
 from oarlock.model.observation import Pod, Stage
 from oarlock.model.plan import Action, Dismiss, Restart
 from oarlock.model.replica import name_some
@@ -19,15 +19,13 @@ from oarlock.model.replica import name_some
 MAX_STREAK = 3
 DEFAULT_GRACE = 30
 
-_NEED_NEW_PODS = (Cause.RESIZED, Cause.SUSPENDED, Cause.PARTLY_PLACED, Cause.NO_PYTHON)
-
 
 def end_attempts(facts: Facts, pods: Sequence[Pod]) -> Iterator[Action]:
     """Restart in place those of `pods` that can, and delete the others."""
     state, job, roles = facts.state, facts.job, facts.job.roles
-    last = state.history[-1] if state.history else None
+    last = state.last_end
     futile = state.streak >= MAX_STREAK and last and last.cause is not Cause.RESTART_REQUESTED
-    if not any(pod.agent for pod in pods) or not last or last.cause in _NEED_NEW_PODS or futile:
+    if not any(pod.agent for pod in pods) or not last or last.cause.has(Trait.NEW_PODS) or futile:
         yield from teardown.remove(facts, pods)
         return
     digests = {name: template_digest(role.template) for name, role in roles.items()}

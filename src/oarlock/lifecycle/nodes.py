@@ -3,7 +3,7 @@
 from collections import Counter
 
 from oarlock.lifecycle.facts import Facts
-from oarlock.model.cause import Cause
+from oarlock.model.cause import Cause, Trait
 from oarlock.model.observation import Pod
 from oarlock.model.replica import name_some
 from oarlock.model.state import State
@@ -16,24 +16,14 @@ NOTICE_TIME = 60.0
 # A collective that lost packets to a node times out this much later, at PyTorch's default.
 LONGEST_COLLECTIVE = 1800.0
 
-WAITS_FOR_NODE = "The job waits until the node returns or is deleted, since its pods may still run."
-
-_NODE_FAULTS = (
-    Cause.NODE_UNREACHABLE,
-    Cause.NODE_RESTARTED,
-    Cause.NODE_REJECTED,
-    Cause.NODE_UNHEALTHY,
-)
-_CRASHES = (Cause.CRASHED, Cause.INIT_FAILED, Cause.SIDECAR_FAILED, Cause.GPU_OUT_OF_MEMORY)
-
 
 def nodes_to_avoid(state: State, now: float) -> tuple[str, ...]:
-    """Those that failed, and those on which the blamed replica crashed twice."""
-    strikes: Counter[str] = Counter()
-    for ending in state.history:
-        if ending.node and now < ending.at + AVOID_FOR:
-            strikes[ending.node] += 2 * (ending.cause in _NODE_FAULTS) + (ending.cause in _CRASHES)
-    return tuple(sorted(node for node, count in strikes.items() if count >= 2))
+    """The nodes that failed, and those on which the blamed replica crashed twice."""
+    recent = [end for end in state.history if now < end.at + AVOID_FOR]
+    faulty = {end.node for end in recent if end.cause.has(Trait.NODE_FAULT)}
+    crashes = Counter(end.node for end in recent if end.cause.has(Trait.CRASH))
+    suspects = faulty.union(node for node, count in crashes.items() if count >= 2)
+    return tuple(sorted(filter(None, suspects)))
 
 
 def gives_up_at(facts: Facts, pod: Pod) -> float | None:
@@ -42,8 +32,14 @@ def gives_up_at(facts: Facts, pod: Pod) -> float | None:
     return None if timeout is None or pod.unreachable_at is None else pod.unreachable_at + timeout
 
 
+def force_deletion_at(facts: Facts, pod: Pod) -> float | None:
+    """When `oarlock/force-delete-after` ends for this pod."""
+    wait = facts.job.settings.force_delete_after
+    return None if wait is None or pod.deletion_deadline is None else pod.deletion_deadline + wait
+
+
 def should_leave(facts: Facts, pod: Pod) -> bool:
-    """Its node is unhealthy. A pod that came back there despite that has nowhere else to go."""
+    """Whether the pod's node is unhealthy, unless it came back there for want of another."""
     return bool(pod.node_problem) and not any(
         ending.cause is Cause.NODE_UNHEALTHY and ending.node == pod.node
         for ending in facts.state.history
@@ -57,21 +53,33 @@ def name_unreachable(facts: Facts, pod: Pod) -> str:
     return f"Node {pod.node}, which has {there or pod.replica}, is unreachable since {since}."
 
 
+def waits_for_node(facts: Facts) -> bool:
+    """Whether a node is unreachable, and nothing will remove its pods by force."""
+    if not facts.unreachable or facts.job.settings.node_timeout is not None:
+        return False
+    pod = facts.unreachable[0]
+    never_deleted = pod.deletion_deadline is None and pod.toleration is None
+    return facts.job.settings.force_delete_after is None or never_deleted
+
+
 def explain_unreachable(facts: Facts) -> str | None:
     """Names the node, and says what happens next and when."""
     if not facts.unreachable:
         return None
-    pod, job = facts.unreachable[0], facts.job
-    others = len({other.node for other in facts.unreachable}) - 1
-    named = name_unreachable(facts, pod) + f" So are {others} more." * bool(others)
-    if (at := gives_up_at(facts, pod)) is not None:
-        return f"{named} Unless it returns, its pods are removed by force at {format_time(at)}."
-    if pod.deletion_deadline is not None and job.settings.force_delete_after is not None:
-        at = pod.deletion_deadline + job.settings.force_delete_after
-        return f"{named} Unless it returns, its pods are removed by force at {format_time(at)}."
-    if pod.deletion_deadline is None and pod.toleration is not None:
-        at = (pod.unreachable_at or facts.now) + pod.toleration
-        named += f" Kubernetes evicts its pods at about {format_time(at)}."
-        if job.settings.force_delete_after is not None:
-            return f"{named} After that, oarlock/force-delete-after removes them."
-    return f"{named} {WAITS_FOR_NODE}"
+    pod = facts.unreachable[0]
+    sentences = [name_unreachable(facts, pod)]
+    if others := len({other.node for other in facts.unreachable}) - 1:
+        sentences.append(f"So are {others} more.")
+    forced_at = gives_up_at(facts, pod) or force_deletion_at(facts, pod)
+    if not forced_at and pod.deletion_deadline is None and pod.toleration is not None:
+        evicted_at = (pod.unreachable_at or facts.now) + pod.toleration
+        sentences.append(f"Kubernetes evicts its pods at about {format_time(evicted_at)}.")
+    if forced_at:
+        outlook = f"Unless it returns, its pods are removed by force at {format_time(forced_at)}."
+    elif waits_for_node(facts):
+        outlook = (
+            "The job waits until the node returns or is deleted, since its pods may still run."
+        )
+    else:
+        outlook = "After that, oarlock/force-delete-after removes them."
+    return " ".join([*sentences, outlook])

@@ -9,10 +9,10 @@ from dataclasses import replace
 from statistics import median
 
 from oarlock.lifecycle.facts import Facts
-from oarlock.model.agent import Rank, Report, Steps, Training
+from oarlock.model.agent import Rank, Report, Steps
 from oarlock.model.cause import Cause
 from oarlock.model.replica import Replica
-from oarlock.model.state import Phase, State
+from oarlock.model.state import Phase, State, Training
 
 # How often progress alone is stored: on a cluster, and in a local run.
 INTERVAL, LOCAL_INTERVAL = 60.0, 1.0
@@ -85,7 +85,7 @@ def _gains(old: Training | None, reports: dict[Replica, Report]) -> bool:
 
 def _updated(facts: Facts, reports: dict[Replica, Report]) -> Training:
     state = facts.state
-    old = state.training or Training(counted_to=state.started_at or facts.now)
+    old = state.training or Training(step=0, counted_to=state.started_at or facts.now)
     every = [report.steps for report in reports.values() if report.steps]
     lead = max(every, key=_authority)
     first_at, last_at = min(s.first_at for s in every), max(s.last_at for s in every)

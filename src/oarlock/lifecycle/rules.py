@@ -54,14 +54,15 @@ def _succeed(s: Situation) -> State:
 
 
 def _stop(s: Situation) -> State:
-    source = s.blamed.policy.source
-    why = f"It is not restarted: {source}." if source else ""
-    return transitions.fail_because(s, s.blamed, why, _STOPS[s.blamed.policy.response])
+    policy = s.blamed.policy
+    why = f"It is not restarted: {policy.source}." if policy.source else ""
+    return transitions.fail_because(s, s.blamed, why, _STOPS[policy.response], policy.reason)
 
 
 def _give_up(s: Situation, incident: Incident) -> State:
-    why = f"No retries are left: {s.retry_limit and s.retry_limit.source}."
-    return transitions.fail_because(s, incident, why, Cause.RETRIES_USED)
+    assert s.retry_limit
+    why = f"No retries are left: {s.retry_limit.source}."
+    return transitions.fail_because(s, incident, why, Cause.RETRIES_USED, s.retry_limit.reason)
 
 
 def _give_up_on_crash_loop(s: Situation) -> State:
@@ -263,6 +264,8 @@ def decide(job: Job, state: State, seen: Observation, now: float) -> Plan:
     situation = Situation(job, state, seen, now)
     rule = next(rule for rule in RULES if state.phase in rule.phases and rule.applies(situation))
     following = progress.with_training(situation, rule.state(situation))
+    if following.waits_for_node != nodes.waits_for_node(situation) and not state.phase.final:
+        following = replace(following, waits_for_node=not following.waits_for_node)
     if seen.note and following.phase.live and seen.note not in following.message:
         following = replace(following, message=f"{following.message} {seen.note}")
     after = (

@@ -5,7 +5,7 @@ from functools import cached_property
 from oarlock.lifecycle.blame import Incident, answer_at, find_incidents
 from oarlock.lifecycle.facts import Facts
 from oarlock.lifecycle.nodes import NOTICE_TIME
-from oarlock.model.cause import Cause
+from oarlock.model.cause import Cause, Trait
 from oarlock.model.job import LOSSES, Response, RetryLimit
 from oarlock.model.observation import Pod, Stage
 from oarlock.model.replica import Replica
@@ -200,8 +200,8 @@ class Situation(Facts):
     @cached_property
     def refundable(self) -> Pod | None:
         """The pod that shows that the last retry was spent on a victim of the cluster."""
-        last = self.state.history[-1] if self.state.history else None
-        charged = last and last.cause in (Cause.PEER_LOST, Cause.PEER_TIMEOUT)
+        last = self.state.last_end
+        charged = last and last.cause.has(Trait.UNEXPLAINED)
         if not (last and charged and self.state.retries and last.replica not in self.failed):
             return None
         for pod in self.seen.pods:

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from oarlock.lifecycle.facts import Facts
-from oarlock.lifecycle.nodes import gives_up_at
-from oarlock.model.cause import Cause
+from oarlock.lifecycle.nodes import force_deletion_at, gives_up_at
+from oarlock.model.cause import Trait
 from oarlock.model.job import CleanPodPolicy
 from oarlock.model.observation import Pod, Stage
 from oarlock.model.plan import Action, Delete, Stop
@@ -14,21 +14,6 @@ from oarlock.model.state import Phase
 CRASH_GRACE = 2
 # How long past its grace period a pod may linger before the job names it.
 STUCK_AFTER = 10.0
-
-_NOTHING_TO_SAVE = (
-    Cause.CRASHED,
-    Cause.OUT_OF_MEMORY,
-    Cause.GPU_OUT_OF_MEMORY,
-    Cause.INIT_FAILED,
-    Cause.CRASH_LOOP,
-    Cause.LEFT_EARLY,
-    Cause.PEER_LOST,
-    Cause.PEER_TIMEOUT,
-    Cause.STALLED,
-    Cause.NODE_UNREACHABLE,
-    Cause.NODE_RESTARTED,
-    Cause.PARTLY_PLACED,
-)
 
 
 def remove(facts: Facts, pods: Iterable[Pod]) -> Iterator[Action]:
@@ -95,14 +80,13 @@ def _can_be_stopped(pod: Pod) -> bool:
 def _force_at(facts: Facts, pod: Pod) -> float | None:
     if pod.force_deleted:
         return None
-    wait, deadline = facts.job.settings.force_delete_after, pod.deletion_deadline
-    times = gives_up_at(facts, pod), None if wait is None or deadline is None else deadline + wait
+    times = gives_up_at(facts, pod), force_deletion_at(facts, pod)
     return min(filter(None, times), default=None)
 
 
 def grace(facts: Facts, pod: Pod) -> int | None:
     state, role = facts.state, facts.job.roles.get(pod.replica.role)
-    crashed = state.history and state.history[-1].cause in _NOTHING_TO_SAVE
+    crashed = state.last_end and state.last_end.cause.has(Trait.NOTHING_TO_SAVE)
     restarting = state.phase is Phase.RESTARTING and pod.attempt < state.attempt_of(pod.replica)
     written = role is None or "terminationGracePeriodSeconds" in role.template["spec"]
     return CRASH_GRACE if crashed and restarting and not written else None

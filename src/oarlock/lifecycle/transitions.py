@@ -95,8 +95,10 @@ def end_without_success(facts: Facts) -> State:
     return end(facts, Phase.FAILED, blamed.cause, f"{blamed.message} {total}")
 
 
-def fail_because(facts: Facts, incident: Incident, why: str, cause: Cause | None = None) -> State:
-    ending = ending_of(incident, facts)
+def fail_because(
+    facts: Facts, incident: Incident, why: str, cause: Cause | None = None, policy: str = ""
+) -> State:
+    ending = replace(ending_of(incident, facts), policy=policy)
     state = end(facts, Phase.FAILED, cause or ending.cause, f"{ending.message} {why}".strip())
     return replace(
         state,
@@ -289,7 +291,6 @@ def _next_attempt(facts: Facts, *, restart: bool = True) -> State:
         history=state.history,
         training=state.training,
         without_agent=state.without_agent,
-        unknown=state.unknown,
     )
 
 

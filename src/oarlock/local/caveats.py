@@ -7,6 +7,7 @@ from oarlock.kinds.kind import Workload
 from oarlock.local.launch import Launch
 from oarlock.local.preflight import DryRunPod
 from oarlock.local.volumes import PROJECTED, exists, is_made_in_run, normal, parts_of, type_of
+from oarlock.model.events import Notice
 from oarlock.model.job import Json
 from oarlock.model.problem import FieldPath, Problem
 
@@ -38,7 +39,7 @@ _SCRIPT = re.compile(r"/[\w./-]+\.(py|sh)")
 _Warning = tuple[FieldPath, str]
 
 
-def caveats(workload: Workload, drafts: Iterable[DryRunPod]) -> Iterator[str]:
+def caveats(workload: Workload, drafts: Iterable[DryRunPod]) -> Iterator[Notice]:
     """Each is named once, at the first field that it concerns."""
     fields: dict[str, list[FieldPath]] = {}
     for draft in drafts:
@@ -46,8 +47,8 @@ def caveats(workload: Workload, drafts: Iterable[DryRunPod]) -> Iterator[str]:
             fields.setdefault(message, []).append(path)
     for message, (first, *others) in fields.items():
         more = f" (and {len(others)} more)" if others else ""
-        yield f"{Problem(first, message).field}{more}: {message}"
-    yield from workload.local_warnings
+        yield Notice(message, warning=True, field=Problem(first, message).field + more)
+    yield from (Notice(message, warning=True) for message in workload.local_warnings)
 
 
 def _of_pod(workload: Workload, draft: DryRunPod) -> Iterator[_Warning]:

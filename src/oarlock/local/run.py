@@ -150,8 +150,10 @@ class LocalRun:
         images = {spec.get("image") for pod in self._drafts for spec in pod.written["containers"]}
         if images - {NO_IMAGE}:
             self._tell(Notice("Images are not used: commands run in your own environment."))
-        for message in (*node.machine.shortfalls(), *caveats(self._workload, self._drafts)):
+        for message in node.machine.shortfalls():
             self._tell(Notice(message, warning=True))
+        for notice in caveats(self._workload, self._drafts):
+            self._tell(notice)
 
     async def _drive(self, node: Node) -> None:
         while True:

@@ -1,8 +1,7 @@
-"""What agents report, and the progress that is stored."""
+"""What a job asks of its agents, and what they report."""
 
 import hashlib
 import json
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -83,37 +82,6 @@ class Agent:
     silent_at: float = 0.0
     # Its container has ended, or is about to.
     gone: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Training:
-    """How far a job has come, and where its time went."""
-
-    at: float = 0.0
-    step: int = 0
-    total_steps: int | None = None
-    # Steps per second.
-    rate: float | None = None
-    loss: float | None = None
-    # The seconds spent training, the others by cause, and up to when they are counted.
-    trained: float = 0.0
-    lost: Mapping[str, float] = field(default_factory=dict)
-    counted_to: float = 0.0
-    longest_gap: float = 0.0
-    # The rank that its peers keep waiting for.
-    slow: str = ""
-    # Stored fields that this release does not know, kept for the one that does.
-    unknown: Mapping[str, object] = field(default_factory=dict, compare=False)
-
-    @property
-    def goodput(self) -> float:
-        return self.trained / ((self.trained + sum(self.lost.values())) or 1)
-
-
-def read_loss(text: str) -> float:
-    """Always the same NaN, so that a state which holds one is equal to its copy."""
-    loss = float(text)
-    return math.nan if math.isnan(loss) else loss
 
 
 def template_digest(template: Mapping[str, object]) -> str:

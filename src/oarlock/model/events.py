@@ -27,6 +27,11 @@ class Output:
 class Notice:
     text: str
     warning: bool = False
+    # The place in the manifest that it is about, if any.
+    field: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.text}" if self.field else self.text
 
 
 @dataclass(frozen=True, slots=True)

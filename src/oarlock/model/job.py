@@ -142,8 +142,10 @@ class PolicyRule:
     delay: float = 0.0
     # It applies only while the job has spent fewer retries than this.
     until_retries: int | None = None
-    # Its restart spends no retry.
+    # The restart spends no retry.
     free: bool = False
+    # The kind's word for a job that this rule ends, as the `reason` of a condition.
+    reason: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,6 +154,8 @@ class RetryLimit:
     source: str
     # The kubelet's restarts count too: summed over the pods, or only those of the worst.
     sums_restarts: bool = True
+    # As a policy rule's.
+    reason: str = ""
 
 
 class CleanPodPolicy(StrEnum):

@@ -11,28 +11,12 @@ import structlog
 from oarlock.kube.api import Api
 from oarlock.kube.errors import KubeError
 from oarlock.kube.resources import EVENTS
-from oarlock.model.cause import Cause
+from oarlock.model.cause import Trait
 from oarlock.model.job import Json
 from oarlock.model.state import AttemptEnd, Phase, State
 from oarlock.model.text import format_time
 from oarlock.operator import metrics
 from oarlock.operator.watches import JobKey
-
-# What a job can wait on that somebody has to fix.
-TROUBLE = (
-    Cause.INVALID,
-    Cause.NODE_UNREACHABLE,
-    Cause.SIDECAR_FAILED,
-    Cause.STALLED,
-    Cause.STUCK_TERMINATING,
-    Cause.QUOTA,
-    Cause.REFUSED,
-    Cause.MISSING_OBJECT,
-    Cause.IMAGE_PULL,
-    Cause.GANG,
-    Cause.UNSCHEDULABLE,
-    Cause.CRASH_LOOP,
-)
 
 # An event repeats what a status says, so it may be dropped when the server will not take it.
 MAX_BACKLOG = 10_000
@@ -127,7 +111,7 @@ def _events(key: JobKey, before: State, after: State) -> Iterator[tuple[str, str
     elif before.phase is Phase.SUSPENDED and after.phase is not before.phase:
         yield "Normal", f"{kind}Resumed"
     elif after.cause is not before.cause and (
-        after.cause in TROUBLE or after.failed > before.failed
+        after.cause.has(Trait.NEEDS_FIXING) or after.failed > before.failed
     ):
         yield "Warning", after.cause.value
 

@@ -6,10 +6,11 @@ from oarlock.kinds.registry import state_of
 from oarlock.kube.api import Api
 from oarlock.kube.cache import Cache
 from oarlock.model import record
+from oarlock.model.cause import Trait
 from oarlock.model.job import Job, Json
 from oarlock.model.plan import Plan
 from oarlock.model.state import State
-from oarlock.operator.events import TROUBLE, Events, report
+from oarlock.operator.events import Events, report
 from oarlock.operator.preflight import pruning_error
 from oarlock.operator.share import compute
 from oarlock.operator.watches import JobKey, StoredJob
@@ -73,7 +74,7 @@ class StatusWriter:
         stored = self._stored
         if not (stored and stored.phase.live and record.KEY in self._manifest["status"]):
             return False
-        new_trouble = state.cause is not stored.cause and state.cause in TROUBLE
+        new_trouble = state.cause is not stored.cause and state.cause.has(Trait.NEEDS_FIXING)
         return state.only_progress_since(stored) and not new_trouble
 
     async def _write(self, status: Json, state: State) -> None:

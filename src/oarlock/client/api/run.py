@@ -96,7 +96,7 @@ def run(
             if on_log and isinstance(event, Output) and not event.partial:
                 on_log(log_line(event))
             elif on_log and isinstance(event, Notice):
-                print(f"oarlock: {printable(event.text)}", file=sys.stderr)
+                print(f"oarlock: {printable(str(event))}", file=sys.stderr)
     finally:
         while not running.done():
             runs.interrupt()

@@ -10,7 +10,7 @@ from dataclasses import replace
 from oarlock.client.cluster.connection import ClusterClient
 from oarlock.client.cluster.kueue import explain_wait
 from oarlock.client.read.diagnosis import Diagnosis, Evidence, diagnose
-from oarlock.client.read.remedies import ClientCause, remedy
+from oarlock.client.read.remedies import remedy
 from oarlock.client.read.report import duration
 from oarlock.client.read.status import has_foreign_status, job_kind, job_model, job_state
 from oarlock.install.manifests import LEASE_NAME, NAME, RIVAL_EVENT
@@ -65,19 +65,19 @@ async def diagnose_on_cluster(cluster: ClusterClient, job: Json) -> Diagnosis:
         return _with_stuck_pods(diagnosis, pods, job_arg)
     if manager:
         rest = f". {diagnosis.message}" if job.get("status") else ", which has written no status."
-        cause = ClientCause.MANAGED_ELSEWHERE
+        cause = Cause.MANAGED_ELSEWHERE
         message = f"Oarlock leaves this job to {one_line(manager)}{rest}"
     elif rival := await _rival(cluster, job):
-        cause, message = ClientCause.RIVAL, rival
+        cause, message = Cause.RIVAL, rival
     elif sign := await _no_operator_evidence(cluster, job):
-        cause, message = ClientCause.NO_OPERATOR, f"No operator is serving this job: {sign}"
+        cause, message = Cause.NO_OPERATOR, f"No operator is serving this job: {sign}"
     elif state.cause is Cause.SUSPENDED and (wait := await explain_wait(cluster.api, job)):
         message, by_itself = wait
-        resume = (remedy(Cause.SUSPENDED, job_arg, namespace),)
+        resume = (remedy(Cause.SUSPENDED, job, job_arg, namespace),)
         return replace(diagnosis, message=message, advice=diagnosis.advice if by_itself else resume)
     else:
         return diagnosis
-    advice = remedy(cause, job_arg, namespace)
+    advice = remedy(cause, job, job_arg, namespace)
     return replace(diagnosis, cause=cause.value, message=message, advice=(advice,))
 
 
@@ -86,7 +86,8 @@ def _with_stuck_pods(diagnosis: Diagnosis, pods: list[Pod], job_arg: str) -> Dia
     stuck = name_stuck(overdue(pods, time.time()))
     if not stuck:
         return diagnosis
-    advice = remedy(Cause.STUCK_TERMINATING, job_arg, diagnosis.status.namespace)
+    status = diagnosis.status
+    advice = remedy(Cause.STUCK_TERMINATING, status.manifest, job_arg, status.namespace)
     others = () if diagnosis.cause == Cause.COMPLETED else diagnosis.advice
     evidence = (*diagnosis.evidence, Evidence(one_line(stuck)))
     return replace(diagnosis, evidence=evidence, advice=(*others, advice))

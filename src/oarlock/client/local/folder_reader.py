@@ -11,12 +11,13 @@ from oarlock.client.errors import Error, JobNotFound
 from oarlock.client.read.diagnosis import Diagnosis, diagnose
 from oarlock.client.read.logs import Selection, shown_container
 from oarlock.client.read.reader import JobReader
-from oarlock.client.read.remedies import ClientCause, remedy
+from oarlock.client.read.remedies import remedy
 from oarlock.client.read.status import job_model, job_sizes, job_state
 from oarlock.local.archive import kept
 from oarlock.local.folder import LogFile, NotARunFolder, RunFolder
 from oarlock.local.log_files import LogCursor, times_path
 from oarlock.model.archive import Entry
+from oarlock.model.cause import Cause
 from oarlock.model.events import Event, Notice, Output
 from oarlock.model.job import Json
 from oarlock.model.replica import name_some
@@ -44,8 +45,8 @@ class FolderReader(JobReader):
             return diagnosis
         last = job_state(job).message
         message = f"The run's process died without a result. Its last status was: {last}"
-        cause = ClientCause.ABANDONED
-        return replace(diagnosis, cause=cause.value, message=message, advice=(remedy(cause, path),))
+        advice = remedy(Cause.ABANDONED, job, path)
+        return replace(diagnosis, cause=Cause.ABANDONED.value, message=message, advice=(advice,))
 
     async def archive(self) -> list[Entry]:
         return kept(self._folder)

@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from oarlock.client.errors import Error
-from oarlock.client.read.remedies import ClientCause
 from oarlock.client.read.status import status_of
 from oarlock.local.folder import RUNS, NotARunFolder, RunFolder
+from oarlock.model.cause import Cause
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +44,7 @@ def _read(folder: RunFolder) -> PastRun:
         folder=str(folder.path),
         name=status.name,
         phase="Unknown" if abandoned else status.phase,
-        cause=ClientCause.ABANDONED.value if abandoned else status.cause,
+        cause=Cause.ABANDONED.value if abandoned else status.cause,
         restarts=status.restarts,
         began_at=_written(folder.path / "run.json"),
         # The process may be a notebook's, which outlives its runs.

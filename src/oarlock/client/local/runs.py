@@ -2,7 +2,6 @@
 
 import asyncio
 import random
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -83,7 +82,7 @@ class LocalRuns:
 def _without_fields(listener: JobListener, label: str, event: Event) -> None:
     """Whoever typed flags has no manifest in which to look a field up."""
     if isinstance(event, Notice):
-        event = replace(event, text=re.sub(r"^spec\.[^:]*: ", "", event.text))
+        event = replace(event, field="")
     listener(label, event)
 
 

@@ -5,19 +5,15 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from oarlock.client.read import nodes, notebook
-from oarlock.client.read.flag_remedies import fitting_remedy
 from oarlock.client.read.progress import progress_sentences
 from oarlock.client.read.ranks import rank_notes
-from oarlock.client.read.remedies import QUEUED, ClientCause
+from oarlock.client.read.remedies import QUEUED, remedy
 from oarlock.client.read.report import PHASE_COLOURS, Line, duration
 from oarlock.client.read.status import Status, job_kind, job_state, moment, status_of
-from oarlock.model.cause import Cause
+from oarlock.model.cause import Cause, Trait
 from oarlock.model.job import Json
 from oarlock.model.state import Phase, State
 from oarlock.model.text import counted, printable
-
-# These say only that the job stopped. What went wrong is in its last attempt.
-_OUTCOMES = (Cause.RETRIES_USED, Cause.ABORTED, Cause.TERMINATED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,12 +93,13 @@ def _advice(job: Json, state: State, job_arg: str, namespace: str | None) -> Ite
     if namespace and state.cause is Cause.SUSPENDED and job_kind(job).queue(job):
         yield QUEUED.format(n=f" -n {namespace}")
         return
-    if state.cause in _OUTCOMES and state.history:
-        last = state.history[-1]
-        yield fitting_remedy(job, last.cause, last.message, job_arg, namespace)
+    last = state.last_end
+    container = last.container if last and state.reports(last) else ""
+    if last and state.cause.has(Trait.OUTCOME):
+        yield remedy(last.cause, job, job_arg, namespace, container)
     lost_node = state.cause is Cause.NODE_UNREACHABLE
     by_name = nodes.advice_on_unreachable_node(job, state) if lost_node else None
-    yield by_name or fitting_remedy(job, state.cause, state.message, job_arg, namespace)
+    yield by_name or remedy(state.cause, job, job_arg, namespace, container)
     if namespace and state.phase is not Phase.SUCCEEDED:
         yield from nodes.advice_on_shared_node(state)
 
@@ -120,9 +117,7 @@ def _attempts(state: State) -> Iterator[Attempt]:
             exit_code=ending.exit_code,
         )
     number = max([state.attempt, *state.replaced.values()])
-    in_history = any(
-        end.attempt == number and end.message in state.message for end in state.history
-    )
+    in_history = any(end.attempt == number and state.reports(end) for end in state.history)
     if state.launched_at is not None and not in_history:
         began_at, ended_at = moment(state.launched_at), moment(state.ended_at)
         yield Attempt(number, began_at, ended_at, state.cause.value, printable(state.message))
@@ -130,7 +125,7 @@ def _attempts(state: State) -> Iterator[Attempt]:
 
 def diagnosis_lines(diagnosis: Diagnosis, now: datetime) -> Iterator[Line]:
     status = diagnosis.status
-    stale = diagnosis.cause in (ClientCause.NO_OPERATOR, ClientCause.ABANDONED)
+    stale = Cause(diagnosis.cause).has(Trait.STALE)
     phase = "" if stale or diagnosis.cause == status.phase else f"{status.phase}, "
     headline = f"{status.kind} {status.name}: {phase}{diagnosis.cause}"
     if status.restarts:

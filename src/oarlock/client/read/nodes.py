@@ -5,14 +5,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from oarlock.client.read.status import job_kind
-from oarlock.lifecycle.nodes import WAITS_FOR_NODE
-from oarlock.model.cause import Cause
+from oarlock.model.cause import Trait
 from oarlock.model.job import Json
 from oarlock.model.state import State
 from oarlock.model.text import printable
-
-# These blame nobody, or a replica that was only a victim, so their node says nothing.
-_NO_SUSPECT = (Cause.DELETED, Cause.PEER_LOST, Cause.POLICY, Cause.LEFT_EARLY)
 
 
 class SharedNode(NamedTuple):
@@ -27,7 +23,8 @@ class SharedNode(NamedTuple):
 
 def shared_node(state: State) -> SharedNode | None:
     """The node of most of the recorded failures, if it had at least two."""
-    nodes = Counter(end.node for end in state.history if end.node and end.cause not in _NO_SUSPECT)
+    ends = (end for end in state.history if not end.cause.has(Trait.ANY_NODE))
+    nodes = Counter(end.node for end in ends if end.node)
     for name, failures in nodes.most_common(1):
         if failures >= 2 and 2 * failures > nodes.total():
             return SharedNode(printable(name), failures, nodes.total())
@@ -52,7 +49,7 @@ def advice_on_unreachable_node(job: Json, state: State) -> str | None:
     look = f"The program is not at fault. See `kubectl describe node {node}`."
     if state.phase.final:
         return f"{look} Under restartPolicy OnFailure, the job would restart at no cost."
-    if WAITS_FOR_NODE not in state.message:
+    if not state.waits_for_node:
         return look
     target = f"{kind.plural}.{kind.group} {metadata['name']} -n {metadata['namespace']}"
     return (

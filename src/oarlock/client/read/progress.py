@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from oarlock.client.read.report import duration
-from oarlock.model.agent import Training
+from oarlock.model.state import Training
 from oarlock.model.text import one_line
 
 

@@ -10,8 +10,8 @@ from oarlock.model.state import Phase
 def rank_notes(job: Json) -> Iterator[str]:
     """For the replica that failed last, unless its log gave a rank, which the message has."""
     state = job_state(job)
-    last = state.history[-1] if state.history and state.phase is not Phase.SUCCEEDED else None
-    if not (last and last.replica) or last.message.startswith("Rank "):
+    last = state.last_end
+    if not (last and last.replica) or last.rank is not None or state.phase is Phase.SUCCEEDED:
         return
     model = job_model(job)
     # In other jobs a launcher hands the ranks out, or some replicas have none.

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from oarlock.model.cause import Cause
+from oarlock.model.cause import Cause, Trait
 from oarlock.model.state import Phase, State
 from oarlock.model.text import counted
 
@@ -15,7 +15,6 @@ PHASE_COLOURS = {
     "Failed": "red",
 }
 
-_NOT_A_FAILURE = (Cause.SUSPENDED, Cause.RESIZED, Cause.RESTART_REQUESTED, Cause.NO_PYTHON)
 _UNITS = ((86400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s"))
 
 
@@ -51,8 +50,8 @@ def outcome_lines(name: str, state: State) -> Iterator[Line]:
         if state.cause is Cause.CUT_SHORT:
             yield Line(state.message, "yellow")
         return
-    failures = [end for end in state.history if end.cause not in _NOT_A_FAILURE]
-    if failures and failures[0].message not in state.message:
+    failures = [end for end in state.history if not end.cause.has(Trait.PLANNED)]
+    if failures and not state.reports(failures[0]):
         yield Line(f"First failure, in attempt {failures[0].attempt}: {failures[0].message}")
     if state.cause is not Cause.INTERRUPTED:
         yield Line(state.message)

@@ -61,7 +61,7 @@ class JobSetKind(ReplicatedKind):
     def project(self, manifest: Json, job: Job, plan: Plan, now: float) -> Json:
         before, state = manifest.get("status") or {}, plan.state
         endings = {Phase.SUCCEEDED: self.succeeded, Phase.FAILED: "Failed"}
-        wanted = (*_conditions(manifest, job, plan), *status.ending(state, self.succeeded))
+        wanted = (*_conditions(manifest, job, plan), *status.ending(before, state, self.succeeded))
         return {
             "conditions": status.conditions(before, wanted, now),
             "restarts": state.restarts,

@@ -13,8 +13,6 @@ from typing import NamedTuple
 from oarlock.kinds.jobset.spec import FailureReason, JobSetSpec, PodFailureRule, ReplicatedJob
 from oarlock.model.job import DISRUPTIONS, LOSSES, PolicyRule, Response, RetryLimit, Trigger
 
-FAIL_JOBSET = "its failurePolicy says FailJobSet"
-
 _FAILED = frozenset({Trigger.FAILED})
 _EXIT_CODES = frozenset(range(1, 256))
 
@@ -24,13 +22,14 @@ class SetAction(NamedTuple):
 
     # How often it starts again. None is without end.
     restarts: int | None
-    # The manifest's words for that.
-    source: str
+    # The manifest's words for that, and the reason of the Failed condition that follows.
+    source: str = ""
+    reason: str = ""
 
 
 def action_for(spec: JobSetSpec, job: ReplicatedJob, reason: FailureReason) -> SetAction:
     if not (policy := spec.failure_policy):
-        return SetAction(0, "")
+        return SetAction(0)
     matching = (
         rule.action
         for rule in policy.rules
@@ -39,10 +38,12 @@ def action_for(spec: JobSetSpec, job: ReplicatedJob, reason: FailureReason) -> S
     )
     match next(matching, "RestartJobSet"):
         case "FailJobSet":
-            return SetAction(0, FAIL_JOBSET)
+            source = "its failurePolicy says FailJobSet"
+            return SetAction(0, source, "FailJobSetFailurePolicyAction")
         case "RestartJobSet":
-            return SetAction(policy.max_restarts, f"maxRestarts is {policy.max_restarts}")
-    return SetAction(None, "")
+            source = f"maxRestarts is {policy.max_restarts}"
+            return SetAction(policy.max_restarts, source, "ReachedMaxRestarts")
+    return SetAction(None)
 
 
 def retry_limit(spec: JobSetSpec) -> RetryLimit | None:
@@ -51,7 +52,7 @@ def retry_limit(spec: JobSetSpec) -> RetryLimit | None:
     for job in spec.replicated_jobs:
         if any(rule.action == "FailJob" for rule in job.template.spec.pod_failure_policy.rules):
             limits.append(action_for(spec, job, "PodFailurePolicy"))
-    finite = [RetryLimit(allowed, source) for allowed, source in limits if allowed is not None]
+    finite = [RetryLimit(n, source, reason=reason) for n, source, reason in limits if n is not None]
     return max(finite, key=lambda limit: limit.allowed, default=None)
 
 
@@ -64,7 +65,7 @@ def policy_rules(
 
     def by_the_set(when: PolicyRule, action: SetAction) -> Iterator[PolicyRule]:
         restart = replace(when, response=Response.RESTART_GROUP)
-        give_up = replace(when, response=Response.FAIL, source=action.source)
+        give_up = replace(when, response=Response.FAIL, source=action.source, reason=action.reason)
         if action.restarts is None:
             yield replace(restart, free=True)
         elif action.restarts == 0:
@@ -88,9 +89,9 @@ def policy_rules(
         if written.action == "Ignore":
             yield replace(when, free=True)
         elif written.action == "FailJob":
-            restarts, source = action_for(spec, job, "PodFailurePolicy")
-            source = _both("its podFailurePolicy says FailJob", source)
-            yield from by_the_set(when, SetAction(restarts, source))
+            action = action_for(spec, job, "PodFailurePolicy")
+            source = _both("its podFailurePolicy says FailJob", action.source)
+            yield from by_the_set(when, action._replace(source=source))
         else:
             yield from counted(when)
     for triggers in (DISRUPTIONS, LOSSES - DISRUPTIONS):
@@ -100,9 +101,9 @@ def policy_rules(
 def _after_back_off(spec: JobSetSpec, job: ReplicatedJob) -> SetAction:
     """The retries of both levels together."""
     back_off = job.template.spec.backoff_limit
-    restarts, source = action_for(spec, job, "BackoffLimitExceeded")
+    restarts, source, reason = action_for(spec, job, "BackoffLimitExceeded")
     allowed = None if restarts is None else (back_off + 1) * (restarts + 1) - 1
-    return SetAction(allowed, _both(f"backoffLimit is {back_off}", source))
+    return SetAction(allowed, _both(f"backoffLimit is {back_off}", source), reason)
 
 
 def _both(first: str, second: str) -> str:

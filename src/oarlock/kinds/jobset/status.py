@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from oarlock.kinds.crd import COUNT, TEXT, TIME, object_of
-from oarlock.kinds.jobset.policies import FAIL_JOBSET
 from oarlock.model.cause import Cause
 from oarlock.model.job import Job, Json
 from oarlock.model.plan import Plan
@@ -51,12 +50,12 @@ def conditions(before: Json, wanted: Iterable[Condition], now: float) -> list[Js
     ]
 
 
-def ending(state: State, succeeded: str) -> Iterator[Condition]:
+def ending(before: Json, state: State, succeeded: str) -> Iterator[Condition]:
     """The condition of a job that is over. The two kinds spell success differently."""
     if state.phase is Phase.SUCCEEDED:
         yield Condition(succeeded, True, "AllJobsCompleted", state.message)
     elif state.phase is Phase.FAILED:
-        yield Condition("Failed", True, _failure_reason(state), state.message)
+        yield Condition("Failed", True, _failure_reason(before, state), state.message)
 
 
 def job_counts(job: Job, plan: Plan) -> list[Json]:
@@ -96,10 +95,11 @@ def _states(state: State, pods: ReplicaCounts, size: int | None) -> Iterator[str
         yield "ready"
 
 
-def _failure_reason(state: State) -> str:
+def _failure_reason(before: Json, state: State) -> str:
+    """A reason that was given stays, since the records of older jobs do not name their policy."""
+    for old in before.get("conditions") or ():
+        if (old["type"], old["status"]) == ("Failed", "True") and old.get("reason"):
+            return str(old["reason"])
     if state.cause in (Cause.DEADLINE, Cause.INVALID):
         return state.cause.value
-    # The message ends with the policy that decided.
-    if state.message.endswith(f"{FAIL_JOBSET}."):
-        return "FailJobSetFailurePolicyAction"
-    return "ReachedMaxRestarts" if "maxRestarts is" in state.message[-40:] else "FailedJobs"
+    return (state.last_end and state.last_end.policy) or "FailedJobs"

@@ -101,7 +101,7 @@ class TrainJobKind(ReplicatedKind):
     def project(self, manifest: Json, job: Job, plan: Plan, now: float) -> Json:
         before, state = manifest.get("status") or {}, plan.state
         # The SDK takes a job with any other condition, even a false one, for not yet running.
-        wanted = list(status.ending(state, self.succeeded))
+        wanted = list(status.ending(before, state, self.succeeded))
         if state.phase is Phase.SUSPENDED:
             wanted.append(status.Condition("Suspended", True, "Suspended", state.message))
         return {
