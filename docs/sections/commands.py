@@ -2,17 +2,12 @@
 
 import inspect
 
-import typer
-
 from docs.sections.markdown import code, table
-from oarlock.cli.app import app
+from oarlock.cli.app import COMMANDS, load_command
 
 
 def reference():
-    commands = typer.main.get_command(app).commands
-    return "\n\n".join(
-        _command(name, command) for name, command in commands.items() if command.params
-    )
+    return "\n\n".join(_command(name, load_command(name)) for name in COMMANDS)
 
 
 def _command(name, command):
@@ -30,7 +25,7 @@ def _paragraph(text):
 
 def _spelling(parameter):
     if parameter.param_type_name == "argument":
-        return code(parameter.metavar + "..." * (parameter.nargs == -1))
+        return code(f"{parameter.metavar}..." if parameter.nargs == -1 else parameter.metavar)
     value = "" if parameter.is_flag else parameter.metavar or _choices(parameter)
     *others, last = sorted(parameter.opts, key=len)
     return code(*others, f"{last} {value}".strip())

@@ -1,5 +1,6 @@
 """validate, render, manifests, and the command line as a whole."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 import yaml
 
 from oarlock import __version__
+from oarlock.cli.app import COMMANDS
 from tests.support.cost import calls_made
 from tests.support.manifests import pytorch_job
 
@@ -30,11 +32,26 @@ def imported_by(*words):
     [
         (["--help"], "typer", {"rich.console", "pydantic", "aiohttp", "asyncio"}),
         (["run", "--", "true"], "pydantic", {"rich.console", "aiohttp", "kubernetes"}),
-        (["operator", "--help"], "oarlock.operator.main", {"rich.console", "typer"}),
+        (
+            ["operator", "--help"],
+            "oarlock.operator.main",
+            {"rich.console", "typer", "oarlock.cli.app"},
+        ),
+        (["manifests", "--crds"], "pydantic", {"rich.console", "aiohttp"}),
     ],
 )
 def test_a_command_imports_only_what_it_needs(words, needed, unwanted):
     assert imported_by(*words) & {needed, *unwanted} == {needed}
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_list_of_commands_has_the_first_sentence_of_each(oarlock, name):
+    assert f"\n\n  {COMMANDS[name][1]}" in oarlock(name, "--help").out
+
+
+def test_the_shell_completes_a_commands_flags(spawn):
+    asked = {"_OARLOCK_COMPLETE": "complete_bash", "COMP_WORDS": "oarlock logs --kube"}
+    assert spawn(env=os.environ | asked | {"COMP_CWORD": "2"}).stdout.read() == "--kubeconfig\n"
 
 
 def test_version(oarlock):

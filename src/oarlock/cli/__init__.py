@@ -1,7 +1,6 @@
 """The `oarlock` command: arguments and output only.
 
-Each command imports what it needs when it runs, so that `--help` and a local run start quickly
-and the operator never loads a terminal library.
+`main` hands `oarlock operator` its arguments before it imports anything else of this package.
 """
 
 import atexit
@@ -24,8 +23,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return operate(args[1:])
 
     from oarlock.cli.app import invoke
-    from oarlock.cli.outlet import with_outlets
+    from oarlock.cli.nonblocking import with_nonblocking_output
     from oarlock.cli.streams import reopen_closed
 
     reopen_closed()
-    return with_outlets(lambda: invoke(args)) if args[:1] == ["run"] else invoke(args)
+    if args[:1] == ["run"]:
+        return with_nonblocking_output(lambda: invoke(args))
+    return invoke(args)

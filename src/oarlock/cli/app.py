@@ -4,16 +4,39 @@ import errno
 import io
 import re
 import sys
-from typing import Annotated
+from importlib import import_module
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from oarlock._version import __version__
-from oarlock.cli import agent_commands, cluster_commands, doctor, manifest_commands, work_commands
 from oarlock.cli.streams import ExitCode, abandon, note, warn
 from oarlock.client.errors import Error, ManifestError
 from oarlock.model.problem import Problem
 
+# By name: the module in `commands` that has a function of that name, and the line for `--help`,
+# which imports none of them.
+COMMANDS = {
+    "run": ("run", "Run jobs on this machine, as processes."),
+    "runs": ("runs", "List the local runs made in this folder, or delete old ones."),
+    "validate": ("render", "Check manifests, and name every problem."),
+    "render": ("render", "Print the objects that the operator would create."),
+    "submit": ("submit", "Create jobs on a cluster."),
+    "get": ("get", "List jobs of every kind in one table."),
+    "logs": ("logs", "Print the logs of all replicas, merged and labelled."),
+    "why": ("why", "Say why a job is stuck or has failed, and what to do."),
+    "stacks": ("why", "Print every rank's stack, with like ones folded together."),
+    "dashboard": ("dashboard", "Show cluster jobs and local runs on a live page."),
+    "exec": ("exec", "Open a shell in a replica, or run a command there."),
+    "wait": ("wait", "Wait until jobs succeed, or reach another phase."),
+    "suspend": ("control", "Stop jobs and free their resources, until resumed."),
+    "resume": ("control", "Start suspended jobs again."),
+    "restart": ("control", "End the current attempt and start a new one."),
+    "delete": ("control", "Delete jobs and their pods."),
+    "manifests": ("manifests", "Print what installs Oarlock on a cluster."),
+    "doctor": ("doctor", "Check a cluster and its jobs before a switch, or after."),
+}
 _TAKE_A_COMMAND = ("run", "submit", "render", "exec")
 _FLAGS_BY_FIELD = {
     r"metadata\.(name|generateName)$": "--name: ",
@@ -22,7 +45,26 @@ _FLAGS_BY_FIELD = {
     r"\.command\[": "",
 }
 
+
+def load_command(name: str) -> Any:
+    """The command with its flags, as Click takes it."""
+    from oarlock.cli.callback import as_callback
+
+    module = import_module(f"oarlock.cli.commands.{COMMANDS[name][0]}")
+    alone = typer.Typer(add_completion=False, rich_markup_mode=None)
+    alone.command(name)(as_callback(getattr(module, name)))
+    return typer.main.get_command(alone)
+
+
+class _LazyGroup(TyperGroup):
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if args[0] in COMMANDS:
+            self.add_command(load_command(args[0]))
+        return super().resolve_command(ctx, args)
+
+
 app = typer.Typer(
+    cls=_LazyGroup,
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -53,27 +95,8 @@ def _oarlock(
     """
 
 
-for _command in (
-    manifest_commands.run,
-    work_commands.runs,
-    manifest_commands.validate,
-    manifest_commands.render,
-    work_commands.submit,
-    cluster_commands.get,
-    cluster_commands.logs,
-    cluster_commands.why,
-    agent_commands.stacks,
-    work_commands.dashboard,
-    work_commands.exec_,
-    cluster_commands.wait,
-    cluster_commands.suspend,
-    cluster_commands.resume,
-    agent_commands.restart,
-    cluster_commands.delete,
-    manifest_commands.manifests,
-    doctor.doctor,
-):
-    app.command(_command.__name__.rstrip("_"))(_command)
+for _name, (_, _summary) in COMMANDS.items():
+    app.command(_name, help=_summary)(lambda: None)  # Replaced when it is called.
 
 
 @app.command()

@@ -1,21 +1,36 @@
-"""The flags that describe a job. `run`, `submit` and `render` all take them."""
+"""The jobs of `run`, `submit` and `render`: manifests or the command after `--`, and flags."""
 
-import functools
-import inspect
-from collections.abc import Callable
-from dataclasses import dataclass, fields
-from typing import Annotated, Any
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, cast
 
 import typer
 from typer import Option
+
+from oarlock.cli import parameters as p
+from oarlock.cli.streams import note
+from oarlock.client.source.command import command_job
+from oarlock.client.source.loading import Bundle, LookUp
+from oarlock.client.source.options import JobOptions, load_with
+from oarlock.model.job import FROM_FLAGS, Json
+
+# `render --job` exports a job, which is then a manifest like any other.
+Purpose = Literal["run", "submit", "replace", "render", "export"]
+
+_COMMAND_FLAGS = ("nodes", "image", "nproc_per_node", "gpus", "max_restarts")
+_LAUNCHERS = ("torchrun", "torch.distributed.", ".sh")
+_EXAMPLE = "as in: --nodes 2 -- python train.py"
 
 
 def _flag(metavar: str, text: str, *names: str, least: int | None = None) -> Any:
     return Option(*names, metavar=metavar, help=text, min=least)
 
 
-@dataclass(frozen=True)
+@dataclass
 class JobFlags:
+    files: p.Files
+    filename: p.FileFlags
+
     # These make a job of a command.
     nodes: Annotated[int | None, _flag("N", "Run COMMAND on N replicas; 1 by default.", least=1)]
     image: Annotated[str | None, _flag("IMAGE", "COMMAND's image, on a cluster.", "--image")]
@@ -50,23 +65,80 @@ class JobFlags:
     preload: Annotated[str | None, _flag("MODULES", "Keep these imported, for a faster restart.")]
     no_agent: Annotated[bool | None, Option("--no-agent", help="Start the command directly.")]
 
-    @classmethod
-    def of(cls, context: typer.Context) -> "JobFlags":
-        return cls(**{field.name: context.params[field.name] for field in fields(cls)})
+
+def load_jobs(
+    ctx: typer.Context,
+    flags: JobFlags,
+    purpose: Purpose,
+    namespace: str | None = None,
+    look_up: LookUp | None = None,
+) -> Bundle:
+    files = [*(flags.files or ()), *(flags.filename or ())]
+    options = _options(flags)
+    local = purpose == "run"
+    if ctx.obj is not None:
+        if files:
+            ctx.fail(f"give a manifest or a command, not both: {files[0]} comes before --")
+        return load_with(_command_job(ctx, flags, purpose), options, namespace, local=local)
+    for flag in _COMMAND_FLAGS:
+        # A local run takes --max-restarts with a manifest too.
+        if getattr(flags, flag) is not None and not (local and flag == "max_restarts"):
+            message = f"--{flag.replace('_', '-')} goes with a command, which comes after --"
+            ctx.fail(f"{message}, {_EXAMPLE}")
+    if not files:
+        ctx.fail(f"give a manifest, or a command, {_EXAMPLE}")
+    return load_with(files, options, namespace, local=local, look_up=look_up)
 
 
-def with_job_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Typer reads a command's flags from its signature. Their values are in `JobFlags.of`."""
-    own, shared = inspect.signature(command), inspect.signature(JobFlags).parameters
-    added = [flag.replace(default=None) for flag in shared.values()]
+def _command_job(ctx: typer.Context, flags: JobFlags, purpose: Purpose) -> Json:
+    if not (command := ctx.obj):
+        ctx.fail("no command follows --")
+    if purpose != "run" and not flags.image:
+        ctx.fail("a command needs an image to run in on a cluster: add --image IMAGE")
+    launched = any(launcher in " ".join(command) for launcher in _LAUNCHERS)
+    if (flags.nproc_per_node or 1) > 1 and not launched:
+        note("warning: only torchrun reads --nproc-per-node: start the command with torchrun")
+    given = {flag: value for flag in _COMMAND_FLAGS if (value := getattr(flags, flag))}
+    manifest = command_job(command, **given)
+    metadata = manifest["metadata"]
+    if purpose == "submit":
+        metadata["generateName"] = f"{metadata.pop('name')}-"
+    if purpose != "export":
+        metadata["labels"] = {FROM_FLAGS: "true"}
+    return manifest
 
-    @functools.wraps(command)
-    def extended(**given: object) -> None:
-        command(**{name: given[name] for name in own.parameters})
 
-    # After the context and the files.
-    parameters = list(own.parameters.values())
-    parameters[3:3] = added
-    extended.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
-    extended.__annotations__ = {flag.name: flag.annotation for flag in parameters}
-    return extended
+def _options(flags: JobFlags) -> JobOptions:
+    env = {}
+    for entry in flags.env or ():
+        name, equals, value = entry.partition("=")
+        if not name:
+            raise typer.BadParameter(f"write NAME=VALUE or NAME, not {entry!r}", param_hint="--env")
+        env[name] = value if equals else None
+    options = {
+        "name": flags.name,
+        "code": flags.code,
+        "requirements": flags.requirements,
+        "env": env,
+        "secrets": flags.secret,
+        "volumes": flags.volume,
+        "cpu": flags.cpu,
+        "memory": flags.memory,
+        "queue": flags.queue,
+        "node_selector": pairs(flags.node_selector, "--node-selector", "LABEL=VALUE"),
+        "annotations": pairs(flags.annotation, "--annotation", "KEY=VALUE"),
+        "hang_timeout": flags.hang_timeout,
+        "preload": flags.preload,
+        "agent": False if flags.no_agent else None,
+    }
+    return cast(JobOptions, {key: value for key, value in options.items() if value is not None})
+
+
+def pairs(values: Iterable[str] | None, flag: str, form: str) -> dict[str, str]:
+    found = {}
+    for pair in values or ():
+        key, equals, value = pair.partition("=")
+        if not key or not equals:
+            raise typer.BadParameter(f"write {form}, not {pair!r}", param_hint=flag)
+        found[key] = value
+    return found

@@ -10,6 +10,14 @@ class JsonFormat(StrEnum):
     JSON = "json"
 
 
+Jobs = Annotated[list[str] | None, Argument(metavar="JOB", help="NAME or KIND/NAME.")]
+JobOrRun = Annotated[
+    str | None,
+    Argument(
+        metavar="JOB",
+        help="NAME, KIND/NAME or a local run's folder. By default, the last run made here.",
+    ),
+]
 Files = Annotated[
     list[str] | None,
     Argument(metavar="FILE", help="Manifests: files, folders, or - for standard input."),
@@ -28,3 +36,4 @@ Kubeconfig = Annotated[str | None, Option(metavar="FILE", help="In place of $KUB
 GangScheduler = Annotated[
     str, Option(metavar="NAME", help="volcano, or the name of a scheduler-plugins scheduler.")
 ]
+JsonOutput = Annotated[JsonFormat | None, Option("--output", "-o", help="For programs.")]

@@ -8,10 +8,12 @@ import sys
 import textwrap
 import time
 import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
+from contextlib import aclosing
 from typing import TYPE_CHECKING, TextIO
 
 from oarlock.cli.streams import ExitCode, abandon, is_terminal
+from oarlock.client.read.logs import with_time
 from oarlock.client.read.report import Line, outcome_lines
 from oarlock.model.cause import Cause, Trait
 from oarlock.model.events import Event, Notice, Output, Progress
@@ -32,7 +34,7 @@ _LABEL_COLOURS = ("cyan", "magenta", "blue", "green", "yellow")
 
 
 class Screen:
-    """One line after another. Oarlock's own messages go to stderr."""
+    """Shows the events of jobs as lines. Oarlock's own messages go to stderr."""
 
     def __init__(self, stream: TextIO) -> None:
         # Called once nobody reads the output any more.
@@ -66,6 +68,11 @@ class Screen:
                 last = self._label(name, f"{role}-{count - 1}")
                 self._label_width = max(self._label_width, len(last))
 
+    async def relay(self, job: str, events: AsyncGenerator[Event, None]) -> None:
+        async with aclosing(events):
+            async for event in events:
+                self.show_event(job, event)
+
     def show_event(self, job: str, event: Event) -> None:
         if self._live:
             self._live.update(job, event)
@@ -91,7 +98,8 @@ class Screen:
         if label not in self._prefixes:
             prefix = f"{label:{self._label_width}} | "
             self._prefixes[label] = self._painter.paint(prefix, label_colour(label))
-        self._show(self._stream, f"{self._prefixes[label]}{self._painter.paint(event.text)}\n")
+        text = self._painter.paint(with_time(event.text, event.at))
+        self._show(self._stream, f"{self._prefixes[label]}{text}\n")
 
     def _progress(self, job: str, event: Progress) -> None:
         before, state = self._states.get(job), event.state
@@ -102,9 +110,11 @@ class Screen:
             follows = " Restarting." if state.phase is Phase.RESTARTING else ""
             self._notice(job, state.history[-1].message + follows)
         elif not state.cause.has(Trait.ROUTINE) and (before is None or before.cause != state.cause):
-            patience = _FINISH_SECONDS if state.cause is Cause.FINISHING else 0
+            delay = _FINISH_SECONDS if state.cause is Cause.FINISHING else 0
+            loop = asyncio.get_running_loop()
+            loop.call_later(delay, self._notice_if_unchanged, job, state.cause)
             asyncio.get_running_loop().call_later(
-                patience, self._notice_if_unchanged, job, state.cause
+                delay, self._notice_if_unchanged, job, state.cause
             )
 
     def _notice_if_unchanged(self, job: str, cause: Cause) -> None:
@@ -113,9 +123,9 @@ class Screen:
 
     def _notice(self, job: str, text: str, warning: bool = False) -> None:
         about = f"{job}: " if len(self._sizes) > 1 else ""
-        line = Line(
-            f"oarlock: {about}{'warning: ' * warning}{text}", "yellow" if warning else "dim"
-        )
+        if warning:
+            text = f"warning: {text}"
+        line = Line(f"oarlock: {about}{text}", "yellow" if warning else "dim")
         self._show(sys.stderr, Painter(sys.stderr).page([line]))
 
     def _label(self, job: str, replica: str, container: str | None = None) -> str:
@@ -168,8 +178,12 @@ class Painter:
         ).replace("\0", " ")
 
 
+def print_lines(lines: Iterable[Line]) -> None:
+    sys.stdout.write(Painter(sys.stdout).page(lines))
+
+
 def label_colour(label: str) -> str:
-    """The same in every run, and different for neighbours."""
+    """A colour that is the same in every run, and differs between neighbouring replicas."""
     role, _, index = label.rpartition("-")
     step = int(index) if index.isdecimal() else zlib.crc32(index.encode())
     return _LABEL_COLOURS[(zlib.crc32(role.encode()) + step) % len(_LABEL_COLOURS)]

@@ -27,7 +27,7 @@ async def open_job(
     if name and _is_folder(name):
         yield FolderReader(name)
         return
-    if not name and not files and not any(target) and (latest := RunFolder.latest()):
+    if not name and not files and not target.is_explicit and (latest := RunFolder.latest()):
         notify(f"reading the local run in {short_path(latest.path)}")
         yield FolderReader(latest.path)
         return
@@ -40,7 +40,7 @@ async def open_job(
             job = await cluster.find(named[0])
             yield ClusterReader(cluster, job)
     except (ClusterError, JobNotFound) as error:
-        if job or any(target) or not (local := RunFolder.latest(named[0].name)):
+        if job or target.is_explicit or not (local := RunFolder.latest(named[0].name)):
             raise
         path = short_path(local.path)
         if not isinstance(error.__cause__, CredentialsError):

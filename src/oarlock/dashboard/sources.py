@@ -10,7 +10,7 @@ from contextlib import aclosing, suppress
 from typing import NamedTuple
 
 from oarlock.client.cluster.cluster_reader import ClusterReader
-from oarlock.client.cluster.connection import ClusterClient, Target, gather_or_cancel
+from oarlock.client.cluster.connection import ClusterClient, Target, run_together
 from oarlock.client.cluster.watching import JobQuery, watch_jobs
 from oarlock.client.errors import ClusterError, Error, JobNotFound
 from oarlock.client.local.folder_reader import FolderReader
@@ -54,10 +54,10 @@ class Cluster:
         while True:
             try:
                 async with self._target.connect() as client:
-                    await gather_or_cancel([self._watch(client), self._ping(client)])
+                    await run_together([self._watch(client), self._ping(client)])
             except Error as error:
-                has_none = isinstance(error.__cause__, CredentialsError) and not any(self._target)
-                self.about = {"state": "none" if has_none else "lost", "message": str(error)}
+                lost = self._target.is_explicit or not isinstance(error.__cause__, CredentialsError)
+                self.about = {"state": "lost" if lost else "none", "message": str(error)}
                 self._client = None
             await asyncio.sleep(PING_SECONDS)
 

@@ -9,10 +9,10 @@ from oarlock.agent.protocol import CONFIG_VARIABLE
 from oarlock.client.cluster.archive import read_archive
 from oarlock.client.cluster.connection import (
     ClusterClient,
-    gather_or_cancel,
     locate,
     owns,
     pod_labels,
+    run_together,
 )
 from oarlock.client.cluster.kept_logs import kept_logs, stored_logs
 from oarlock.client.cluster.watching import Merger, versions
@@ -316,7 +316,7 @@ async def _read_logs(
             read.update(log.attempts)
         return selection.last(lines)
 
-    stamped = [line for lines in await gather_or_cancel(map(read_one, logs)) for line in lines]
+    stamped = [line for lines in await run_together(map(read_one, logs)) for line in lines]
     kept = await kept_logs(cluster.api, job, selection, read)
     if selection.attempt is None and any(log.first_attempt for log in logs):
         yield Notice("The pods of earlier attempts are gone: try --previous or --attempt.")

@@ -2,10 +2,10 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Awaitable, Iterable, Sequence
+from collections.abc import AsyncIterator, Coroutine, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from oarlock.client.cluster import kueue
 from oarlock.client.errors import ClusterError, Error, JobNotFound
@@ -23,12 +23,17 @@ from oarlock.model.job import Json
 T = TypeVar("T")
 
 
-class Target(NamedTuple):
+@dataclass(frozen=True)
+class Target:
     """kubectl's --namespace, --context and --kubeconfig. None means the default."""
 
     namespace: str | None = None
     context: str | None = None
     kubeconfig: str | os.PathLike[str] | None = None
+
+    @property
+    def is_explicit(self) -> bool:
+        return bool(self.namespace or self.context or self.kubeconfig)
 
     @asynccontextmanager
     async def connect(self) -> AsyncIterator["ClusterClient"]:
@@ -52,9 +57,10 @@ async def connect(credentials: Credentials, namespace: str) -> AsyncIterator["Cl
         advice = "Check that the cluster is up, and that the context is the one you mean."
         raise ClusterError(f"{error}\n{advice}") from error
     except Forbidden as error:
-        by_rbac = " cannot " in error.message
-        advice = "\nAsk the administrator for that RBAC permission, or use another namespace."
-        raise ClusterError(f"denied: {error}{advice * by_rbac}") from error
+        message = f"denied: {error}"
+        if " cannot " in error.message:  # RBAC's wording, and not a quota's or a webhook's.
+            message += "\nAsk the administrator for that RBAC permission, or use another namespace."
+        raise ClusterError(message) from error
     except KubeError as error:
         raise ClusterError(str(error)) from error
 
@@ -66,7 +72,7 @@ class ClusterClient:
 
     async def kinds(self, wanted: Sequence[Kind] = KINDS) -> list[Kind]:
         """Those of `wanted` that have a CRD. It is an error if none has."""
-        installed = await gather_or_cancel(self.api.serves(kind.resource) for kind in wanted)
+        installed = await run_together(self.api.serves(kind.resource) for kind in wanted)
         if not any(installed):
             what = f"{wanted[0].title} CRD" if len(wanted) == 1 else "CRDs for training jobs"
             flag = f" {wanted[0].enable_flag}" if all(kind.opt_in for kind in wanted) else ""
@@ -95,7 +101,7 @@ class ClusterClient:
                 return denial
 
         kinds = await self.kinds(wanted)
-        replies = await gather_or_cancel(map(read, kinds))
+        replies = await run_together(map(read, kinds))
         found = {k: jobs for k, jobs in zip(kinds, replies, strict=True) if isinstance(jobs, list)}
         if not found and isinstance(replies[0], Forbidden):
             raise replies[0]
@@ -117,7 +123,7 @@ class ClusterClient:
                 raise JobNotFound(f'{len(several)} jobs are named "{name}": write {choices}')
 
     async def find_all(self, references: Iterable[Reference]) -> list[Json]:
-        return await gather_or_cancel(map(self.find, references))
+        return await run_together(map(self.find, references))
 
     async def refresh(self, job: Json) -> Json:
         """The same job as it is now, and never a successor of the same name."""
@@ -180,12 +186,11 @@ def deleted(job: Json) -> JobNotFound:
     return JobNotFound(f"{address(job)} has been deleted")
 
 
-async def gather_or_cancel(calls: Iterable[Awaitable[T]]) -> list[T]:
-    """Like `gather`, but after the first error nothing is left running."""
-    tasks = [asyncio.ensure_future(call) for call in calls]
+async def run_together(calls: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    """The results of a TaskGroup. Its first error is raised bare, for callers to catch by type."""
     try:
-        return await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        async with asyncio.TaskGroup() as group:
+            tasks = list(map(group.create_task, calls))
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+    return [task.result() for task in tasks]

@@ -7,7 +7,7 @@ job's UID, so they are adopted afterwards. Kubernetes deletes a Secret with its 
 from collections.abc import Iterable
 from contextlib import suppress
 
-from oarlock.client.cluster.connection import gather_or_cancel
+from oarlock.client.cluster.connection import run_together
 from oarlock.client.errors import ClusterError
 from oarlock.client.source.carried import carried_by
 from oarlock.kube.api import Api
@@ -38,7 +38,7 @@ class CarriedSecrets:
             with suppress(AlreadyExists):  # Its name is that of its content.
                 await self._api.create(SECRETS, namespace, self._bodies[name])
 
-        await gather_or_cancel(map(create, self._bodies))
+        await run_together(map(create, self._bodies))
 
     async def hand_over(self, old: Json, new: Json) -> None:
         """Keep what both use from going with the `old` job, which is about to be deleted."""
@@ -64,7 +64,7 @@ class CarriedSecrets:
                     except AlreadyExists:
                         await self._patch(namespace, name, owner)
 
-        await gather_or_cancel(map(adopt_one, carried_by(job)))
+        await run_together(map(adopt_one, carried_by(job)))
 
     async def discard_unowned(self) -> None:
         """As far as it can: whatever ended the submission is the error to report."""

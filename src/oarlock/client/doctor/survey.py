@@ -7,7 +7,7 @@ from contextlib import redirect_stderr, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from oarlock.client.cluster.connection import gather_or_cancel
+from oarlock.client.cluster.connection import run_together
 from oarlock.install.flags import Flags, parse_flags
 from oarlock.install.manifests import NAME, USUAL_KINDS
 from oarlock.install.permissions import Permission, permissions
@@ -138,7 +138,7 @@ async def survey(api: Api, namespace: str | None) -> Survey:
 
     major, minor, *_ = map(int, re.findall(r"\d+", await api.version()))
     found.version = major, minor
-    found.jobs = [job for jobs in await gather_or_cancel(map(read_kind, KINDS)) for job in jobs]
+    found.jobs = [job for jobs in await run_together(map(read_kind, KINDS)) for job in jobs]
     found.deployments = [Deployment(body) for body in await read(DEPLOYMENTS, None)]
     found.webhooks = [body for resource in WEBHOOKS for body in await read(resource, None)]
     for label in {kind.job_label for kind, _ in found.jobs}:
@@ -161,7 +161,7 @@ async def _lacking(api: Api, found: Survey) -> list[Permission]:
     """An access review is a question: the server stores nothing."""
     ours, flags = found.ours, found.flags
     if not (ours and flags):
-        allowed = await gather_or_cancel(api.may("create", what, None) for what in _TO_INSTALL)
+        allowed = await run_together(api.may("create", what, None) for what in _TO_INSTALL)
         denied = (what for what, may in zip(_TO_INSTALL, allowed, strict=True) if not may)
         return [] if ours else [Permission(what, ("create",)) for what in denied]
     name = ours.pod.get("serviceAccountName", "default")
@@ -191,4 +191,4 @@ async def _lacking(api: Api, found: Survey) -> list[Permission]:
         for permission in permissions(kinds, flags.config)
         if permission.resource != CRDS and (permission.resource.namespaced or not flags.namespace)
     )
-    return [lack for lack in await gather_or_cancel(map(check, wanted)) if lack.verbs]
+    return [lack for lack in await run_together(map(check, wanted)) if lack.verbs]

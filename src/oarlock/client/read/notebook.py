@@ -1,11 +1,10 @@
 """Jobs as HTML, for notebooks. All text is escaped, since a job's own output is among it."""
 
 from collections.abc import Iterable
-from datetime import UTC, datetime
 from html import escape
 from typing import Any
 
-from oarlock.client.read.report import PHASE_COLOURS, Line, duration
+from oarlock.client.read.report import PHASE_COLOURS, Line, age
 
 _COLUMNS = ("Name", "Kind", "Phase", "Running", "Restarts", "Age", "Cause", "Message")
 # Legible on light and dark themes.
@@ -14,15 +13,14 @@ _STYLES |= {"green": "color:#2a9147", "yellow": "color:#b8860b"}
 
 
 def status_table(statuses: Iterable[Any]) -> str:
-    """Of `Status` objects, whose module imports this one."""
+    """A table of `Status` objects. Their module imports this one, so the type is not named."""
     statuses = list(statuses)
     qualified = len({status.namespace for status in statuses}) > 1
     rows = [_row("th", map(escape, _COLUMNS))]
     for status in statuses:
-        age = datetime.now(UTC) - (status.created_at or datetime.now(UTC))
-        name = f"{status.namespace}/" * qualified + status.name
+        name = f"{status.namespace}/{status.name}" if qualified else status.name
         counts = f"{status.running}/{status.replicas}", str(status.restarts)
-        rest = *counts, duration(age.total_seconds()), status.cause, status.message
+        rest = *counts, age(status.created_at), status.cause, status.message
         phase = _styled(status.phase, PHASE_COLOURS.get(status.phase, ""))
         rows.append(_row("td", [escape(name), escape(status.kind), phase, *map(escape, rest)]))
     return f"<table>{''.join(rows)}</table>"

@@ -1,6 +1,8 @@
 """Styled lines of text, and the summary of a job that has ended."""
 
+import time
 from collections.abc import Iterator
+from datetime import datetime
 from typing import NamedTuple
 
 from oarlock.model.cause import Cause, Trait
@@ -34,6 +36,10 @@ def duration(seconds: float) -> str:
             more = f"{rest // part}{small}" if whole < 10 and rest >= part else ""
             return f"{whole}{unit}{more}"
     return f"{seconds}s"
+
+
+def age(since: datetime | None) -> str:
+    return duration(time.time() - since.timestamp() if since else 0)
 
 
 def outcome_lines(name: str, state: State) -> Iterator[Line]:

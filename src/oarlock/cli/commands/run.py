@@ -5,15 +5,22 @@ import signal
 import sys
 from contextlib import nullcontext
 from functools import partial
+from pathlib import Path
+from typing import Annotated
 
 import typer
+from typer import Option
 
+from oarlock.cli import parameters as p
+from oarlock.cli.job_flags import JobFlags, load_jobs, pairs
 from oarlock.cli.screen import Screen
 from oarlock.cli.streams import ExitCode, as_list, print_json, warn
 from oarlock.client.local.folder_reader import short_path
 from oarlock.client.local.runs import LocalRuns
 from oarlock.client.read.ranks import rank_notes
-from oarlock.client.read.status import job_state
+from oarlock.client.read.status import (
+    job_state,
+)
 from oarlock.client.source.loading import Bundle
 from oarlock.local import terminal
 from oarlock.local.options import Options
@@ -24,8 +31,52 @@ from oarlock.model.state import Phase
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-def attached_replica(bundle: Bundle, name: str) -> Replica:
-    """By its name or its rank."""
+def run(
+    ctx: typer.Context,
+    flags: JobFlags,
+    attach: Annotated[
+        str | None,
+        Option(metavar="REPLICA", help="Give one, such as master-0, the terminal: for a debugger."),
+    ] = None,
+    mapping: Annotated[
+        list[str] | None,
+        Option(
+            "--map",
+            metavar="CONTAINER_PATH=HOST_PATH",
+            help="Use a path of this machine for one in the image or a volume. Repeatable.",
+        ),
+    ] = None,
+    run_dir: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Keep logs, volumes and status here.")
+    ] = None,
+    output: Annotated[
+        p.JsonFormat | None,
+        Option("--output", "-o", help="Print the final job object, and all else on stderr."),
+    ] = None,
+) -> None:
+    """Run jobs on this machine, as processes.
+
+    \b
+      oarlock run job.yaml
+      oarlock run --nodes 3 -- python train.py
+
+    Exits 0 if every job succeeded, 1 if not, 2 if nothing was started, 130 if interrupted.
+    """
+    paths = pairs(mapping, "--map", "CONTAINER_PATH=HOST_PATH")
+    path_map = {inside: Path(here).expanduser().absolute() for inside, here in paths.items()}
+    if attach and output:
+        ctx.fail("--attach and --output both need standard output: drop one of them")
+    if attach:
+        # A replica that waits at a prompt is not hung, nor are the peers that wait for it.
+        flags.no_agent = True
+    bundle = load_jobs(ctx, flags, "run")
+    replica = _attached_replica(bundle, attach) if attach else None
+    options = Options(run_dir, path_map, flags.max_restarts, replica)
+    raise typer.Exit(_run_here(bundle, options, as_json=bool(output)))
+
+
+def _attached_replica(bundle: Bundle, name: str) -> Replica:
+    """The replica of that name or rank."""
     job = bundle.only_job().workload.job
     for replica in job.replicas:
         if name.lower() in (str(replica), str(job.rank(replica))):
@@ -34,7 +85,7 @@ def attached_replica(bundle: Bundle, name: str) -> Replica:
     raise typer.BadParameter(message, param_hint="--attach")
 
 
-def run_here(bundle: Bundle, options: Options, *, as_json: bool) -> int:
+def _run_here(bundle: Bundle, options: Options, *, as_json: bool) -> int:
     screen = Screen(sys.stderr if as_json else sys.stdout)
     runs = LocalRuns(bundle, options, screen.show_event)
     warn(runs.warnings)
@@ -42,9 +93,9 @@ def run_here(bundle: Bundle, options: Options, *, as_json: bool) -> int:
         screen.expect(label, job.workload.job.sizes)
     interrupted = False
 
-    def stop(*, insist: bool) -> None:
+    def stop(*, may_kill: bool) -> None:
         nonlocal interrupted
-        if insist or not interrupted:
+        if may_kill or not interrupted:
             interrupted = True
             runs.interrupt()
 
@@ -53,8 +104,8 @@ def run_here(bundle: Bundle, options: Options, *, as_json: bool) -> int:
         for signum in _STOP_SIGNALS:
             # Under nohup, a hang-up is meant to be ignored. A closing terminal sends two.
             if signum is not signal.SIGHUP or signal.getsignal(signum) != signal.SIG_IGN:
-                loop.add_signal_handler(signum, partial(stop, insist=signum is not signal.SIGHUP))
-        screen.on_closed = lambda: stop(insist=False)
+                loop.add_signal_handler(signum, partial(stop, may_kill=signum is not signal.SIGHUP))
+        screen.on_closed = lambda: stop(may_kill=False)
         # The live table would draw over a prompt.
         async with nullcontext() if options.attach else screen:
             return await runs.execute()

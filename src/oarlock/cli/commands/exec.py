@@ -5,12 +5,21 @@ import os
 import shutil
 import sys
 from pathlib import Path
-from typing import NoReturn
+from typing import Annotated
 
+import typer
+from typer import Argument, Option
+
+from oarlock.cli.cluster_flags import ClusterFlags
 from oarlock.client.cluster.connection import Target, address
 from oarlock.client.errors import Error
 from oarlock.client.read.logs import Selection
-from oarlock.client.read.status import job_kind, job_model, job_sizes, job_state
+from oarlock.client.read.status import (
+    job_kind,
+    job_model,
+    job_sizes,
+    job_state,
+)
 from oarlock.client.source.loading import Reference
 from oarlock.client.source.shipping import ARCHIVE, SETUP
 from oarlock.model.job import Json
@@ -20,14 +29,33 @@ from oarlock.model.replica import Replica
 _SHELL = ["sh", "-c", "command -v bash >/dev/null && exec bash || exec sh"]
 
 
-def open_shell(
-    target: Target, name: str, replica: str | None, container: str | None, command: list[str] | None
-) -> NoReturn:
-    if (Path(name) / "run.json").is_file():
-        raise Error(f"{name} is a local run: to debug one, use `oarlock run --attach REPLICA`")
+def exec(
+    ctx: typer.Context,
+    job: Annotated[str, Argument(metavar="JOB", help="NAME or KIND/NAME.")],
+    replica: Annotated[
+        str | None,
+        Option("--replica", metavar="REPLICA", help="Such as worker-1. By default, the leader."),
+    ] = None,
+    container: Annotated[
+        str | None,
+        Option("--container", "-c", metavar="NAME", help="By default, the training container."),
+    ] = None,
+    *,
+    target: ClusterFlags,
+) -> None:
+    """Open a shell in a replica, or run a command there.
+
+    \b
+      oarlock exec JOB
+      oarlock exec JOB --replica worker-1 -- nvidia-smi
+
+    It needs kubectl, and exits as the command does.
+    """
+    if (Path(job) / "run.json").is_file():
+        raise Error(f"{job} is a local run: to debug one, use `oarlock run --attach REPLICA`")
     if not (kubectl := shutil.which("kubectl")):
         raise Error("exec needs kubectl, which is not on PATH: install it")
-    pod, spec = asyncio.run(_running_container(target, name, replica, container))
+    pod, spec = asyncio.run(_running_container(target, job, replica, container))
     flags = {
         "namespace": pod["metadata"]["namespace"],
         "context": target.context,
@@ -38,7 +66,7 @@ def open_shell(
     }
     # So that the shell finds the packages of --requirements, as the job does.
     shipped = any(mount["mountPath"] == ARCHIVE for mount in spec.get("volumeMounts", ()))
-    inside = [*(SETUP if shipped else ()), *(command or _SHELL)]
+    inside = [*(SETUP if shipped else ()), *(ctx.obj or _SHELL)]
     given = [f"--{flag}={value}" for flag, value in flags.items() if value]
     os.execv(kubectl, [kubectl, "exec", *given, pod["metadata"]["name"], "--", *inside])
 

@@ -19,22 +19,23 @@ from oarlock.cli.streams import ExitCode, note
 
 MAX_BACKLOG = 4 * 1024 * 1024
 # A reader that takes nothing for this long has stopped reading. A slow one loses no line.
-PATIENCE = 1.0
+STALL_SECONDS = 1.0
 # The end of the output has the run's result, so the oldest lines are the ones to go.
 _SKIPPED = "oarlock: {:,} lines were not read in time: `oarlock logs` has them\n"
 _CHUNK = 16 * 1024
 
 
-def with_outlets(command: Callable[[], int]) -> int:
+def with_nonblocking_output(command: Callable[[], int]) -> int:
     """Run a command whose stdout and stderr, where they are files or pipes, never block it."""
     originals = sys.stdout, sys.stderr
-    sys.stdout, sys.stderr = streams = [_outlet_for(stream) for stream in originals]
+    streams = [_nonblocking(stream) for stream in originals]
+    sys.stdout, sys.stderr = streams
     status: int = ExitCode.INTERRUPTED
     try:
         status = command()
         for stream in streams:
-            if isinstance(stream, Outlet):
-                stream.drain(patient=status != ExitCode.INTERRUPTED)
+            if isinstance(stream, NonBlockingWriter):
+                stream.drain(wait_if_stalled=status != ExitCode.INTERRUPTED)
     except KeyboardInterrupt:
         return ExitCode.INTERRUPTED
     finally:
@@ -42,24 +43,25 @@ def with_outlets(command: Callable[[], int]) -> int:
     return status
 
 
-def _outlet_for(stream: TextIO) -> TextIO:
+def _nonblocking(stream: TextIO) -> TextIO:
     with suppress(OSError):
         if not stream.isatty():
-            return Outlet(stream.fileno(), stream.encoding)  # type: ignore[return-value]
+            return NonBlockingWriter(stream.fileno(), stream.encoding)  # type: ignore[return-value]
     return stream
 
 
-class Outlet(io.TextIOBase):
+class NonBlockingWriter(io.TextIOBase):
     """Writes at once if that cannot block, and otherwise leaves the text to a thread.
 
     Raises BrokenPipeError once, when the reader has gone. Other errors only lose the text.
     """
 
     def __init__(self, descriptor: int, encoding: str) -> None:
-        self._descriptor, self._encoding = descriptor, encoding
+        self._descriptor = descriptor
+        self._encoding = encoding
         self._backlog: deque[bytes] = deque()
         self._size = self._skipped = 0
-        self._moved = threading.Condition()
+        self._progress = threading.Condition()
         self._writing = self._stalled = self._warned = False
         self._broken: BrokenPipeError | None = None
         self._poll = select.poll()
@@ -70,7 +72,7 @@ class Outlet(io.TextIOBase):
 
     def write(self, text: str) -> int:
         data = text.encode(self._encoding, "backslashreplace")
-        with self._moved:
+        with self._progress:
             if not self._writing and len(data) <= select.PIPE_BUF and self._poll.poll(0):
                 self._send(data)
             else:
@@ -80,14 +82,14 @@ class Outlet(io.TextIOBase):
             raise broken
         return len(text)
 
-    def drain(self, *, patient: bool) -> None:
-        with self._moved:
-            while self._writing and (self._moved.wait(PATIENCE) or patient):
+    def drain(self, *, wait_if_stalled: bool) -> None:
+        with self._progress:
+            while self._writing and (self._progress.wait(STALL_SECONDS) or wait_if_stalled):
                 pass
 
     def _postpone(self, data: bytes) -> None:
         while self._size > MAX_BACKLOG:
-            self._stalled = self._stalled or not self._moved.wait(PATIENCE)
+            self._stalled = self._stalled or not self._progress.wait(STALL_SECONDS)
             if self._stalled and self._backlog:
                 self._size -= len(oldest := self._backlog.popleft())
                 self._skipped += oldest.count(b"\n")
@@ -95,26 +97,27 @@ class Outlet(io.TextIOBase):
         self._size += len(data)
         if not self._writing:
             self._writing = True
-            threading.Thread(target=self._work_off, daemon=True).start()
+            threading.Thread(target=self._write_backlog, daemon=True).start()
 
-    def _work_off(self) -> None:
+    def _write_backlog(self) -> None:
         while True:
-            with self._moved:
+            with self._progress:
                 if not self._backlog:
                     self._writing = False
-                    self._moved.notify_all()
+                    self._progress.notify_all()
                     return
                 batch = bytearray()
                 while self._backlog and len(batch) < _CHUNK:
                     batch += self._backlog.popleft()
                 self._size -= len(batch)
                 if self._skipped:
-                    batch[:0], self._skipped = _SKIPPED.format(self._skipped).encode(), 0
+                    batch[:0] = _SKIPPED.format(self._skipped).encode()
+                    self._skipped = 0
             for start in range(0, len(batch), _CHUNK):
                 self._send(bytes(batch[start : start + _CHUNK]))
-                with self._moved:
+                with self._progress:
                     self._stalled = False
-                    self._moved.notify_all()
+                    self._progress.notify_all()
 
     def _send(self, data: bytes) -> None:
         while data:

@@ -1,28 +1,54 @@
-"""`oarlock submit`: what it prints, and following the jobs afterwards."""
+"""`oarlock submit`."""
 
 import asyncio
 import sys
+from typing import Annotated
 
-from oarlock.cli.jobs import blocking, relay
+import typer
+from typer import Option
+
+from oarlock.cli.cluster_flags import ClusterFlags
+from oarlock.cli.job_flags import JobFlags, Purpose, load_jobs
 from oarlock.cli.screen import Screen
 from oarlock.cli.streams import ExitCode, note, warn
 from oarlock.client.cluster.cluster_reader import Follower
-from oarlock.client.cluster.connection import ClusterClient, Target, address, gather_or_cancel
+from oarlock.client.cluster.connection import ClusterClient, address, run_together
+from oarlock.client.cluster.references import look_up_on
 from oarlock.client.cluster.submission import endless_retries, submit_bundle
 from oarlock.client.read.logs import Selection
 from oarlock.client.read.ranks import rank_notes
-from oarlock.client.read.status import job_sizes, job_state
-from oarlock.client.source.loading import Bundle
+from oarlock.client.read.status import (
+    job_sizes,
+    job_state,
+)
 from oarlock.kinds.registry import kind_of
 from oarlock.model.job import Json
 from oarlock.model.state import Phase
 from oarlock.model.text import printable
 
 
-@blocking
-async def submit_jobs(
-    target: Target, bundle: Bundle, *, replace: bool, wait: bool, follow: bool
-) -> int:
+def submit(
+    ctx: typer.Context,
+    flags: JobFlags,
+    replace: Annotated[
+        bool, Option("--replace", help="First delete the job of that name, if there is one.")
+    ] = False,
+    wait: Annotated[bool, Option("--wait", help="Stay until the jobs have ended.")] = False,
+    follow: Annotated[bool, Option("--follow", help="Stay, and show their logs.")] = False,
+    *,
+    target: ClusterFlags,
+) -> None:
+    """Create jobs on a cluster.
+
+    \b
+      oarlock submit job.yaml --follow
+      oarlock submit --code . --nodes 3 --image IMAGE -- python train.py
+
+    Other objects in the files are applied first. With --wait or --follow, exits 1 if a job
+    fails; Ctrl-C leaves the jobs running.
+    """
+    purpose: Purpose = "replace" if replace else "submit"
+    bundle = load_jobs(ctx, flags, purpose, target.namespace, look_up_on(target))
     warn([*bundle.warnings, *endless_retries(bundle)])
     if bundle.shipped:
         note(f"shipping {bundle.shipped}")
@@ -35,12 +61,15 @@ async def submit_jobs(
             name = address(stored)
         print(printable(name), verb, flush=True)
 
-    try:
+    async def store_and_follow() -> int:
         async with target.connect() as cluster:
             await submit_bundle(cluster, bundle, report, replace=replace)
             selection = Selection() if follow else None
             return await _follow(cluster, jobs, selection) if wait or follow else ExitCode.OK
-    except (asyncio.CancelledError, KeyboardInterrupt):  # Ctrl-C arrives as either.
+
+    try:
+        raise typer.Exit(asyncio.run(store_and_follow()))
+    except KeyboardInterrupt:
         for job in jobs:
             note(f"{address(job)} goes on; `oarlock delete {_name_and_namespace(job)}` stops it")
         raise
@@ -55,14 +84,13 @@ async def _follow(cluster: ClusterClient, jobs: list[Json], selection: Selection
     for name, follower in followers.items():
         screen.expect(name, job_sizes(follower.job))
     async with screen:
-        await gather_or_cancel(
-            relay(follower.events(), name, screen) for name, follower in followers.items()
-        )
+        await run_together(screen.relay(name, f.events()) for name, f in followers.items())
     exit_code = ExitCode.OK
     for name, follower in followers.items():
-        state, verb = job_state(follower.job), "logs"
+        state = job_state(follower.job)
         if state.phase is not Phase.SUCCEEDED:
-            exit_code, verb = ExitCode.FAILED, "why"
+            exit_code = ExitCode.FAILED
+        verb = "logs" if state.phase is Phase.SUCCEEDED else "why"
         more = f"More: oarlock {verb} {_name_and_namespace(follower.job)}"
         screen.conclude(name, state, "\n".join([*rank_notes(follower.job), more]))
     return exit_code

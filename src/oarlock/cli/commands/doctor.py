@@ -1,22 +1,24 @@
-"""The command that checks a cluster, and what it prints."""
+"""`oarlock doctor`."""
 
 import sys
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Annotated
+from dataclasses import asdict
+from typing import Annotated
 
 import typer
 from typer import Option
 
 from oarlock.cli import parameters as p
-
-if TYPE_CHECKING:
-    from oarlock.client.doctor import Finding
+from oarlock.cli.streams import ExitCode, is_terminal, print_json
+from oarlock.client.cluster.connection import Target
+from oarlock.client.doctor import Finding, Level, examine
+from oarlock.model.text import counted, printable
 
 _COLOURS = {"ok": "green", "note": "cyan", "warning": "yellow", "problem": "red"}
 _INDENT = " " * 11
 
 
-def doctor(
+async def doctor(
     leaving: Annotated[
         bool, Option("--leaving", help="Check the way back to upstream's controllers.")
     ] = False,
@@ -24,7 +26,7 @@ def doctor(
         str | None,
         Option("--namespace", "-n", metavar="NAME", help="Check the jobs of only this namespace."),
     ] = None,
-    output: Annotated[p.JsonFormat | None, Option("--output", "-o", help="For programs.")] = None,
+    output: p.JsonOutput = None,
     context: p.KubeContext = None,
     kubeconfig: p.Kubeconfig = None,
 ) -> None:
@@ -32,18 +34,8 @@ def doctor(
 
     It changes nothing. Exits 1 if it finds a problem, and 0 despite warnings.
     """
-    import asyncio
-    from dataclasses import asdict
-
-    from oarlock.cli.streams import ExitCode, is_terminal, print_json
-    from oarlock.client.cluster.connection import Target
-    from oarlock.client.doctor import Level, examine
-
-    async def check() -> list["Finding"]:
-        async with Target(namespace, context, kubeconfig).connect() as cluster:
-            return await examine(cluster, namespace, leaving=leaving)
-
-    findings = asyncio.run(check())
+    async with Target(namespace, context, kubeconfig).connect() as cluster:
+        findings = await examine(cluster, namespace, leaving=leaving)
     if output:
         print_json([asdict(finding) for finding in findings])
     else:
@@ -52,9 +44,7 @@ def doctor(
         raise typer.Exit(ExitCode.FAILED)
 
 
-def _lines(findings: Sequence["Finding"]) -> Iterator[str]:
-    from oarlock.model.text import counted, printable
-
+def _lines(findings: Sequence[Finding]) -> Iterator[str]:
     for topic in dict.fromkeys(finding.topic for finding in findings):
         yield typer.style(topic, bold=True)
         about = (finding for finding in findings if finding.topic == topic)
