@@ -113,9 +113,6 @@ class Screen:
             delay = _FINISH_SECONDS if state.cause is Cause.FINISHING else 0
             loop = asyncio.get_running_loop()
             loop.call_later(delay, self._notice_if_unchanged, job, state.cause)
-            asyncio.get_running_loop().call_later(
-                delay, self._notice_if_unchanged, job, state.cause
-            )
 
     def _notice_if_unchanged(self, job: str, cause: Cause) -> None:
         if self._states[job].cause == cause:
