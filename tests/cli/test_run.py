@@ -211,6 +211,10 @@ def test_why_says_so_when_the_run_itself_was_killed(oarlock, spawn):
     run.kill()
     run.wait()
     assert "died without a result" in oarlock("why", "out").out
+    Path(".oarlock/runs").mkdir(parents=True, exist_ok=True)
+    Path("out").rename(".oarlock/runs/out")
+    [listed] = oarlock("runs", "-o", "json").json()
+    assert (listed["phase"], listed["cause"]) == ("Unknown", "Abandoned")
 
 
 def test_a_folder_that_holds_no_run_is_refused(oarlock):

@@ -12,6 +12,7 @@ from testbed.apiserver import ApiServer
 from tests.support.cluster import Tenant
 from tests.support.manifests import pytorch_job, volcano_job
 from tests.support.operator import install_crds
+from tests.support.replicated import runtime, trainjob
 from tests.support.waiting import eventually
 
 
@@ -25,7 +26,7 @@ def _unserved(tmp_path_factory):
 @pytest.fixture
 def unserved(_unserved, aim, monkeypatch):
     """A namespace with the CRDs and no operator, and a `why` that has no patience."""
-    for name in ("FIRST_STATUS_SECONDS", "SECOND_LOOK_SECONDS"):
+    for name in ("FIRST_STATUS_SECONDS", "RECHECK_SECONDS"):
         monkeypatch.setattr(f"oarlock.client.cluster.why.{name}", 0)
     tenant = Tenant(_unserved)
     aim(_unserved, tenant.namespace)
@@ -132,6 +133,14 @@ def test_a_status_that_has_long_lagged_means_no_operator(oarlock, unserved, monk
     write_status(unserved, "pytorchjobs", ours("Running", "Training", "All is well."))
     assert "NoOperator" not in oarlock("why", "train").out
     monkeypatch.setattr("oarlock.client.cluster.why.CATCH_UP_SECONDS", 0)
+    assert "it should be suspended, but for" in oarlock("why", "train").out
+
+
+def test_a_trainjob_is_read_with_its_own_runtime(oarlock, unserved, monkeypatch):
+    monkeypatch.setattr("oarlock.client.cluster.why.CATCH_UP_SECONDS", 0)
+    unserved.create(runtime())
+    unserved.create(trainjob(runtime="own", suspend=True))
+    write_status(unserved, "trainjobs", ours("Running", "Training", "All is well."))
     assert "it should be suspended, but for" in oarlock("why", "train").out
 
 

@@ -9,8 +9,8 @@ import tarfile
 
 import pytest
 
-from oarlock.client.source.archive import MAX_UNPACKED_BYTES, MIB, Unshippable
 from oarlock.client.source.shipping import prepare
+from oarlock.client.source.tarball import MAX_UNPACKED_BYTES, MIB, Unshippable
 from tests.support.project import wheel, write
 
 

@@ -13,11 +13,12 @@ from rich.segment import Segment, Segments
 from rich.table import Table
 from rich.text import Text
 
+from oarlock.client.read.pod_states import POD_COLOURS, pod_detail, pod_phase
 from oarlock.client.read.progress import progress_of
 from oarlock.client.read.report import PHASE_COLOURS, duration
 from oarlock.model.cause import Cause
 from oarlock.model.events import Event, Output, Progress
-from oarlock.model.observation import Pod, Stage
+from oarlock.model.observation import Pod
 from oarlock.model.replica import Replica, name_some, replicas_of
 from oarlock.model.state import State
 from oarlock.model.text import counted, one_line
@@ -25,20 +26,18 @@ from oarlock.model.text import counted, one_line
 MAX_ROWS = 10
 
 _REDRAW_SECONDS = 0.1
-# In the order of the table's rows: trouble first.
-_COLOURS = {"Failed": "red", "Stopping": "yellow", "Pending": "yellow", "Waiting": "dim"}
-_COLOURS |= {"Running": "green", "Succeeded": "green", "Stopped": "dim"}
 
 
 class LiveTable:
-    """Drawn from its creation until `close`. `sizes` has each job's replica counts."""
+    """The table, drawn until `close`. `sizes` has each job's replica counts."""
 
     def __init__(
         self, stream: TextIO, sizes: Mapping[str, Mapping[str, int]], on_closed: Callable[[], None]
     ) -> None:
         # Output to print above the table, in batches, since each print redraws it.
         self.unprinted: list[str] = []
-        self._sizes, self._on_closed = sizes, on_closed
+        self._sizes = sizes
+        self._on_closed = on_closed
         self._progress: dict[str, Progress] = {}
         self._frames: dict[str, dict[Replica, str]] = defaultdict(dict)
         self._console = Console(file=stream)
@@ -73,7 +72,8 @@ class LiveTable:
             await asyncio.sleep(_REDRAW_SECONDS)
 
     def _draw(self) -> None:
-        text, self.unprinted = "".join(self.unprinted), []
+        text = "".join(self.unprinted)
+        self.unprinted.clear()
         try:
             self._live.update(Group(*self._tables()), refresh=not text)
             if text:
@@ -99,22 +99,24 @@ def replica_table(
     rows = []
     if len(replicas) <= room:
         for replica in replicas:
-            status, detail = _pod_status(latest.get(replica))
-            rows.append((str(replica), status, frames.get(replica, detail)))
+            pod = latest.get(replica)
+            rows.append((str(replica), pod_phase(pod), frames.get(replica) or _detail(pod)))
     else:
-        groups: dict[str, list[Replica]] = {status: [] for status in _COLOURS}
+        groups: dict[str, list[Replica]] = {status: [] for status in POD_COLOURS}
         for replica in replicas:
-            groups[_pod_status(latest.get(replica))[0]].append(replica)
+            groups[pod_phase(latest.get(replica))].append(replica)
         for status, members in groups.items():
             if members:
                 frame = next((frames[replica] for replica in members if replica in frames), None)
                 rows.append((counted(len(members), "replica"), status, frame or name_some(members)))
     table = Table.grid(padding=(0, 2), pad_edge=True, expand=True)
     table.add_column(no_wrap=True)
-    table.add_column(no_wrap=True, width=max(map(len, _COLOURS)))
+    table.add_column(no_wrap=True, width=max(map(len, POD_COLOURS)))
     table.add_column(no_wrap=True, overflow="ellipsis", ratio=1)
     for who, status, detail in rows[:room]:
-        table.add_row(Text(one_line(who)), Text(status, _COLOURS[status]), Text(one_line(detail)))
+        table.add_row(
+            Text(one_line(who)), Text(status, POD_COLOURS[status]), Text(one_line(detail))
+        )
     return table
 
 
@@ -137,16 +139,7 @@ def _heading(job: str, state: State) -> Text:
     )
 
 
-def _pod_status(pod: Pod | None) -> tuple[str, str]:
+def _detail(pod: Pod | None) -> str:
     if pod is None:
-        return "Waiting", ""
-    if pod.stage is not Stage.SUCCEEDED and (pod.deletion_deadline is not None or pod.stopped):
-        return "Stopping" if pod.alive else "Stopped", ""
-    if pod.stage is Stage.FAILED:
-        code = pod.exit.code if pod.exit else None
-        return "Failed", "" if code is None else f"exit code {code}"
-    if pod.stage is Stage.PENDING and pod.obstacle:
-        return "Pending", pod.obstacle.detail
-    if pod.stage is Stage.PENDING:
-        return "Waiting", "for its peers" if pod.held else "to start"
-    return pod.stage.name.title(), f"on {pod.node}" if pod.node else ""
+        return ""
+    return pod_detail(pod) or (f"on {pod.node}" if pod.node else "")

@@ -31,7 +31,7 @@ _STATIC = Path(__file__).parent / "static"
 async def serving(
     target: Target, port: int, token: str, *, all_namespaces: bool
 ) -> AsyncIterator[int]:
-    """Gives the port. Raises OSError if that is taken."""
+    """Serve the page, and yield its port. Raises OSError if that is taken."""
     routes = _Routes(Cluster(target, all_namespaces=all_namespaces), Runs())
     app = web.Application(middlewares=[guard(token), _errors_as_text])
     app.on_response_prepare.append(add_headers)
@@ -57,7 +57,8 @@ async def serving(
 
 class _Routes:
     def __init__(self, cluster: Cluster, runs: Runs) -> None:
-        self.cluster, self._runs = cluster, runs
+        self.cluster = cluster
+        self._runs = runs
 
     async def jobs(self, request: web.Request) -> web.Response:
         local = await asyncio.to_thread(list, self._runs.rows())
@@ -68,7 +69,8 @@ class _Routes:
 
     async def logs(self, request: web.Request) -> web.StreamResponse:
         """One JSON object a line, until the job or the attempt ends."""
-        replica, attempt = request.query.get("replica"), request.query.get("attempt", "")
+        replica = request.query.get("replica")
+        attempt = request.query.get("attempt", "")
         if not replica or not (attempt == "" or (attempt.isdecimal() and len(attempt) < 10)):
             raise Error("Name one replica, and an attempt by its number or none.")
         selection = Selection.of(None, replica, TAIL, int(attempt) if attempt else None)

@@ -18,30 +18,31 @@ from oarlock.client.read.reader import JobReader
 from oarlock.client.read.status import job_kind
 from oarlock.dashboard.views import row
 from oarlock.kube.errors import CredentialsError, Unreachable
-from oarlock.local.folder import RUNS, NotARunFolder, RunFolder
+from oarlock.local.folder import RUNS
 from oarlock.model.job import Json
 
-# A watch is silent both when nothing happens and when the server has gone, so it is asked too.
+# A watch is silent both when nothing happens and when the server has gone, hence a ping.
 PING_SECONDS = 3.0
 PING_TIMEOUT = 10.0
 
 
-class _Known(NamedTuple):
+class _Listed(NamedTuple):
     job: Json
     row: Json
 
 
 class Cluster:
     def __init__(self, target: Target, *, all_namespaces: bool) -> None:
-        self._target, self._query = target, JobQuery(all_namespaces=all_namespaces)
+        self._target = target
+        self._query = JobQuery(all_namespaces=all_namespaces)
         self._client: ClusterClient | None = None
-        self._jobs: dict[str, _Known] = {}
+        self._jobs: dict[str, _Listed] = {}
         # `state` is connecting, live, lost, or none where there are no credentials.
         self.about: Json = {"state": "connecting", "message": ""}
 
     def rows(self) -> Iterator[Json]:
-        """While the cluster is lost, those that were last seen."""
-        return (known.row for known in self._jobs.values())
+        """A row for each job. While the cluster is lost, for those that were last seen."""
+        return (listed.row for listed in self._jobs.values())
 
     def reader(self, id_: str) -> JobReader:
         if self._client is None:
@@ -62,7 +63,7 @@ class Cluster:
             await asyncio.sleep(PING_SECONDS)
 
     async def _watch(self, client: ClusterClient) -> None:
-        jobs: dict[str, _Known] = {}
+        jobs: dict[str, _Listed] = {}
         where = "all namespaces" if self._query.all_namespaces else f"namespace {client.namespace}"
         async with aclosing(watch_jobs(client, self._query)) as changes:
             async for change in changes:
@@ -70,8 +71,9 @@ class Cluster:
                     jobs.pop(_id(job), None)
                 for job in change.present:
                     job["metadata"].pop("managedFields", None)
-                    jobs[_id(job)] = _Known(job, row(_id(job), job))
-                self._client, self._jobs = client, jobs
+                    jobs[_id(job)] = _Listed(job, row(_id(job), job))
+                self._client = client
+                self._jobs = jobs
                 self.about = {"state": "live", "message": where}
 
     async def _ping(self, client: ClusterClient) -> None:
@@ -100,11 +102,9 @@ class Runs:
             if id_ in self._ended:
                 yield self._ended[id_]
                 continue
-            with suppress(NotARunFolder, OSError, Error):
-                folder = RunFolder.open(path)
-                # In this order, or a run that ends between the two reads would look abandoned.
-                active, job = folder.active, folder.job()
-                made = row(id_, job, abandoned=not active)
+            with suppress(OSError, Error):
+                run = FolderReader(path)
+                made = row(id_, run.job, abandoned=run.abandoned)
                 if made["endedAt"]:
                     self._ended[id_] = made
                 yield made

@@ -14,8 +14,6 @@ from oarlock.model.job import Json
 from oarlock.model.stacks import Point, Stacks
 from oarlock.model.state import Phase, State
 
-# The pods were made and had not all started.
-
 
 def timeline(
     state: State,
@@ -25,8 +23,9 @@ def timeline(
     created_at: float | None,
     now: float,
 ) -> list[Json]:
-    rows, cut_off = [], bool(attempts) and attempts[0].number > 0
-    clock = None if cut_off else created_at
+    rows = []
+    # The history may have dropped the first attempts.
+    clock = None if attempts and attempts[0].number > 0 else created_at
     for attempt in attempts:
         end = attempt.ended_at.timestamp() if attempt.ended_at else now
         begin = attempt.began_at.timestamp() if attempt.began_at else end
@@ -52,10 +51,11 @@ def _parts(
     begin: float, end: float, steps: Sequence[float], stalls: Sequence[float]
 ) -> Iterator[tuple[str, float, float]]:
     yield "starting", begin, steps[0]
-    gaps = pairwise([*steps, end])
-    for stalled, alike in groupby(
-        gaps, lambda gap: any(gap[0] < at <= gap[1] + 1 for at in stalls)
-    ):
+
+    def has_stall(gap: tuple[float, float]) -> bool:
+        return any(gap[0] < at <= gap[1] + 1 for at in stalls)
+
+    for stalled, alike in groupby(pairwise([*steps, end]), has_stall):
         run = list(alike)
         yield "stalled" if stalled else "training", run[0][0], run[-1][1]
 

@@ -3,11 +3,12 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from contextlib import suppress
 
 from oarlock.client.errors import Error
+from oarlock.client.read.pod_states import pod_phase
 from oarlock.client.read.reader import JobReader
-from oarlock.client.read.status import job_sizes, job_state, status_of
+from oarlock.client.read.status import as_abandoned, job_sizes, job_state, status_of
 from oarlock.dashboard.timeline import timeline
 from oarlock.model.archive import Entry
 from oarlock.model.cause import Cause, Trait
@@ -20,20 +21,19 @@ from oarlock.model.text import parse_time
 
 
 def row(id_: str, job: Json, *, abandoned: bool = False) -> Json:
-    """`abandoned`: the process of this local run has gone, so a live status is out of date."""
-    status, state = status_of(job), job_state(job)
-    abandoned = abandoned and state.phase.live
+    state = job_state(job)
+    status = as_abandoned(status_of(job)) if abandoned else status_of(job)
     return {
         "id": id_,
         "name": status.name,
         "kind": status.kind,
         "where": "this machine" if id_.startswith("local/") else status.namespace,
-        "phase": "Unknown" if abandoned else status.phase,
-        "cause": Cause.ABANDONED.value if abandoned else status.cause,
-        "troubled": abandoned or not state.cause.has(Trait.ROUTINE | Trait.EXPECTED),
+        "phase": status.phase,
+        "cause": status.cause,
+        "troubled": not Cause(status.cause).has(Trait.ROUTINE | Trait.EXPECTED),
         "message": status.message,
         "replicas": status.replicas,
-        "running": 0 if abandoned else status.running,
+        "running": status.running,
         "restarts": status.restarts,
         "createdAt": parse_time(job["metadata"].get("creationTimestamp")) or state.started_at,
         "endedAt": state.ended_at,
@@ -42,9 +42,13 @@ def row(id_: str, job: Json, *, abandoned: bool = False) -> Json:
 
 
 async def details(id_: str, reader: JobReader) -> Json:
-    why, pods = await reader.why(), await reader.pods()
+    why = await reader.why()
+    pods = await reader.pods()
     job = why.status.manifest
-    state, archive = job_state(job), await _archive(reader)
+    state = job_state(job)
+    archive: list[Entry] = []
+    with suppress(Error):  # Whoever may not read ConfigMaps still sees the rest.
+        archive = await reader.archive()
     stacks, curve = stacks_in(archive), curve_in(archive)
     is_stale = Cause(why.cause).has(Trait.STALE)
     about = row(id_, job, abandoned=why.cause == Cause.ABANDONED)
@@ -55,21 +59,14 @@ async def details(id_: str, reader: JobReader) -> Json:
         "cause": why.cause,
         "troubled": about["troubled"] or is_stale,
         "message": why.message,
-        "evidence": list(map(asdict, why.evidence)),
+        "evidence": why.evidence,
         "advice": why.advice,
         "attempt": max([state.attempt, *state.replaced.values()]),
         "timeline": timeline(state, why.attempts, curve, stacks, about["createdAt"], now),
         "ranks": list(_ranks(job, state, pods, stacks, is_stale)),
         "curve": curve,
-        "stacks": asdict(stacks[-1]) if stacks else None,
+        "stacks": stacks[-1] if stacks else None,
     }
-
-
-async def _archive(reader: JobReader) -> Sequence[Entry]:
-    try:
-        return await reader.archive()
-    except Error:
-        return ()  # Whoever may not read ConfigMaps still sees the rest.
 
 
 def _progress(training: Training) -> Json:
@@ -90,11 +87,12 @@ def _ranks(
     job: Json, state: State, pods: Sequence[Pod] | None, stacks: Sequence[Stacks], is_stale: bool
 ) -> Iterator[Json]:
     current = {pod.replica: pod for pod in pods or ()}
-    last = state.history[-1] if state.history else None
+    last = state.last_end
     culprit = _culprit(state, stacks)
     for role, size in (state.sizes or job_sizes(job)).items():
         for replica in replicas_of(role, size):
-            pod, was_blamed = current.get(replica), last and last.replica == replica
+            pod = current.get(replica)
+            was_blamed = last and last.replica == replica
             node = pod.node if pod else last.node if last and was_blamed else None
             yield {
                 "replica": str(replica),
@@ -109,7 +107,7 @@ def _culprit(state: State, stacks: Sequence[Stacks]) -> str:
     if state.cause is Cause.STALLED and state.phase is Phase.RUNNING:
         stalls = (taken for taken in reversed(stacks) if not taken.request)
         return next((taken.culprit for taken in stalls if taken.attempt == state.attempt), "")
-    last = state.history[-1] if state.history else None
+    last = state.last_end
     is_down = state.phase in (Phase.RESTARTING, Phase.FAILED)
     return str(last.replica or "") if last and (is_down or last.cause == state.cause) else ""
 
@@ -122,5 +120,5 @@ def _state_of(replica: Replica, state: State, pod: Pod | None, is_local: bool) -
     if not state.phase.live:
         return "stopped"
     if pod and pod.attempt >= state.attempt_of(replica):
-        return "unknown" if pod.unreachable_at else pod.stage.name.lower()
-    return "running" if is_local and state.phase is Phase.RUNNING else "pending"
+        return pod_phase(pod).lower()
+    return "running" if is_local and state.phase is Phase.RUNNING else "waiting"

@@ -11,12 +11,12 @@ import typer
 from typer import Argument, Option
 
 from oarlock.cli.cluster_flags import ClusterFlags
+from oarlock.client.cluster.cluster_reader import started_containers
 from oarlock.client.cluster.connection import Target, address
 from oarlock.client.errors import Error
 from oarlock.client.read.logs import Selection
 from oarlock.client.read.status import (
     job_kind,
-    job_model,
     job_sizes,
     job_state,
 )
@@ -77,22 +77,20 @@ async def _running_container(
     async with target.connect() as cluster:
         job = await cluster.find(Reference.parse(name))
         pods = await cluster.pods(job)
-    kind, wanted = job_kind(job), _replica(job, replica)
+        model = None if replica else await cluster.model(job)
+    kind = job_kind(job)
+    wanted = model.leader if model and model.leader else _replica(job, replica)
     for pod in (pod for pod in pods if kind.replica_of(pod) == wanted):
         specs = {spec["name"]: spec for spec in every_container(pod["spec"])}
         chosen = container or kind.main_containers(pod["spec"])[0]
         if chosen not in specs:
             raise Error(f"{wanted} has no container {chosen}: it has {', '.join(specs)}")
-        status = pod.get("status") or {}
-        statuses = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
-        if any(entry["name"] == chosen and "running" in entry["state"] for entry in statuses):
+        if any(c["name"] == chosen and "running" in c["state"] for c in started_containers(pod)):
             return pod, specs[chosen]
     raise Error(f"{wanted} of {address(job)} is not running. {job_state(job).message}")
 
 
 def _replica(job: Json, name: str | None) -> Replica:
-    if not name and (model := job_model(job)) and model.leader:
-        return model.leader
-    if found := Selection.of(None, name, None).among(job_sizes(job)):
+    if found := Selection.of(None, name).among(job_sizes(job)):
         return found[0]
     raise Error(f"{address(job)} has no replicas")

@@ -11,7 +11,7 @@ from oarlock.cli import parameters as p
 from oarlock.cli.cluster_flags import ClusterFlags
 from oarlock.cli.streams import as_list, note, print_json
 from oarlock.cli.table import Row, TablePrinter
-from oarlock.client.cluster.watching import JobQuery, watch_jobs
+from oarlock.client.cluster.watching import JobQuery, list_jobs, watch_jobs
 from oarlock.client.read.report import age
 from oarlock.client.read.status import is_unchecked, status_of
 from oarlock.kube.watch import Change
@@ -45,13 +45,15 @@ async def get(
 ) -> None:
     """List jobs of every kind in one table."""
     query = JobQuery.parse(jobs or [], filename or [], all_namespaces)
-    async with target.connect() as cluster, aclosing(watch_jobs(cluster, query)) as changes:
+    async with target.connect() as cluster:
         if not watch:
-            _print_jobs((await anext(changes)).present, query, output, cluster.namespace)
-        elif output in _AS_OBJECTS:
-            await _watch_objects(changes, output)
-        else:
-            await _watch_table(changes, query, output)
+            _print_jobs(await list_jobs(cluster, query), query, output, cluster.namespace)
+            return
+        async with aclosing(watch_jobs(cluster, query)) as changes:
+            if output in _AS_OBJECTS:
+                await _watch_objects(changes, output)
+            else:
+                await _watch_table(changes, query, output)
 
 
 def _print_jobs(jobs: list[Json], query: JobQuery, output: str | None, namespace: str) -> None:

@@ -13,7 +13,6 @@ from oarlock.cli.screen import Screen
 from oarlock.cli.streams import ExitCode, note, warn
 from oarlock.client.cluster.cluster_reader import Follower
 from oarlock.client.cluster.connection import ClusterClient, address, run_together
-from oarlock.client.cluster.references import look_up_on
 from oarlock.client.cluster.submission import endless_retries, submit_bundle
 from oarlock.client.read.logs import Selection
 from oarlock.client.read.ranks import rank_notes
@@ -48,7 +47,7 @@ def submit(
     fails; Ctrl-C leaves the jobs running.
     """
     purpose: Purpose = "replace" if replace else "submit"
-    bundle = load_jobs(ctx, flags, purpose, target.namespace, look_up_on(target))
+    bundle = load_jobs(ctx, flags, purpose, target.namespace, target.look_up)
     warn([*bundle.warnings, *endless_retries(bundle)])
     if bundle.shipped:
         note(f"shipping {bundle.shipped}")

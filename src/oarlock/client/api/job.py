@@ -8,10 +8,9 @@ from typing import Literal, TypeVar, Unpack
 
 from oarlock.client.api import background
 from oarlock.client.cluster.cluster_reader import ClusterReader
-from oarlock.client.cluster.connection import ClusterClient, Target, address, connect
-from oarlock.client.cluster.references import look_up_on
+from oarlock.client.cluster.connection import Target, address, connect
 from oarlock.client.cluster.submission import endless_retries, submit_bundle
-from oarlock.client.cluster.watching import JobQuery, wait_for, watch_jobs
+from oarlock.client.cluster.watching import JobQuery, list_jobs, wait_for
 from oarlock.client.errors import Error, ManifestError
 from oarlock.client.read import requests
 from oarlock.client.read.diagnosis import Diagnosis
@@ -41,7 +40,8 @@ class Job:
     namespace: str
 
     def __init__(self, _credentials: Credentials, _job: Json) -> None:
-        self._credentials, self._job = _credentials, _job
+        self._credentials = _credentials
+        self._job = _job
         self.kind = job_kind(_job).title
         self.name = _job["metadata"]["name"]
         self.namespace = _job["metadata"]["namespace"]
@@ -57,7 +57,7 @@ class Job:
 
     def status(self) -> Status:
         """The job as it is now."""
-        return self._ask(lambda cluster, job: ClusterReader(cluster, job).status())
+        return self._ask(ClusterReader.status)
 
     def wait(
         self,
@@ -70,7 +70,7 @@ class Job:
         Raises WaitError after `timeout` seconds, or if the job ends without reaching `phase`.
         """
         wanted = Phase(phase) if phase else None
-        return status_of(self._ask(lambda cluster, job: wait_for(cluster, job, wanted, timeout)))
+        return status_of(self._ask(lambda now: wait_for(now.cluster, now.job, wanted, timeout)))
 
     def logs(
         self,
@@ -95,32 +95,32 @@ class Job:
 
     def why(self) -> Diagnosis:
         """Why it is waiting or has failed, and what to do."""
-        return self._ask(lambda cluster, job: ClusterReader(cluster, job).why())
+        return self._ask(ClusterReader.why)
 
     def stacks(self) -> Stacks:
         """Every rank's stack now, or the last that were kept. It needs the agent."""
-        return self._ask(lambda cluster, job: requests.stacks(ClusterReader(cluster, job)))
+        return self._ask(requests.stacks)
 
     def restart(self) -> None:
         """End the current attempt and start a new one. It costs no retry."""
-        self._ask(lambda cluster, job: requests.restart(ClusterReader(cluster, job)))
+        self._ask(requests.restart)
 
     def suspend(self) -> None:
         """Stop the replicas and free their resources, until `resume`. It costs no retry."""
-        self._ask(lambda cluster, job: cluster.set_suspended(job, True))
+        self._ask(lambda now: now.cluster.set_suspended(now.job, True))
 
     def resume(self) -> None:
         """Start a suspended job again."""
-        self._ask(lambda cluster, job: cluster.set_suspended(job, False))
+        self._ask(lambda now: now.cluster.set_suspended(now.job, False))
 
     def delete(self) -> None:
         """Delete the job and its pods. PVCs and ConfigMaps submitted with it stay."""
-        self._ask(ClusterClient.delete)
+        self._ask(lambda now: now.cluster.delete(now.job))
 
-    def _ask(self, question: Callable[[ClusterClient, Json], Awaitable[T]]) -> T:
+    def _ask(self, question: Callable[[ClusterReader], Awaitable[T]]) -> T:
         async def ask() -> T:
             async with connect(self._credentials, self.namespace) as cluster:
-                return await question(cluster, await cluster.refresh(self._job))
+                return await question(ClusterReader(cluster, await cluster.refresh(self._job)))
 
         return background.finish(ask())
 
@@ -148,7 +148,7 @@ def submit(
     kubectl's do. Raises ManifestError, and stores nothing, if anything is invalid.
     """
     target = Target(namespace, context, kubeconfig)
-    bundle = load_with(source, options, namespace, look_up=look_up_on(target))
+    bundle = load_with(source, options, namespace, look_up=target.look_up)
     for role in bundle.only_job().workload.job.roles.values():
         if role.template["spec"]["containers"][0].get("image") == NO_IMAGE:
             raise ManifestError(["a command needs an image on a cluster: give command_job one"])
@@ -191,13 +191,9 @@ def jobs(
 
     async def find() -> list[Job]:
         query = JobQuery(all_namespaces=all_namespaces)
-        async with (
-            Target(namespace, context, kubeconfig).connect() as cluster,
-            aclosing(watch_jobs(cluster, query)) as changes,
-        ):
-            return _Jobs(
-                Job(cluster.api.credentials, job) for job in (await anext(changes)).present
-            )
+        async with Target(namespace, context, kubeconfig).connect() as cluster:
+            found = await list_jobs(cluster, query)
+        return _Jobs(Job(cluster.api.credentials, job) for job in found)
 
     return background.finish(find())
 

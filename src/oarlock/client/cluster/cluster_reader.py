@@ -1,21 +1,19 @@
 """Reading a job on a cluster. Following one gives the same events as a local run."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterator, Sequence
+import heapq
+from collections.abc import AsyncGenerator, Iterable, Iterator
 from contextlib import aclosing
 from dataclasses import dataclass
+from itertools import islice
+from operator import itemgetter
+from tempfile import SpooledTemporaryFile
 
 from oarlock.agent.protocol import CONFIG_VARIABLE
-from oarlock.client.cluster.archive import read_archive
-from oarlock.client.cluster.connection import (
-    ClusterClient,
-    locate,
-    owns,
-    pod_labels,
-    run_together,
-)
-from oarlock.client.cluster.kept_logs import kept_logs, stored_logs
-from oarlock.client.cluster.watching import Merger, versions
+from oarlock.client.cluster.connection import ClusterClient, locate, owns, pod_labels, run_together
+from oarlock.client.cluster.kept_logs import Stamped, kept_logs, stored_logs
+from oarlock.client.cluster.spool import spooled
+from oarlock.client.cluster.watching import StreamMerger, versions
 from oarlock.client.cluster.why import diagnose_on_cluster
 from oarlock.client.read.diagnosis import Diagnosis
 from oarlock.client.read.logs import Selection, shown_container
@@ -29,11 +27,11 @@ from oarlock.kube.watch import Change, changes
 from oarlock.model.archive import Entry
 from oarlock.model.events import Event, Notice, Output, Progress
 from oarlock.model.job import Json
-from oarlock.model.log_lines import marked_attempt
+from oarlock.model.log_lines import StampedLine, marked_attempt
 from oarlock.model.observation import Pod
 from oarlock.model.podspec import every_container
 from oarlock.model.replica import Replica
-from oarlock.model.text import format_time, last_frame, parse_time
+from oarlock.model.text import format_time
 from oarlock.pods.gate import GATE_CONTAINERS
 from oarlock.pods.observe import observe
 
@@ -43,36 +41,38 @@ MAX_FOLLOWED = 100
 _LINGER_SECONDS = 2.0
 _NO_STATUS_SECONDS = 10.0
 _READ_AT_ONCE = 32
+_SPOOL_BYTES_IN_MEMORY = 1024 * 1024
 
 
 class ClusterReader(JobReader):
-    """Usable while `cluster` stays connected."""
+    """A job on a cluster. It can be read while `cluster` stays connected."""
 
     def __init__(self, cluster: ClusterClient, job: Json) -> None:
-        self._cluster, self.job = cluster, job
+        self.cluster = cluster
+        self.job = job
 
     async def why(self) -> Diagnosis:
-        return await diagnose_on_cluster(self._cluster, self.job)
+        return await diagnose_on_cluster(self.cluster, self.job)
 
     async def pods(self) -> list[Pod]:
         try:
-            return [observe(job_kind(self.job), pod) for pod in await self._cluster.pods(self.job)]
+            return [observe(job_kind(self.job), pod) for pod in await self.cluster.pods(self.job)]
         except Forbidden:
             return []
 
     async def archive(self) -> list[Entry]:
-        return await read_archive(self._cluster.api, self.job)
+        return await self.cluster.archive(self.job)
 
     async def ask(self, request: str, value: str) -> None:
         metadata = {"uid": self.job["metadata"]["uid"], "annotations": {request: value}}
-        await self._cluster.api.patch(*locate(self.job), {"metadata": metadata})
+        await self.cluster.api.patch(*locate(self.job), {"metadata": metadata})
 
     def events(self, selection: Selection, *, follow: bool) -> AsyncGenerator[Event, None]:
         state = job_state(self.job)
         selection = selection.resolved(state, job_sizes(self.job))
         if follow and not (state.phase.final or selection.is_over(state)):
-            return Follower(self._cluster, self.job, selection).events()
-        return _read_logs(self._cluster, self.job, selection)
+            return Follower(self.cluster, self.job, selection).events()
+        return _read_logs(self.cluster, self.job, selection)
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,45 +95,29 @@ class PodLog:
 
     async def lines(
         self, api: Api, tail: int | None, *, follow: bool = False, after: str = ""
-    ) -> AsyncGenerator[tuple[str, Output], None]:
-        """Each with its time stamp. Stamps have a fixed width, so they sort as text."""
+    ) -> AsyncGenerator[Stamped, None]:
+        """The wanted lines, or those of them whose stamp comes `after` another."""
         pod, selection = self.pod, self.selection
         since = after or (None if selection.since is None else format_time(selection.since))
         # Only a log that is read from its start shows which attempt each line is of.
         if selection.attempt is not None and self.first_attempt < pod.attempt:
             tail = since = None
         attempt = self.first_attempt if tail is None and since is None else pod.attempt
-        stream = api.logs(
-            self.namespace,
-            pod.name,
-            self.container,
-            follow=follow,
-            tail=tail,
-            since=since,
-            timestamps=True,
-        )
-        async with aclosing(stream):
-            async for raw in stream:
-                head, _, line = raw.partition(b" ")
-                # The kubelet's own errors come in the same stream, with no stamp.
-                if not head[:4].isdigit():
+        options: Json = {"follow": follow, "tail": tail, "since": since, "timestamps": True}
+        async with aclosing(api.logs(self.namespace, pod.name, self.container, **options)) as log:
+            async for raw in log:
+                if not (line := StampedLine.parse(raw)):
                     continue
-                stamp, text = head.decode(errors="replace"), last_frame(line)
-                if (marked := marked_attempt(text)) is not None:
+                if (marked := marked_attempt(line.text)) is not None:
                     attempt = marked
                 if selection.attempt is not None and (marked or attempt != selection.attempt):
                     continue
-                timed = selection.timestamps or selection.since is not None
-                if stamp > after and selection.takes_time(
-                    at := parse_time(stamp) if timed else None
-                ):
-                    yield (
-                        stamp,
-                        Output(pod.replica, self.label, attempt, text, at=selection.shown(at)),
-                    )
+                output = selection.output(pod.replica, self.label, attempt, line)
+                if output and line.stamp > after:
+                    yield line.stamp, output
 
     async def follow(self, api: Api, tail: int | None) -> AsyncGenerator[Output | Notice, None]:
-        """Until the container ends. A connection that breaks before then is opened again."""
+        """The lines until the container ends. A connection that breaks is opened again."""
         after, warned = "", False
         while True:
             stream = self.lines(api, None if after else tail, follow=True, after=after)
@@ -161,19 +145,19 @@ class PodLog:
             return False
         except (Unreachable, Overloaded):
             return True
-        return any(
-            e["containerID"] == self.container_id and "running" in e["state"] for e in _started(pod)
-        )
+        running = (status for status in started_containers(pod) if "running" in status["state"])
+        return any(status["containerID"] == self.container_id for status in running)
 
 
 class Follower:
-    """With no `selection`, logs are left out. `job` is the latest version seen."""
+    """A job's events, with no logs if there is no `selection`. `job` is its latest version."""
 
     def __init__(self, cluster: ClusterClient, job: Json, selection: Selection | None) -> None:
         self.job = job
-        self._cluster, self._selection, self._kind = cluster, selection, job_kind(job)
+        self.cluster = cluster
+        self._selection = selection
         self._state = job_state(job)
-        self._merger = Merger[Json | Change | Output | Notice]()
+        self._merger = StreamMerger[Json | Change | Output | Notice]()
         self._pods: dict[str, Pod] = {}
         self._left_out: set[Replica] = set()
         # By container ID: its latest status, and the task that reads its log.
@@ -183,13 +167,13 @@ class Follower:
 
     async def events(self) -> AsyncGenerator[Event, None]:
         """Until the job has ended and its logs are read. Raises JobNotFound if it is deleted."""
-        cluster, merger = self._cluster, self._merger
+        cluster, merger = self.cluster, self._merger
         if self._selection:
             self._left_out = set(self._selection.among(job_sizes(self.job))[MAX_FOLLOWED:])
         if self._left_out:
             yield Notice(f"Following {MAX_FOLLOWED} replicas only: choose by role or replica.")
         async with aclosing(merger):
-            self._take(Change(await cluster.pods(self.job), []), backlog=True)
+            self._update_pods(Change(await cluster.pods(self.job), []), backlog=True)
             for stored in self._stored():
                 yield stored
             namespace = self.job["metadata"]["namespace"]
@@ -203,7 +187,7 @@ class Follower:
                     yield item
                     continue
                 if isinstance(item, Change):
-                    self._take(item)
+                    self._update_pods(item)
                 else:
                     self.job, self._state = item, job_state(item)
                 over = self._selection is not None and self._selection.is_over(self._state)
@@ -217,16 +201,16 @@ class Follower:
             for stored in self._stored():
                 yield stored
 
-    def _take(self, change: Change, *, backlog: bool = False) -> None:
+    def _update_pods(self, change: Change, *, backlog: bool = False) -> None:
         for pod in change.gone:
             self._pods.pop(pod["metadata"]["uid"], None)
         for pod in change.present:
             if not owns(self.job, pod):
                 continue
-            self._pods[pod["metadata"]["uid"]] = seen = observe(self._kind, pod)
+            self._pods[pod["metadata"]["uid"]] = seen = observe(job_kind(self.job), pod)
             if self._selection is None or seen.replica in self._left_out:
                 continue
-            for log in _logs_of(self._kind, pod, self._selection):
+            for log in _logs_of(job_kind(self.job), pod, self._selection):
                 self._logs[log.container_id] = log
                 if log.container_id not in self._readers or log.first_attempt < seen.attempt:
                     self._read.update(log.attempts)
@@ -236,7 +220,7 @@ class Follower:
 
     async def _lines(self, log: PodLog, tail: int | None) -> AsyncGenerator[Output | Notice, None]:
         has_output = False
-        async with aclosing(log.follow(self._cluster.api, tail)) as stream:
+        async with aclosing(log.follow(self.cluster.api, tail)) as stream:
             async for event in stream:
                 has_output = has_output or isinstance(event, Output)
                 yield event
@@ -257,7 +241,7 @@ class Follower:
             yield event
 
     async def _finish_logs(self) -> None:
-        self._take(Change(await self._cluster.pods(self.job), []))
+        self._update_pods(Change(await self.cluster.pods(self.job), []))
         for container_id, log in self._logs.items():
             if log.running:
                 asyncio.get_running_loop().call_later(
@@ -275,7 +259,7 @@ def _logs_of(kind: Kind, pod: Json, selection: Selection) -> Iterator[PodLog]:
     seen = observe(kind, pod)
     if not selection.takes(seen.replica):
         return
-    for status in _started(pod):
+    for status in started_containers(pod):
         name = status["name"]
         first = _first_attempt(pod, name, seen.attempt)
         if selection.attempt is not None and not first <= selection.attempt <= seen.attempt:
@@ -283,13 +267,14 @@ def _logs_of(kind: Kind, pod: Json, selection: Selection) -> Iterator[PodLog]:
         ours = name in GATE_CONTAINERS and name != selection.container
         if selection.takes_container(name) and not ours:
             label = shown_container(name, kind.main_containers(pod["spec"]))
-            namespace, running = pod["metadata"]["namespace"], "running" in status["state"]
+            namespace = pod["metadata"]["namespace"]
+            running = "running" in status["state"]
             container_id = status["containerID"]
             yield PodLog(namespace, seen, name, label, container_id, running, selection, first)
 
 
 def _first_attempt(pod: Json, container: str, latest: int) -> int:
-    """A pod's label follows a restart in place. Its variables stay as they were made."""
+    """The attempt that a pod was made for. Only its label follows a restart in place."""
     spec = next(spec for spec in every_container(pod["spec"]) if spec["name"] == container)
     variables = {variable["name"]: variable.get("value", "") for variable in spec.get("env", ())}
     first = variables.get("OARLOCK_ATTEMPT", "")
@@ -300,37 +285,41 @@ async def _read_logs(
     cluster: ClusterClient, job: Json, selection: Selection
 ) -> AsyncGenerator[Output | Notice, None]:
     """All that has been printed so far, merged in order of time."""
-    state, pods = job_state(job), await cluster.pods(job)
+    pods = await cluster.pods(job)
     logs = [log for pod in pods for log in _logs_of(job_kind(job), pod, selection)]
-    turns, errors = asyncio.Semaphore(_READ_AT_ONCE), list[Notice]()
+    connections = asyncio.Semaphore(_READ_AT_ONCE)
+    errors: list[Notice] = []
     read: set[tuple[Replica, int]] = set()
 
-    async def read_one(log: PodLog) -> Sequence[tuple[str, Output]]:
+    async def fetch(log: PodLog) -> Iterable[Stamped]:
         try:
-            async with turns:
-                lines = [line async for line in log.lines(cluster.api, selection.tail)]
+            async with connections:
+                count, lines = await spooled(log.lines(cluster.api, selection.tail), spool)
         except (NotFound, Invalid, Overloaded) as error:
             errors.append(log.unreadable(error))
-            return []
-        if lines or selection.since is not None or selection.tail == 0:
+            return ()
+        if count or selection.since is not None or selection.tail == 0:
             read.update(log.attempts)
-        return selection.last(lines)
+        return islice(lines, count - len(selection.last(range(count))), None)
 
-    stamped = [line for lines in await run_together(map(read_one, logs)) for line in lines]
-    kept = await kept_logs(cluster.api, job, selection, read)
-    if selection.attempt is None and any(log.first_attempt for log in logs):
-        yield Notice("The pods of earlier attempts are gone: try --previous or --attempt.")
-    merged = (line for _, line in sorted(stamped + kept.stamped, key=lambda pair: pair[0]))
-    for event in (*errors[:3], *kept.preface, *merged):
-        yield event
-    if not (logs or kept.preface):
+    with SpooledTemporaryFile(_SPOOL_BYTES_IN_MEMORY) as spool:
+        from_pods = await run_together(map(fetch, logs))
+        preface, archived = await kept_logs(cluster, job, selection, read)
+        if selection.attempt is None and any(log.first_attempt for log in logs):
+            yield Notice("The pods of earlier attempts are gone: try --previous or --attempt.")
+        for event in (*errors[:3], *preface):
+            yield event
+        for _, line in heapq.merge(*from_pods, *archived, key=itemgetter(0)):
+            yield line
+    if not (logs or preface):
+        state = job_state(job)
         why = "its pods are gone" if state.phase.final and not pods else "no container has started"
         if selection.container and pods:
             why = f"no container named {selection.container} has started"
         yield Notice(f"There are no logs, since {why}. {state.message}")
 
 
-def _started(pod: Json) -> Iterator[Json]:
+def started_containers(pod: Json) -> Iterator[Json]:
     status = pod.get("status") or {}
     containers = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
     return (container for container in containers if container.get("containerID"))

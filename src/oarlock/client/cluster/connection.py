@@ -3,22 +3,24 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator, Coroutine, Iterable, Sequence
-from contextlib import asynccontextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from oarlock.client.cluster import kueue
 from oarlock.client.errors import ClusterError, Error, JobNotFound
-from oarlock.client.read.status import job_kind, job_state
+from oarlock.client.read.status import job_kind, job_model, job_state
 from oarlock.client.source.loading import Reference
-from oarlock.kinds.kind import Kind
+from oarlock.kinds.kind import Kind, ObjectReference
 from oarlock.kinds.registry import KINDS, kind_of, versions_of
 from oarlock.kube.api import Api
 from oarlock.kube.credentials import Credentials, load_credentials
 from oarlock.kube.errors import Forbidden, KubeError, NotFound, Unreachable
-from oarlock.kube.resources import PODS, Resource
+from oarlock.kube.resources import CONFIG_MAPS, PODS, Resource
 from oarlock.manifest.schema.advice import suggest
-from oarlock.model.job import Json
+from oarlock.model.archive import Entry, config_map_name, entries_in
+from oarlock.model.job import Job, Json
 
 T = TypeVar("T")
 
@@ -46,10 +48,20 @@ class Target:
         async with connect(credentials, namespace) as cluster:
             yield cluster
 
+    def look_up(self, reference: ObjectReference, namespace: str | None) -> Json | None:
+        """`ClusterClient.look_up` for loading, which blocks. An event loop may be running."""
+
+        async def get() -> Json | None:
+            async with self.connect() as cluster:
+                return await cluster.look_up(reference, namespace)
+
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(asyncio.run, get()).result()
+
 
 @asynccontextmanager
 async def connect(credentials: Credentials, namespace: str) -> AsyncIterator["ClusterClient"]:
-    """Whatever goes wrong with the cluster inside it comes out as a ClusterError."""
+    """A client for the block, in which any error of the cluster becomes a ClusterError."""
     try:
         async with Api(credentials, retries=3) as api:
             yield ClusterClient(api, namespace)
@@ -71,7 +83,7 @@ class ClusterClient:
     namespace: str
 
     async def kinds(self, wanted: Sequence[Kind] = KINDS) -> list[Kind]:
-        """Those of `wanted` that have a CRD. It is an error if none has."""
+        """The `wanted` kinds that have a CRD. Raises ClusterError if none has."""
         installed = await run_together(self.api.serves(kind.resource) for kind in wanted)
         if not any(installed):
             what = f"{wanted[0].title} CRD" if len(wanted) == 1 else "CRDs for training jobs"
@@ -139,6 +151,33 @@ class ClusterClient:
         pods = await self.api.list(PODS, job["metadata"]["namespace"], labels=pod_labels(job))
         return [pod for pod in pods if owns(job, pod)]
 
+    async def look_up(self, reference: ObjectReference, namespace: str | None) -> Json | None:
+        """An object that a manifest names, such as a TrainJob's runtime, if we may read it."""
+        with suppress(NotFound, Forbidden):
+            place = namespace or self.namespace
+            return await self.api.get(reference.resource, place, reference.name)
+        return None
+
+    async def model(self, job: Json) -> Job | None:
+        """`job_model`, with the objects that the job names."""
+        namespace = job["metadata"]["namespace"]
+        found = [await self.look_up(named, namespace) for named in job_kind(job).references(job)]
+        return job_model(job, list(filter(None, found)))
+
+    async def archive(self, job: Json) -> list[Entry]:
+        """The evidence that the operator kept. Raises ClusterError if it may not be read."""
+        metadata = job["metadata"]
+        name = config_map_name(metadata["name"], metadata["uid"])
+        try:
+            stored = await self.api.get(CONFIG_MAPS, metadata["namespace"], name)
+        except NotFound:
+            return []
+        except Forbidden:
+            raise ClusterError(
+                f"what was kept of deleted pods is in the ConfigMap {name}, which you may not read"
+            ) from None
+        return entries_in(stored.get("data") or {})
+
     async def set_suspended(self, job: Json, suspend: bool) -> None:
         if (phase := job_state(job).phase).final:
             verb = "suspended" if suspend else "resumed"
@@ -176,7 +215,7 @@ def pod_labels(job: Json) -> str:
 
 
 def owns(job: Json, pod: Json) -> bool:
-    """Jobs of different kinds can share a name, and so a label."""
+    """Whether the pod is this job's. Its label cannot tell, as two kinds can share a name."""
     owners = pod["metadata"].get("ownerReferences") or ()
     kind, uid, name = job_kind(job), job["metadata"]["uid"], job["metadata"]["name"]
     return any(owner["uid"] == uid or kind.delegates_to(owner, name) for owner in owners)

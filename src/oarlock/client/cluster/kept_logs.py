@@ -1,38 +1,36 @@
 """What is left of the logs of pods that are gone, and what is not."""
 
 from collections.abc import Collection, Iterator, Sequence, Set
-from contextlib import suppress
-from typing import NamedTuple
 
-from oarlock.client.cluster.archive import read_archive
+from oarlock.client.cluster.connection import ClusterClient
 from oarlock.client.errors import ClusterError
 from oarlock.client.read.logs import Selection
-from oarlock.client.read.status import job_model, job_sizes, job_state
-from oarlock.kube.api import Api
+from oarlock.client.read.status import job_sizes, job_state
 from oarlock.model.archive import LOG, Entry
 from oarlock.model.events import Notice, Output
 from oarlock.model.job import Json
+from oarlock.model.log_lines import StampedLine
 from oarlock.model.replica import Replica, name_some
 from oarlock.model.state import State
-from oarlock.model.text import parse_time
 
-
-class KeptLogs(NamedTuple):
-    # What is missing, and the lines from the status, which have no times.
-    preface: list[Notice | Output]
-    # The lines from the archive, each with its time stamp.
-    stamped: list[tuple[str, Output]]
+# A line with its time stamp, by which logs are merged.
+Stamped = tuple[str, Output]
 
 
 async def kept_logs(
-    api: Api, job: Json, selection: Selection, read: Set[tuple[Replica, int]]
-) -> KeptLogs:
-    """What is left of the wanted replicas and attempts that were not `read` from a pod."""
-    state, gone = job_state(job), _ended(job, selection) - read
+    cluster: ClusterClient, job: Json, selection: Selection, read: Set[tuple[Replica, int]]
+) -> tuple[list[Notice | Output], list[list[Stamped]]]:
+    """What is left of the wanted replicas and attempts that were not `read` from a pod.
+
+    First the notices and the status's lines, which have no times; then the archive's logs.
+    """
+    state = job_state(job)
+    gone = _ended(job, selection) - read
+    wanted = gone and await _wants_trainer(cluster, job, selection)
     try:
-        entries = await read_archive(api, job) if gone and _wants_trainer(job, selection) else []
+        entries = await cluster.archive(job) if wanted else []
     except ClusterError as error:
-        return KeptLogs([Notice(str(error), True), *stored_logs(state, selection, read)], [])
+        return [Notice(str(error), True), *stored_logs(state, selection, read)], []
     archived = _archived(entries, selection, gone)
     stored = list(stored_logs(state, selection, archived.keys() | read))
     lost = gone - archived.keys()
@@ -44,11 +42,12 @@ async def kept_logs(
         *(Notice(f"Only the last lines of {whose} were kept.") for whose in _named(archived)),
         *(Notice(f"No log of {whose} was kept.", warning=True) for whose in _named(lost)),
     ]
-    return KeptLogs([*notices, *stored], [line for lines in archived.values() for line in lines])
+    return [*notices, *stored], list(archived.values())
 
 
 def _ended(job: Json, selection: Selection) -> set[tuple[Replica, int]]:
-    state, ended = job_state(job), set()
+    state = job_state(job)
+    ended = set()
     for replica in selection.among(job_sizes(job)):
         latest = state.attempt_of(replica)
         attempt = latest if selection.attempt is None else selection.attempt
@@ -57,11 +56,11 @@ def _ended(job: Json, selection: Selection) -> set[tuple[Replica, int]]:
     return ended
 
 
-def _wants_trainer(job: Json, selection: Selection) -> bool:
-    """No other container's log is kept."""
+async def _wants_trainer(cluster: ClusterClient, job: Json, selection: Selection) -> bool:
+    """Whether a training container is wanted. No other's log is kept."""
     if selection.container is None:
         return True
-    roles = model.roles.values() if (model := job_model(job)) else ()
+    roles = model.roles.values() if (model := await cluster.model(job)) else ()
     return any(selection.container == role.main_containers[0] for role in roles)
 
 
@@ -73,16 +72,16 @@ def _named(logs: Collection[tuple[Replica, int]]) -> Iterator[str]:
 
 def _archived(
     entries: Sequence[Entry], selection: Selection, gone: Collection[tuple[Replica, int]]
-) -> dict[tuple[Replica, int], list[tuple[str, Output]]]:
+) -> dict[tuple[Replica, int], list[Stamped]]:
     texts = {(entry.name, entry.attempt): entry.text for entry in entries if entry.topic == LOG}
     found = {}
     for replica, attempt in gone:
         if text := texts.get((str(replica), attempt)):
-            stamped = (line.partition(" ") for line in selection.last(text.split("\n")))
+            lines = filter(None, map(StampedLine.parse, selection.last(text.encode().split(b"\n"))))
             found[replica, attempt] = [
-                (stamp, Output(replica, None, attempt, rest, at=selection.shown(at)))
-                for stamp, _, rest in stamped
-                if selection.takes_time(at := _time_of(stamp))
+                (line.stamp, output)
+                for line in lines
+                if (output := selection.output(replica, None, attempt, line))
             ]
     return found
 
@@ -101,9 +100,3 @@ def stored_logs(
             yield Notice(f"The log of {replica} in attempt {attempt} is gone. Its last lines were:")
             for text in selection.last(ending.log.splitlines()):
                 yield Output(replica, None, attempt, text)
-
-
-def _time_of(stamp: str) -> float | None:
-    with suppress(ValueError):
-        return parse_time(stamp)
-    return None

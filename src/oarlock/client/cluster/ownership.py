@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from oarlock.client.cluster.connection import run_together
 from oarlock.client.errors import ClusterError
-from oarlock.client.source.carried import carried_by
+from oarlock.client.source.job_secrets import carried_by
 from oarlock.kube.api import Api
 from oarlock.kube.errors import AlreadyExists, KubeError, NotFound
 from oarlock.kube.resources import SECRETS

@@ -9,7 +9,7 @@ from oarlock.client.cluster.connection import ClusterClient, address
 from oarlock.client.cluster.ownership import CarriedSecrets
 from oarlock.client.errors import ClusterError, JobNotFound, ManifestError
 from oarlock.client.read.status import job_state
-from oarlock.client.source.carried import named_in
+from oarlock.client.source.job_secrets import named_in
 from oarlock.client.source.loading import Bundle, Need, flag_finding, title
 from oarlock.kinds.registry import kind_of
 from oarlock.kube.errors import AlreadyExists, ApiError, Forbidden, Invalid, NotFound

@@ -1,7 +1,7 @@
 """Listing jobs, watching them, and waiting for one to reach a phase."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Sequence
 from contextlib import aclosing
 from typing import Generic, NamedTuple, TypeVar
 
@@ -43,17 +43,24 @@ class JobQuery(NamedTuple):
         )
 
 
+async def list_jobs(cluster: ClusterClient, query: JobQuery) -> list[Json]:
+    async with aclosing(watch_jobs(cluster, query)) as stream:
+        return (await anext(stream)).present
+
+
 async def watch_jobs(cluster: ClusterClient, query: JobQuery) -> AsyncGenerator[Change, None]:
     """The jobs now, by namespace and name, and then each new version or deletion, once."""
     by_kind = await _by_kind(cluster, query)
     jobs = [job for found in by_kind.values() for job in found]
     jobs.sort(key=lambda job: (job["metadata"]["namespace"], job["metadata"]["name"]))
     seen = {job["metadata"]["uid"]: job["metadata"]["resourceVersion"] for job in jobs}
-    homes = {job["metadata"]["namespace"] for job in jobs} if query.named else {cluster.namespace}
+    namespaces: Collection[str | None] = [None if query.all_namespaces else cluster.namespace]
+    if query.named and not query.all_namespaces:
+        namespaces = {job["metadata"]["namespace"] for job in jobs}
     yield Change(jobs, [])
-    async with aclosing(Merger[Change]()) as merger:
+    async with aclosing(StreamMerger[Change]()) as merger:
         for kind in by_kind:
-            for namespace in [None] if query.all_namespaces else homes:
+            for namespace in namespaces:
                 merger.add(changes(cluster.api, kind.resource, namespace))
         async for change in merger:
             updated = []
@@ -108,7 +115,7 @@ async def wait_for(
     raise WaitError(f"{address(job)} has {state.phase.lower()}: {state.message}")
 
 
-class Merger(Generic[T]):
+class StreamMerger(Generic[T]):
     """The items of several streams as they come, until all have ended or one has failed."""
 
     def __init__(self) -> None:
@@ -118,7 +125,7 @@ class Merger(Generic[T]):
         self._tasks: set[asyncio.Task[None]] = set()
 
     def add(self, stream: AsyncGenerator[T, None]) -> asyncio.Task[None]:
-        """Cancelling the task ends that stream alone."""
+        """Returns the task that reads the stream. Cancelling it ends that stream alone."""
         task = asyncio.create_task(self._drain(stream))
         task.add_done_callback(self._queue.put_nowait)
         self._tasks.add(task)

@@ -10,18 +10,18 @@ from dataclasses import replace
 from oarlock.client.cluster.connection import ClusterClient
 from oarlock.client.cluster.kueue import explain_wait
 from oarlock.client.read.diagnosis import Diagnosis, Evidence, diagnose
+from oarlock.client.read.pod_states import pod_detail, pod_phase
 from oarlock.client.read.remedies import remedy
 from oarlock.client.read.report import duration
-from oarlock.client.read.status import has_foreign_status, job_kind, job_model, job_state
+from oarlock.client.read.status import has_foreign_status, job_kind, job_state
 from oarlock.install.manifests import LEASE_NAME, NAME, RIVAL_EVENT
 from oarlock.kube.errors import Forbidden
 from oarlock.kube.resources import EVENTS, LEASES
-from oarlock.lifecycle.evidence import describe_exit
 from oarlock.lifecycle.explain import name_stuck
 from oarlock.lifecycle.rules import decide
 from oarlock.lifecycle.teardown import overdue
 from oarlock.model.cause import Cause
-from oarlock.model.job import Json
+from oarlock.model.job import Job, Json
 from oarlock.model.observation import Observation, Pod, Stage
 from oarlock.model.replica import Replica, name_some
 from oarlock.model.state import Phase, State
@@ -34,11 +34,12 @@ MAX_EVENTS = 5
 FIRST_STATUS_SECONDS = 5.0
 # And it follows a change in the spec well within this, even after a change of leader.
 CATCH_UP_SECONDS = 30.0
-SECOND_LOOK_SECONDS = 2.0
+RECHECK_SECONDS = 2.0
 
 
 async def diagnose_on_cluster(cluster: ClusterClient, job: Json) -> Diagnosis:
-    kind, name, namespace = job_kind(job), job["metadata"]["name"], job["metadata"]["namespace"]
+    kind = job_kind(job)
+    name, namespace = job["metadata"]["name"], job["metadata"]["namespace"]
     job_arg = f"{name} -n {namespace}" if namespace != cluster.api.credentials.namespace else name
     manager = kind.manager(job)
     if not manager:
@@ -49,8 +50,8 @@ async def diagnose_on_cluster(cluster: ClusterClient, job: Json) -> Diagnosis:
         raw_pods = None
     pods = [observe(kind, pod) for pod in raw_pods or ()]
     state = job_state(job)
-    if has_foreign_status(job) and raw_pods:
-        state = _explained_from_pods(job, state, pods)
+    if has_foreign_status(job) and pods and (model := await cluster.model(job)):
+        state = _explained_from_pods(model, state, pods)
     diagnosis = diagnose(job, job_arg, local=False, state=state)
 
     evidence = list(diagnosis.evidence)
@@ -82,7 +83,7 @@ async def diagnose_on_cluster(cluster: ClusterClient, job: Json) -> Diagnosis:
 
 
 def _with_stuck_pods(diagnosis: Diagnosis, pods: list[Pod], job_arg: str) -> Diagnosis:
-    """A final status never changes, so it cannot tell of a pod that still holds its node."""
+    """Add the pods that still hold a node. A final status never changes, so it cannot."""
     stuck = name_stuck(overdue(pods, time.time()))
     if not stuck:
         return diagnosis
@@ -93,10 +94,8 @@ def _with_stuck_pods(diagnosis: Diagnosis, pods: list[Pod], job_arg: str) -> Dia
     return replace(diagnosis, evidence=evidence, advice=(*others, advice))
 
 
-def _explained_from_pods(job: Json, state: State, pods: list[Pod]) -> State:
+def _explained_from_pods(model: Job, state: State, pods: list[Pod]) -> State:
     """Upstream's status gives no cause, so borrow the one that our operator would store."""
-    if not (model := job_model(job)):
-        return state
     # The finish grace may come from an operator flag that we cannot see.
     model = replace(model, finish_grace=float("inf"))
     ours = decide(model, state, Observation(pods, live=True), time.time()).state
@@ -114,7 +113,8 @@ def _pod_groups(pods: list[Pod], state: State) -> Iterator[Evidence]:
     groups: dict[str, list[Replica]] = defaultdict(list)
     logs: dict[str, str] = {}
     for pod in sorted(pods, key=lambda pod: (pod.stage is Stage.RUNNING, pod.replica)):
-        groups[condition := _condition(pod)].append(pod.replica)
+        condition = pod_detail(pod) or pod_phase(pod).lower()
+        groups[condition].append(pod.replica)
         if pod.exit and not state.history and not pod.stopped:
             logs.setdefault(condition, pod.exit.log)
     for condition, members in list(groups.items())[:MAX_GROUPS]:
@@ -122,26 +122,6 @@ def _pod_groups(pods: list[Pod], state: State) -> Iterator[Evidence]:
         yield Evidence(one_line(f"{name_some(members)}: {condition}"), log)
     if rest := [replica for members in list(groups.values())[MAX_GROUPS:] for replica in members]:
         yield Evidence(one_line(f"{name_some(rest)}: in other states"))
-
-
-def _condition(pod: Pod) -> str:
-    if pod.unreachable_at is not None and pod.unreachable_at <= time.time():
-        return f"unknown, since {pod.node} is unreachable"
-    if pod.deletion_deadline is not None:
-        late = pod.deletion_deadline < time.time()
-        where = f" on {pod.node}" if pod.node else ""
-        return f"terminating{where}, past its grace period" if late else "terminating"
-    if pod.disruption:
-        return f"evicted ({pod.disruption})"
-    if pod.stopped and pod.stage is not Stage.SUCCEEDED:
-        return "stopped when the job ended"
-    if pod.exit and pod.stage is not Stage.SUCCEEDED:
-        return describe_exit(replace(pod.exit, log=""))[1]
-    if pod.obstacle:
-        return pod.obstacle.detail
-    if pod.stage is Stage.PENDING:
-        return "waiting for its peers" if pod.held else "starting"
-    return pod.stage.name.lower()
 
 
 async def _warnings(
@@ -181,12 +161,12 @@ async def _warnings(
 
 
 async def _rival(cluster: ClusterClient, job: Json) -> str | None:
-    """The operator cannot say this in a status that is fought over, so it sends an event."""
+    """The operator's event about another controller that overwrites this job's status."""
     about = f"involvedObject.uid={job['metadata']['uid']},reason={RIVAL_EVENT}"
     with suppress(Forbidden):
         events = await cluster.api.list(EVENTS, job["metadata"]["namespace"], fields=about)
         if latest := max(events, key=lambda event: event["lastTimestamp"], default=None):
-            ours = max(_writes(job, "status", manager=NAME), default=0)
+            ours = _last_write(job, "status", NAME)
             if ours <= (parse_time(latest["lastTimestamp"]) or 0):
                 return one_line(latest["message"])
     return None
@@ -194,8 +174,7 @@ async def _rival(cluster: ClusterClient, job: Json) -> str | None:
 
 async def _await_status(cluster: ClusterClient, job: Json) -> Json:
     """Give the operator its first moments with a job that was created just now."""
-    patience = min(FIRST_STATUS_SECONDS, FIRST_STATUS_SECONDS + 1 - _age(job))
-    until = time.monotonic() + patience
+    until = time.monotonic() + min(FIRST_STATUS_SECONDS, FIRST_STATUS_SECONDS + 1 - _age(job))
     while not job.get("status") and time.monotonic() < until:
         await asyncio.sleep(0.2)
         job = await cluster.refresh(job)
@@ -208,23 +187,22 @@ async def _no_operator_evidence(cluster: ClusterClient, job: Json) -> str | None
         return f"it has no status, {duration(_age(job))} after its creation."
     if has_foreign_status(job) and job_kind(job).opt_in:
         return None  # Its own controller manages it, and does not use our Lease.
-    if not (await _lapsed_lease(cluster, job) or _ignored_suspension(job)):
+    if not (await _lapsed_lease(cluster, job) or await _ignored_suspension(cluster, job)):
         return None
     # A leader may have stepped down only a moment ago.
-    await asyncio.sleep(SECOND_LOOK_SECONDS)
+    await asyncio.sleep(RECHECK_SECONDS)
     if (await cluster.refresh(job))["status"] != job["status"]:
         return None
-    sign = await _lapsed_lease(cluster, job) or _ignored_suspension(job)
+    sign = await _lapsed_lease(cluster, job) or await _ignored_suspension(cluster, job)
     return sign and f"{sign} The last status was: {printable(job_state(job).message)}"
 
 
 async def _lapsed_lease(cluster: ClusterClient, job: Json) -> str | None:
     leases: list[Json] = []
+    named = f"metadata.name={LEASE_NAME}"
     for namespace in (None, job["metadata"]["namespace"], "kubeflow"):
         with suppress(Forbidden):
-            leases += await cluster.api.list(
-                LEASES, namespace, fields=f"metadata.name={LEASE_NAME}"
-            )
+            leases += await cluster.api.list(LEASES, namespace, fields=named)
             if namespace is None:
                 break
     ends = [
@@ -232,35 +210,32 @@ async def _lapsed_lease(cluster: ClusterClient, job: Json) -> str | None:
         for spec in (lease.get("spec") or {} for lease in leases)
     ]
     # An operator that runs without a Lease may have written the status since.
-    if not ends or max(ends) > time.time() or max(ends) < max(_writes(job, "status"), default=0):
+    if not ends or max(ends) > time.time() or max(ends) < _last_write(job, "status"):
         return None
     return f"the operator's Lease ran out {duration(time.time() - max(ends))} ago."
 
 
-def _ignored_suspension(job: Json) -> str | None:
+async def _ignored_suspension(cluster: ClusterClient, job: Json) -> str | None:
     """The one sign left by a dead operator that had no Lease: a suspend or resume goes unmet."""
-    quiet = time.time() - max(_writes(job), default=time.time())
-    if quiet <= CATCH_UP_SECONDS or has_foreign_status(job) or not (model := job_model(job)):
+    quiet = time.time() - (_last_write(job) or time.time())
+    if quiet <= CATCH_UP_SECONDS or has_foreign_status(job):
         return None
     phase = job_state(job).phase
-    if bool(model.suspended) == (phase is Phase.SUSPENDED):
+    model = await cluster.model(job)
+    if not model or bool(model.suspended) == (phase is Phase.SUSPENDED):
         return None
     wanted = "suspended" if model.suspended else "resumed"
     return f"it should be {wanted}, but for {duration(quiet)} has stayed {phase}."
 
 
-def _writes(
-    obj: Json, subresource: str | None = None, manager: str | None = None
-) -> Iterator[float]:
-    """When each of its managers last changed it."""
-    for entry in obj["metadata"].get("managedFields") or ():
-        at = parse_time(entry.get("time"))
-        if (
-            at
-            and subresource in (None, entry.get("subresource"))
-            and manager in (None, entry["manager"])
-        ):
-            yield at
+def _last_write(job: Json, subresource: str | None = None, manager: str | None = None) -> float:
+    """When the job was last changed, by its managed fields. 0 if they do not say."""
+    times = (
+        parse_time(entry.get("time")) or 0
+        for entry in job["metadata"].get("managedFields") or ()
+        if subresource in (None, entry.get("subresource")) and manager in (None, entry["manager"])
+    )
+    return max(times, default=0)
 
 
 def _age(job: Json) -> float:

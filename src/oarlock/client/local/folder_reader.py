@@ -2,7 +2,7 @@
 
 import asyncio
 import heapq
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, groupby, islice
 from pathlib import Path
@@ -12,16 +12,15 @@ from oarlock.client.read.diagnosis import Diagnosis, diagnose
 from oarlock.client.read.logs import Selection, shown_container
 from oarlock.client.read.reader import JobReader
 from oarlock.client.read.remedies import remedy
-from oarlock.client.read.status import job_model, job_sizes, job_state
+from oarlock.client.read.status import job_kind, job_model, job_sizes, job_state
 from oarlock.local.archive import kept
 from oarlock.local.folder import LogFile, NotARunFolder, RunFolder
 from oarlock.local.log_files import LogCursor, times_path
 from oarlock.model.archive import Entry
 from oarlock.model.cause import Cause
 from oarlock.model.events import Event, Notice, Output
-from oarlock.model.job import Json
+from oarlock.model.job import Job, Json
 from oarlock.model.replica import name_some
-from oarlock.model.state import Phase
 
 _POLL_SECONDS = 0.2
 _LINES_AT_ONCE = 1000
@@ -34,18 +33,20 @@ class FolderReader(JobReader):
             self._folder = RunFolder.open(path)
         except NotARunFolder as error:
             raise JobNotFound(str(error)) from None
+        # Read first, or a run that ends between the two reads would look abandoned.
+        active = self._folder.active
         self.job = self._folder.job()
+        # The run's process died without a result.
+        self.abandoned = not active and job_state(self.job).phase.live
 
     async def why(self) -> Diagnosis:
-        # In this order, or a run that ends between the two reads would look abandoned.
-        active, job = self._folder.active, self._folder.job()
         path = short_path(self._folder.path)
-        diagnosis = diagnose(job, path, local=True)
-        if active or _has_ended(job):
+        diagnosis = diagnose(self.job, path, local=True)
+        if not self.abandoned:
             return diagnosis
-        last = job_state(job).message
+        last = diagnosis.message
         message = f"The run's process died without a result. Its last status was: {last}"
-        advice = remedy(Cause.ABANDONED, job, path)
+        advice = remedy(Cause.ABANDONED, self.job, path)
         return replace(diagnosis, cause=Cause.ABANDONED.value, message=message, advice=(advice,))
 
     async def archive(self) -> list[Entry]:
@@ -64,23 +65,23 @@ class FolderReader(JobReader):
             raise Error(f"cannot write {short_path(path)}: {error.strerror}") from None
 
     async def events(self, selection: Selection, *, follow: bool) -> AsyncGenerator[Event, None]:
-        """Ordered by attempt, and then by replica or, with time stamps, by time."""
+        """The lines are ordered by attempt, and then by replica or, with time stamps, by time."""
         folder = self._folder
         selection = selection.resolved(job_state(self.job), job_sizes(self.job))
-        roles = model.roles if (model := job_model(self.job)) else {}
+        model = job_model(self.job)
         cursors: dict[LogFile, LogCursor] = {}
 
         def output(log: LogFile, tail: int | None, growing: bool) -> Iterator[Output]:
             if log not in cursors:
                 cursors[log] = LogCursor(log.path, tail, selection.since)
-            role = roles.get(log.replica.role)
-            label = shown_container(log.container, role.main_containers if role else ())
+            label = shown_container(log.container, self._main_containers(model, log))
             for text, at in cursors[log].lines(growing=growing):
                 yield Output(log.replica, label, log.attempt, text, at=selection.shown(at))
 
         for notice in self._gaps(selection, follow):
             yield notice
-        latest, tail = selection.attempt or 0, selection.tail
+        latest = selection.attempt or 0
+        tail = selection.tail
         while True:
             more = follow and folder.active and not _is_over(folder.job(), selection)
             for attempt, logs in groupby(self._logs(selection), lambda log: log.attempt):
@@ -97,6 +98,13 @@ class FolderReader(JobReader):
                 return
             tail = None
             await asyncio.sleep(_POLL_SECONDS)
+
+    def _main_containers(self, model: Job | None, log: LogFile) -> Sequence[str]:
+        if model and (role := model.roles.get(log.replica.role)):
+            return role.main_containers
+        # A folder does not keep a TrainJob's own runtime, but its logs name the containers.
+        containers = [{"name": path.stem} for path in log.path.parent.glob("*.log")]
+        return job_kind(self.job).main_containers({"containers": containers})
 
     def _logs(self, selection: Selection) -> list[LogFile]:
         wanted = (
@@ -119,15 +127,11 @@ class FolderReader(JobReader):
 
 
 def _is_over(job: Json, selection: Selection) -> bool:
-    return _has_ended(job) or selection.is_over(job_state(job))
+    state = job_state(job)
+    return not state.phase.live or selection.is_over(state)
 
 
 def short_path(path: Path) -> str:
-    """Relative if it lies below the current directory."""
+    """The path, made relative if it lies below the current directory."""
     here = Path.cwd()
     return str(path.relative_to(here) if path.is_relative_to(here) and path != here else path)
-
-
-def _has_ended(job: Json) -> bool:
-    phase = job_state(job).phase
-    return phase.final or phase is Phase.SUSPENDED

@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from oarlock.client.errors import Error
-from oarlock.client.read.status import status_of
-from oarlock.local.folder import RUNS, NotARunFolder, RunFolder
-from oarlock.model.cause import Cause
+from oarlock.client.local.folder_reader import FolderReader
+from oarlock.client.read.status import as_abandoned, job_state, status_of
+from oarlock.local.folder import RUNS
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,30 +26,29 @@ class PastRun:
 
 
 def past_runs() -> list[PastRun]:
-    """The oldest first. Whatever else lies among them is left out, and so is never pruned."""
+    """The runs, oldest first. Whatever else lies among them is left out, and never pruned."""
     found = []
     for path in RUNS.glob("*"):
-        with suppress(NotARunFolder, OSError, Error):
+        with suppress(OSError, Error):
             if not path.is_symlink():
-                found.append(_read(RunFolder.open(path)))
+                found.append(_read(path))
     return sorted(found, key=lambda run: run.began_at)
 
 
-def _read(folder: RunFolder) -> PastRun:
-    # In this order, or a run that ends between the two reads would look abandoned.
-    active, status = folder.active, status_of(folder.job())
-    is_over = status.finished or status.phase == "Suspended"
-    abandoned = not (active or is_over)
+def _read(folder: Path) -> PastRun:
+    run = FolderReader(folder)
+    status = as_abandoned(status_of(run.job)) if run.abandoned else status_of(run.job)
+    is_over = run.abandoned or not job_state(run.job).phase.live
     return PastRun(
-        folder=str(folder.path),
+        folder=str(folder),
         name=status.name,
-        phase="Unknown" if abandoned else status.phase,
-        cause=Cause.ABANDONED.value if abandoned else status.cause,
+        phase=status.phase,
+        cause=status.cause,
         restarts=status.restarts,
-        began_at=_written(folder.path / "run.json"),
+        began_at=_written(folder / "run.json"),
         # The process may be a notebook's, which outlives its runs.
-        ended_at=_written(folder.path / "job.json") if is_over or abandoned else None,
-        bytes=_size(folder.path),
+        ended_at=_written(folder / "job.json") if is_over else None,
+        bytes=_size(folder),
     )
 
 

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from oarlock.client.errors import Error
 from oarlock.model.events import Output
+from oarlock.model.log_lines import StampedLine
 from oarlock.model.replica import Replica, name_some, replicas_of
 from oarlock.model.state import State
 from oarlock.model.text import format_time, one_line, parse_duration, printable
@@ -56,18 +57,19 @@ class Selection:
         cls,
         role: str | None,
         replica: str | None,
-        tail: int | None,
+        tail: int | None = None,
         attempt: int | None = None,
         previous: bool = False,
         since: Since | None = None,
         timestamps: bool = False,
     ) -> "Selection":
-        roles, replicas = [role] if role else (), [replica] if replica else ()
+        roles = [role] if role else []
+        replicas = [replica] if replica else []
         start = None if since is None else parse_since(since)
         return cls(roles, replicas, None, tail, attempt, previous, start, timestamps)
 
     def resolved(self, state: State, sizes: Mapping[str, int]) -> "Selection":
-        """Raises Error if the job has had no such replica or attempt."""
+        """With `previous` as a number. Raises Error if there is no such replica or attempt."""
         latest = max(map(state.attempt_of, self.among(sizes)), default=state.attempt)
         if self.previous and self.attempt is not None:
             raise Error("give either an attempt or previous, not both")
@@ -79,7 +81,7 @@ class Selection:
         return replace(self, attempt=latest - 1, previous=False) if self.previous else self
 
     def is_over(self, state: State) -> bool:
-        """The attempt that is wanted has ended, so there is nothing to follow."""
+        """Whether the wanted attempt has ended, so that there is nothing to follow."""
         return self.attempt is not None and self.attempt < state.attempt
 
     def takes_time(self, at: float | None) -> bool:
@@ -87,6 +89,15 @@ class Selection:
 
     def shown(self, at: float | None) -> float | None:
         return at if self.timestamps else None
+
+    def output(
+        self, replica: Replica, container: str | None, attempt: int, line: StampedLine
+    ) -> Output | None:
+        """The event for a line from a kubelet, unless it is too old."""
+        at = line.time if self.timestamps or self.since is not None else None
+        if not self.takes_time(at):
+            return None
+        return Output(replica, container, attempt, line.text, at=self.shown(at))
 
     def takes(self, replica: Replica, attempt: int | None = None) -> bool:
         if attempt is not None and self.attempt not in (None, attempt):
@@ -109,10 +120,8 @@ class Selection:
         return lines if self.tail is None else lines[max(0, len(lines) - self.tail) :]
 
     def among(self, sizes: Mapping[str, int]) -> list[Replica]:
-        """Raises Error if the job has replicas, but none that is wanted."""
-        replicas = [
-            replica for role, count in sizes.items() for replica in replicas_of(role, count)
-        ]
+        """The wanted replicas. Raises Error if the job has replicas, but none of those."""
+        replicas = [one for role, count in sizes.items() for one in replicas_of(role, count)]
         wanted = list(filter(self.takes, replicas))
         if replicas and not wanted:
             asked = " or ".join((*self.roles, *self.replicas))
@@ -121,7 +130,7 @@ class Selection:
 
 
 def parse_since(since: Since) -> float:
-    """A time with no zone is local. Raises Error."""
+    """Seconds since the epoch. A time with no zone is local. Raises Error."""
     if isinstance(since, timedelta):
         return max(0.0, time.time() - since.total_seconds())
     try:

@@ -1,7 +1,7 @@
 """Chooses among the remedies that the table of causes has for a cause."""
 
 from oarlock.client.read.status import job_model
-from oarlock.client.source.carried import INIT_CONTAINER
+from oarlock.client.source.job_secrets import INIT_CONTAINER
 from oarlock.model.cause import Cause
 from oarlock.model.job import FROM_FLAGS, Json
 

@@ -1,6 +1,6 @@
 """Where a job stands, whichever kind it is and whichever controller wrote its status."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -75,6 +75,11 @@ def status_of(job: Json) -> Status:
     )
 
 
+def as_abandoned(status: Status) -> Status:
+    """What to list for a local run whose process died while its status was live."""
+    return replace(status, phase="Unknown", cause=Cause.ABANDONED.value, running=0)
+
+
 def job_kind(job: Json) -> Kind:
     if kind := kind_of(job):
         return kind
@@ -100,10 +105,10 @@ def moment(seconds: float | None) -> datetime | None:
     return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
 
 
-def job_model(job: Json) -> Job | None:
-    """The job as the operator understands it, or None if it is invalid."""
+def job_model(job: Json, referenced: Collection[Json] = ()) -> Job | None:
+    """The job as the operator understands it. None if it is invalid, or needs more `referenced`."""
     try:
-        return job_kind(job).load(job).job
+        return job_kind(job).load(job, others=referenced, strict=False).job
     except InvalidJob:
         return None
 
@@ -118,5 +123,5 @@ def has_foreign_status(job: Json) -> bool:
 
 
 def is_unchecked(job: Json) -> bool:
-    """A live status of the controller that we replace, which says Running until it runs again."""
+    """Whether a live status is that of the controller we replace, which may have stopped."""
     return has_foreign_status(job) and not job_kind(job).opt_in and job_state(job).phase.live

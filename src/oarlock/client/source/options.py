@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TypedDict
 
 from oarlock.client.errors import ManifestError
-from oarlock.client.source.carried import ENV_PREFIX, new_secret
 from oarlock.client.source.command import literal
+from oarlock.client.source.job_secrets import ENV_PREFIX, new_secret
 from oarlock.client.source.loading import (
     Bundle,
     LoadedJob,
@@ -176,14 +176,14 @@ class _Editor:
     def ship(self, code: Path | None, requirements: Path | None) -> None:
         if not (code or requirements):
             return
-        from oarlock.client.source import archive, shipping
+        from oarlock.client.source import shipping, tarball
 
         flag = "--code" if code else "--requirements"
         if requirements and not requirements.is_file():
             raise _refusal("--requirements", f"{requirements} is not a file: correct its name")
         try:
             shipment = shipping.prepare(code, requirements)
-        except archive.Unshippable as error:
+        except tarball.Unshippable as error:
             raise _refusal(flag, str(error)) from None
 
         def edit(body: Json, job: LoadedJob) -> None:

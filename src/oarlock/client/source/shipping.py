@@ -15,8 +15,8 @@ from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
-from oarlock.client.source.archive import Listing, Unshippable, pack, size
-from oarlock.client.source.carried import CODE_PREFIX, INIT_CONTAINER, new_secret
+from oarlock.client.source.job_secrets import CODE_PREFIX, INIT_CONTAINER, new_secret
+from oarlock.client.source.tarball import Listing, Unshippable, pack, size
 from oarlock.model.job import Json
 from oarlock.model.podspec import mount, new_object
 from oarlock.model.text import counted
