@@ -8,6 +8,7 @@ import yaml
 from oarlock.install.manifests import LEASE_NAME
 from oarlock.lifecycle import teardown
 from oarlock.model.text import format_time
+from oarlock.model.timing import Timing
 from testbed.apiserver import ApiServer
 from tests.support.cluster import Tenant
 from tests.support.manifests import pytorch_job, volcano_job
@@ -59,7 +60,7 @@ def test_a_crash_comes_with_its_evidence_and_attempts(oarlock, cluster):
 
 
 def test_a_pod_that_outstays_its_ended_job_is_named(oarlock, cluster, monkeypatch):
-    monkeypatch.setattr(teardown, "STUCK_AFTER", 0)
+    monkeypatch.setattr(teardown, "TIMING", Timing(stuck_after=0))
     job = cluster.create(pytorch_job(workers=1))
     cluster.edit(job, {"metadata": {"annotations": {"oarlock/finish-grace": "0s"}}})
     cluster.pods(job, 2)

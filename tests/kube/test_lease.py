@@ -11,6 +11,10 @@ from oarlock.kube.resources import CONFIG_MAPS, LEASES, PODS
 from tests.support.waiting import eventually_async
 
 
+def lease_of(*args, duration=15, renew_deadline=10, retry=0.01):
+    return Lease(*args, duration=duration, renew_deadline=renew_deadline, retry=retry)
+
+
 @pytest.fixture
 def candidate(api, namespace):
     def build(identity, duration=60, renew_deadline=30):
@@ -33,7 +37,7 @@ async def store(request):
 
 
 async def test_one_of_two_candidates_leads_until_it_releases(api, namespace, record, background):
-    leases = [Lease(api, namespace, "lead", name, retry=0.5) for name in "ab"]
+    leases = [lease_of(api, namespace, "lead", name, retry=0.5) for name in "ab"]
     running = {background(lease.acquire()): lease for lease in leases}
     (won,), (waiting,) = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
     running[won].check()
@@ -94,13 +98,13 @@ async def test_the_leader_survives_edits_and_stops_for_a_new_holder(
 
 async def test_a_missing_namespace_is_raised_at_once(api):
     with pytest.raises(NotFound, match="nowhere"):
-        await Lease(api, "nowhere", "lead", "a").acquire()
+        await lease_of(api, "nowhere", "lead", "a").acquire()
 
 
 async def test_the_deadline_cancels_hung_renewals(server, scripted):
     server.reply({}, 404)
     server.script.append(store)
-    lease = Lease(scripted, "ns", "lead", "a", renew_deadline=0.3, retry=0.01)
+    lease = lease_of(scripted, "ns", "lead", "a", renew_deadline=0.3)
     await lease.acquire()
     with pytest.raises(LeaseLost, match="not renewed in time"):
         await asyncio.wait_for(lease.keep(), 10)
@@ -110,7 +114,7 @@ async def test_one_hung_renewal_does_not_lose_the_lease(server, scripted, backgr
     server.reply({}, 404)
     server.script.extend([store, server.hang])
     server.otherwise = store
-    lease = Lease(scripted, "ns", "lead", "a", renew_deadline=1, retry=0.01)
+    lease = lease_of(scripted, "ns", "lead", "a", renew_deadline=1)
     await lease.acquire()
     background(lease.keep())
     await eventually_async(lambda: len(server.requests) > 4)
@@ -126,7 +130,7 @@ async def test_the_lease_is_renewed_through_a_storm_of_429s(server, scripted, ba
     server.reply({}, 404)
     server.otherwise = throttle_pods
     async with Api(scripted.credentials) as own:
-        lease = Lease(own, "ns", "lead", "a", retry=0.01)
+        lease = lease_of(own, "ns", "lead", "a")
         await lease.acquire()
         for _ in range(500):
             background(scripted.create(PODS, "ns", {}))

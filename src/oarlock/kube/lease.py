@@ -32,9 +32,9 @@ class Lease:
         name: str,
         identity: str,
         *,
-        duration: float = 15,
-        renew_deadline: float = 10,
-        retry: float = 2,
+        duration: float,
+        renew_deadline: float,
+        retry: float,
     ) -> None:
         self._api = api
         self._namespace = namespace

@@ -9,11 +9,10 @@ from oarlock.model.job import CleanPodPolicy
 from oarlock.model.observation import Pod, Stage
 from oarlock.model.plan import Action, Delete, Stop
 from oarlock.model.state import Phase
+from oarlock.model.timing import TIMING
 
 # After a crash the survivors are blocked in a collective and have nothing to save.
 CRASH_GRACE = 2
-# How long past its grace period a pod may linger before the job names it.
-STUCK_AFTER = 10.0
 
 
 def remove(facts: Facts, pods: Iterable[Pod]) -> Iterator[Action]:
@@ -47,14 +46,16 @@ def clean_up(facts: Facts) -> Iterator[Action]:
 
 def overdue(pods: Iterable[Pod], now: float) -> list[Pod]:
     return [
-        pod for pod in pods if pod.deletion_deadline and now >= pod.deletion_deadline + STUCK_AFTER
+        pod
+        for pod in pods
+        if pod.deletion_deadline and now >= pod.deletion_deadline + TIMING.stuck_after
     ]
 
 
 def timers(facts: Facts) -> Iterator[float | None]:
     for pod in facts.seen.pods:
         if pod.deletion_deadline is not None:
-            yield pod.deletion_deadline + STUCK_AFTER
+            yield pod.deletion_deadline + TIMING.stuck_after
         if pod.deletion_deadline or pod.unreachable_at:
             yield from (pod.unreachable_at, _force_at(facts, pod))
 

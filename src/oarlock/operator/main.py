@@ -26,6 +26,7 @@ from oarlock.kube.errors import KubeError
 from oarlock.kube.lease import Lease
 from oarlock.kube.throttle import RateLimit
 from oarlock.model.text import printable
+from oarlock.model.timing import TIMING
 from oarlock.operator import metrics, upstream_metrics
 from oarlock.operator.agents.endpoint import Endpoint
 from oarlock.operator.controller import Controller, max_in_flight
@@ -85,7 +86,15 @@ async def _operate(options: Flags) -> None:
         lease = None
         if options.leader_elect:
             identity = f"{socket.gethostname()}_{uuid.uuid4()}"
-            lease = Lease(side_api, lease_namespace(api, options), options.lease_name, identity)
+            lease = Lease(
+                side_api,
+                lease_namespace(api, options),
+                options.lease_name,
+                identity,
+                duration=TIMING.lease_duration,
+                renew_deadline=TIMING.renew_deadline,
+                retry=TIMING.retry_period,
+            )
             api.before_write = events_api.before_write = lease.check
             stack.push_async_callback(lease.release)
         endpoint = await Endpoint.prepare(side_api, options, lease_namespace(api, options))

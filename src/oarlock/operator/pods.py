@@ -18,6 +18,7 @@ from oarlock.model.plan import Create, Delete, Release, Stop
 from oarlock.model.problem import InvalidJob
 from oarlock.model.replica import Replica
 from oarlock.model.text import format_time
+from oarlock.model.timing import TIMING
 from oarlock.operator.batches import Refused, cautiously, for_each
 from oarlock.operator.owned import name_taken
 from oarlock.operator.share import compute
@@ -35,7 +36,6 @@ from oarlock.pods.gate import GATE_ANNOTATION
 from oarlock.pods.observe import STOP
 
 NUDGE_ANNOTATION = "oarlock/nudge"
-FIRST_NUDGE = 2.5
 LABELS_PER_PASS = 100
 # Ends the tracking of who set which field. That is a third of the server's work on this write
 # and on each of the kubelet's after it, and nobody applies to a training pod.
@@ -164,7 +164,7 @@ class Pods:
         """
         now = time.time()
         pods = [pod for pod in self.cached() if pod.ignores_release and not pod.deletion_deadline]
-        first = now, now + FIRST_NUDGE
+        first = now, now + TIMING.first_nudge
         self._ignoring = {pod.uid: self._ignoring.get(pod.uid, first) for pod in pods}
 
         async def nudge(pod: Pod) -> None:

@@ -23,6 +23,7 @@ from oarlock.model.problem import InvalidJob
 from oarlock.model.settings import Settings
 from oarlock.model.state import Phase, State
 from oarlock.model.text import one_line
+from oarlock.model.timing import TIMING
 from oarlock.operator import metrics
 from oarlock.operator.agents.jobs import Agents
 from oarlock.operator.batches import Refused, for_each
@@ -42,8 +43,6 @@ from oarlock.pods.gang import fallback_note
 
 # A huge job is decided again after this many pods, so that it can be stopped on the way up.
 CREATES_PER_PASS = 1000
-MAX_PAUSE = 10.0
-REFERENCE_POLL = 5.0
 
 log = structlog.get_logger()
 
@@ -177,7 +176,7 @@ class Reconciler:
             self._agents.recorder.answer_by,
             self._gang.check_at,
             self._turn.check_at if self._turn else None,
-            time.time() + REFERENCE_POLL if polls and not state.phase.final else None,
+            time.time() + TIMING.reference_poll if polls and not state.phase.final else None,
             self._paused_until if self._create_errors or self._object_error else None,
             time.time() if ReadLive() in plan.actions else None,
         )
@@ -314,7 +313,7 @@ class Reconciler:
         return bool(ends or creates)
 
     def _back_off(self) -> None:
-        self._pause = min(max(self._pause * 2, 0.25), MAX_PAUSE)
+        self._pause = min(max(self._pause * 2, 0.25), TIMING.max_create_pause)
         self._paused_until = time.time() + self._pause
 
     async def _delete_job(self) -> None:

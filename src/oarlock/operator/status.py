@@ -10,13 +10,11 @@ from oarlock.model.cause import Trait
 from oarlock.model.job import Job, Json
 from oarlock.model.plan import Plan
 from oarlock.model.state import State
+from oarlock.model.timing import TIMING
 from oarlock.operator.events import Events, report
 from oarlock.operator.preflight import pruning_error
 from oarlock.operator.share import compute
 from oarlock.operator.watches import JobKey, StoredJob
-
-# A change of counts or words waits this long for a transition to carry it.
-PROGRESS_DELAY = 3.0
 
 
 class StatusWriter:
@@ -46,7 +44,7 @@ class StatusWriter:
         """Write the status, or put that off and return the time at which it is due.
 
         A transition is written at once, since actions wait for it. A routine change, such as a
-        count or the wording, waits up to PROGRESS_DELAY, because a transition usually follows
+        count or the wording, waits up to `progress_delay`, because a transition usually follows
         and carries it for free. Until then `read` returns it, so that it is not forgotten.
         Building a status costs time in proportion to the job, so an unchanged plan skips that.
         """
@@ -54,7 +52,7 @@ class StatusWriter:
         matched, routine = self._matched, self._is_routine(plan.state)
         changed = not matched or (matched.state, matched.counts) != (plan.state, plan.counts)
         if routine and matched and changed:
-            self._due = self._due or now + PROGRESS_DELAY
+            self._due = self._due or now + TIMING.progress_delay
         if routine and self._due and now < self._due:
             self._unstored = plan.state
             return self._due
@@ -63,7 +61,7 @@ class StatusWriter:
             if status == self._manifest.get("status"):
                 self._matched = plan
             elif routine and not self._due:
-                self._unstored, self._due = plan.state, now + PROGRESS_DELAY
+                self._unstored, self._due = plan.state, now + TIMING.progress_delay
                 return self._due
             else:
                 await self._write(status, plan.state)
