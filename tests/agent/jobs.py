@@ -34,8 +34,9 @@ def training(folder, *plan, name="train", torchrun=False, nodes=3, steps=STEPS, 
     return annotated(job, **settings)
 
 
-def assert_each_hang_was_named(state, hangs, folder, *, torchrun):
-    culprit, world = ("Rank 3 (worker-0)", 4) if torchrun else ("Rank 2 (worker-1)", 3)
+def assert_each_hang_was_named(state, hangs, folder, *, torchrun, nodes=3):
+    world, worker = (4, 0) if torchrun else (nodes, nodes - 2)
+    culprit = f"Rank {world - 1} (worker-{worker})"
     lines = TRAIN.read_text().splitlines()
     assert [end.cause for end in state.history] == [Cause.STALLED] * len(hangs), state.history
     for hang, end in zip(hangs, state.history, strict=True):

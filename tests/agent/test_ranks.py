@@ -12,13 +12,22 @@ from tests.agent.jobs import HANGS, assert_each_hang_was_named, training
 from tests.support.local import EXAMPLES, Trial, documents_in
 from tests.support.waiting import eventually_async
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
+pytestmark = pytest.mark.timeout(900)
 
 # The limit is 3 s, and 30 s before the first step. Each pause lasts twice as long.
 UNEVEN = ("first-step=60", "download=60", "evaluation=8", "checkpoint=8", "last-save=8", "silent")
 
 
+async def test_a_rank_that_hangs_in_its_loader_is_named_while_its_peer_waits_for_it(tmp_path):
+    job = training(tmp_path, "loader", nodes=2, hang_timeout="auto", stall_after="2s")
+
+    trial = (await Trial(job)).assert_succeeded()
+
+    assert_each_hang_was_named(trial.state, ["loader"], tmp_path, torchrun=False, nodes=2)
+
+
 @pytest.mark.parametrize("torchrun", [False, True])
+@pytest.mark.slow
 async def test_the_culprit_of_each_hang_is_named_and_the_job_recovers(tmp_path, torchrun):
     job = training(tmp_path, *HANGS, torchrun=torchrun, hang_timeout="auto", stall_after="2s")
 
@@ -27,6 +36,7 @@ async def test_the_culprit_of_each_hang_is_named_and_the_job_recovers(tmp_path, 
     assert_each_hang_was_named(trial.state, HANGS, tmp_path, torchrun=torchrun)
 
 
+@pytest.mark.slow
 async def test_auto_restarts_no_healthy_job_however_uneven(tmp_path):
     async def run(pause):
         (folder := tmp_path / pause).mkdir()
@@ -43,6 +53,7 @@ async def test_auto_restarts_no_healthy_job_however_uneven(tmp_path):
 
 
 @pytest.mark.parametrize("torchrun", [False, True])
+@pytest.mark.slow
 async def test_a_preloaded_attempt_takes_over_after_a_crash(tmp_path, monkeypatch, torchrun):
     (tmp_path / "early.py").write_text("import os\nprint('imported by', os.getpid())")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
@@ -58,6 +69,7 @@ async def test_a_preloaded_attempt_takes_over_after_a_crash(tmp_path, monkeypatc
     assert sum(line.attempt == 1 for line in imports) == (6 if torchrun else 2)
 
 
+@pytest.mark.slow
 async def test_a_rank_that_is_steadily_slower_is_named(tmp_path):
     async with Trial(training(tmp_path, "slow", steps=10_000)) as trial:
         slow = await eventually_async(
@@ -69,6 +81,7 @@ async def test_a_rank_that_is_steadily_slower_is_named(tmp_path):
     assert slow == "Rank 2 (worker-1)"
 
 
+@pytest.mark.slow
 async def test_hugging_faces_trainer_shows_its_step_and_loss(monkeypatch):
     monkeypatch.setenv("PATH", str(environment("huggingface") / "bin"), prepend=os.pathsep)
     job, *others = documents_in(EXAMPLES / "huggingface.yaml")
