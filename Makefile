@@ -8,9 +8,9 @@ IN_VENV := PATH="$$PWD/.venv/bin:$$PATH"
 demo: .venv/package.stamp .venv/torch.stamp
 	$(IN_VENV) oarlock run examples/pytorch.yaml
 
-# Needs no root: real processes, and a real API server on loopback.
+# Needs no root: real processes, and real API servers on loopback. Half of the workers are waiting.
 test: bytecode .venv/torch.stamp
-	$(IN_VENV) pytest $(ARGS)
+	$(IN_VENV) pytest --numprocesses 4 $(ARGS)
 
 # Needs root: a one-node cluster with a real kubelet.
 test-kubelet: .venv/dev.stamp .venv/torch.stamp

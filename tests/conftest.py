@@ -6,7 +6,7 @@ import pytest
 from testbed.apiserver import ApiServer
 from testbed.node import Node
 from tests.support.cluster import Tenant
-from tests.support.operator import Operator, install_crds
+from tests.support.operator import POD_GROUP_CRDS, SHIPPED, Operator, install_crds
 
 
 def pytest_configure():
@@ -16,10 +16,33 @@ def pytest_configure():
         signal.signal(signal.SIGHUP, lambda *_: None)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Sends the tests that share a server, or a module's fixture, to one xdist worker.
+
+    So each is set up once, and a test may restart its server or change it as a whole.
+    """
+    for item in items:
+        fixtures = item._fixtureinfo.name2fixturedefs
+        groups = [name for name in ("unserved", "_served", "apiserver") if name in fixtures]
+        if any(each[-1].scope == "module" for each in fixtures.values()):
+            groups.append(item.module.__name__)
+        if groups:
+            item.add_marker(pytest.mark.xdist_group(groups[0]))
+
+
 @pytest.fixture(scope="session")
 def apiserver(tmp_path_factory):
-    """A real API server with no kubelet, shared by all tests: work in a namespace of your own."""
+    """A real API server with no CRDs and no kubelet. Work in a namespace of your own."""
     with ApiServer(tmp_path_factory.mktemp("apiserver")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def unserved(tmp_path_factory):
+    """An API server with our CRDs and both PodGroups, and no operator but the test's own."""
+    with ApiServer(tmp_path_factory.mktemp("unserved")) as server:
+        install_crds(server, *POD_GROUP_CRDS)
         yield server
 
 
@@ -50,7 +73,7 @@ def cluster(_served):
 @pytest.fixture(scope="session")
 def _live(node):
     install_crds(node)
-    with Operator(node) as operator:
+    with Operator(node, program=SHIPPED) as operator:
         yield node, operator
 
 

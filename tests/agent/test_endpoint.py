@@ -13,11 +13,10 @@ import pytest
 
 from oarlock.agent import protocol
 from oarlock.operator.agents import endpoint
-from testbed.apiserver import ApiServer
 from tests.agent.jobs import annotated
 from tests.support.cluster import Tenant
 from tests.support.manifests import pytorch_job
-from tests.support.operator import Operator, install_crds, install_rbac, kubeconfig_with
+from tests.support.operator import Operator, install_rbac, kubeconfig_with
 from tests.support.waiting import eventually
 
 RUNNING = {"attempt": 0, "phase": "running"}
@@ -25,25 +24,17 @@ FAILED = {"attempt": 0, "phase": "failed", "exit": {"code": 3, "age": 0}}
 
 
 @pytest.fixture(scope="module")
-def apiserver(tmp_path_factory):
-    """The shared one must stay without CRDs."""
-    with ApiServer(tmp_path_factory.mktemp("endpoint")) as server:
-        yield server
-
-
-@pytest.fixture(scope="module")
-def served(apiserver, tmp_path_factory):
+def served(unserved, tmp_path_factory):
     """An operator with just the permissions of a one-namespace install."""
-    install_crds(apiserver)
-    tenant = Tenant(apiserver)
+    tenant = Tenant(unserved)
     tenant.kubectl("create", "serviceaccount", "default", check=False)
     token = install_rbac(tenant, one_namespace=True)
-    kubeconfig = kubeconfig_with(apiserver, tmp_path_factory.mktemp("agents"), {"token": token})
+    kubeconfig = kubeconfig_with(unserved, tmp_path_factory.mktemp("agents"), {"token": token})
     with socket.create_server(("127.0.0.1", 0)) as free:
         tenant.port = free.getsockname()[1]
     flags = [f"--agent-{name}=127.0.0.1:{tenant.port}" for name in ("address", "bind-address")]
     flags += [f"--{name}={tenant.namespace}" for name in ("namespace", "leader-election-namespace")]
-    with Operator(apiserver, *flags, kubeconfig=kubeconfig) as tenant.operator:
+    with Operator(unserved, *flags, kubeconfig=kubeconfig) as tenant.operator:
         yield tenant
 
 

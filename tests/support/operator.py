@@ -4,6 +4,7 @@ import json
 import socket
 import sys
 import uuid
+from pathlib import Path
 
 import requests
 
@@ -14,30 +15,48 @@ from testbed.daemon import Daemon
 from tests.support.waiting import eventually
 
 _ALL_KINDS = [kind.enable_flag for kind in KINDS if kind.opt_in]
+# What Python runs: Oarlock with short timers, or just as it is shipped.
+QUICK = ("-P", str(Path(__file__).with_name("quick_operator.py")))
+SHIPPED = ("-m", "oarlock")
+_ANY_OBJECT = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+POD_GROUP_CRDS = [
+    {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {
+            "name": f"podgroups.{group}",
+            "annotations": {"api-approved.kubernetes.io": "unapproved"},
+        },
+        "spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": "PodGroup", "plural": "podgroups"},
+            "versions": [{"name": version, "served": True, "storage": True, "schema": _ANY_OBJECT}],
+        },
+    }
+    for group, version in [
+        ("scheduling.volcano.sh", "v1beta1"),
+        ("scheduling.x-k8s.io", "v1alpha1"),
+    ]
+]
 
 
-def install_crds(server):
-    crds = to_yaml(manifests(image=None, kinds=KINDS))
-    server.kubectl("apply", "-f", "-", input=crds)
-    eventually(
-        lambda: (
-            server.kubectl(
-                "get", ",".join(kind.plural + "." + kind.group for kind in KINDS), check=False
-            ).returncode
-            == 0
-        )
-    )
+def install_crds(server, *others):
+    crds = [*manifests(image=None, kinds=KINDS), *others]
+    server.kubectl("apply", "-f", "-", input=to_yaml(crds))
+    plurals = ",".join(crd["metadata"]["name"] for crd in crds)
+    eventually(lambda: server.kubectl("get", plurals, check=False).returncode == 0)
 
 
 class Operator:
     """Serves every kind unless `flags` say otherwise. As a context, it waits until it is ready."""
 
-    def __init__(self, server, *flags, kubeconfig=None, opt_in=_ALL_KINDS):
+    def __init__(self, server, *flags, kubeconfig=None, opt_in=_ALL_KINDS, program=QUICK):
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.address = f"127.0.0.1:{free.getsockname()[1]}"
         self.log = server.folder / "log" / f"operator-{uuid.uuid4().hex[:8]}.log"
         binds = [f"--{each}-bind-address={self.address}" for each in ("metrics", "health-probe")]
-        command = [sys.executable, "-m", "oarlock", "operator", *opt_in, *binds, *flags]
+        command = [sys.executable, *program, "operator", *opt_in, *binds, *flags]
         env = server.env | {"KUBECONFIG": str(kubeconfig or server.kubeconfig)}
         self._daemon = Daemon(command, self.log, env=env)
         self.process = self._daemon.process
