@@ -2,29 +2,26 @@
 
 import json
 import signal
-import sys
 import time
-from contextlib import contextmanager
 
 import pytest
 
 from oarlock.install.manifests import LEASE_NAME, manifests
 from oarlock.kinds.registry import KINDS, kind_of, state_of
 from oarlock.manifest.writer import to_yaml
-from testbed.daemon import Daemon
 from testbed.environments import environment
 from testbed.node import Node
 from testbed.package import as_in_the_image
 from tests.agent.jobs import HANGS, annotated, assert_each_hang_was_named, containers, training
+from tests.release.recorded import last_source
 from tests.support.cluster import Tenant
 from tests.support.manifests import pytorch_job
-from tests.support.node import kill
+from tests.support.node import kill, operating
 from tests.support.operator import install_crds
 from tests.support.waiting import eventually
 
 pytestmark = [pytest.mark.kubelet, pytest.mark.timeout(900)]
 
-ADDRESS = "10.244.0.1:8443"
 # It runs until a file in its pod says how to end.
 OBEDIENT = """
 import os, socket, sys, time
@@ -53,20 +50,6 @@ def tenant(own_node):
     tenant.delete("namespaces", tenant.namespace)
 
 
-@contextmanager
-def operating(tenant, *flags):
-    node = tenant.server
-    argv = [sys.executable, "-m", "oarlock", "operator", f"--namespace={tenant.namespace}"]
-    argv += ["--metrics-bind-address=0", "--health-probe-bind-address=0"]
-    log = node.folder / "log" / f"operator-{tenant.namespace}.log"
-    daemon = Daemon(node.command(*argv, f"--agent-address={ADDRESS}", *flags), log, env=node.env)
-    try:
-        yield daemon
-    finally:
-        daemon.kill()
-    assert '"exception"' not in log.read_text(), log.read_text()
-
-
 def obedient(workers=1, **settings):
     job = pytorch_job(workers=workers, script=OBEDIENT, restart="OnFailure")
     return annotated(job, agent="true", **settings)
@@ -79,6 +62,12 @@ def end(tenant, pod, code):
 
 def uids(tenant, job):
     return {name: pod["metadata"]["uid"] for name, pod in tenant.pods(job).items()}
+
+
+def ranks_with_stacks(tenant):
+    asked = tenant.oarlock("stacks", "train", "-o", "json")
+    assert asked.returncode == 0, asked.stderr
+    return sorted(rank for stack in json.loads(asked.stdout)["stacks"] for rank in stack["ranks"])
 
 
 def await_attempt(tenant, job, attempt):
@@ -112,14 +101,37 @@ def test_restricted_pods_restart_in_place_and_show_their_stacks(tenant):
         assert (crash["replica"], crash["exitCode"]) == ("worker-0", 3)
         tenant.pods(job, count=2, attempt=1)
 
-        stacks = json.loads(tenant.oarlock("stacks", "train", "-o", "json").stdout)["stacks"]
-        assert sorted(rank for stack in stacks for rank in stack["ranks"]) == [0, 1]
+        assert ranks_with_stacks(tenant) == [0, 1]
         assert tenant.oarlock("restart", "train").stdout == "pytorchjob/train restarting\n"
         await_attempt(tenant, job, 2)
         assert uids(tenant, job) == before
         for pod in before:
             end(tenant, pod, 0)
         tenant.wait(job, 60, phase="Succeeded", restarts=2, retries=1)
+
+
+def test_a_job_of_the_last_release_keeps_its_pods_and_agents_and_restarts_in_place(
+    tenant, tmp_path, monkeypatch
+):
+    with monkeypatch.context() as patched:
+        patched.setenv("PYTHONPATH", str(last_source(tmp_path)))
+        with operating(tenant):
+            tenant.create(job := obedient())
+            await_attempt(tenant, job, 0)
+            tenant.oarlock("stacks", "train", check=True)  # So both agents are heard.
+    before = uids(tenant, job)
+
+    with operating(tenant):
+        # The agents find the new operator by themselves, and answer it.
+        eventually(lambda: ranks_with_stacks(tenant) == [0, 1], 120)
+        tenant.wait(job, phase="Running", restarts=0)
+        end(tenant, "train-worker-0", 3)
+        (crash,) = await_attempt(tenant, job, 1)["oarlock"]["setbacks"]
+        assert (crash["replica"], crash["exitCode"]) == ("worker-0", 3)
+        assert uids(tenant, job) == before
+        for pod in before:
+            end(tenant, pod, 0)
+        tenant.wait(job, 60, phase="Succeeded", restarts=1, retries=1)
 
 
 @pytest.mark.slow

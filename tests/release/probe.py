@@ -6,12 +6,15 @@ under today's code. So it imports nothing from `tests`, whose helpers need today
 
 import dataclasses
 import inspect
+import io
 import json
 import re
 import subprocess
 import sys
 from datetime import datetime
+from importlib.metadata import entry_points
 from pathlib import Path
+from unittest.mock import patch
 
 import oarlock
 
@@ -19,19 +22,32 @@ import oarlock
 _NOT_STORED = ("manifest", "created_at", "AGE")
 
 
-def command(*args, with_stderr=False, **options):
-    """The output of an `oarlock` command that must succeed."""
-    argv = [sys.executable, "-m", "oarlock", *map(str, args)]
-    done = subprocess.run(argv, capture_output=True, **options)
-    assert done.returncode == 0, done.stderr.decode()
-    return (done.stdout + done.stderr if with_stderr else done.stdout).decode()
+def command(*args, stdin="", with_stderr=False):
+    """The output of an `oarlock` command that must succeed, run in this process."""
+    (script,) = entry_points(group="console_scripts", name="oarlock")
+    out, err = _stream(), _stream()
+    with patch.multiple(sys, stdin=_stream(stdin), stdout=out, stderr=err):
+        status = script.load()(list(map(str, args)))
+    out, err = out.buffer.getvalue().decode(), err.buffer.getvalue().decode()
+    assert status == 0, err
+    return out + err if with_stderr else out
+
+
+def _stream(text=""):
+    return io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", write_through=True)
 
 
 def commands():
     """Each command's flags, by command. A short flag maps to the long one that it stands for."""
     usage = command("--help")
     names = re.findall(r"^  (\S+)", usage.partition("Commands:")[2], re.M)
-    return {"oarlock": _flags(usage)} | {name: _flags(command(name, "--help")) for name in names}
+    return {"oarlock": _flags(usage)} | {name: _flags(_usage(name)) for name in names}
+
+
+def _usage(name):
+    if name == "operator":  # It takes the process over.
+        return subprocess.check_output([sys.executable, "-m", "oarlock", name, "--help"], text=True)
+    return command(name, "--help")
 
 
 def _flags(usage):
@@ -91,6 +107,14 @@ def cluster_job(kubeconfig, namespace, name):
             "Job.why": job.why(),
         }
     )
+
+
+def evidence(*job):
+    """What was kept of a job that hung and failed. `job` is its name and flags, or its folder."""
+    return {
+        "stacks": json.loads(command("stacks", *job, "-o", "json")),
+        "logs": sorted(command("logs", *job).splitlines()),
+    }
 
 
 def run_folder(folder):

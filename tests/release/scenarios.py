@@ -38,7 +38,7 @@ RENDERINGS = {
 
 def render(name):
     arguments, job = RENDERINGS[name]
-    return command(*arguments.split(), input=json.dumps(job).encode()).encode()
+    return command(*arguments.split(), stdin=json.dumps(job))
 
 
 def run_pods(tenant, job, count, attempt=0):

@@ -10,5 +10,5 @@ HINT = "if the change is meant, record it: python -m tests.release.record render
 
 @pytest.mark.parametrize("name", RENDERINGS)
 def test_the_output_is_as_recorded_byte_for_byte(name):
-    recorded = (HERE / "rendered" / f"{name}.yaml").read_bytes()
-    assert render(name).decode() == recorded.decode(), HINT
+    recorded = (HERE / "rendered" / f"{name}.yaml").read_text()
+    assert render(name) == recorded, HINT

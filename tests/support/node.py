@@ -1,15 +1,18 @@
 """Acting on the pods of the one-node cluster."""
 
-from contextlib import suppress
+import sys
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
 from oarlock.kinds.registry import kind_of
 from oarlock.manifest import read
+from testbed.daemon import Daemon
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 CASES = Path(__file__).parents[1] / "cases"
+AGENT_ADDRESS = "10.244.0.1:8443"
 
 
 def job_in(manifest):
@@ -22,6 +25,22 @@ def apply(tenant, manifest, environment=None):
         tenant.server.load_images_of(manifest, environment)
     tenant.kubectl("apply", "-f", str(manifest))
     return job_in(manifest)
+
+
+@contextmanager
+def operating(tenant, *flags):
+    """An operator in the node's own network, where agents can reach it."""
+    node = tenant.server
+    argv = [sys.executable, "-m", "oarlock", "operator", f"--namespace={tenant.namespace}"]
+    argv += ["--metrics-bind-address=0", "--health-probe-bind-address=0"]
+    log = node.folder / "log" / f"operator-{tenant.namespace}.log"
+    argv += [f"--agent-address={AGENT_ADDRESS}", *flags]
+    daemon = Daemon(node.command(*argv), log, env=node.env)
+    try:
+        yield daemon
+    finally:
+        daemon.kill()
+    assert '"exception"' not in log.read_text(), log.read_text()
 
 
 def processes(pod):

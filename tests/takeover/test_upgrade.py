@@ -1,49 +1,33 @@
 """A rolling upgrade from the operator of the last release, which is taken from the history."""
 
-import io
 import signal
 import subprocess
 import sys
-import tarfile
-from pathlib import Path
 
 import pytest
 
 from oarlock.install.manifests import manifests
 from oarlock.manifest.writer import to_yaml
 from testbed.apiserver import ApiServer
+from tests.release.recorded import last_source
 from tests.support.cluster import Tenant
 from tests.support.manifests import kubeflow_job, pytorch_job, volcano_job
-from tests.support.operator import Operator
+from tests.support.operator import SHIPPED, Operator
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
 
-RELEASE = "965d4cf"
 
-
-@pytest.fixture
-def old_source(tmp_path):
-    command = ["git", "-C", Path(__file__).parents[2], "archive", RELEASE, "src"]
-    archive = subprocess.run(command, capture_output=True)
-    if archive.returncode:
-        pytest.skip(f"this checkout lacks the commit {RELEASE}: fetch the whole history")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(tmp_path, filter="data")
-    return tmp_path / "src"
-
-
-def test_running_jobs_pass_to_the_new_leader_with_no_restart(old_source, tmp_path, monkeypatch):
+def test_running_jobs_pass_to_the_new_leader_with_no_restart(tmp_path, monkeypatch):
     with ApiServer(tmp_path / "server") as server:
         tenant = Tenant(server)
         with monkeypatch.context() as patched:
-            patched.setenv("PYTHONPATH", str(old_source))
+            patched.setenv("PYTHONPATH", str(last_source(tmp_path)))
             command = [sys.executable, "-m", "oarlock", "manifests", "--crds", "--volcano-jobs"]
             server.kubectl("apply", "-f", "-", input=subprocess.check_output(command, text=True))
             server.kubectl("wait", "--for=condition=Established", "crd", "--all")
-            old = Operator(server, "--leader-elect", opt_in=["--volcano-jobs"])
+            old = Operator(server, "--leader-elect", opt_in=["--volcano-jobs"], program=SHIPPED)
         with old:
-            assert "controller_runtime" not in old.get("/metrics")
             jobs = {
                 3: pytorch_job("static"),
                 2: pytorch_job("elastic", master=False, spec={"elasticPolicy": {}}),
