@@ -48,7 +48,7 @@ def variables(**values):
         (
             "torch",
             "PET_NNODES=3 PET_NPROC_PER_NODE=auto PET_NODE_RANK=1"
-            " PET_MASTER_ADDR=train-node-0-0.train PET_MASTER_PORT=29500",
+            " PET_MASTER_ADDR=train-node-0-0.train PET_MASTER_PORT=29500 NODE_RANK=1",
         ),
         (
             "jax",
@@ -63,9 +63,33 @@ def variables(**values):
     ],
 )
 def test_each_policy_sets_upstreams_variables(framework, expected):
-    made = Made(trainjob(3, f"{framework}-distributed", trainer=GPUS))
+    trainer = {"command": ["torchrun", "train.py"], **GPUS}
+    made = Made(trainjob(3, f"{framework}-distributed", trainer=trainer))
     assert made.env("train-node-0-1") == dict(pair.split("=") for pair in expected.split())
     assert made.main()["ports"] == [{"containerPort": 29500}]
+
+
+def test_a_launcher_other_than_torchrun_gets_the_variables_of_the_group():
+    env = Made(trainjob(3, trainer={"command": ["python", "train.py"]})).env("train-node-0-1")
+    assert {name: value for name, value in env.items() if not name.startswith("PET_")} == {
+        "MASTER_ADDR": "train-node-0-0.train",
+        "MASTER_PORT": "29500",
+        "WORLD_SIZE": "3",
+        "RANK": "1",
+        "NODE_RANK": "1",
+        "ACCELERATE_USE_CPU": "true",
+    }
+
+
+def test_a_jobs_own_launcher_variable_is_kept():
+    trainer = {"command": ["python", "train.py"], "env": variables(WORLD_SIZE="8")}
+    assert Made(trainjob(2, trainer=trainer)).env("train-node-0-1")["WORLD_SIZE"] == "8"
+
+
+def test_a_command_that_would_train_alone_is_warned_of_where_it_is_written():
+    manifest = trainjob(2, trainer={"command": ["torchrun", "--standalone", "train.py"]})
+    (warning,) = TRAINJOB.load(manifest).warnings
+    assert str(warning).startswith("spec.trainer.command: gives torchrun one node of the 2")
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ class Spec(Fields):
     rules: list[Rule] = Field(default_factory=list)
     title: str | None = Field(None, json_schema_extra={"x-kubernetes-validations": RULES})
     per_node: int | str | None = None
-    weight: int = Field(1, gt=0)
+    weight: int = Field(1, ge=1)
 
 
 def worker(**fields):
@@ -124,7 +124,7 @@ def test_the_schema_is_structural():
     fields = structural_schema(Spec)["properties"]
     assert fields["title"] == {"type": "string", "x-kubernetes-validations": RULES}
     assert fields["perNode"] == {"x-kubernetes-int-or-string": True}
-    assert fields["weight"] == {"type": "integer", "minimum": 0, "exclusiveMinimum": True}
+    assert fields["weight"] == {"type": "integer", "minimum": 1}
     assert fields["rules"]["items"] == {
         "type": "object",
         "required": ["action"],

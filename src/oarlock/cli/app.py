@@ -143,12 +143,12 @@ def invoke(args: list[str]) -> int:
 
 def _in_flags(detail: object) -> str:
     """A problem of a job made from a command line, with the flag in place of the field."""
-    from oarlock.manifest import Finding
+    from oarlock.manifest import LocatedProblem
 
-    problem = detail.problem if isinstance(detail, Finding) else detail
+    problem = detail.problem if isinstance(detail, LocatedProblem) else detail
     if not isinstance(problem, Problem):
         return str(detail)
     for pattern, flag in _FLAGS_BY_FIELD.items():
         if not problem.warning and re.search(pattern, problem.field):
             problem = Problem((), flag + problem.message)
-    return str(Finding("oarlock", None, problem))
+    return str(LocatedProblem("oarlock", None, problem))

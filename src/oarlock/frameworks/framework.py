@@ -1,8 +1,9 @@
-"""What every framework answers. It is given replica counts and addresses, and returns data."""
+"""The base of the frameworks: given replica counts and addresses, each says how ranks meet."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from oarlock.model.job import Gate, Quorum
@@ -36,7 +37,7 @@ class Framework(ABC):
     @abstractmethod
     def env(self, replica: Replica, addresses: Addresses) -> Env: ...
 
-    @property
+    @cached_property
     def leader(self) -> Replica:
         return Replica(next(iter(self.sizes)), 0)
 
@@ -48,7 +49,7 @@ class Framework(ABC):
     def runs_when(self) -> tuple[Quorum, ...]:
         return (Quorum.all_of(self.members(*self.sizes)),)
 
-    @property
+    @cached_property
     def gates(self) -> Mapping[str, Gate]:
         """Whom each role waits for before it starts."""
         return dict.fromkeys(self.sizes, Gate((self.leader,)))
@@ -99,9 +100,9 @@ class Framework(ABC):
     def folder(self, addresses: Addresses, running: Collection[Replica]) -> Folder | None:
         return None
 
-    def advice(self, role: str) -> Iterator[str]:
+    def advice(self, role: str) -> str | None:
         """Why this role's command will not find its peers, and what to change."""
-        return iter(())
+        return None
 
     def idle_command(self, role: str) -> list[str] | None:
         """What this role runs when its manifest gives no command."""

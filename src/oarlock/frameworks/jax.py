@@ -18,3 +18,15 @@ class Jax(Framework):
             "NUM_PROCESSES": str(self.total),
             "PROCESS_ID": str(replica.index),
         }
+
+
+class JaxFromEnvironment(Jax):
+    """With the variables that `jax.distributed.initialize` reads by itself."""
+
+    def env(self, replica: Replica, addresses: Addresses) -> Env:
+        coordinator = f"{addresses.host(self.leader)}:{addresses.port(self.leader)}"
+        return {
+            "JAX_NUM_PROCESSES": str(self.total),
+            "JAX_PROCESS_ID": str(replica.index),
+            "JAX_COORDINATOR_ADDRESS": coordinator,
+        }

@@ -5,7 +5,6 @@ Only the container's command is known here: a launcher inside a script of the im
 """
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
@@ -37,7 +36,7 @@ class Launcher(Enum):
 
 
 @dataclass(frozen=True)
-class Command:
+class ContainerCommand:
     """What a role's training container runs, and on what."""
 
     text: str = ""
@@ -69,17 +68,17 @@ class Command:
 
     @cached_property
     def stands_alone(self) -> bool:
-        """It tells torchrun that there is no other node."""
+        """Whether the command tells torchrun that there is no other node."""
         return self.option("standalone") is not None or self.option("nnodes") in ("1", "1:1")
 
     @cached_property
     def has_store_on_master(self) -> bool:
-        """It tells torchrun to meet through a c10d store at MASTER_ADDR."""
+        """Whether the command tells torchrun to meet through a c10d store at MASTER_ADDR."""
         endpoint = self.option("rdzv_endpoint") or ""
         return self.option("rdzv_backend") == "c10d" and "MASTER_ADDR" in endpoint
 
 
-def device_env(command: Command, nodes: int, processes: int) -> dict[str, str]:
+def device_env(command: ContainerCommand, nodes: int, processes: int) -> dict[str, str]:
     """What makes accelerate, and so Hugging Face's Trainer, join the other replicas.
 
     LOCAL_RANK also tells Lightning that its processes have been started for it, so it is set only
@@ -93,32 +92,33 @@ def device_env(command: Command, nodes: int, processes: int) -> dict[str, str]:
     return {"LOCAL_RANK": "0"} if command.devices == processes == 1 else {}
 
 
-def advice(command: Command, nodes: int, processes: int) -> Iterator[str]:
+def advice(command: ContainerCommand, nodes: int, processes: int) -> str | None:
     """Why this command will not join the other nodes. WORLD_SIZE counts `processes` on each."""
     apart = f"so each of the {nodes} replicas would train alone"
     match command.launcher:
         case Launcher.TORCHRUN if command.stands_alone:
-            yield f"gives torchrun one node of the {nodes}: remove --standalone and --nnodes"
+            return f"gives torchrun one node of the {nodes}: remove --standalone and --nnodes"
         case Launcher.ACCELERATE if not _accelerate_joins(command):
-            yield (
+            return (
                 f"accelerate launch is not told of the other nodes, {apart}: start the script with"
                 f" torchrun, or in a manifest add --num_machines={nodes}"
                 " --machine_rank=$(NODE_RANK) --main_process_ip=$(MASTER_ADDR)"
                 " --main_process_port=$(MASTER_PORT) and --num_processes, which counts all nodes"
             )
         case Launcher.DEEPSPEED if command.option("no_ssh") is None:
-            yield (
+            return (
                 f"deepspeed reaches other nodes only by ssh, {apart}: start the script with"
                 " torchrun, whose variables DeepSpeed reads"
             )
         case Launcher.PYTHON if (wanted := max(processes, command.devices or 0)) > 1:
-            yield (
+            return (
                 f"starts one process where the replica has room for {wanted}: start it with"
                 " torchrun, unless the script starts the others itself, as Lightning does"
             )
+    return None
 
 
-def _accelerate_joins(command: Command) -> bool:
+def _accelerate_joins(command: ContainerCommand) -> bool:
     if command.option("machine_rank") is not None:
         return True
     # Told nothing, it starts one process, which inherits the job's variables.

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from oarlock.frameworks.framework import Framework
 from oarlock.model.job import Gate, Quorum
@@ -16,7 +17,7 @@ class MXNet(Framework):
 
     servers = ("scheduler", "server", "tunertracker", "tunerserver")
 
-    @property
+    @cached_property
     def leader(self) -> Replica:
         return min(self.succeeds_when.members)
 
@@ -24,7 +25,7 @@ class MXNet(Framework):
     def succeeds_when(self) -> Quorum:
         return Quorum.all_of(self.members("tuner") or self.members("worker"))
 
-    @property
+    @cached_property
     def gates(self) -> Mapping[str, Gate]:
         hosts = self.members("scheduler", "tunertracker")
         return dict.fromkeys(self.sizes, Gate(hosts[:1])) if hosts else {}

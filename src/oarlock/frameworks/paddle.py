@@ -29,7 +29,8 @@ class Paddle(Framework):
         host = addresses.host(self.leader)
         if replica == self.leader:
             # A launcher hosts the rendezvous only when it is given its own IP.
-            env["POD_IP_DUMMY"], host = OwnAddress(), "$(POD_IP_DUMMY)"
+            env["POD_IP_DUMMY"] = OwnAddress()
+            host = "$(POD_IP_DUMMY)"
         env["PADDLE_MASTER"] = f"{host}:{addresses.port(self.leader)}"
         if "master" in self.sizes:
             env["PADDLE_SERVER_NUM" if replica.role == "master" else "PADDLE_TRAINER_NUM"] = "1"

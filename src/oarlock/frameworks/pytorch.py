@@ -1,10 +1,11 @@
 """PyTorch: plain scripts, static torchrun and elastic torchrun."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from oarlock.frameworks.framework import Framework
-from oarlock.frameworks.launchers import Command, Launcher, advice, device_env
+from oarlock.frameworks.launchers import ContainerCommand, Launcher, advice, device_env
 from oarlock.model.job import Gate, Quorum
 from oarlock.model.replica import Addresses, Env, OwnAddress, Replica
 
@@ -17,11 +18,11 @@ class PyTorch(Framework):
     counted_processes: int = 1
     master: str = "master"
     worker: str = "worker"
-    commands: Mapping[str, Command] = field(default_factory=dict)
+    commands: Mapping[str, ContainerCommand] = field(default_factory=dict)
     # The leader's pod cannot look up its own name, or not at once.
     nameless_leader: bool = False
 
-    @property
+    @cached_property
     def leader(self) -> Replica:
         return Replica(self.master if self.master in self.sizes else self.worker, 0)
 
@@ -29,13 +30,14 @@ class PyTorch(Framework):
     def named(self) -> Collection[Replica]:
         return [self.leader]
 
-    @property
+    @cached_property
     def nodes(self) -> int:
         return sum(self.sizes.get(role, 0) for role in {self.master, self.worker})
 
-    def advice(self, role: str) -> Iterator[str]:
-        if self.nodes > 1 and role in (self.master, self.worker):
-            yield from advice(self._command(role), self.nodes, self.counted_processes)
+    def advice(self, role: str) -> str | None:
+        if self.nodes == 1 or role not in (self.master, self.worker):
+            return None
+        return advice(self._command(role), self.nodes, self.counted_processes)
 
     def group_env(self, replica: Replica, addresses: Addresses) -> Env:
         """What `init_process_group` reads. A role that does not train has no rank."""
@@ -65,9 +67,10 @@ class PyTorch(Framework):
 
     def launcher_env(self, replica: Replica, addresses: Addresses) -> Env:
         """What launchers read beyond the variables of upstream's controllers."""
-        group, command = self.group_env(replica, addresses), self._command(replica.role)
+        group = self.group_env(replica, addresses)
         if "RANK" not in group:
             return {}
+        command = self._command(replica.role)
         env = {"NODE_RANK": group["RANK"]}
         if command.launcher is Launcher.TORCHRUN and not command.stands_alone:
             env |= {f"PET_{name}": group[name] for name in ("MASTER_PORT", "MASTER_ADDR")}
@@ -83,8 +86,8 @@ class PyTorch(Framework):
             return {}
         return device_env(self._command(replica.role), self.nodes, self.counted_processes)
 
-    def _command(self, role: str) -> Command:
-        return self.commands.get(role, Command())
+    def _command(self, role: str) -> ContainerCommand:
+        return self.commands.get(role) or ContainerCommand()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,7 +124,7 @@ class ElasticPyTorch(PyTorch):
     def runs_when(self) -> tuple[Quorum, ...]:
         return (Quorum(frozenset(self.members(*self.sizes)), min(self.min_nodes, self.total)),)
 
-    @property
+    @cached_property
     def gates(self) -> Mapping[str, Gate]:
         return dict.fromkeys(self.sizes, Gate((self.anchor,))) if self.anchor else {}
 
@@ -130,12 +133,11 @@ class ElasticPyTorch(PyTorch):
         """Rank 0 falls to another node when the leader misses a round."""
         return self.members(*self.sizes)
 
-    def advice(self, role: str) -> Iterator[str]:
+    def advice(self, role: str) -> str | None:
         # With a master it has the variables of a static job too.
         if self._command(role).launcher is Launcher.PYTHON and self.master not in self.sizes:
-            yield "is plain Python, and only torchrun reads elasticPolicy: start it with torchrun"
-        else:
-            yield from super().advice(role)
+            return "is plain Python, and only torchrun reads elasticPolicy: start it with torchrun"
+        return super().advice(role)
 
     def launcher_env(self, replica: Replica, addresses: Addresses) -> Env:
         """No node has a rank before the rendezvous."""

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from oarlock.frameworks.framework import Framework
 from oarlock.model.job import Gate, Quorum
@@ -19,7 +20,7 @@ class TensorFlow(Framework):
     roles: Mapping[str, str] = field(default_factory=lambda: {task: task for task in TASK_TYPES})
     environment: str | None = "cloud"
 
-    @property
+    @cached_property
     def leader(self) -> Replica:
         return self._tasks("chief", "master", "worker", "evaluator", "ps")[0]
 
@@ -32,10 +33,11 @@ class TensorFlow(Framework):
     def runs_when(self) -> tuple[Quorum, ...]:
         if not self.dynamic:
             return super().runs_when
-        workers, others = self._tasks("worker"), self._tasks("chief", "master", "evaluator", "ps")
+        workers = self._tasks("worker")
+        others = self._tasks("chief", "master", "evaluator", "ps")
         return Quorum.all_of(others), Quorum(frozenset(workers), min(len(workers), 1))
 
-    @property
+    @cached_property
     def gates(self) -> Mapping[str, Gate]:
         # A name that is looked up before it exists stays unknown for as long as DNS caches it.
         # Workers that only talk to parameter servers need not wait for each other.

@@ -56,11 +56,11 @@ class Flags(argparse.Namespace):
 
 
 def parse_flags(argv: Sequence[str]) -> Flags:
-    """Exits with status 2 on a bad flag."""
+    """The operator's flags. Exits with status 2 on a bad one."""
     parser = build_parser()
     flags = parser.parse_args([re.sub(r"^-(?=[a-z]{2})", "--", word) for word in argv], Flags())
     named = flags.enable_scheme
-    added = flags.add_scheme + [VOLCANO_JOB] * flags.volcano_jobs
+    added = [*flags.add_scheme, VOLCANO_JOB] if flags.volcano_jobs else flags.add_scheme
     flags.required_kinds = tuple(dict.fromkeys(named + added))
     flags.optional_kinds = () if named else tuple(k for k in USUAL_KINDS if k not in added)
     flags.qps = flags.qps if (flags.qps or 0) > 0 else None

@@ -1,7 +1,6 @@
 """What `oarlock manifests` prints. deploy/ holds the same as a kustomize base."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import PurePosixPath
 
 from oarlock.install.permissions import (
     AGENT_SECRET,
@@ -12,6 +11,7 @@ from oarlock.install.permissions import (
 )
 from oarlock.kinds.crd import crds_of
 from oarlock.kinds.kind import Kind
+from oarlock.kinds.owned import binding
 from oarlock.kinds.registry import KINDS
 from oarlock.kube.resources import CRDS, ROLES, SECRETS
 from oarlock.model.cluster import ClusterConfig
@@ -26,10 +26,10 @@ RIVAL_EVENT = "RivalController"
 AGENT_PORT = 8443
 # For its FlowSchema.
 OLDEST_KUBERNETES = (1, 29)
-INIT_TEMPLATE_FILE = "/etc/config/initContainer.yaml"
+_CONFIG_FOLDER = "/etc/config"
+INIT_TEMPLATE_FILE = f"{_CONFIG_FOLDER}/initContainer.yaml"
 USUAL_KINDS = tuple(kind for kind in KINDS if not kind.opt_in)
 
-_RBAC = ROLES.group
 _LABELS = {"app.kubernetes.io/name": NAME}
 _TEMPLATE_EXAMPLE = """\
 # To replace the container in which PyTorchJob workers wait, rename this key to
@@ -54,7 +54,7 @@ def manifests(
     aggregate_roles: bool = False,
     extra_arguments: Sequence[str] = (),
 ) -> list[Json]:
-    """Without an image, the CRDs alone."""
+    """The objects that install the operator. Without an image, the CRDs alone."""
     kinds = kinds or USUAL_KINDS
     crds = crds_of(kinds)
     if image is None:
@@ -69,17 +69,16 @@ def manifests(
     if gang_scheduler:
         arguments.append(f"--gang-scheduler-name={gang_scheduler}")
     arguments += extra_arguments
-    example = {f"{PurePosixPath(INIT_TEMPLATE_FILE).name}.example": _TEMPLATE_EXAMPLE}
+    example = {"initContainer.yaml.example": _TEMPLATE_EXAMPLE}
     ports = [{"name": "monitoring-port", "port": 8080, "targetPort": "metrics"}]
     ports.append({"name": "tls-agents", "port": AGENT_PORT, "targetPort": "agents"})
     objects = [
         new_object("v1", "ServiceAccount", NAME),
         *_operator_roles(kinds, gang_scheduler, namespace, one_namespace),
-        *(
-            ()
-            if one_namespace
-            else (*_user_roles(kinds, aggregate_roles), _lease_priority(namespace))
-        ),
+    ]
+    if not one_namespace:
+        objects += [*_user_roles(kinds, aggregate_roles), _lease_priority(namespace)]
+    objects += [
         new_object("v1", "ConfigMap", f"{NAME}-config", data=example),
         new_object("v1", "Service", NAME, spec={"selector": _LABELS, "ports": ports}),
         *(obj for kind in kinds for obj in kind.install_objects()),
@@ -108,21 +107,19 @@ def _operator_roles(
             rule["resourceNames"] = [f"{kind.plural}.{kind.group}" for kind in kinds]
     # A name cannot be given for what is yet to be created.
     read, create = _rules(Permission(SECRETS, (verb,)) for verb in ("get", "create"))
-    subjects = [{"kind": "ServiceAccount", "name": NAME, "namespace": namespace}]
+    account = {"kind": "ServiceAccount", "name": NAME, "namespace": namespace}
     for scope, name, granted in (
         ("Role" if one_namespace else "ClusterRole", NAME, rules),
         ("Role", f"{NAME}-lease", _rules([LEASE_PERMISSION])),
         ("Role", AGENT_SECRET, [read | {"resourceNames": [AGENT_SECRET]}, create]),
     ):
         yield new_object(ROLES.api_version, scope, name, rules=granted)
-        role = {"apiGroup": _RBAC, "kind": scope, "name": name}
-        yield new_object(
-            ROLES.api_version, f"{scope}Binding", name, roleRef=role, subjects=subjects
-        )
+        bound = binding(name, account, scope)
+        yield new_object(ROLES.api_version, f"{scope}Binding", name, **bound)
 
 
 def _user_roles(kinds: Sequence[Kind], aggregate: bool) -> Iterator[Json]:
-    """Kubeflow's profiles take these in beside upstream's. With `aggregate`, so do the built-in."""
+    """Roles that aggregate into Kubeflow's profiles, and with `aggregate` into Kubernetes' own."""
     resources = [kind.resource for kind in kinds]
     write = ("create", "update", "patch", "delete", "deletecollection")
     view = [Permission(resource, READ, part) for resource in resources for part in (None, "status")]
@@ -132,10 +129,10 @@ def _user_roles(kinds: Sequence[Kind], aggregate: bool) -> Iterator[Json]:
     edit += [Permission(resource, ("get", "update", "patch"), "scale") for resource in resources]
     for level, granted in (("admin", edit), ("edit", edit), ("view", view)):
         role = new_object(ROLES.api_version, "ClusterRole", f"{NAME}-{level}")
-        role["metadata"]["labels"] = {
-            f"rbac.authorization.kubeflow.org/aggregate-to-kubeflow-{level}": "true",
-            **({f"{_RBAC}/aggregate-to-{level}": "true"} if aggregate else {}),
-        }
+        labels = {f"rbac.authorization.kubeflow.org/aggregate-to-kubeflow-{level}": "true"}
+        if aggregate:
+            labels[f"{ROLES.group}/aggregate-to-{level}"] = "true"
+        role["metadata"]["labels"] = labels
         yield role | {"rules": _rules(granted)}
 
 
@@ -163,18 +160,14 @@ def _rules(granted: Iterable[Permission]) -> list[Json]:
 
 
 def _deployment(image: str, arguments: list[str]) -> Json:
+    own_namespace = {"fieldRef": {"fieldPath": "metadata.namespace"}}
     container = {
         "name": "operator",
         "image": image,
         "imagePullPolicy": "IfNotPresent",
         "command": ["oarlock", "operator"],
         "args": arguments,
-        "env": [
-            {
-                "name": "POD_NAMESPACE",
-                "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}},
-            }
-        ],
+        "env": [{"name": "POD_NAMESPACE", "valueFrom": own_namespace}],
         "ports": [
             {"name": "metrics", "containerPort": 8080},
             {"name": "probes", "containerPort": 8081},
@@ -190,9 +183,7 @@ def _deployment(image: str, arguments: list[str]) -> Json:
             "readOnlyRootFilesystem": True,
         },
         "terminationMessagePolicy": "FallbackToLogsOnError",
-        "volumeMounts": [
-            {"name": "config", "mountPath": str(PurePosixPath(INIT_TEMPLATE_FILE).parent)}
-        ],
+        "volumeMounts": [{"name": "config", "mountPath": _CONFIG_FOLDER}],
     }
     apart = {
         "maxSkew": 1,
@@ -203,10 +194,7 @@ def _deployment(image: str, arguments: list[str]) -> Json:
     pod = {
         "serviceAccountName": NAME,
         # The image names its user, since OpenShift refuses a pod that does.
-        "securityContext": {
-            "runAsNonRoot": True,
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
+        "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
         "topologySpreadConstraints": [apart],
         "containers": [container],
         "volumes": [{"name": "config", "configMap": {"name": f"{NAME}-config", "optional": True}}],

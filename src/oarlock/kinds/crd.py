@@ -5,6 +5,7 @@ from operator import itemgetter
 
 from oarlock.kinds.kind import DIALECT, Kind
 from oarlock.kube.resources import Resource
+from oarlock.manifest.schema.fields import PRESERVE
 from oarlock.manifest.schema.openapi import structural_schema
 from oarlock.model import record
 from oarlock.model.job import Json
@@ -13,10 +14,9 @@ from oarlock.model.podspec import new_object
 TEXT = {"type": "string"}
 TIME = {"type": "string", "format": "date-time"}
 COUNT = {"type": "integer", "format": "int32"}
-ANY_OBJECT = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+ANY_OBJECT = {"type": "object", PRESERVE: True}
 
 _OTHER_VERSION = "the job exists in another apiVersion: delete it first, or give this a new name"
-_name = itemgetter("name")
 
 
 def object_of(**properties: Json) -> Json:
@@ -32,7 +32,7 @@ def column(name: str, type_: str, path: str, **options: int) -> Json:
 
 
 def crds_of(kinds: Sequence[Kind]) -> list[Json]:
-    """Each kind's own, and then those that they need beside them and that are no kind's own."""
+    """The kinds' own CRDs, and then the others that they need."""
     found: dict[str, Json] = {}
     for made in map(crd, kinds):
         name = made["metadata"]["name"]
@@ -48,7 +48,9 @@ def _shared(older: Json, newer: Json) -> Json:
     The server hands out a stored object in either version, and drops what that version's schema
     lacks. So each gets the fields of both, and a marker that it fills in with its own name.
     """
-    versions = sorted((*older["spec"]["versions"], *newer["spec"]["versions"]), key=_name)
+    versions = sorted(
+        (*older["spec"]["versions"], *newer["spec"]["versions"]), key=itemgetter("name")
+    )
     specs = [version["schema"]["openAPIV3Schema"]["properties"]["spec"] for version in versions]
     union = specs[0]["properties"] | specs[1]["properties"]
     for version, spec in zip(versions, specs, strict=True):
@@ -56,7 +58,7 @@ def _shared(older: Json, newer: Json) -> Json:
             **TEXT,
             "description": "The version in which the job was written. The server sets it.",
             "default": version["name"],
-            "enum": [*map(_name, versions)],
+            "enum": [each["name"] for each in versions],
             "x-kubernetes-validations": [{"rule": "self == oldSelf", "message": _OTHER_VERSION}],
         }
         spec["properties"] = union | spec["properties"] | {DIALECT: marker}
@@ -67,7 +69,7 @@ def _shared(older: Json, newer: Json) -> Json:
 
 def crd(kind: Kind) -> Json:
     description = "What the operator remembers: attempts, retries and their causes."
-    status = kind.status_fields() | {record.KEY: {"description": description, **ANY_OBJECT}}
+    status = kind.status_fields | {record.KEY: {"description": description, **ANY_OBJECT}}
     restarts = column("Restarts", "integer", f".status.{record.KEY}.restarts", priority=1)
     has_restarts = any(own["name"] == restarts["name"] for own in kind.columns)
     made = definition(
@@ -114,5 +116,5 @@ def keeps_our_status(installed: Json, kind: Kind) -> bool:
             root = version.get("schema", {}).get("openAPIV3Schema", {})
             status = root.get("properties", {}).get("status", root)
             ours = status.get("properties", {}).get(record.KEY, status)
-            return bool(ours.get("x-kubernetes-preserve-unknown-fields"))
+            return bool(ours.get(PRESERVE))
     return False

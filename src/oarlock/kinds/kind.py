@@ -1,4 +1,4 @@
-"""What every kind answers. docs/adding-a-kind.md walks through it.
+"""The base of the kinds.
 
 A kind only translates. `Kind.load` turns a manifest into a `Workload`: the job in the lifecycle's
 terms, and the pods and objects that upstream's controller would make. `Kind.status` turns the
@@ -6,12 +6,13 @@ lifecycle's state into upstream's status. What Oarlock adds to pods is in `oarlo
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 from oarlock.frameworks.framework import Framework, RemoteShell
-from oarlock.kinds.metadata import Envelope, Metadata, read_settings
+from oarlock.kinds.metadata import QUEUE_NAME, Envelope, Metadata, read_settings
 from oarlock.kinds.owned import Gang, OwnedObject, OwnedType
 from oarlock.kube.resources import Resource
 from oarlock.manifest.limits import over_limit
@@ -29,6 +30,7 @@ from oarlock.model.state import Phase, State
 # In the spec of kinds that share a CRD: the version in which the job was written. The API server
 # shows every such job in each version.
 DIALECT = "dialect"
+_NO_COMMAND = "has no `command`, which the agent needs: write the image's entrypoint there"
 
 
 class ObjectReference(NamedTuple):
@@ -50,7 +52,7 @@ class ObjectReference(NamedTuple):
 
 
 class MissingReference(InvalidJob):
-    """The manifest may be fine, so on a cluster the job waits for the object."""
+    """An object that the manifest names is missing. On a cluster the job waits for it."""
 
 
 class Summary(NamedTuple):
@@ -63,6 +65,20 @@ class Summary(NamedTuple):
     phase: Phase | None
 
 
+@dataclass(frozen=True, slots=True)
+class ClusterNames:
+    """The replicas' addresses in a cluster's DNS. A qualified name adds `zone` and `domain`."""
+
+    host: Callable[[Replica], str]
+    port: Callable[[Replica], int]
+    zone: str = ""
+    domain: str = ""
+    loopback = False
+
+    def qualified_host(self, replica: Replica) -> str:
+        return ".".join(filter(None, (self.host(replica), self.zone, self.domain)))
+
+
 @dataclass
 class Translation:
     """A manifest on its way to a job: the parts that are read so far, and their problems."""
@@ -72,7 +88,7 @@ class Translation:
     manifest: Json
     # An instance of `Kind.spec`, with any invalid field at its default. None if it has no default.
     spec: Any
-    referenced: Mapping[ObjectReference, Json] = field(default_factory=dict)
+    referenced: dict[ObjectReference, Json] = field(default_factory=dict)
     strict: bool = True
     problems: list[Problem] = field(default_factory=list)
 
@@ -89,6 +105,12 @@ class Translation:
         if not all(problem.warning for problem in self.problems):
             raise InvalidJob(self.problems)
 
+    @property
+    def why_suspended(self) -> str:
+        if queue := self.metadata.labels.get(QUEUE_NAME):
+            return f"The job is queued: Kueue has not admitted it from {queue}."
+        return "The job is suspended."
+
     def job(self, **fields: Any) -> Job:
         """A job with these fields, and with all that its metadata and settings decide."""
         namespace = self.metadata.namespace or "default"
@@ -103,6 +125,8 @@ class Kind(ABC):
     job_label: ClassVar[str]
     # What `kubectl get` prints: its CRD's additionalPrinterColumns.
     columns: ClassVar[tuple[Json, ...]]
+    # The schema of each field of upstream's status, for its CRD.
+    status_fields: ClassVar[Json]
     # The flag that makes the operator serve it, if it may have a controller of its own.
     enable_flag: ClassVar[str | None] = None
     # The `oarlock/` settings that mean nothing to it, each with what to do instead.
@@ -127,7 +151,7 @@ class Kind(ABC):
     def plural(self) -> str:
         return f"{self.name.lower()}s"
 
-    @property
+    @cached_property
     def resource(self) -> Resource:
         return Resource(self.group, self.version, self.plural, self.name)
 
@@ -145,7 +169,7 @@ class Kind(ABC):
         *,
         strict: bool = True,
     ) -> "Workload":
-        """Raises InvalidJob, with every problem.
+        """The manifest's workload. Raises InvalidJob, with every problem.
 
         The objects that the manifest names are looked for among `others`. Unless `strict`, what
         the API server can judge better than we can is only a warning.
@@ -153,16 +177,21 @@ class Kind(ABC):
         if problem := over_limit(manifest):
             raise InvalidJob([problem])
         source = self._read(manifest, defaults or Settings(), strict)
-        found = ((ref, _find(ref, others)) for ref in self.references(manifest))
-        source.referenced = {ref: other for ref, other in found if other}
+        for wanted in self.references(manifest):
+            if found := wanted.among(others):
+                source.referenced[wanted] = found
+            elif not wanted.optional:
+                missing = f'there is no {wanted.resource.kind} "{wanted.name}"'
+                problem = Problem(wanted.path, f"{missing}: create it, or correct the name")
+                raise MissingReference([problem])
         with one_manifest():
-            return _with_agent_warnings(self.translate(source))
+            return self.translate(source)
 
     def load_blocked(self, manifest: Json, why: Obstacle) -> Job:
         """What still holds of a stored job that cannot be loaded, such as its TTL."""
         return replace(self.run_policy(self._read(manifest, Settings(), False)), blocked=why)
 
-    def forgive(self, spec: object) -> tuple[object, list[Problem]]:
+    def normalize(self, spec: object) -> tuple[object, list[Problem]]:
         """Replace the doubtful values that upstream accepts with their meaning, and warn."""
         return spec, []
 
@@ -193,17 +222,13 @@ class Kind(ABC):
 
     @abstractmethod
     def summary(self, manifest: Json) -> Summary:
-        """Cheap, and has an answer for an invalid job too."""
-
-    @abstractmethod
-    def status_fields(self) -> dict[str, Json]:
-        """The schema of each field of upstream's status, for its CRD."""
+        """A cheap reading of the job object, which may be invalid."""
 
     def subresources(self) -> Json:
         return {"status": {}}
 
     def other_crds(self) -> Iterable[Json]:
-        """Those that must be installed beside its own."""
+        """The CRDs that must be installed beside the kind's own."""
         return ()
 
     def install_objects(self) -> Iterable[Json]:
@@ -237,7 +262,7 @@ class Kind(ABC):
 
     def queue(self, manifest: Json) -> str | None:
         """The Kueue queue that decides when the job is suspended, if any."""
-        return None
+        return (manifest["metadata"].get("labels") or {}).get(QUEUE_NAME)
 
     def gang_schedulers(self, config: ClusterConfig) -> Iterable[str]:
         """The schedulers whose PodGroups its jobs may get."""
@@ -247,7 +272,10 @@ class Kind(ABC):
         envelope, in_envelope = load(Envelope, manifest, ())
         metadata = envelope.metadata if envelope else Metadata()
         settings, in_settings = read_settings(metadata.annotations, defaults, self.unused_settings)
-        written, doubts = self.forgive(_without_dialect(manifest.get("spec") or {}))
+        written = manifest.get("spec") or {}
+        if isinstance(written, dict) and DIALECT in written:
+            written = {key: value for key, value in written.items() if key != DIALECT}
+        written, doubts = self.normalize(written)
         spec, in_spec = load(self.spec, written, ("spec",))
         source = Translation(metadata, settings, manifest, spec, strict=strict)
         source.report(*in_envelope, *in_settings, *in_spec, *doubts)
@@ -261,7 +289,10 @@ class Workload(ABC):
     kind: Kind
     job: Job
     metadata: Metadata
-    warnings: tuple[Problem, ...]
+    # What loading found. All of it is in `warnings`, and nothing else there is advisory.
+    problems: Collection[Problem]
+    # The framework that judges its commands.
+    framework: Framework | None = None
     # Its `objects` depend on which replicas have pods.
     follows_pods: bool = False
     remote_shell: RemoteShell | None = None
@@ -271,6 +302,10 @@ class Workload(ABC):
     scheduler: str | None = None
     # What a local run cannot honour, beyond fields of the pod.
     local_warnings: tuple[str, ...] = ()
+
+    @cached_property
+    def warnings(self) -> tuple[Problem, ...]:
+        return (*self.problems, *self.check_containers())
 
     def pod_name(self, replica: Replica) -> str:
         return f"{self.job.name}-{replica}"
@@ -318,39 +353,20 @@ class Workload(ABC):
     def gang(self, config: ClusterConfig) -> Gang | None:
         return None
 
-    def check_commands(self, framework: Framework) -> Iterator[Problem]:
-        """A warning for each command that will not find its peers, at the first role with it."""
-        found: dict[str, FieldPath] = {}
+    def check_containers(self) -> Iterator[Problem]:
+        """Warn of commands that will not find their peers, or that the agent cannot run."""
+        advised = set()
         for name, role in self.job.roles.items():
-            pod = role.template["spec"]
-            position = pod["containers"].index(role.main_container(pod))
-            for message in framework.advice(name):
-                path = (*self.template_path(name), "spec", "containers", position, "command")
-                found.setdefault(message, path)
-        return (Problem(path, message, warning=True) for message, path in found.items())
+            message = self.framework and self.framework.advice(name)
+            if message and message not in advised:
+                advised.add(message)
+                yield Problem((*self.main_container_path(name), "command"), message, warning=True)
+            container = role.main_container(role.template["spec"])
+            if self.job.settings.asks_for_agent and not container.get("command"):
+                path = (*self.template_path(name), "spec", "containers")
+                yield Problem(path, _NO_COMMAND, warning=True)
 
-
-def _without_dialect(spec: object) -> object:
-    if isinstance(spec, dict) and DIALECT in spec:
-        return {key: value for key, value in spec.items() if key != DIALECT}
-    return spec
-
-
-def _with_agent_warnings(workload: Workload) -> Workload:
-    if not workload.job.settings.asks_for_agent:
-        return workload
-    message = "has no `command`, which the agent needs: write the image's entrypoint there"
-    lacking = [
-        Problem((*workload.template_path(name), "spec", "containers"), message, warning=True)
-        for name, role in workload.job.roles.items()
-        if not role.main_container(role.template["spec"]).get("command")
-    ]
-    return replace(workload, warnings=(*workload.warnings, *lacking))
-
-
-def _find(reference: ObjectReference, others: Collection[Json]) -> Json | None:
-    resource, name, path, optional = reference
-    if (found := reference.among(others)) or optional:
-        return found
-    message = f'there is no {resource.kind} "{name}": create it, or correct the name'
-    raise MissingReference([Problem(path, message)])
+    def main_container_path(self, role: str) -> FieldPath:
+        pod = self.job.roles[role].template["spec"]
+        position = pod["containers"].index(self.job.roles[role].main_container(pod))
+        return self.container_path(role, "containers", position)

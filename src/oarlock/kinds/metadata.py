@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
-from oarlock.manifest.schema.advice import suggest
+from oarlock.manifest.schema.advice import did_you_mean
 from oarlock.manifest.schema.fields import Fields
 from oarlock.model.problem import FieldPath, Problem
 from oarlock.model.settings import PREFIX, SETTINGS, Settings
@@ -17,8 +17,9 @@ MAX_REPLICAS = 50_000
 MAX_NAME_LENGTH = 63
 # kubectl's copy of the whole manifest.
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+QUEUE_NAME = "kueue.x-k8s.io/queue-name"
 
-NOT_A_DNS_LABEL = "may hold only lower-case letters, digits and -"
+_NOT_A_DNS_LABEL = "may hold only lower-case letters, digits and -"
 DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
 _SUBDOMAIN = re.compile(rf"{DNS_LABEL.pattern}(\.{DNS_LABEL.pattern})*")
 _SERVICE_NAME = re.compile(r"[a-z]([-a-z0-9]*[a-z0-9])?")
@@ -28,10 +29,10 @@ class Metadata(Fields):
     name: str = ""
     generate_name: str = ""
     namespace: str = ""
-    labels: dict[str, str] = Field(default_factory=dict)
-    annotations: dict[str, str] = Field(default_factory=dict)
-    finalizers: list[str] = Field(default_factory=list)
-    owner_references: list[Any] = Field(default_factory=list)
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    finalizers: list[str] = []
+    owner_references: list[Any] = []
     # Written by the API server, and present in what `kubectl get` prints.
     uid: str = ""
     resource_version: Any = None
@@ -71,8 +72,7 @@ def read_settings(
             problems.append(Problem(path, f"does not apply to this kind: {unused[name]}"))
         elif name not in SETTINGS:
             # A later release may know it, so it must not stop a job that runs.
-            near = suggest(name, SETTINGS)
-            hint = f"did you mean {PREFIX}{near}?" if near else f"known: {', '.join(SETTINGS)}"
+            hint = did_you_mean(name, SETTINGS, PREFIX) or f"known: {', '.join(SETTINGS)}"
             problems.append(Problem(path, f"unknown setting: {hint}", advisory=True))
         else:
             try:
@@ -84,16 +84,16 @@ def read_settings(
 
 def check_name(metadata: Metadata, longest_suffix: str, *, in_dns: bool) -> Iterator[Problem]:
     """`longest_suffix` is what the job's longest derived name adds to it."""
-    name, namespace = metadata.likely_name, metadata.namespace
+    name = metadata.likely_name
     path = ("metadata", "generateName" if name and not metadata.name else "name")
-    if namespace and not (len(namespace) <= MAX_NAME_LENGTH and DNS_LABEL.fullmatch(namespace)):
-        yield Problem(("metadata", "namespace"), NOT_A_DNS_LABEL)
+    if metadata.namespace:
+        yield from check_label(metadata.namespace, ("metadata", "namespace"))
     if not name:
         yield Problem(path, "is required: give the job a name, or a generateName")
         return
     if not (_SERVICE_NAME if in_dns else _SUBDOMAIN).fullmatch(name):
         start = "a letter, since it becomes a host name" if in_dns else "a letter or digit"
-        yield Problem(path, f"{NOT_A_DNS_LABEL}; start it with {start}")
+        yield Problem(path, f"{_NOT_A_DNS_LABEL}; start it with {start}")
     room = MAX_NAME_LENGTH - len(longest_suffix)
     if len(name) > room:
         what = f'"...{longest_suffix}"' if longest_suffix else "it"
@@ -102,6 +102,11 @@ def check_name(metadata: Metadata, longest_suffix: str, *, in_dns: bool) -> Iter
             f"has {len(name)} characters, so {what} would pass the limit of {MAX_NAME_LENGTH}"
             f" characters: shorten it to {room} or fewer",
         )
+
+
+def check_label(name: str, path: FieldPath) -> Iterator[Problem]:
+    if len(name) > MAX_NAME_LENGTH or not DNS_LABEL.fullmatch(name):
+        yield Problem(path, f"{_NOT_A_DNS_LABEL}, from 1 to {MAX_NAME_LENGTH} of them")
 
 
 def check_size(total: int, path: FieldPath) -> Iterator[Problem]:

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
-from oarlock.kube.resources import Resource
+from oarlock.kube.resources import CONFIG_MAPS, PVCS, ROLES, SERVICES, Resource
 from oarlock.model.job import Json
 from oarlock.model.podspec import new_object
+
+VOLCANO_QUEUE = "scheduling.volcano.sh/queue-name"
 
 
 class Lifetime(Enum):
@@ -23,7 +25,7 @@ class Lifetime(Enum):
 
 @dataclass(frozen=True, slots=True)
 class OwnedType:
-    """A type and not a single object, so that it also covers what another controller made."""
+    """How a job treats its objects of one resource, those that another controller made too."""
 
     resource: Resource
     lifetime: Lifetime
@@ -53,14 +55,29 @@ class OwnedObject(NamedTuple):
     retained: bool = False
 
 
+CONFIG_MAP = OwnedType(CONFIG_MAPS, Lifetime.JOB)
+CLAIM = OwnedType(PVCS, Lifetime.JOB, immutable=True, reusable=True)
+# One headless Service that names all of a job's pods.
+JOB_SERVICE = OwnedType(SERVICES, Lifetime.JOB)
+
+
+def headless(selector: Mapping[str, str], *, before_ready: bool) -> Json:
+    """The spec of a Service that only gives names, which may resolve `before_ready`."""
+    return {"clusterIP": "None", "selector": selector, "publishNotReadyAddresses": before_ready}
+
+
+def binding(role: str, subject: Json, kind: str = "Role") -> Json:
+    """The fields of a RoleBinding, or of a ClusterRoleBinding."""
+    return {"roleRef": {"apiGroup": ROLES.group, "kind": kind, "name": role}, "subjects": [subject]}
+
+
 def pod_groups(scheduler: str) -> OwnedType:
     """Volcano's PodGroups, or for any other scheduler those of scheduler-plugins."""
     volcano = scheduler.lower() == "volcano"
     api = ("scheduling.volcano.sh", "v1beta1") if volcano else ("scheduling.x-k8s.io", "v1alpha1")
+    resource = Resource(*api, "podgroups", "PodGroup")
     # A PodGroup stays in the queue that admitted it.
-    return OwnedType(
-        Resource(*api, "podgroups", "PodGroup"), Lifetime.ACTIVE, kept_fields=("queue",)
-    )
+    return OwnedType(resource, Lifetime.ACTIVE, kept_fields=("queue",))
 
 
 @dataclass(frozen=True, slots=True)

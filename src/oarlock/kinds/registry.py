@@ -3,7 +3,7 @@
 from oarlock.kinds.jobset.kind import JOBSET
 from oarlock.kinds.kind import DIALECT, Kind
 from oarlock.kinds.kubeflow.table import KUBEFLOW_KINDS
-from oarlock.kinds.mpi.kind import MPIJOB_V2
+from oarlock.kinds.mpi import MPIJOB_V2
 from oarlock.kinds.trainer.kind import TRAINJOB
 from oarlock.kinds.volcano.kind import VOLCANO_JOB
 from oarlock.model import record

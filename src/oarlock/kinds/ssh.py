@@ -1,6 +1,6 @@
 """The key pair with which an MPI launcher logs in to its workers."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from oarlock.kinds.owned import Lifetime, OwnedObject, OwnedType
 from oarlock.kube import resources
@@ -9,8 +9,8 @@ from oarlock.model.podspec import mount
 
 SECRET = OwnedType(resources.SECRETS, Lifetime.JOB, immutable=True)
 
-_PRIVATE, _PUBLIC = _KEYS = "ssh-privatekey", "ssh-publickey"
-_FILES = {"id_rsa": _PRIVATE, "id_rsa.pub": _PUBLIC, "authorized_keys": _PUBLIC}
+_KEYS = ("ssh-privatekey", "ssh-publickey")
+_FILES = {"id_rsa": _KEYS[0], "id_rsa.pub": _KEYS[1], "authorized_keys": _KEYS[1]}
 
 
 def key_pair(name: str, labels: Mapping[str, str] | None = None) -> OwnedObject:
@@ -20,13 +20,11 @@ def key_pair(name: str, labels: Mapping[str, str] | None = None) -> OwnedObject:
     return secret._replace(ssh_keys=_KEYS)
 
 
-def mount_key_pair(
-    spec: Json, containers: Iterable[Json], *, secret: str, volume: str, path: str
-) -> None:
+def mount_key_pair(spec: Json, readers: list[Json], secret: str, volume: str, path: str) -> None:
     source = {
         "secretName": secret,
         "items": [{"key": key, "path": file} for file, key in _FILES.items()],
         # The files belong to root. ssh refuses root a key that others may read, and others need to.
         "defaultMode": 0o600 if path.rstrip("/") == "/root/.ssh" else 0o644,
     }
-    mount(spec, {"name": volume, "secret": source}, containers, path)
+    mount(spec, {"name": volume, "secret": source}, readers, path)

@@ -2,8 +2,9 @@
 
 import builtins
 import random
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
+from functools import partial
 from typing import Self
 
 from oarlock.kube.credentials import Credentials
@@ -16,7 +17,6 @@ from oarlock.kube.transport import Counting, Query, Transport
 WATCH_SECONDS = (45, 60)
 WATCH_GRACE_SECONDS = 5.0
 
-_FIELD_MANAGER = "oarlock"
 _LIST_RESTARTS = 3
 
 
@@ -38,10 +38,11 @@ class Api:
     ) -> None:
         self.credentials = credentials
         self.before_write: Callable[[], None] | None = None
-        self._limits = Throttle(max_in_flight), rate, retries, count
+        throttle = Throttle(max_in_flight)
+        self._connect = partial(Transport, credentials, throttle, rate, retries, count)
 
     async def __aenter__(self) -> Self:
-        self._transport = Transport(self.credentials, *self._limits)
+        self._transport = self._connect()
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -70,7 +71,7 @@ class Api:
             page = await self._transport.request("GET", resource.path(namespace), query)
             page["items"] = page.get("items") or []
             for item in page["items"]:  # Lists of built-in types leave these out.
-                item["apiVersion"], item["kind"] = resource.api_version, resource.kind
+                item.update(apiVersion=resource.api_version, kind=resource.kind)
             query["continue"] = page["metadata"].get("continue")
             yield page
             if not query["continue"]:
@@ -99,7 +100,7 @@ class Api:
         path = resource.path(namespace)
         if dry_run:
             return await self._transport.request("POST", path, {"dryRun": "All"}, body)
-        return await self._transport.request("POST", path, body=body, fence=self.before_write)
+        return await self._write("POST", path, body)
 
     async def replace(
         self,
@@ -110,8 +111,7 @@ class Api:
         *,
         subresource: str | None = None,
     ) -> Json:
-        path = resource.path(namespace, name, subresource)
-        return await self._transport.request("PUT", path, body=body, fence=self.before_write)
+        return await self._write("PUT", resource.path(namespace, name, subresource), body)
 
     async def patch(
         self,
@@ -124,14 +124,10 @@ class Api:
         strategic: bool = False,
     ) -> Json:
         """A list is a JSON patch, and a dictionary a merge patch: if `strategic`, of lists too."""
-        style = "strategic-merge" if strategic else "merge" if isinstance(body, dict) else "json"
-        return await self._transport.request(
-            "PATCH",
-            resource.path(namespace, name, subresource),
-            body=body,
-            content_type=f"application/{style}-patch+json",
-            fence=self.before_write,
-        )
+        merge = "strategic-merge" if strategic else "merge"
+        style = merge if isinstance(body, dict) else "json"
+        path = resource.path(namespace, name, subresource)
+        return await self._write("PATCH", path, body, f"{style}-patch+json")
 
     async def apply(
         self,
@@ -143,14 +139,9 @@ class Api:
         dry_run: bool = False,
     ) -> Json:
         """Server-side apply. It takes over the fields in `body` from any other manager."""
-        return await self._transport.request(
-            "PATCH",
-            resource.path(namespace, name),
-            {"fieldManager": _FIELD_MANAGER, "force": True, "dryRun": "All" if dry_run else None},
-            body,
-            content_type="application/apply-patch+yaml",
-            fence=self.before_write,
-        )
+        query = {"fieldManager": "oarlock", "force": "True", "dryRun": "All" if dry_run else None}
+        path = resource.path(namespace, name)
+        return await self._write("PATCH", path, body, "apply-patch+yaml", query)
 
     async def delete(
         self,
@@ -168,11 +159,8 @@ class Api:
         options: Json = {"preconditions": {"uid": uid}, "propagationPolicy": "Background"}
         if grace is not None:
             options["gracePeriodSeconds"] = grace
-        path = resource.path(namespace, name)
         try:
-            return await self._transport.request(
-                "DELETE", path, body=options, fence=self.before_write
-            )
+            return await self._write("DELETE", resource.path(namespace, name), options)
         except NotFound:
             return None
         except Conflict as conflict:
@@ -210,9 +198,8 @@ class Api:
             "subresource": subresource,
             "namespace": namespace if resource.namespaced else None,
         }
-        review = await self._transport.request(
-            "POST", ACCESS_REVIEWS.path(), body={"spec": {"resourceAttributes": attributes}}
-        )
+        body = {"spec": {"resourceAttributes": attributes}}
+        review = await self._transport.request("POST", ACCESS_REVIEWS.path(), body=body)
         return bool(review["status"]["allowed"])
 
     async def signing_keys(self) -> Json:
@@ -263,9 +250,8 @@ class Api:
             "labelSelector": labels,
             "fieldSelector": fields,
         }
-        lines = self._transport.lines(
-            resource.path(namespace), query, seconds + WATCH_GRACE_SECONDS
-        )
+        deadline = seconds + WATCH_GRACE_SECONDS
+        lines = self._transport.lines(resource.path(namespace), query, deadline)
         async with aclosing(lines):
             async for line in lines:
                 if not line.endswith(b"\n"):
@@ -273,10 +259,14 @@ class Api:
                 event = self._transport.decode(line)
                 obj = event["object"]
                 if event["type"] == "ERROR":
-                    raise api_error(
-                        obj.get("code", 500), obj.get("reason", ""), obj.get("message", "")
-                    )
+                    code = obj.get("code", 500)
+                    raise api_error(code, obj.get("reason", ""), obj.get("message", ""))
                 yield event["type"], obj
+
+    def _write(
+        self, method: str, path: str, body: object, media: str = "json", query: Query | None = None
+    ) -> Awaitable[Json]:
+        return self._transport.request(method, path, query, body, media, self.before_write)
 
     async def _discover(self, api_version: str) -> builtins.list[Json]:
         # Never cached, since a CRD can be installed or removed at any time.

@@ -14,9 +14,9 @@ from typing import Generic, NoReturn, TypeVar
 
 import structlog
 
+from oarlock.kube import watch
 from oarlock.kube.api import Api
 from oarlock.kube.resources import Json, Resource
-from oarlock.kube.watch import ListEnded, ListPage, ListStarted, Outage, WatchEvent, list_and_watch
 
 T = TypeVar("T")
 _Key = tuple[str, str]
@@ -59,11 +59,11 @@ class Cache(Generic[T]):
         self.resource = resource
         self.synced = asyncio.Event()
         self._heard_at = time.monotonic()
-        self._outage: tuple[Outage, float] | None = None
+        self._outage: tuple[watch.Outage, float] | None = None
         self._namespace = namespace if resource.namespaced else None
         self._labels = labels
         self._fields = fields
-        self._follow = partial(list_and_watch, api, resource, self._namespace, labels, fields)
+        self._follow = partial(watch.list_and_watch, api, resource, self._namespace, labels, fields)
         self._project = project
         self._group = group
         self._on_change = on_change
@@ -125,27 +125,30 @@ class Cache(Generic[T]):
         async with aclosing(self._follow()) as steps:
             while True:
                 step = await anext(steps)
-                if isinstance(step, Outage):
-                    self._outage = step, time.monotonic()
-                elif not isinstance(step, ListStarted | ListPage):
-                    self._outage, self._heard_at = None, time.monotonic()
+                if isinstance(step, (watch.WatchEvent, watch.WatchEnded, watch.ListEnded)):
+                    self._outage = None
+                    self._heard_at = time.monotonic()
                 match step:
-                    case WatchEvent(event_type, obj):
+                    case watch.WatchEvent(event_type, obj):
                         self._position = obj["metadata"]["resourceVersion"]
                         if event_type != "BOOKMARK":
                             self._observe(_key(obj), obj, deleted=event_type == "DELETED")
-                    case ListStarted():
-                        before, listed = dict(self._entries), {}
-                    case ListPage():
+                    case watch.ListStarted():
+                        before = dict(self._entries)
+                        listed = {}
+                    case watch.ListPage():
                         # Projected page by page, so the raw list is never in memory whole.
                         for obj in step.objects:
                             if entry := self._entry(obj, before.get(_key(obj))):
                                 listed[_key(obj)] = entry
-                    case ListEnded(version):
+                    case watch.ListEnded(version):
                         self._swap(listed, version, before)
-                        before, listed = {}, {}
-                    case Outage(error, same_as_last=False):
-                        self._log.warning("cannot watch; trying again", error=str(error))
+                        before.clear()
+                        listed.clear()
+                    case watch.Outage(error):
+                        self._outage = step, time.monotonic()
+                        if not step.same_as_last:
+                            self._log.warning("cannot watch; trying again", error=str(error))
 
     def _selects(self, obj: Json) -> bool:
         """Whether the watch surely covers it. Of selectors, only a bare label key is evaluated."""
@@ -162,7 +165,9 @@ class Cache(Generic[T]):
             if held is not before.get(key) and _is_newer(held.version, _number(position)):
                 listed[key] = held
         self._forgotten &= {entry.uid for entry in listed.values()}
-        previous, self._entries, self._groups = self._entries, {}, {}
+        previous = self._entries
+        self._entries = {}
+        self._groups = {}
         for key, entry in listed.items():
             if entry.uid not in self._forgotten:
                 self._store(key, entry)
@@ -186,7 +191,8 @@ class Cache(Generic[T]):
             self._announce(old, new)
 
     def _entry(self, obj: Json, old: _Entry[T] | None) -> _Entry[T] | None:
-        uid, version = obj["metadata"]["uid"], _number(obj["metadata"]["resourceVersion"])
+        uid = obj["metadata"]["uid"]
+        version = _number(obj["metadata"]["resourceVersion"])
         if old and old.uid != uid:
             old = None
         if old and version is not None and old.version == version:
@@ -211,7 +217,8 @@ class Cache(Generic[T]):
             self._groups.setdefault(new.group, {})[key] = new.value
 
     def _announce(self, old: _Entry[T] | None, new: _Entry[T] | None) -> None:
-        before, after = old.value if old else None, new.value if new else None
+        before = old.value if old else None
+        after = new.value if new else None
         if before is not after and before != after:
             self._on_change(before, after)
 

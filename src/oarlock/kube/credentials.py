@@ -32,7 +32,7 @@ class _Pem:
 
 
 @dataclass(frozen=True, repr=False)
-class Identity:
+class ClientIdentity:
     """What a request presents, until the Unix time `expires`."""
 
     headers: tuple[tuple[str, str], ...]
@@ -53,7 +53,7 @@ class Credentials:
         self._identity = _identify(profile, previous=None)
         self._reloading = asyncio.Lock()
 
-    async def identity(self) -> Identity:
+    async def identity(self) -> ClientIdentity:
         identity = self._identity
         if time.time() < identity.expires:
             return identity
@@ -66,20 +66,19 @@ class Credentials:
             self._identity = replace(self._identity, expires=time.time() + REREAD_SECONDS)
         return self._identity
 
-    async def reload(self, stale: Identity) -> None:
+    async def reload(self, stale: ClientIdentity) -> None:
         """Replace `stale`, once however many requests find it wanting."""
         async with self._reloading:
             if self._identity is stale:
                 self._identity = await asyncio.to_thread(self._read_again)
 
-    def _read_again(self) -> Identity:
+    def _read_again(self) -> ClientIdentity:
         profile = self._profile
         if profile.files:
             profile = read_profile(profile.files, profile.context)
         if profile.server != self.server:
-            raise CredentialsError(
-                f"{profile.origin} now names {profile.server}, not {self.server}; start again"
-            )
+            moved = f"{profile.origin} now names {profile.server}, not {self.server}"
+            raise CredentialsError(f"{moved}; start again")
         return _identify(profile, self._identity)
 
 
@@ -90,7 +89,7 @@ async def load_credentials(
     return await asyncio.to_thread(lambda: Credentials(find_profile(kubeconfig, context)))
 
 
-def _identify(profile: Profile, previous: Identity | None) -> Identity:
+def _identify(profile: Profile, previous: ClientIdentity | None) -> ClientIdentity:
     user = profile.user
     pem = _Pem(
         authority=_file_or_data(profile, profile.cluster, "certificate-authority"),
@@ -106,7 +105,7 @@ def _identify(profile: Profile, previous: Identity | None) -> Identity:
         token, pem, expires = _run_exec_plugin(profile, pem)
     # Connections are pooled by TLS context, so an unchanged one keeps them open.
     tls = previous.tls if previous and previous.pem == pem else _tls_context(profile, pem)
-    return Identity(_headers(profile, str(token or "").strip()), tls, pem, expires)
+    return ClientIdentity(_headers(profile, str(token or "").strip()), tls, pem, expires)
 
 
 def _headers(profile: Profile, token: str) -> tuple[tuple[str, str], ...]:
@@ -126,7 +125,7 @@ def _headers(profile: Profile, token: str) -> tuple[tuple[str, str], ...]:
             headers += [(f"Impersonate-Extra-{quote(key, safe='')}", str(v)) for v in values]
     for name, value in headers:
         if not value.isprintable():
-            raise CredentialsError(f"{profile.origin}: the {name} value must be one line of text")
+            raise profile.error(f"the {name} value must be one line of text")
     return tuple(headers)
 
 
@@ -134,16 +133,14 @@ def _file_or_data(profile: Profile, entry: Json, field: str) -> bytes:
     try:
         return base64.b64decode(entry.get(f"{field}-data") or "") or _file(profile, entry, field)
     except (TypeError, ValueError) as error:
-        raise CredentialsError(f"{profile.origin}: {field}-data is not base64") from error
+        raise profile.error(f"{field}-data is not base64") from error
 
 
 def _file(profile: Profile, entry: Json, field: str) -> bytes:
     try:
         return Path(entry[field]).read_bytes() if entry.get(field) else b""
     except OSError as error:
-        raise CredentialsError(
-            f"{profile.origin}: cannot read {field} {entry[field]}: {error.strerror}"
-        ) from error
+        raise profile.error(f"cannot read {field} {entry[field]}: {error.strerror}") from error
 
 
 def _tls_context(profile: Profile, pem: _Pem) -> ssl.SSLContext:
@@ -156,9 +153,7 @@ def _tls_context(profile: Profile, pem: _Pem) -> ssl.SSLContext:
         try:
             context.load_verify_locations(cadata=pem.authority.decode("ascii", "ignore"))
         except (ssl.SSLError, ValueError) as error:
-            raise CredentialsError(
-                f"{profile.origin}: certificate-authority is not a PEM certificate"
-            ) from error
+            raise profile.error("certificate-authority is not a PEM certificate") from error
     elif profile.server.startswith("https:"):
         context.load_default_certs()
     if pem.certificate or pem.key:
@@ -168,15 +163,14 @@ def _tls_context(profile: Profile, pem: _Pem) -> ssl.SSLContext:
                 file.write(pem.certificate + b"\n" + pem.key)
                 context.load_cert_chain(file.name, password="")
         except OSError as error:
-            raise CredentialsError(
-                f"{profile.origin}: cannot load client-certificate and client-key, "
-                f"which must be a matching PEM pair: {error}"
-            ) from error
+            pair = "client-certificate and client-key, which must be a matching PEM pair"
+            raise profile.error(f"cannot load {pair}: {error}") from error
     return context
 
 
 def _proxy(profile: Profile) -> str | None:
-    url, proxies = urlsplit(profile.server), getproxies()
+    url = urlsplit(profile.server)
+    proxies = getproxies()
     proxy: str | None = profile.cluster.get("proxy-url")
     if not proxy and not _is_direct(url.hostname or "", proxies.get("no", "")):
         proxy = proxies.get(url.scheme)
@@ -185,7 +179,7 @@ def _proxy(profile: Profile) -> str | None:
     if "://" not in proxy:
         return f"http://{proxy}"
     if not proxy.startswith(("http://", "https://", "socks5://")):
-        raise CredentialsError(f"{profile.origin}: a proxy must be http, https or socks5")
+        raise profile.error("a proxy must be http, https or socks5")
     if proxy.startswith("socks5://") and not re.search(r":[0-9]+/?$", proxy):
         return f"{proxy.rstrip('/')}:1080"
     return proxy
@@ -201,30 +195,30 @@ def _is_direct(host: str, no_proxy: str) -> bool:
 
 
 def _run_exec_plugin(profile: Profile, pem: _Pem) -> tuple[str, _Pem, float]:
-    """Its token, `pem` with its certificate, and when they expire."""
+    """The plugin's token, `pem` with its certificate, and when they expire."""
     # Plugins are run by the official client, which is slow to import: only their users pay.
     # The loader above ExecProvider would log a failure and go on without credentials.
     from kubernetes.config.exec_provider import ExecProvider
     from kubernetes.config.kube_config import ConfigNode
 
     plugin = profile.user["exec"]
-    failed = f"{profile.origin}: credential plugin {plugin.get('command')}"
-    cluster = (
-        [ConfigNode("cluster", {**profile.cluster})] if plugin.get("provideClusterInfo") else []
-    )
+    failed = f"credential plugin {plugin.get('command')}"
+    cluster = ConfigNode("cluster", {**profile.cluster})
+    extra = [cluster] if plugin.get("provideClusterInfo") else []
     try:
-        status = ExecProvider(ConfigNode("exec", plugin), None, *cluster).run()
+        status = ExecProvider(ConfigNode("exec", plugin), None, *extra).run()
         expiry = status.get("expirationTimestamp")
         expires = datetime.fromisoformat(expiry).timestamp() if expiry else math.inf
         certificate = status.get("clientCertificateData", "").encode()
-        token, key = status.get("token", ""), status.get("clientKeyData", "").encode()
+        key = status.get("clientKeyData", "").encode()
+        token = status.get("token", "")
     except FileNotFoundError as error:
         hint = plugin.get("installHint") or "Install it, or correct exec.command."
-        raise CredentialsError(f"{failed} was not found. {hint}") from error
+        raise profile.error(f"{failed} was not found. {hint}") from error
     except Exception as error:  # A plugin's output can break the provider in any way.
-        raise CredentialsError(f"{failed} failed: {error}") from error
+        raise profile.error(f"{failed} failed: {error}") from error
     if not token and not (certificate and key):
-        raise CredentialsError(f"{failed} printed neither a token nor a certificate and key")
+        raise profile.error(f"{failed} printed neither a token nor a certificate and key")
     return token, replace(pem, certificate=certificate, key=key), expires
 
 
@@ -233,12 +227,11 @@ def _auth_provider_token(profile: Profile) -> str:
     from kubernetes.client import Configuration
     from kubernetes.config import load_kube_config
 
-    failed = f"{profile.origin}: auth-provider"
     configuration = Configuration()
     try:
         load_kube_config(os.pathsep.join(map(str, profile.files)), profile.context, configuration)
     except Exception as error:  # Each provider raises its own library's errors.
-        raise CredentialsError(f"{failed} failed: {error}") from error
+        raise profile.error(f"auth-provider failed: {error}") from error
     if not configuration.api_key:
-        raise CredentialsError(f"{failed} gave no token; log in again")
+        raise profile.error("auth-provider gave no token; log in again")
     return str(next(iter(configuration.api_key.values()))).removeprefix("Bearer ")

@@ -38,6 +38,9 @@ class Profile:
             return "the pod's service account"
         return f"{_names(self.files)}: context {self.context!r}"
 
+    def error(self, message: str) -> CredentialsError:
+        return CredentialsError(f"{self.origin}: {message}")
+
 
 def find_profile(kubeconfig: str | None, context: str | None) -> Profile:
     if kubeconfig:
@@ -69,10 +72,8 @@ def read_profile(files: tuple[Path, ...], context: str | None) -> Profile:
         return entries[section][str(name)]
 
     if not context:
-        raise CredentialsError(
-            f"{_names(files)}: current-context is not set; "
-            "pass --context or run `kubectl config use-context NAME`"
-        )
+        remedy = "pass --context or run `kubectl config use-context NAME`"
+        raise CredentialsError(f"{_names(files)}: current-context is not set; {remedy}")
     chosen = lookup("context", context)
     cluster = lookup("cluster", chosen.get("cluster"))
     user = lookup("user", chosen["user"]) if chosen.get("user") else {}
@@ -80,9 +81,8 @@ def read_profile(files: tuple[Path, ...], context: str | None) -> Profile:
     if "://" not in server:
         server = f"https://{server}"
     if not _is_http_url(server):
-        raise CredentialsError(
-            f"{_names(files)}: cluster {chosen['cluster']!r} needs a server like https://HOST:PORT"
-        )
+        message = f"cluster {chosen['cluster']!r} needs a server like https://HOST:PORT"
+        raise CredentialsError(f"{_names(files)}: {message}")
     return Profile(files, context, server, str(chosen.get("namespace") or "default"), cluster, user)
 
 
@@ -106,9 +106,8 @@ def _section(file: Path, document: Json, section: str) -> dict[str, Json]:
             for item in document.get(f"{section}s") or ()
         }
     except (AttributeError, KeyError, TypeError) as error:
-        raise CredentialsError(
-            f"{file}: {section}s must be a list, each entry with a name and a {section} mapping"
-        ) from error
+        message = f"{section}s must be a list, each entry with a name and a {section} mapping"
+        raise CredentialsError(f"{file}: {message}") from error
 
 
 def _anchored(entry: Json, folder: Path) -> Json:

@@ -17,7 +17,7 @@ _UP_TO_BRACKETS = re.compile(rb'(?:"(?:[^"\\]++|\\.)*+"|[^"\[\]{}]++)*+(?:([\[{]
 
 
 def loads(text: bytes) -> Any:
-    """Raises orjson.JSONDecodeError."""
+    """JSON of any depth. Raises orjson.JSONDecodeError."""
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError:
@@ -25,7 +25,7 @@ def loads(text: bytes) -> Any:
 
 
 def dumps(value: object) -> bytes:
-    """For a value that `loads` gave."""
+    """The text of any value that `loads` gave."""
     try:
         # orjson's buffer is larger than its text; a copy is not.
         return bytes(memoryview(orjson.dumps(value)))
@@ -42,9 +42,11 @@ def _cut(value: object, levels: int) -> object:
 
 
 def _flattened(text: bytes) -> bytes:
-    kept, keep_from, position, depth = [], 0, 0, 0
+    kept = []
+    keep_from = position = depth = 0
     while run := _UP_TO_BRACKETS.match(text, position):
-        position, before = run.end(), depth
+        position = run.end()
+        before = depth
         depth += len(run[1]) if run[1] else -len(run[2])
         if before <= KEPT_DEPTH < depth:
             kept += [text[keep_from : position - (depth - KEPT_DEPTH)], b"null"]

@@ -25,7 +25,7 @@ _LONGEST_RETRY_AFTER = 60
 _POOL: Json = {"limit": 0, "keepalive_timeout": 60}
 _NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
-# Is told the status code, the host and the method of each request.
+# Called with the status code, the host and the method of each request.
 Counting = Callable[[str, str, str], None]
 
 
@@ -36,7 +36,7 @@ class Transport:
         throttle: Throttle,
         rate: RateLimit | None,
         retries: int,
-        count: Counting | None = None,
+        count: Counting | None,
     ) -> None:
         self.replies = 0
         self._count = count
@@ -44,7 +44,9 @@ class Transport:
         self._throttle = throttle
         self._rate = rate
         self._retries = retries
-        self._server = str(URL(credentials.server)).rstrip("/")
+        server = URL(credentials.server)
+        self._server = str(server).rstrip("/")
+        self._host = f"{server.host}:{server.port}"
         self._proxy = credentials.proxy
         self._network_errors: tuple[type[Exception], ...] = _NETWORK_ERRORS
         if self._proxy and self._proxy.startswith("socks5://"):
@@ -77,15 +79,15 @@ class Transport:
         path: str,
         query: Query | None = None,
         body: object = None,
-        *,
-        content_type: str = "application/json",
+        media: str = "json",
         fence: Callable[[], None] | None = None,
     ) -> Json:
         """Send one request. `fence` is called before each try, after all waiting."""
-        url, data = self._url(path, query), _encode(body)
+        url = self._url(path, query)
+        data = _encode(body)
         async with self._throttle:
             try:
-                response = await self._open(method, url, _TIMEOUT, data, content_type, fence)
+                response = await self._open(method, url, _TIMEOUT, data, media, fence)
                 content = await response.read()
             except self._network_errors as error:
                 raise self._unreachable(error) from error
@@ -126,38 +128,38 @@ class Transport:
         url: URL,
         timeout: aiohttp.ClientTimeout,
         content: bytes | None = None,
-        content_type: str = "application/json",
+        media: str = "json",
         fence: Callable[[], None] | None = None,
     ) -> aiohttp.ClientResponse:
         """Try until the server accepts, and return its reply unread."""
-        credentials = self._credentials
-        retries, reloaded = self._retries, False
+        retries = self._retries
+        reloaded = False
         while True:
             if self._rate:
                 await self._rate.wait()
-            identity = await credentials.identity()
+            identity = await self._credentials.identity()
             if fence:
                 fence()
             response = await self._session.request(
                 method,
                 url,
                 data=content,
-                headers=(*identity.headers, ("Content-Type", content_type)),
+                headers=(*identity.headers, ("Content-Type", f"application/{media}")),
                 ssl=identity.tls,
-                server_hostname=credentials.tls_server_name,
+                server_hostname=self._credentials.tls_server_name,
                 proxy=self._proxy,
                 timeout=timeout,
                 allow_redirects=False,
             )
             self.replies += 1
             if self._count:
-                self._count(str(response.status), f"{url.host}:{url.port}", method)
+                self._count(str(response.status), self._host, method)
             if response.status < 300:
                 return response
             refusal = self._refusal(response, await response.read())
             if isinstance(refusal, Unauthorized) and not reloaded:
                 reloaded = True
-                await credentials.reload(identity)
+                await self._credentials.reload(identity)
                 continue
             pause = _retry_after(response)
             if pause is not None and response.status == 429:
@@ -178,9 +180,8 @@ class Transport:
         status = _json_object(content) or {}
         reason = status.get("reason") or response.reason or ""
         if response.status == 401:
-            message = (
-                f"{self._server} refused our credentials; log in again or check the kubeconfig"
-            )
+            remedy = "log in again or check the kubeconfig"
+            message = f"{self._server} refused our credentials; {remedy}"
         elif not (message := status.get("message", "")):
             text = content[:200].decode(errors="replace")
             message = f"{self._server} answered {response.status} {reason}: {text}".rstrip(": ")

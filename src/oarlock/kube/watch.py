@@ -62,9 +62,11 @@ Step = ListStarted | ListPage | ListEnded | WatchEvent | WatchEnded | Outage
 async def list_and_watch(
     api: Api, resource: Resource, namespace: str | None, labels: str | None, fields: str | None
 ) -> AsyncGenerator[Step, None]:
-    """Never ends, and never raises a KubeError: the consumer decides when to give up."""
-    version, pause = "", _FIRST_PAUSE
-    last_error, failing_since, quiet = "", 0.0, False
+    """The loop's steps, without end. It raises no KubeError: the consumer decides when to stop."""
+    version = last_error = ""
+    pause = _FIRST_PAUSE
+    failing_since = 0.0
+    quiet = False
     while True:
         started = time.monotonic()
         try:
@@ -74,16 +76,20 @@ async def list_and_watch(
                     yield ListPage(page.pop("items"))
                 yield ListEnded(version := page["metadata"]["resourceVersion"])
             present = await _present_version(api, resource, namespace) if quiet else ""
-            watched_from, watched_at, quiet = version, time.monotonic(), False
+            quiet = False
+            watched_from = version
+            watched_at = time.monotonic()
             events = api.watch(resource, namespace, version, labels=labels, fields=fields)
             async with aclosing(events):
                 async for event_type, obj in events:
-                    version, last_error = obj["metadata"]["resourceVersion"], ""
+                    version = obj["metadata"]["resourceVersion"]
+                    last_error = ""
                     yield WatchEvent(event_type, obj)
             last_error = ""
             # One that ended early may not have caught up with the present.
             if version == watched_from and time.monotonic() - watched_at > _HEALTHY_SECONDS:
-                version, quiet = present or version, True
+                version = present or version
+                quiet = True
             yield WatchEnded()
         except Gone:
             version = ""

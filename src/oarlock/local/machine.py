@@ -12,7 +12,7 @@ from functools import cached_property
 
 import psutil
 
-from oarlock.frameworks.launchers import Command, device_env
+from oarlock.frameworks.launchers import ContainerCommand, device_env
 from oarlock.model.job import Job, Json
 from oarlock.model.podspec import gpus, pod_requests
 from oarlock.model.quantity import format_quantity, parse_quantity
@@ -85,7 +85,7 @@ class Machine:
         devices: int | None = min(gpus(container) or len(self._devices), len(self._devices))
         if not devices and any(map(glob.glob, _OTHER_DEVICES)):
             devices = None
-        command = replace(Command.of({}, container), devices=devices)
+        command = replace(ContainerCommand.of({}, container), devices=devices)
         return device_env(command, nodes, processes)
 
     def _threads(self, container: Json, env: Mapping[str, str]) -> int:

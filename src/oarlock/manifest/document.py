@@ -4,12 +4,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from oarlock.manifest.schema.advice import quote_it
-from oarlock.manifest.tree import Node
+from oarlock.manifest.tree import TreeNode
 from oarlock.model.problem import Problem
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class LocatedProblem:
     origin: str
     line: int | None
     problem: Problem
@@ -28,13 +28,13 @@ class Document:
     body: dict[str, Any]
     origin: str
     # None for an object that came from no file, and so has no lines.
-    _root: Node | None = field(default=None, repr=False, compare=False)
+    _root: TreeNode | None = field(default=None, repr=False, compare=False)
 
-    def locate(self, problem: Problem) -> Finding:
+    def locate(self, problem: Problem) -> LocatedProblem:
         """Places a problem at the line of its field, or of the nearest ancestor that exists."""
         node = self._root
         if node is None:
-            return Finding(self.origin, None, problem)
+            return LocatedProblem(self.origin, None, problem)
         for step in problem.path:
             child = node.child(step)
             if child is None:
@@ -43,7 +43,7 @@ class Document:
         if problem.needs_quotes and node.spelling:
             # Checks see values, so they would tell the author of `3.10` to write "3.1".
             problem = replace(problem, message=quote_it(node.spelling))
-        return Finding(self.origin, node.line, problem)
+        return LocatedProblem(self.origin, node.line, problem)
 
 
 @dataclass(slots=True)
@@ -51,4 +51,4 @@ class Reading:
     """Findings that are not warnings mean that `documents` is incomplete or not to be run."""
 
     documents: list[Document] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[LocatedProblem] = field(default_factory=list)

@@ -22,16 +22,15 @@ def json_error(text: str) -> Unreadable | None:
             _, position = decoder.raw_decode(text, start.start())
     except json.JSONDecodeError as error:
         where = f"{error.msg.removesuffix(' at')} at column {error.colno}"
-        return Unreadable(
-            error.lineno, f"is not valid JSON ({where}): check the quotes, commas and brackets"
-        )
+        message = f"is not valid JSON ({where}): check the quotes, commas and brackets"
+        return Unreadable(error.lineno, message)
     except RecursionError:
         pass  # the builder refuses it, with the line
     return None
 
 
 def build_json(text: str, builder: TreeBuilder) -> None:
-    """The text must have no `json_error`."""
+    """Feed the builder from text that has no `json_error`."""
     if len(text) > MAX_VALUES:  # Counting costs a fraction of building.
         for excess in islice(_VALUE.finditer(text), MAX_VALUES, None):
             raise too_many_values(text.count("\n", 0, excess.start()) + 1)

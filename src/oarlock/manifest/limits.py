@@ -10,10 +10,7 @@ MIB = 1024 * 1024
 MAX_FILE_BYTES = 32 * MIB
 MAX_VALUES = 1_000_000  # keys, scalars, lists and mappings in one file
 MAX_DEPTH = 100
-
-# Aliases may add this much to a file. A copied value counts as its text plus VALUE_BYTES.
-MAX_ALIAS_BYTES = 16 * MIB
-VALUE_BYTES = 32
+MAX_ALIAS_BYTES = 16 * MIB  # what aliases may add to a file
 
 # The rest of what Kubernetes stores is left for annotations and for the status.
 MAX_SPEC_BYTES = MIB
@@ -22,7 +19,7 @@ TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep, which is the limit: fl
 
 
 def over_limit(manifest: Json) -> Problem | None:
-    """For a manifest from anywhere: one that is read from a cluster has passed no reader."""
+    """Why a spec is too deep or too large. One that comes from a cluster has passed no reader."""
     spec = manifest.get("spec")
     if (path := _too_deep(spec, MAX_DEPTH - 1)) is not None:
         return Problem(("spec", *path[:8]), TOO_DEEP)
@@ -41,7 +38,8 @@ def _too_deep(value: object, levels: int) -> FieldPath | None:
         return None
     if not levels:
         return ()
-    for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+    children = value.items() if isinstance(value, dict) else enumerate(value)
+    for step, item in children:
         if not isinstance(item, str) and (path := _too_deep(item, levels - 1)) is not None:
             return (step, *path)
     return None

@@ -11,10 +11,10 @@ from typing import Any
 
 from yaml.reader import Reader, ReaderError
 
-from oarlock.manifest.document import Document, Finding, Reading
+from oarlock.manifest.document import Document, LocatedProblem, Reading
 from oarlock.manifest.json_text import build_json, json_error
 from oarlock.manifest.limits import MAX_FILE_BYTES, MIB
-from oarlock.manifest.tree import Node, TreeBuilder, Unreadable
+from oarlock.manifest.tree import TreeBuilder, TreeNode, Unreadable
 from oarlock.manifest.yaml_text import build_yaml
 from oarlock.model.problem import Problem
 
@@ -94,29 +94,30 @@ def _read_file(path: Path) -> Reading:
 def _unreadable(source: str | Path, error: OSError) -> Reading:
     if isinstance(error, FileNotFoundError):
         return _refused(source, "no such file or folder: check the path")
-    return _refused(
-        source, f"cannot be read ({error.strerror}): check the path and its permissions"
-    )
+    message = f"cannot be read ({error.strerror}): check the path and its permissions"
+    return _refused(source, message)
 
 
 def _refused(source: str | Path, message: str) -> Reading:
-    return Reading(findings=[Finding(str(source), None, Problem((), message))])
+    return Reading(findings=[LocatedProblem(str(source), None, Problem((), message))])
 
 
 def parse(data: bytes, origin: str) -> Reading:
-    """Never raises: whatever is wrong is among the findings."""
+    """The documents in a file's bytes. Never raises: whatever is wrong is among the findings."""
     builder = TreeBuilder()
     reading = Reading()
     try:
         _build(_decode(data), builder)
     except Unreadable as error:
-        reading.findings.append(Finding(origin, error.line, Problem((), str(error))))
-    reading.findings += [Finding(origin, line, problem) for line, problem in builder.problems]
+        reading.findings.append(LocatedProblem(origin, error.line, Problem((), str(error))))
+    reading.findings += [
+        LocatedProblem(origin, line, problem) for line, problem in builder.problems
+    ]
     for root in builder.roots:
         if root.value is not None:
             _collect(root, origin, reading, {})
     if not reading.documents and not reading.findings:
-        reading.findings.append(Finding(origin, None, _EMPTY))
+        reading.findings.append(LocatedProblem(origin, None, _EMPTY))
     reading.findings.sort(key=lambda finding: finding.line or 0)
     return reading
 
@@ -131,28 +132,24 @@ class _Decoder(Reader):
 def _decode(data: bytes) -> str:
     """The text, with plain line ends and no byte order marks."""
     if len(data) > MAX_FILE_BYTES:
-        raise Unreadable(
-            None, f"is larger than {MAX_FILE_BYTES // MIB} MiB, which is the limit: split it"
-        )
+        message = f"is larger than {MAX_FILE_BYTES // MIB} MiB, which is the limit: split it"
+        raise Unreadable(None, message)
     try:
         text: str = _Decoder(data).buffer.removesuffix("\0")
     except ReaderError as error:
         if error.encoding == "utf-8" and b"\0" in data:
             raise Unreadable(None, _BINARY) from None
-        raise Unreadable(
-            data.count(b"\n", 0, error.position) + 1,
-            f"byte 0x{error.character:02x} is not {error.encoding.upper()}: save the file as UTF-8",
-        ) from None
+        line = data.count(b"\n", 0, error.position) + 1
+        message = f"byte 0x{error.character:02x} is not {error.encoding.upper()}"
+        raise Unreadable(line, f"{message}: save the file as UTF-8") from None
     # Joining files with `cat` leaves a byte order mark at the start of each.
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     text = text.lstrip("\ufeff").replace("\n\ufeff", "\n")
     if "\0" in text:
         raise Unreadable(None, _BINARY)
     if control := _CONTROL.search(text):
-        raise Unreadable(
-            text.count("\n", 0, control.start()) + 1,
-            f"holds the control character U+{ord(control.group()):04X}: remove it",
-        )
+        line = text.count("\n", 0, control.start()) + 1
+        raise Unreadable(line, f"holds the control character U+{ord(control[0]):04X}: remove it")
     return text
 
 
@@ -169,20 +166,21 @@ def _build(text: str, builder: TreeBuilder) -> None:
             raise (yaml_error if "\n---" in text else error) from None
 
 
-def _collect(node: Node, origin: str, reading: Reading, inherited: dict[str, str]) -> None:
+def _collect(node: TreeNode, origin: str, reading: Reading, inherited: dict[str, str]) -> None:
     if not isinstance(node.value, dict):
         message = "is not a manifest: it should be a mapping, with apiVersion and kind"
         if isinstance(node.value, list):
             message = "is a list, not an object: separate objects with ---, or use kind: List"
-        reading.findings.append(Finding(origin, node.line, Problem((), message)))
+        reading.findings.append(LocatedProblem(origin, node.line, Problem((), message)))
         return
     document = Document(inherited | node.plain(), origin, node)
-    kind, version = document.body.get("kind"), document.body.get("apiVersion")
+    kind = document.body.get("kind")
     items = node.child("items")
     if isinstance(kind, str) and kind.endswith("List") and items is not None:
         # The API server leaves the type out of a typed list's items.
-        typed = kind != "List" and isinstance(version, str)
-        item_type = {"apiVersion": str(version), "kind": kind.removesuffix("List")} if typed else {}
+        item_type = {}
+        if kind != "List" and isinstance(version := document.body.get("apiVersion"), str):
+            item_type = {"apiVersion": version, "kind": kind.removesuffix("List")}
         if isinstance(items.value, list):
             for item in items.value:
                 _collect(item, origin, reading, item_type)

@@ -4,15 +4,11 @@ import json
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from oarlock.manifest.limits import (
-    MAX_ALIAS_BYTES,
-    MAX_DEPTH,
-    MAX_VALUES,
-    MIB,
-    TOO_DEEP,
-    VALUE_BYTES,
-)
+from oarlock.manifest.limits import MAX_ALIAS_BYTES, MAX_DEPTH, MAX_VALUES, MIB, TOO_DEEP
 from oarlock.model.problem import Problem
+
+# Towards MAX_ALIAS_BYTES, a copied value counts as its text plus this.
+VALUE_BYTES = 32
 
 Scalar = str | int | float | bool | None
 
@@ -30,16 +26,16 @@ def too_many_values(line: int) -> Unreadable:
 
 
 @dataclass(slots=True)
-class Node:
+class TreeNode:
     """In a mapping, `line` is the line of the key. Aliases share `value` with their anchor."""
 
-    value: "Scalar | list[Node] | dict[str, Node]"
+    value: "Scalar | list[TreeNode] | dict[str, TreeNode]"
     line: int
     spelling: str = ""  # of a scalar without quotes
     size: int = VALUE_BYTES
     depth: int = 0
 
-    def child(self, step: str | int) -> "Node | None":
+    def child(self, step: str | int) -> "TreeNode | None":
         if isinstance(self.value, dict) and isinstance(step, str):
             return self.value.get(step)
         if isinstance(self.value, list) and isinstance(step, int) and 0 <= step < len(self.value):
@@ -59,9 +55,9 @@ class Node:
 class _Open:
     """A list or mapping whose end has not been seen."""
 
-    node: Node
+    node: TreeNode
     anchor: str | None
-    key: Node | None = None
+    key: TreeNode | None = None
     written: dict[str, int] = field(default_factory=dict)  # line of each key that no merge gave
 
 
@@ -69,17 +65,19 @@ class TreeBuilder:
     """Collects one root per document, and the problems that do not stop the reading."""
 
     def __init__(self) -> None:
-        self.roots: list[Node] = []
+        self.roots: list[TreeNode] = []
         self.problems: list[tuple[int, Problem]] = []
         self._open: list[_Open] = []
-        self._anchors: dict[str, Node] = {}
+        self._anchors: dict[str, TreeNode] = {}
         self._values = 0
         self._aliased_bytes = 0
 
-    def open(self, empty: list[Node] | dict[str, Node], line: int, anchor: str | None) -> None:
+    def open(
+        self, empty: list[TreeNode] | dict[str, TreeNode], line: int, anchor: str | None
+    ) -> None:
         if len(self._open) >= MAX_DEPTH:
             raise Unreadable(line, TOO_DEEP)
-        self._open.append(_Open(Node(empty, line, depth=1), anchor))
+        self._open.append(_Open(TreeNode(empty, line, depth=1), anchor))
 
     def close(self) -> None:
         closed = self._open.pop()
@@ -87,27 +85,21 @@ class TreeBuilder:
 
     def scalar(self, value: Scalar, line: int, anchor: str | None, spelling: str = "") -> None:
         size = VALUE_BYTES + (len(value) if isinstance(value, str) else 0)
-        self._add(Node(value, line, spelling, size), anchor)
+        self._add(TreeNode(value, line, spelling, size), anchor)
 
     def alias(self, name: str, line: int) -> None:
         if any(parent.anchor == name for parent in self._open):
             raise Unreadable(line, f"*{name} is used inside &{name}, so it never ends: move it out")
         target = self._anchors.get(name)
         if target is None:
-            raise Unreadable(
-                line,
-                f"*{name} has no anchor: define &{name} earlier in the same document, "
-                "or put the value in quotes",
-            )
+            remedy = f"define &{name} earlier in the same document, or put the value in quotes"
+            raise Unreadable(line, f"*{name} has no anchor: {remedy}")
         if len(self._open) + target.depth > MAX_DEPTH:
             raise Unreadable(line, TOO_DEEP)
         self._aliased_bytes += target.size
         if self._aliased_bytes > MAX_ALIAS_BYTES:
-            raise Unreadable(
-                line,
-                f"aliases expand to more than {MAX_ALIAS_BYTES // MIB} MiB, which is the limit: "
-                "use fewer aliases of aliases",
-            )
+            message = f"aliases expand to more than {MAX_ALIAS_BYTES // MIB} MiB"
+            raise Unreadable(line, f"{message}, which is the limit: use fewer aliases of aliases")
         self._add(replace(target, line=line), None)
 
     def report(self, line: int, message: str, *, warning: bool = False) -> None:
@@ -120,7 +112,7 @@ class TreeBuilder:
                 steps.append(_key_text(parent.key))
         self.problems.append((line, Problem(tuple(steps), message, warning)))
 
-    def _add(self, node: Node, anchor: str | None) -> None:
+    def _add(self, node: TreeNode, anchor: str | None) -> None:
         self._values += 1
         if self._values > MAX_VALUES:
             raise too_many_values(node.line)
@@ -142,25 +134,25 @@ class TreeBuilder:
             if parent.key.spelling == "<<":
                 self._merge(parent.node.value, node, parent.written)
             else:
-                name, node.line = _key_text(parent.key), parent.key.line
+                name = _key_text(parent.key)
+                node.line = parent.key.line
                 if first := parent.written.get(name):
                     self.report(node.line, f"duplicate key, first set on line {first}: keep one")
                 parent.written.setdefault(name, node.line)
                 parent.node.value[name] = node
             parent.key = None
 
-    def _start_entry(self, parent: _Open, key: Node) -> None:
+    def _start_entry(self, parent: _Open, key: TreeNode) -> None:
         if key.value is None or isinstance(key.value, list | dict):
             raise Unreadable(key.line, "a key must be a string: put it in quotes")
         parent.key = key
-        if key.spelling and key.spelling != _key_text(key):
-            message = (
-                f'YAML reads the key {key.spelling} as {_key_text(key)}: write "{key.spelling}"'
-            )
+        if key.spelling and key.spelling != (text := _key_text(key)):
+            message = f'YAML reads the key {key.spelling} as {text}: write "{key.spelling}"'
             self.report(key.line, message, warning=True)
 
-    def _merge(self, entries: dict[str, Node], node: Node, written: dict[str, int]) -> None:
-        for source in reversed(node.value) if isinstance(node.value, list) else [node]:
+    def _merge(self, entries: dict[str, TreeNode], node: TreeNode, written: dict[str, int]) -> None:
+        sources = node.value if isinstance(node.value, list) else [node]
+        for source in reversed(sources):
             if not isinstance(source.value, dict):
                 raise Unreadable(node.line, "<< can only merge mappings: write <<: *anchor")
             # kubectl applies a merge where it stands; the YAML standard lets written keys win.
@@ -170,5 +162,5 @@ class TreeBuilder:
             entries.update(source.value)
 
 
-def _key_text(key: Node) -> str:
+def _key_text(key: TreeNode) -> str:
     return key.value if isinstance(key.value, str) else json.dumps(key.value)

@@ -54,6 +54,7 @@ _CAUSES = (
     (r"^(<{7}|={7}|>{7})( |$)", "holds a merge conflict: resolve it"),
     (r"^```", "holds a Markdown code fence: remove the line"),
 )
+_LEFT_OPEN = "flow (sequence|mapping)|simple key|end of stream|indicator while"
 _INDENT = "line it up with its neighbours, and look for a stray quote"
 _REMEDIES = {
     "mapping values are not allowed": "check the indentation, and quote a value that holds ': '",
@@ -89,7 +90,8 @@ def _count_values(text: str) -> None:
                 depth -= 1
             elif kind is yaml.ScalarEvent or isinstance(event, yaml.NodeEvent):
                 values += 1
-                depth += kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent
+                if kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
+                    depth += 1
                 if values > MAX_VALUES:
                     raise too_many_values(event.start_mark.line + 1)
                 if depth > MAX_DEPTH:
@@ -123,7 +125,8 @@ def _apply(event: Any, builder: TreeBuilder) -> None:
     if isinstance(event, yaml.ScalarEvent) and (event.tag is not None or event.style):
         builder.scalar(_tagged(event.value, event.tag, line, builder), line, event.anchor)
     elif isinstance(event, yaml.ScalarEvent):
-        text, value = event.value, resolve(event.value)
+        text = event.value
+        value = resolve(text)
         if isinstance(value, float) and not math.isfinite(value):
             builder.report(line, f'Kubernetes has no number {text}: write "{text}"')
             value = text
@@ -180,13 +183,9 @@ def _explain(error: yaml.YAMLError | Unreadable, text: str) -> Unreadable:
         return Unreadable(line, TOO_DEEP)
     remedy = next((fix for sign, fix in _REMEDIES.items() if sign in reason), _INDENT)
     # What is left open is noticed only later, so its start is the line to look at.
-    left_open = re.search(
-        "flow (sequence|mapping)|simple key|end of stream|indicator while", reason
-    )
-    blamed = start if left_open and "block" not in reason else line
-    return _known_cause(text, [line, blamed, line - 1]) or Unreadable(
-        blamed, f"is not valid YAML ({reason}): {remedy}"
-    )
+    blamed = start if re.search(_LEFT_OPEN, reason) and "block" not in reason else line
+    known = _known_cause(text, [line, blamed, line - 1])
+    return known or Unreadable(blamed, f"is not valid YAML ({reason}): {remedy}")
 
 
 def _check_pasted_text(scalar: str, line: int, builder: TreeBuilder) -> None:

@@ -3,6 +3,7 @@
 import math
 import re
 from decimal import Decimal
+from functools import lru_cache
 
 QUANTITY_PATTERN = (
     r"^([+-]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))"
@@ -16,6 +17,7 @@ _FRACTIONS = {"m": Decimal("1e-3"), "u": Decimal("1e-6"), "n": Decimal("1e-9")}
 _UNITS: dict[str, int | Decimal] = {**_BINARY, **_DECIMAL, **_FRACTIONS}
 
 
+@lru_cache(maxsize=256, typed=True)
 def parse_quantity(value: str | int | float) -> Decimal:
     """The amount in base units. Raises ValueError if Kubernetes would not read it."""
     match = _QUANTITY.fullmatch(str(value).strip())

@@ -85,7 +85,7 @@ class Reconciler:
             workload = key.kind.load(manifest, shared.defaults, referenced, strict=False)
             self._builder, self._job = Builder(workload, shared.config), workload.job
             self._note = fallback_note(workload, shared.config)
-            doubts = (str(problem) for problem in workload.warnings if problem.advisory)
+            doubts = (str(problem) for problem in workload.problems if problem.advisory)
             self._doubts = one_line("; ".join(doubts), 1000)
         except MissingReference as error:
             why = Obstacle(Cause.MISSING_OBJECT, one_line(f"The job waits for an object. {error}"))

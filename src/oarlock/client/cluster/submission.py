@@ -14,7 +14,7 @@ from oarlock.client.source.loading import Bundle, Need, flag_finding, title
 from oarlock.kinds.registry import kind_of
 from oarlock.kube.errors import AlreadyExists, ApiError, Forbidden, Invalid, NotFound
 from oarlock.kube.resources import BUILT_IN, Resource
-from oarlock.manifest import Document, Finding
+from oarlock.manifest import Document, LocatedProblem
 from oarlock.model.job import RESTARTS, Json, Trigger
 from oarlock.model.problem import Problem
 
@@ -39,7 +39,7 @@ class _Item(NamedTuple):
         return str(self.document.body["metadata"].get("name") or "")
 
 
-def endless_retries(bundle: Bundle) -> Iterator[Finding]:
+def endless_retries(bundle: Bundle) -> Iterator[LocatedProblem]:
     """A warning for each job that a plain bug would keep restarting, on GPUs that it holds."""
     for loaded in bundle.jobs:
         job = loaded.workload.job

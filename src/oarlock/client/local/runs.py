@@ -11,7 +11,7 @@ from oarlock.client.errors import ManifestError
 from oarlock.client.source.loading import Bundle, LoadedJob, title
 from oarlock.local.options import Options
 from oarlock.local.run import LocalRun
-from oarlock.manifest import Finding
+from oarlock.manifest import LocatedProblem
 from oarlock.model.events import Event, Notice
 from oarlock.model.job import FROM_FLAGS, Json
 from oarlock.model.problem import InvalidJob, Problem
@@ -42,7 +42,7 @@ class LocalRuns:
             else:
                 message = f"{title(document.body)} is skipped: it means nothing without a cluster"
                 self.warnings.append(document.locate(Problem((), message, warning=True)))
-        findings: list[Finding] = []
+        findings: list[LocatedProblem] = []
         for label, job in self.jobs.items():
             own = options
             if options.folder and len(self.jobs) > 1:

@@ -10,7 +10,7 @@ from oarlock.client.source.other_kinds import advice_on
 from oarlock.kinds.kind import Kind, ObjectReference, Workload
 from oarlock.kinds.metadata import LAST_APPLIED
 from oarlock.kinds.registry import KINDS, kind_named, kind_of, versions_of
-from oarlock.manifest import Document, Finding, read
+from oarlock.manifest import Document, LocatedProblem, read
 from oarlock.manifest.schema.advice import suggest
 from oarlock.model.job import Json
 from oarlock.model.problem import InvalidJob, Problem
@@ -54,7 +54,7 @@ class Bundle:
     jobs: list[LoadedJob]
     # The objects that are not jobs, in the order given.
     companions: list[Document]
-    warnings: list[Finding]
+    warnings: list[LocatedProblem]
     # What the flags made for the jobs, which own it: their code and their hidden variables.
     carried: tuple[Document, ...] = ()
     needs: tuple[Need, ...] = ()
@@ -130,8 +130,8 @@ def _fetch(kind: Kind, manifest: Json, given: list[Json], look_up: LookUp) -> It
             yield found
 
 
-def flag_finding(flag: str, message: str, *, warning: bool = False) -> Finding:
-    return Finding("oarlock", None, Problem((), f"{flag}: {message}", warning))
+def flag_finding(flag: str, message: str, *, warning: bool = False) -> LocatedProblem:
+    return LocatedProblem("oarlock", None, Problem((), f"{flag}: {message}", warning))
 
 
 class Reference(NamedTuple):
@@ -233,14 +233,14 @@ def _duplicate_name(
     return [] if first is document else [Problem(("metadata", "name"), message)]
 
 
-def _no_job(companions: list[Document]) -> Finding:
+def _no_job(companions: list[Document]) -> LocatedProblem:
     origins = ", ".join(dict.fromkeys(document.origin for document in companions)) or "the source"
     found = ", ".join(dict.fromkeys(f"{c.body['apiVersion']} {c.body['kind']}" for c in companions))
     kinds = ", ".join(kind.title for kind in KINDS)
     advice = next(filter(None, (advice_on(other.body) for other in companions)), None)
     advice = advice or f"Oarlock runs {kinds}"
     message = f"holds no training job{found and f', only {found}'}: {advice}"
-    return Finding(origins, None, Problem((), message))
+    return LocatedProblem(origins, None, Problem((), message))
 
 
 def _type_problems(manifest: Json) -> list[Problem]:

@@ -21,7 +21,7 @@ from oarlock.client.source.loading import (
     flag_finding,
     load,
 )
-from oarlock.kinds.kubeflow.kind import QUEUE_NAME
+from oarlock.kinds.metadata import QUEUE_NAME
 from oarlock.manifest import Document
 from oarlock.model.job import Json
 from oarlock.model.podspec import mount

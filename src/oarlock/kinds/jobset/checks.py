@@ -1,11 +1,11 @@
 """What is wrong with replicated jobs, or not supported. Paths start inside a JobSet's spec."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from oarlock.kinds.jobset.policies import action_for
 from oarlock.kinds.jobset.spec import JobSetSpec, JobSpec, ReplicatedJob
-from oarlock.kinds.metadata import DNS_LABEL, MAX_NAME_LENGTH, NOT_A_DNS_LABEL, check_size
-from oarlock.manifest.schema.advice import suggest
+from oarlock.kinds.metadata import check_label, check_size
+from oarlock.manifest.schema.advice import check_known
 from oarlock.manifest.schema.template import check_template
 from oarlock.model.problem import FieldPath, Problem
 
@@ -24,7 +24,7 @@ _UNSUPPORTED = {
 
 
 def check(spec: JobSetSpec) -> Iterator[Problem]:
-    jobs, earlier = spec.replicated_jobs, list[str]()
+    jobs = spec.replicated_jobs
     if not any(job.pods for job in jobs):
         yield Problem(("replicatedJobs",), "has no pods: add a replicated job")
     if (count := sum(job.replicas for job in jobs)) > MAX_JOBS:
@@ -32,30 +32,23 @@ def check(spec: JobSetSpec) -> Iterator[Problem]:
         yield Problem(("replicatedJobs",), message)
         return
     yield from check_size(sum(job.pods for job in jobs), ("replicatedJobs",))
+    names = [job.name for job in jobs]
     for index, job in enumerate(jobs):
-        yield from _check_job(spec, job, earlier, ("replicatedJobs", index))
-        earlier.append(job.name)
-    yield from _check_policies(spec, earlier)
+        yield from _check_job(spec, job, names[:index], ("replicatedJobs", index))
+    yield from _check_policies(spec, names)
     yield from _check_coordinator(spec)
     if spec.network.subdomain:
-        yield from _check_label(spec.network.subdomain, ("network", "subdomain"))
+        yield from check_label(spec.network.subdomain, ("network", "subdomain"))
     for index, policy in enumerate(spec.volume_claim_policies):
         for position, claim in enumerate(policy.templates):
             path = ("volumeClaimPolicies", index, "templates", position, "metadata", "name")
-            yield from _check_label(claim.metadata.name, path)
+            yield from check_label(claim.metadata.name, path)
 
 
 def check_annotations(annotations: Mapping[str, str], path: FieldPath) -> Iterator[Problem]:
     if _EXCLUSIVE in annotations:
         remedy = "use pod affinities, or Kueue's topology annotations"
         yield Problem((*path, _EXCLUSIVE), f"exclusive placement is not supported: {remedy}")
-
-
-def check_known(name: str, known: Collection[str], what: str, path: FieldPath) -> Iterator[Problem]:
-    if name not in known:
-        nearest, listed = suggest(name, known), ", ".join(list(known)[:10])
-        hint = f"did you mean {nearest}?" if nearest else listed and f"use one of {listed}"
-        yield Problem(path, f'"{name}" is not {what}: {hint or "remove it"}')
 
 
 def longest_suffix(spec: JobSetSpec) -> str:
@@ -65,15 +58,10 @@ def longest_suffix(spec: JobSetSpec) -> str:
     return max(suffixes, key=len, default="")
 
 
-def _check_label(name: str, path: FieldPath) -> Iterator[Problem]:
-    if len(name) > MAX_NAME_LENGTH or not DNS_LABEL.fullmatch(name):
-        yield Problem(path, f"{NOT_A_DNS_LABEL}, from 1 to {MAX_NAME_LENGTH} of them")
-
-
 def _check_job(
     spec: JobSetSpec, job: ReplicatedJob, earlier: list[str], path: FieldPath
 ) -> Iterator[Problem]:
-    yield from _check_label(job.name, (*path, "name"))
+    yield from check_label(job.name, (*path, "name"))
     if job.name in earlier:
         yield Problem((*path, "name"), f'is the second "{job.name}": rename one of them')
     for index, other in enumerate(job.depends_on):
@@ -84,7 +72,8 @@ def _check_job(
     metadata = (*path, "template", "metadata", "annotations")
     yield from check_annotations(job.template.metadata.annotations, metadata)
 
-    batch, path = job.template.spec, (*path, "template", "spec")
+    batch = job.template.spec
+    path = (*path, "template", "spec")
     yield from _check_indexed(batch, path)
     written = batch.model_dump(by_alias=True, exclude={"template"})
     for field, remedy in _UNSUPPORTED.items():
@@ -95,7 +84,7 @@ def _check_job(
             other.template.spec.active_deadline_seconds == deadline and not other.depends_on
             for other in spec.replicated_jobs
         )
-        if not shared or (spec.failure_policy and _restarts_at_deadline(spec, job)):
+        if not shared or action_for(spec, job, "DeadlineExceeded").restarts != 0:
             message = "is supported only as the deadline of the whole set, with no restart after it"
             remedy = "give every Job the same, or put it in the pod's spec"
             yield Problem((*path, "activeDeadlineSeconds"), f"{message}: {remedy}")
@@ -103,10 +92,6 @@ def _check_job(
     yield from problems
     if all(problem.warning or problem.advisory for problem in problems):
         yield from _check_restarts(batch, path)
-
-
-def _restarts_at_deadline(spec: JobSetSpec, job: ReplicatedJob) -> bool:
-    return action_for(spec, job, "DeadlineExceeded").restarts != 0
 
 
 def _check_indexed(batch: JobSpec, path: FieldPath) -> Iterator[Problem]:
@@ -163,10 +148,9 @@ def _check_policies(spec: JobSetSpec, names: list[str]) -> Iterator[Problem]:
         here = ("failurePolicy", "rules", index)
         yield from targets(rule.target_replicated_jobs, *here)
         if "JobSet" not in rule.action:
-            message = f"the alpha feature {rule.action} is not supported"
-            yield Problem(
-                (*here, "action"), f"{message}: use {rule.action.replace('Job', 'JobSet')}"
-            )
+            instead = rule.action.replace("Job", "JobSet")
+            message = f"the alpha feature {rule.action} is not supported: use {instead}"
+            yield Problem((*here, "action"), message)
         if rule.on_job_failure_message_patterns:
             message = "is not supported, as no Job writes a message: use onJobFailureReasons"
             yield Problem((*here, "onJobFailureMessagePatterns"), message)

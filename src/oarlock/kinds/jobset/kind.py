@@ -10,9 +10,10 @@ from oarlock.kinds.jobset.layout import Layout
 from oarlock.kinds.jobset.replicated import ReplicatedKind, why_suspended
 from oarlock.kinds.jobset.spec import JobSetSpec
 from oarlock.kinds.jobset.status import Condition
-from oarlock.kinds.jobset.workload import CLAIM, SERVICE, JobSetWorkload
+from oarlock.kinds.jobset.workload import JobSetWorkload
 from oarlock.kinds.kind import Translation
 from oarlock.kinds.metadata import check_name
+from oarlock.kinds.owned import CLAIM, JOB_SERVICE
 from oarlock.manifest.schema.fields import load
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Job, Json
@@ -35,6 +36,13 @@ class JobSetKind(ReplicatedKind):
     controller = "jobset.sigs.k8s.io/jobset-controller"
     succeeded = "Completed"
     counts_field = "replicatedJobsStatus"
+    status_fields = {
+        "conditions": status.CONDITIONS,
+        counts_field: status.JOB_COUNTS,
+        "restarts": COUNT,
+        "restartsCountTowardsMax": COUNT,
+        "terminalState": TEXT,
+    }
 
     def run_policy(self, source: Translation) -> Job:
         spec: JobSetSpec = source.spec or JobSetSpec()
@@ -48,18 +56,18 @@ class JobSetKind(ReplicatedKind):
             source.report_new(replace(p, path=("spec", *p.path)) for p in check(spec))
         source.report_new(check_name(source.metadata, longest_suffix(spec), in_dns=True))
         source.raise_if_invalid()
-        layout, scope = Layout(source.metadata.likely_name, spec), source.settings.restart_scope
-        base = self.run_policy(source)
+        layout = Layout(source.metadata.likely_name, spec)
         return JobSetWorkload(
             kind=self,
-            job=layout.job(base, self.main_containers, restart_scope=scope, keeps_stages=False),
+            job=layout.job(self.run_policy(source), self.main_containers, keeps_stages=False),
             metadata=source.metadata,
-            warnings=tuple(source.problems),
+            problems=source.problems,
             layout=layout,
         )
 
     def project(self, manifest: Json, job: Job, plan: Plan, now: float) -> Json:
-        before, state = manifest.get("status") or {}, plan.state
+        before = manifest.get("status") or {}
+        state = plan.state
         endings = {Phase.SUCCEEDED: self.succeeded, Phase.FAILED: "Failed"}
         wanted = (*_conditions(manifest, job, plan), *status.ending(before, state, self.succeeded))
         return {
@@ -77,31 +85,21 @@ class JobSetKind(ReplicatedKind):
             for index in range(min(job.replicas, MAX_JOBS // len(jobs) + 1) if job.pods else 0)
         }
 
-    def status_fields(self) -> dict[str, Json]:
-        return {
-            "conditions": status.CONDITIONS,
-            self.counts_field: status.JOB_COUNTS,
-            "restarts": COUNT,
-            "restartsCountTowardsMax": COUNT,
-            "terminalState": TEXT,
-        }
-
     def gang_schedulers(self, config: ClusterConfig) -> tuple[str, ...]:
         return ()
 
 
 def _conditions(manifest: Json, job: Job, plan: Plan) -> Iterator[Condition]:
-    state, spec = plan.state, manifest.get("spec") or {}
+    state = plan.state
     had = {old["type"] for old in (manifest.get("status") or {}).get("conditions") or ()}
-    in_order = (spec.get("startupPolicy") or {}).get("startupPolicyOrder") == "InOrder"
+    startup = (manifest.get("spec") or {}).get("startupPolicy") or {}
+    in_order = startup.get("startupPolicyOrder") == "InOrder"
     if in_order and job.roles and state.phase is not Phase.SUSPENDED:
         done = len(state.launched | state.succeeded) == len(job.replicas)
         message = f"The replicated jobs {'have started' if done else 'are starting'} in order."
-        for name, true in (("InProgress", not done), ("Completed", done)):
-            if true or f"StartupPolicy{name}" in had:
-                yield Condition(
-                    f"StartupPolicy{name}", true, f"InOrderStartupPolicy{name}", message
-                )
+        for name, true in (("StartupPolicyInProgress", not done), ("StartupPolicyCompleted", done)):
+            if true or name in had:
+                yield Condition(name, true, f"InOrder{name}", message)
     if state.phase is Phase.SUSPENDED:
         yield Condition("Suspended", True, "SuspendedJobs", state.message)
     elif "Suspended" in had:
@@ -114,5 +112,5 @@ def _conditions(manifest: Json, job: Job, plan: Plan) -> Iterator[Condition]:
 
 
 JOBSET = JobSetKind(
-    name="JobSet", title="JobSet", framework="jobset", spec=JobSetSpec, owns=(SERVICE, CLAIM)
+    name="JobSet", title="JobSet", framework="jobset", spec=JobSetSpec, owns=(JOB_SERVICE, CLAIM)
 )

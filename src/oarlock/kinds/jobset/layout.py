@@ -5,29 +5,18 @@ job>-<index>`, so a replica's name is what upstream's host name adds to the name
 """
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import orjson
 
-from oarlock.kinds.jobset.policies import policy_rules, retry_limit
+from oarlock.kinds.jobset.policies import ANY_SUCCEEDS, policy_rules, retry_limit
 from oarlock.kinds.jobset.spec import JobSetSpec, ReplicatedJob
 from oarlock.manifest.schema.template import without_nulls
-from oarlock.model.job import (
-    Dependency,
-    Gate,
-    Job,
-    Json,
-    PolicyRule,
-    Quorum,
-    Rerun,
-    Response,
-    Role,
-    Trigger,
-)
+from oarlock.model.job import Dependency, Gate, Job, Json, PolicyRule, Quorum, Rerun, Role
 from oarlock.model.replica import Replica, replicas_of
 
 
@@ -42,7 +31,7 @@ class IndexedJob(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """Of a spec that is known to be valid."""
+    """The roles, stages and host names of a JobSet's spec, which is known to be valid."""
 
     name: str
     spec: JobSetSpec
@@ -51,13 +40,14 @@ class Layout:
 
     @cached_property
     def replicated(self) -> Mapping[str, ReplicatedJob]:
-        """Those that have pods, by name."""
+        """The replicated jobs that have pods, by name."""
         return {job.name: job for job in self.spec.replicated_jobs if job.pods}
 
     @cached_property
     def jobs(self) -> Mapping[str, IndexedJob]:
-        """By role."""
-        jobs, in_group = dict[str, IndexedJob](), Counter[str]()
+        """The Jobs that have pods, by role."""
+        jobs: dict[str, IndexedJob] = {}
+        in_group = Counter[str]()
         for job in self.spec.replicated_jobs:
             for index in range(job.replicas):
                 places = index, len(jobs), in_group[job.group_name]
@@ -87,7 +77,7 @@ class Layout:
 
     @cached_property
     def after(self) -> frozenset[str]:
-        """Those that start when it has succeeded."""
+        """The replicated jobs that start when the main one has succeeded."""
         return frozenset(name for name, done in self._completed_for.items() if self.main in done)
 
     @cached_property
@@ -109,18 +99,15 @@ class Layout:
         return [on.name for on in written if on.status == status and on.name in self.replicated]
 
     def job(
-        self,
-        base: Job,
-        main_containers: Callable[[Json], tuple[str, ...]],
-        *,
-        restart_scope: str,
-        keeps_stages: bool,
+        self, base: Job, main_containers: Callable[[Json], tuple[str, ...]], *, keeps_stages: bool
     ) -> Job:
         """`base` with its roles. With `keeps_stages`, a restart repeats no completed stage."""
-        limit, success = retry_limit(self.spec), self.spec.success_policy
+        limit = retry_limit(self.spec)
+        success = self.spec.success_policy
         targets = success.target_replicated_jobs or list(self.replicated)
         stages = frozenset[str]().union(*self._completed_for.values())
-        roles, rules = {}, list[PolicyRule]()
+        roles = {}
+        rules: list[PolicyRule] = []
         for name, replicated in self.replicated.items():
             template = without_nulls(replicated.template.spec.template)
             role = Role(
@@ -136,15 +123,15 @@ class Layout:
             )
             # Nothing runs beside a stage of one pod that could have lost it as a peer.
             solitary = name in stages | self.after and replicated.pods == 1
-            alone = {"auto": solitary, "replica": True, "group": False}[restart_scope]
+            alone = {"auto": solitary, "replica": True, "group": False}[base.settings.restart_scope]
             own = list(policy_rules(self.spec, replicated, limit, alone=alone))
             if success.operator == "Any" and name in targets:
-                completed, source = frozenset({Trigger.ROLE_COMPLETED}), "its successPolicy is Any"
-                own.append(PolicyRule(name, completed, Response.COMPLETE, source))
+                own.append(ANY_SUCCEEDS)
             for job_name in (f"{name}-{index}" for index in range(replicated.replicas)):
                 roles[job_name] = replace(role, name=job_name)
                 rules += (replace(rule, role=job_name) for rule in own)
         first = next(iter(self.replicated.values())).template.spec
+        deadlines = filter(None, [base.deadline, first.active_deadline_seconds])
         return replace(
             base,
             roles=roles,
@@ -153,20 +140,18 @@ class Layout:
             succeeds_when=(Quorum.all_of(self.members(*targets)),),
             policy_rules=tuple(rules),
             retry_limit=limit,
-            deadline=min(
-                filter(None, [base.deadline, first.active_deadline_seconds]), default=None
-            ),
+            deadline=min(deadlines, default=None),
         )
 
     def can_wait_for(self, name: str, peer: Replica) -> bool:
-        """Whether its pods may be held until `peer` has an address, which it gets without them."""
+        """Whether the pods of `name` may wait for the address of `peer`, with no deadlock."""
         if not (found := self.jobs.get(peer.role)):
             return False
-        other, network = found.replicated, self.spec.network
+        other = found.replicated
         waits = self.awaited_by(other.name, "Ready") or other.depends_on
         return (
-            network.enable_dns_hostnames
-            and network.publish_not_ready_addresses
+            self.spec.network.enable_dns_hostnames
+            and self.spec.network.publish_not_ready_addresses
             and peer.index < other.template.spec.size
             and (other.name == name or not waits)
             and len(self.members(*self.replicated)) > 1
@@ -187,12 +172,11 @@ class Layout:
         return Dependency((Quorum.all_of(ready),), 1, complete) if ready or complete else None
 
     @cached_property
-    def _members(self) -> Mapping[str, tuple[Replica, ...]]:
-        def members(job: ReplicatedJob) -> Iterator[Replica]:
-            for index in range(job.replicas):
-                yield from replicas_of(f"{job.name}-{index}", job.template.spec.size)
-
-        return {name: tuple(members(job)) for name, job in self.replicated.items()}
+    def _members(self) -> Mapping[str, list[Replica]]:
+        members = defaultdict[str, list[Replica]](list)
+        for role, job in self.jobs.items():
+            members[job.replicated.name] += replicas_of(role, job.replicated.template.spec.size)
+        return members
 
     @cached_property
     def _completed_for(self) -> Mapping[str, frozenset[str]]:

@@ -13,6 +13,9 @@ from typing import NamedTuple
 from oarlock.kinds.jobset.spec import FailureReason, JobSetSpec, PodFailureRule, ReplicatedJob
 from oarlock.model.job import DISRUPTIONS, LOSSES, PolicyRule, Response, RetryLimit, Trigger
 
+ANY_SUCCEEDS = PolicyRule(
+    "", frozenset({Trigger.ROLE_COMPLETED}), Response.COMPLETE, "its successPolicy is Any"
+)
 _FAILED = frozenset({Trigger.FAILED})
 _EXIT_CODES = frozenset(range(1, 256))
 
@@ -59,7 +62,7 @@ def retry_limit(spec: JobSetSpec) -> RetryLimit | None:
 def policy_rules(
     spec: JobSetSpec, job: ReplicatedJob, limit: RetryLimit | None, *, alone: bool
 ) -> Iterator[PolicyRule]:
-    """Those of each of its Jobs, without their role. If `alone`, a pod's retry spares its peers."""
+    """The rules for each Job of `job`, with no role yet. If `alone`, a retry spares the peers."""
     retry = Response.RESTART_REPLICA if alone else Response.RESTART_GROUP
     rule = partial(PolicyRule, "", launcher_codes=True)
 
@@ -76,7 +79,8 @@ def policy_rules(
             yield from (replace(restart, until_retries=action.restarts), give_up)
 
     def counted(when: PolicyRule) -> Iterator[PolicyRule]:
-        action, back_off = _after_back_off(spec, job), job.template.spec.backoff_limit
+        action = _after_back_off(spec, job)
+        back_off = job.template.spec.backoff_limit
         if back_off and (when.triggers == DISRUPTIONS or action.restarts is None) and alone:
             yield replace(when, free=action.restarts is None)
         elif back_off and alone:

@@ -1,15 +1,13 @@
-"""What a JobSet and a TrainJob answer alike."""
+"""The base of the two kinds that are made of replicated jobs: JobSet and TrainJob."""
 
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from types import MappingProxyType
 from typing import ClassVar
 
 from oarlock.kinds.jobset import status
 from oarlock.kinds.jobset.spec import COMPLETION_INDEX, JOB_INDEX, JOBSET_NAME, REPLICATED_JOB
 from oarlock.kinds.kind import Kind, Summary, Translation
-from oarlock.kinds.kubeflow.kind import QUEUE_NAME
 from oarlock.model import record
 from oarlock.model.cause import Cause
 from oarlock.model.job import Job, Json
@@ -22,16 +20,14 @@ from oarlock.model.text import parse_time
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ReplicatedKind(Kind):
     job_label = JOBSET_NAME
-    unused_settings = MappingProxyType(
-        {
-            "suspend": "write spec.suspend",
-            "finish-grace": "the successPolicy says which jobs are waited for",
-            "peer-services": "one Service gives every pod a name",
-        }
-    )
+    unused_settings = {
+        "suspend": "write spec.suspend",
+        "finish-grace": "the successPolicy says which jobs are waited for",
+        "peer-services": "one Service gives every pod a name",
+    }
     # The `managedBy` of upstream's controller, whose place we take.
     controller: ClassVar[str]
-    # The type of the condition that says so, and the status field that counts Jobs.
+    # The type of the condition for success, and the status field that counts Jobs.
     succeeded: ClassVar[str]
     counts_field: ClassVar[str]
 
@@ -41,7 +37,7 @@ class ReplicatedKind(Kind):
 
     @abstractmethod
     def written_sizes(self, spec: Json) -> Mapping[str, int]:
-        """As far as the spec tells. It may be invalid."""
+        """Replicas per role, as far as the spec tells. The spec may be invalid."""
 
     def status(self, manifest: Json, job: Job, plan: Plan, now: float) -> Json:
         before: Json = manifest.get("status") or {}
@@ -81,32 +77,27 @@ class ReplicatedKind(Kind):
         return Summary(sizes, running, Phase.RUNNING if running else None)
 
     def manager(self, manifest: Json) -> str | None:
-        spec, reported = manifest.get("spec") or {}, manifest.get("status") or {}
+        spec = manifest.get("spec") or {}
         if (named := spec.get("managedBy")) and named != self.controller:
             return str(named)
-        # Its pods belong to Jobs, so they cannot be adopted, and ours would train beside them.
+        reported = manifest.get("status") or {}
+        # Upstream's pods belong to Jobs, so they cannot be adopted, and ours would run too.
         active = any(entry.get("active") for entry in reported.get(self.counts_field) or ())
         theirs = active and record.KEY not in reported and not spec.get("suspend")
         state = self.inherit_state(manifest) if theirs else None
         return self.controller if state and state.phase.live else None
-
-    def queue(self, manifest: Json) -> str | None:
-        return (manifest["metadata"].get("labels") or {}).get(QUEUE_NAME)
 
     def suspension(self, suspend: bool) -> Json:
         return {"spec": {"suspend": suspend}}
 
     def replica_of(self, pod: Json) -> Replica | None:
         labels = pod["metadata"].get("labels") or {}
-        name, index = labels.get(REPLICATED_JOB), labels.get(COMPLETION_INDEX, "")
+        name = labels.get(REPLICATED_JOB)
+        index = labels.get(COMPLETION_INDEX, "")
         role = f"{name}-{labels.get(JOB_INDEX, 0)}"
         return Replica(role, int(index)) if name and index.isdecimal() else None
 
 
 def why_suspended(source: Translation) -> str | None:
     spec = source.manifest.get("spec")
-    if not (isinstance(spec, dict) and spec.get("suspend") is True):
-        return None
-    if queue := source.metadata.labels.get(QUEUE_NAME):
-        return f"The job is queued: Kueue has not admitted it from {queue}."
-    return "The job is suspended."
+    return source.why_suspended if isinstance(spec, dict) and spec.get("suspend") is True else None

@@ -34,9 +34,9 @@ def stored(default: Any, **more: Any) -> Any:
 class TemplateMetadata(Fields):
     name: str = ""
     namespace: str = ""
-    labels: dict[str, str] = Field(default_factory=dict)
-    annotations: dict[str, str] = Field(default_factory=dict)
-    finalizers: list[str] = Field(default_factory=list)
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    finalizers: list[str] = []
     # Go clients write it.
     creation_timestamp: str | None = None
 
@@ -55,7 +55,7 @@ class OnPodCondition(Fields):
 class PodFailureRule(Fields):
     action: Literal["FailJob", "FailIndex", "Ignore", "Count"]
     on_exit_codes: OnExitCodes | None = None
-    on_pod_conditions: list[OnPodCondition] = Field(default_factory=list)
+    on_pod_conditions: list[OnPodCondition] = []
 
 
 class PodFailurePolicy(Fields):
@@ -117,7 +117,7 @@ class Network(Fields):
 
 class SuccessPolicy(Fields):
     operator: Literal["All", "Any"] = "All"
-    target_replicated_jobs: list[str] = Field(default_factory=list)
+    target_replicated_jobs: list[str] = []
 
 
 class FailureRule(Fields):
@@ -129,15 +129,15 @@ class FailureRule(Fields):
         "RestartJob",
         "RestartJobAndIgnoreMaxRestarts",
     ]
-    on_job_failure_reasons: list[FailureReason] = Field(default_factory=list)
-    on_job_failure_message_patterns: list[str] = Field(default_factory=list)
-    target_replicated_jobs: list[str] = Field(default_factory=list)
+    on_job_failure_reasons: list[FailureReason] = []
+    on_job_failure_message_patterns: list[str] = []
+    target_replicated_jobs: list[str] = []
 
 
 class FailurePolicy(Fields):
     max_restarts: Count = 0
     restart_strategy: Literal["Recreate", "BlockingRecreate", "InPlaceRestart"] = "Recreate"
-    rules: list[FailureRule] = Field(default_factory=list)
+    rules: list[FailureRule] = []
 
 
 class StartupPolicy(Fields):
@@ -163,18 +163,18 @@ class RetentionPolicy(Fields):
 
 
 class VolumeClaimPolicy(Fields):
-    templates: list[ClaimTemplate] = Field(default_factory=list)
+    templates: list[ClaimTemplate] = []
     retention_policy: RetentionPolicy = Field(default_factory=RetentionPolicy)
 
 
 class JobSetSpec(Fields):
-    replicated_jobs: list[ReplicatedJob] = Field(default_factory=list)
+    replicated_jobs: list[ReplicatedJob] = []
     network: Network = Field(default_factory=Network)
     success_policy: SuccessPolicy = Field(default_factory=SuccessPolicy)
     failure_policy: FailurePolicy | None = None
     startup_policy: StartupPolicy = Field(default_factory=StartupPolicy)
     coordinator: Coordinator | None = None
-    volume_claim_policies: list[VolumeClaimPolicy] = Field(default_factory=list)
+    volume_claim_policies: list[VolumeClaimPolicy] = []
     suspend: bool = False
     managed_by: str | None = None
     ttl_seconds_after_finished: Count | None = None

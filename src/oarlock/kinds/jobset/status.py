@@ -33,7 +33,7 @@ class Condition(NamedTuple):
 
 
 def conditions(before: Json, wanted: Iterable[Condition], now: float) -> list[Json]:
-    """One keeps its time for as long as it keeps its status."""
+    """A condition keeps its time for as long as it keeps its status."""
     since = {
         (old["type"], old["status"]): old.get("lastTransitionTime")
         for old in before.get("conditions") or ()
@@ -59,13 +59,14 @@ def ending(before: Json, state: State, succeeded: str) -> Iterator[Condition]:
 
 
 def job_counts(job: Job, plan: Plan) -> list[Json]:
-    """They count Jobs, which are roles here, and not pods.
+    """Counts of Jobs, which are roles here, and not of pods.
 
     A Job stays active until its last pod has gone, since Kueue then gives its room to another.
     """
-    sizes, totals = job.sizes or plan.state.sizes, dict[str, Json]()
+    sizes = job.sizes or plan.state.sizes
+    totals: dict[str, Json] = {}
     for role in {*sizes, *plan.counts}:
-        name = replicated_job(role)
+        name = role.rpartition("-")[0] or role
         total = totals.setdefault(name, {"name": name, **dict.fromkeys(_STATES, 0)})
         for key in _states(plan.state, plan.counts.get(role, ReplicaCounts()), sizes.get(role)):
             total[key] += 1
@@ -74,10 +75,6 @@ def job_counts(job: Job, plan: Plan) -> list[Json]:
 
 def ready_replicas(counts: Iterable[Json], sizes: Mapping[str, int]) -> int:
     return sum(entry.get("ready", 0) * sizes.get(f"{entry.get('name')}-0", 1) for entry in counts)
-
-
-def replicated_job(role: str) -> str:
-    return role.rpartition("-")[0] or role
 
 
 def _states(state: State, pods: ReplicaCounts, size: int | None) -> Iterator[str]:

@@ -8,17 +8,14 @@ from functools import cached_property
 
 from oarlock.kinds.jobset.layout import Layout
 from oarlock.kinds.jobset.spec import COMPLETION_INDEX, JOBSET_NAME, PREFIX
-from oarlock.kinds.kind import Workload
-from oarlock.kinds.owned import Lifetime, OwnedObject, OwnedType
-from oarlock.kube import resources
+from oarlock.kinds.kind import ClusterNames, Workload
+from oarlock.kinds.owned import CLAIM, JOB_SERVICE, OwnedObject, headless
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Json
 from oarlock.model.podspec import add_env, every_container
 from oarlock.model.problem import FieldPath
 from oarlock.model.replica import Addresses, Replica
 
-SERVICE = OwnedType(resources.SERVICES, Lifetime.JOB)
-CLAIM = OwnedType(resources.PVCS, Lifetime.JOB, immutable=True, reusable=True)
 # Where a TrainJob's first node listens.
 PORT = 29500
 
@@ -45,12 +42,13 @@ class JobSetWorkload(Workload):
         }
 
     def configure(self, pod: Json, replica: Replica, attempt: int, addresses: Addresses) -> None:
-        layout, metadata, spec = self.layout, pod["metadata"], pod["spec"]
+        layout = self.layout
         changing = {f"{PREFIX}restart-attempt": str(attempt)}
         if layout.spec.coordinator:
             changing[f"{PREFIX}coordinator"] = addresses.host(layout.leader)
-        metadata["labels"] |= changing
-        metadata["annotations"] |= self._identity(replica) | changing
+        pod["metadata"]["labels"] |= changing
+        pod["metadata"]["annotations"] |= self._identity(replica) | changing
+        spec = pod["spec"]
         spec["hostname"] = self.pod_name(replica)
         if layout.spec.network.enable_dns_hostnames:
             spec["subdomain"] = layout.subdomain
@@ -65,33 +63,33 @@ class JobSetWorkload(Workload):
             spec.setdefault("volumes", []).append({"name": name, "persistentVolumeClaim": claim})
 
     def addresses(self, config: ClusterConfig) -> Addresses:
-        return _HostNames(self, config.domain or "cluster.local")
+        def host(replica: Replica) -> str:
+            return f"{self.pod_name(replica)}.{self.layout.subdomain}"
+
+        zone = f"{self.job.namespace}.svc"
+        return ClusterNames(host, lambda _: PORT, zone, config.domain or "cluster.local")
 
     def objects(
         self, addresses: Addresses, present: Collection[Replica], running: Collection[Replica]
     ) -> Iterator[OwnedObject]:
-        spec, name = self.layout.spec, self.job.name
-        if spec.network.enable_dns_hostnames:
-            headless = {
-                "clusterIP": "None",
-                "selector": {JOBSET_NAME: name},
-                "publishNotReadyAddresses": spec.network.publish_not_ready_addresses,
-            }
-            yield SERVICE.new(self.layout.subdomain, spec=headless)
-        for policy in spec.volume_claim_policies:
+        network = self.layout.spec.network
+        if network.enable_dns_hostnames:
+            selector = {JOBSET_NAME: self.job.name}
+            spec = headless(selector, before_ready=network.publish_not_ready_addresses)
+            yield JOB_SERVICE.new(self.layout.subdomain, spec=spec)
+        for policy in self.layout.spec.volume_claim_policies:
             for template in policy.templates:
                 written = template.metadata
-                claim = CLAIM.new(f"{written.name}-{name}", written.labels, spec=template.spec)
+                name = f"{written.name}-{self.job.name}"
+                claim = CLAIM.new(name, written.labels, spec=template.spec)
                 if written.annotations:
                     claim.body["metadata"]["annotations"] = dict(written.annotations)
                 yield claim._replace(retained=policy.retention_policy.when_deleted == "Retain")
 
     def _identity(self, replica: Replica) -> dict[str, str]:
         """JobSet writes these as labels and again as annotations."""
-        job, (replicated, index, global_index, group_index) = (
-            self.job,
-            self.layout.jobs[replica.role],
-        )
+        job = self.job
+        replicated, index, global_index, group_index = self.layout.jobs[replica.role]
         key = f"{job.namespace}/{job.name}-{replica.role}".encode()
         values = {
             "jobset-name": job.name,
@@ -117,7 +115,7 @@ class JobSetWorkload(Workload):
         return sizes
 
     def _point_at(self, host: str, container: Json) -> None:
-        """JobSet sets no address, so manifests spell out names that only a cluster resolves."""
+        """Replace the host names that the manifest spells out, which only a cluster resolves."""
         names = self.layout.host_names
         for field in ("command", "args"):
             if field in container:
@@ -125,19 +123,3 @@ class JobSetWorkload(Workload):
         for entry in container["env"]:
             if "value" in entry:
                 entry["value"] = names.sub(host, entry["value"])
-
-
-@dataclass(frozen=True, slots=True)
-class _HostNames:
-    workload: JobSetWorkload
-    domain: str
-    loopback = False
-
-    def host(self, replica: Replica) -> str:
-        return f"{self.workload.pod_name(replica)}.{self.workload.layout.subdomain}"
-
-    def qualified_host(self, replica: Replica) -> str:
-        return f"{self.host(replica)}.{self.workload.job.namespace}.svc.{self.domain}"
-
-    def port(self, replica: Replica) -> int:
-        return PORT

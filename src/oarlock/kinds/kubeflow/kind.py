@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from types import MappingProxyType
 from typing import ClassVar, NamedTuple
 
 from oarlock.frameworks.framework import Framework
-from oarlock.frameworks.launchers import LAUNCHER_VARIABLES
 from oarlock.kinds.crd import column
 from oarlock.kinds.kind import Kind, Summary, Translation
 from oarlock.kinds.kubeflow import status, upstream
@@ -14,7 +12,7 @@ from oarlock.kinds.kubeflow.spec import (
     JOB_NAME,
     REPLICA_INDEX,
     REPLICA_TYPE,
-    JobSpec,
+    KubeflowSpec,
     RestartPolicy,
     RunPolicy,
     Sizes,
@@ -25,7 +23,6 @@ from oarlock.manifest.schema.advice import suggest
 from oarlock.manifest.schema.fields import load
 from oarlock.manifest.schema.template import check_template, without_nulls
 from oarlock.model.cause import Obstacle
-from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import (
     DISRUPTIONS,
     FROM_FLAGS,
@@ -44,10 +41,8 @@ from oarlock.model.problem import FieldPath, InvalidJob, Problem
 from oarlock.model.replica import Replica
 from oarlock.model.state import Phase, State
 
-QUEUE_NAME = "kueue.x-k8s.io/queue-name"
 # Higher codes stand for signals.
 _OWN_EXIT_CODES = range(1, 128)
-_FREE_TO_SET = ("PYTHONUNBUFFERED", *LAUNCHER_VARIABLES)
 
 
 class _WrittenRole(NamedTuple):
@@ -68,15 +63,16 @@ class KubeflowKind(Kind):
         column("State", "string", ".status.conditions[-1:].type"),
         column("Age", "date", ".metadata.creationTimestamp"),
     )
-    unused_settings = MappingProxyType({"suspend": "write spec.runPolicy.suspend"})
+    unused_settings = {"suspend": "write spec.runPolicy.suspend"}
+    status_fields = status.FIELDS
     # The `managedBy` of the controller whose place we take.
     our_manager: ClassVar[str] = "kubeflow.org/training-operator"
     workload: ClassVar[type[KubeflowWorkload]] = KubeflowWorkload
 
-    spec: type[JobSpec]
+    spec: type[KubeflowSpec]
 
-    def forgive(self, spec: object) -> tuple[object, list[Problem]]:
-        return upstream.forgive(self.spec, spec)
+    def normalize(self, spec: object) -> tuple[object, list[Problem]]:
+        return upstream.normalize(self.spec, spec)
 
     def load_blocked(self, manifest: Json, why: Obstacle) -> Job:
         written = manifest.get("spec")
@@ -84,25 +80,24 @@ class KubeflowKind(Kind):
         return replace(super().load_blocked(manifest, why), upstream_terms=terms)
 
     def run_policy(self, source: Translation) -> Job:
-        spec: JobSpec | None = source.spec
+        spec: KubeflowSpec | None = source.spec
         written = (source.manifest.get("spec") or {}).get("runPolicy") or {}
         policy = spec.run_policy if spec else load(RunPolicy, written, ())[0] or RunPolicy()
         clean = spec.clean_policy if spec else policy.clean_pod_policy
-        limit, queue = policy.backoff_limit, source.metadata.labels.get(QUEUE_NAME)
-        queued = f"The job is queued: Kueue has not admitted it from {queue}." if queue else None
+        limit = policy.backoff_limit
         field = "--max-restarts" if FROM_FLAGS in source.metadata.labels else "backoffLimit"
         return source.job(
             retry_limit=None if limit is None else RetryLimit(limit, f"{field} is {limit}"),
             deadline=policy.active_deadline_seconds,
             ttl=policy.ttl_seconds_after_finished,
             cleanup=CleanPodPolicy(clean or CleanPodPolicy.STOP),
-            suspended=(queued or "The job is suspended.") if policy.suspend else None,
+            suspended=source.why_suspended if policy.suspend else None,
         )
 
     def translate(self, source: Translation) -> KubeflowWorkload:
-        spec: JobSpec | None = source.spec
+        spec: KubeflowSpec | None = source.spec
         if spec is None:
-            source.report_new(check_name(source.metadata, "", in_dns=self.spec.has_host_names()))
+            source.report_new(check_name(source.metadata, "", in_dns=self.spec.has_host_names))
             raise InvalidJob(source.problems)
         written = _read_roles(self.name, spec, source)
         sizes = {name: role.replicas for name, role in written.items()}
@@ -113,12 +108,13 @@ class KubeflowKind(Kind):
         # The framework knows nothing of a role such as Tensorboard, which only runs beside it.
         known = {name: sizes[name] for name in map(str.lower, spec.roles) if name in sizes}
         framework = spec.framework(source.metadata.likely_name, known, templates)
-        scope, gates = source.settings.restart_scope, framework.gates
+        scope = source.settings.restart_scope
         restarts: dict[str, RestartPolicy] = {
             name: "OnFailure" if spec.always_restarts else role.restart
             for name, role in written.items()
         }
-        roles, rules = {}, list[PolicyRule]()
+        roles = {}
+        rules: list[PolicyRule] = []
         for name, role in written.items():
             roles[name] = Role(
                 name,
@@ -129,7 +125,7 @@ class KubeflowKind(Kind):
                 is_server=name in framework.servers or name not in known,
                 optional_at_end=name in framework.expendable or framework.failure_closes_group,
                 restarts_sidecars=role.restart == "OnFailure",
-                gate=gates.get(name),
+                gate=framework.gates.get(name),
             )
             rules += _policy_rules(name, restarts, framework, scope)
         if FROM_FLAGS in source.metadata.labels and set(restarts.values()) == {"Never"}:
@@ -147,10 +143,10 @@ class KubeflowKind(Kind):
             upstream_terms=upstream.terms(self.name, source.manifest["spec"], sizes, rules),
         )
         polls = spec.uses_init_template and "master" in sizes
-        workload = self.workload(
+        return self.workload(
             kind=self,
             job=job,
-            warnings=(),
+            problems=source.problems,
             follows_pods=framework.remote_shell is not None,
             remote_shell=framework.remote_shell,
             polled_master=Replica("master", 0) if polls else None,
@@ -158,8 +154,6 @@ class KubeflowKind(Kind):
             spec=spec,
             framework=framework,
         )
-        doubts = (*_check_overrides(workload), *workload.check_commands(framework))
-        return replace(workload, warnings=(*source.problems, *doubts))
 
     def upstream_hazards(self, manifest: Json) -> Iterator[Problem]:
         ended = (state := self.inherit_state(manifest)) is not None and state.phase.final
@@ -169,15 +163,13 @@ class KubeflowKind(Kind):
         manager = ((manifest.get("spec") or {}).get("runPolicy") or {}).get("managedBy")
         return None if manager == self.our_manager else manager
 
-    def queue(self, manifest: Json) -> str | None:
-        return (manifest["metadata"].get("labels") or {}).get(QUEUE_NAME)
-
     def suspension(self, suspend: bool) -> Json:
         return {"spec": {"runPolicy": {"suspend": suspend}}}
 
     def replica_of(self, pod: Json) -> Replica | None:
         labels = pod["metadata"].get("labels") or {}
-        role, index = labels.get(REPLICA_TYPE), labels.get(REPLICA_INDEX, "0")
+        role = labels.get(REPLICA_TYPE)
+        index = labels.get(REPLICA_INDEX, "0")
         return Replica(role, int(index)) if role and index.isdecimal() else None
 
     def main_containers(self, pod_spec: Json) -> tuple[str, ...]:
@@ -191,21 +183,15 @@ class KubeflowKind(Kind):
         return status.project(self.name, self.spec, manifest, job, plan, now, queued=queued)
 
     def summary(self, manifest: Json) -> Summary:
-        written, reported = (manifest.get("spec") or {}), manifest.get("status") or {}
-        sizes = {
-            key.lower(): role.get("replicas", self.spec.default_replicas(key))
-            for key, role in (written.get(self.spec.replica_field()) or {}).items()
-        }
+        sizes = upstream.sizes_in(self.spec, manifest.get("spec"))
+        reported = manifest.get("status") or {}
         true = {c["type"] for c in reported.get("conditions") or () if c["status"] == "True"}
         order = (*map(str.lower, self.spec.roles), *sizes)
         return Summary(
-            {role: size for role in order if (size := sizes.get(role))},
+            {role: sizes[role] for role in order if role in sizes},
             status.running(reported),
             next((phase for phase in (Phase.RESTARTING, Phase.RUNNING) if phase in true), None),
         )
-
-    def status_fields(self) -> dict[str, Json]:
-        return status.FIELDS
 
     def subresources(self) -> Json:
         scale = {
@@ -220,12 +206,12 @@ def _policy_rules(
     role: str, restarts: Mapping[str, RestartPolicy], framework: Framework, scope: str
 ) -> Iterator[PolicyRule]:
     """What a role's restartPolicy means, given what the role is to its framework."""
-    restart, shell, failed = restarts[role], framework.remote_shell, frozenset({Trigger.FAILED})
+    shell = framework.remote_shell
     apart = role in framework.independent or role not in framework.sizes
     independent = apart and scope != "group"
     alone = independent or {"auto": framework.rejoins, "replica": True, "group": False}[scope]
     give_up = Response.TOLERATE if role in framework.expendable else Response.FAIL
-    if restart == "Never":
+    if restarts[role] == "Never":
         # Upstream makes a deleted pod again under any policy. An idle MPI worker rarely has one,
         # so its loss is answered by whether the launcher can start again.
         if shell and role == shell.target and restarts[shell.caller] != "Never" and not alone:
@@ -234,7 +220,8 @@ def _policy_rules(
             yield PolicyRule(role, DISRUPTIONS, Response.RESTART_REPLICA)
         yield PolicyRule(role, LOSSES, give_up, "its restartPolicy is Never")
         return
-    if restart == "ExitCode":
+    failed = frozenset({Trigger.FAILED})
+    if restarts[role] == "ExitCode":
         source = "its restartPolicy is ExitCode, and codes below 128 are permanent"
         yield PolicyRule(role, failed, give_up, source, _OWN_EXIT_CODES)
     if framework.failure_closes_group and scope == "auto":
@@ -244,14 +231,16 @@ def _policy_rules(
     yield PolicyRule(role, LOSSES, Response.RESTART_REPLICA if alone else Response.RESTART_GROUP)
 
 
-def _read_roles(kind: str, spec: JobSpec, source: Translation) -> dict[str, _WrittenRole]:
+def _read_roles(kind: str, spec: KubeflowSpec, source: Translation) -> dict[str, _WrittenRole]:
     """The roles that have replicas, in the kind's order."""
     known = {name.lower(): name for name in spec.roles}
     found: dict[str, _WrittenRole] = {}
     for key, given in spec.replica_specs.items():
-        path, name = ("spec", spec.replica_field(), key), known.get(key.lower())
+        path = ("spec", spec.replica_field(), key)
+        name = known.get(key.lower())
         if name is None and spec.takes_any_role and DNS_LABEL.fullmatch(key.lower()):
-            name, nearest = key, suggest(key, spec.roles)
+            name = key
+            nearest = suggest(key, spec.roles)
             hint = f"did you mean {nearest}?" if nearest else "it runs until the job ends"
             message = f"is not a role of a {kind}: {hint}"
             source.report(Problem(path, message, not nearest, advisory=True, meant=nearest))
@@ -268,7 +257,7 @@ def _read_roles(kind: str, spec: JobSpec, source: Translation) -> dict[str, _Wri
             continue
         if name in spec.single and replicas > 1:
             source.report(Problem((*path, "replicas"), f"must be 1: a job has one {name}"))
-        restart = given.restart_policy or spec.default_restart_of(name or key)
+        restart = given.restart_policy or spec.default_restart_of.get(key, spec.default_restart)
         role = _WrittenRole(path, replicas, restart, given.template or {})
         if given.template is not None:
             source.report(*_check_template(spec, role))
@@ -279,7 +268,7 @@ def _read_roles(kind: str, spec: JobSpec, source: Translation) -> dict[str, _Wri
     return {role: found[role] for role in (*known, *found) if role in found}
 
 
-def _check_template(spec: JobSpec, role: _WrittenRole) -> Iterator[Problem]:
+def _check_template(spec: KubeflowSpec, role: _WrittenRole) -> Iterator[Problem]:
     path = (*role.path, "template")
     yield from check_template(role.template, path, spec.provided_volumes)
     pod = role.template.get("spec")
@@ -295,32 +284,16 @@ def _check_template(spec: JobSpec, role: _WrittenRole) -> Iterator[Problem]:
         yield Problem((*path, "spec", "restartPolicy"), message, warning=True)
 
 
-def _check_sizes(spec: JobSpec, metadata: Metadata, sizes: Sizes) -> Iterator[Problem]:
+def _check_sizes(spec: KubeflowSpec, metadata: Metadata, sizes: Sizes) -> Iterator[Problem]:
     path = ("spec", spec.replica_field())
     if not any(name.lower() in sizes for name in spec.needs_one_of):
         yield Problem(path, f"needs a {' or '.join(spec.needs_one_of)} with at least one replica")
     yield from spec.check(sizes)
     yield from check_size(sum(sizes.values()), path)
-    in_dns = spec.has_host_names()
+    in_dns = spec.has_host_names
     suffixes = [f"-{role}-{count - 1}" for role, count in sizes.items() if in_dns]
     problems = list(check_name(metadata, max(suffixes, key=len, default=""), in_dns=in_dns))
     yield from problems
     if not problems and (most := spec.max_workers()):
         for late in check_name(metadata, f"-worker-{most - 1}", in_dns=in_dns):
             yield Problem(late.path, f"{late.message}, or it cannot scale up", True, advisory=True)
-
-
-def _check_overrides(workload: KubeflowWorkload) -> Iterator[Problem]:
-    """A manifest's own value wins, which is rarely meant when it is a rank or an address."""
-    for name, role in workload.job.roles.items():
-        pod = role.template["spec"]
-        trainer = role.main_container(pod)
-        if not trainer.get("env"):
-            continue
-        ours = workload.framework.env(Replica(name, 0), workload.addresses(ClusterConfig()))
-        position = pod["containers"].index(trainer)
-        path = (*workload.template_path(name), "spec", "containers", position)
-        for index, entry in enumerate(trainer["env"]):
-            if entry["name"] in ours and entry["name"] not in _FREE_TO_SET:
-                message = f"replaces the {entry['name']} that Oarlock sets: remove it unless meant"
-                yield Problem((*path, "env", index), message, warning=True)

@@ -8,9 +8,16 @@ from typing import Annotated
 from pydantic import ConfigDict, Field
 
 from oarlock.frameworks.framework import Framework
-from oarlock.frameworks.launchers import Command
+from oarlock.frameworks.launchers import ContainerCommand
 from oarlock.frameworks.pytorch import ElasticPyTorch, PyTorch
-from oarlock.kinds.kubeflow.spec import JobSpec, Positive, ReplicaSpec, Scaling, Sizes, Templates
+from oarlock.kinds.kubeflow.spec import (
+    KubeflowSpec,
+    Positive,
+    ReplicaSpec,
+    Scaling,
+    Sizes,
+    Templates,
+)
 from oarlock.manifest.schema.fields import Fields, Int32
 from oarlock.model.job import Json
 from oarlock.model.podspec import accelerators
@@ -38,7 +45,7 @@ class ElasticPolicy(Scaling):
     rdzv_host: str | None = None
     rdzv_port: Annotated[Int32, Field(ge=1, le=65535)] | None = None
     rdzv_id: str | None = None
-    rdzv_conf: list[RdzvOption] = Field(default_factory=list)
+    rdzv_conf: list[RdzvOption] = []
     standalone: bool = False
     n_proc_per_node: Positive | None = None
 
@@ -47,7 +54,7 @@ class ElasticPolicy(Scaling):
         return fewest, self.max_replicas or fewest
 
 
-class PyTorchSpec(JobSpec):
+class PyTorchSpec(KubeflowSpec):
     model_config = ConfigDict(json_schema_extra={"x-kubernetes-validations": [_HAS_WORKER]})
 
     replica_specs: dict[str, ReplicaSpec] = Field(alias="pytorchReplicaSpecs")
@@ -62,11 +69,12 @@ class PyTorchSpec(JobSpec):
     has_scale_subresource = uses_init_template = True
 
     def framework(self, name: str, sizes: Sizes, templates: Templates) -> Framework:
-        elastic, written = self.elastic_policy, self.nproc_per_node or ""
+        elastic = self.elastic_policy
+        written = self.nproc_per_node or ""
         asked = written or str((elastic and elastic.n_proc_per_node) or "auto")
         pods = {role: template["spec"] for role, template in templates.items()}
         processes = {role: _processes(asked, _trainer(pod)) for role, pod in pods.items()}
-        commands = {role: Command.of(pod, _trainer(pod)) for role, pod in pods.items()}
+        commands = {role: ContainerCommand.of(pod, _trainer(pod)) for role, pod in pods.items()}
         counted = int(written) if written.isdecimal() else 1
         if elastic is None:
             leader = pods.get("master") or pods["worker"]
@@ -95,14 +103,14 @@ class PyTorchSpec(JobSpec):
         )
 
     def check(self, sizes: Sizes) -> Iterator[Problem]:
-        processes, elastic = self.nproc_per_node, self.elastic_policy
+        processes = self.nproc_per_node
         if processes and _VARIABLE.fullmatch(processes):
             message = "is known only in the pod, so WORLD_SIZE counts one process for each replica"
             yield Problem(("spec", "nprocPerNode"), message, warning=True)
         elif processes is not None and not _PROCESSES.fullmatch(processes):
             message = 'must be "auto", "cpu", "gpu" or a number from 1, in quotes'
             yield Problem(("spec", "nprocPerNode"), message)
-        if elastic is None:
+        if not (elastic := self.elastic_policy):
             return
         path = ("spec", "elasticPolicy")
         if elastic.rdzv_backend not in _BACKENDS:
@@ -118,9 +126,8 @@ class PyTorchSpec(JobSpec):
             message = "is deprecated: write spec.nprocPerNode alone"
             yield Problem((*path, "nProcPerNode"), message, warning=processes is None)
         if sum(sizes.values()) < fewest:
-            message = (
-                "is above the number of replicas, so training waits until the job is scaled up"
-            )
+            effect = "training waits until the job is scaled up"
+            message = f"is above the number of replicas, so {effect}"
             yield Problem((*path, "minReplicas"), message, warning=True)
 
     def max_workers(self) -> int:

@@ -22,7 +22,7 @@ REPLICA_TYPE = "training.kubeflow.org/replica-type"
 # Both are keyed by lower-case role, and hold only roles that have replicas.
 Sizes = Mapping[str, int]
 Templates = Mapping[str, Json]
-# Upstream's CRDs take any value here, so ours do. `upstream.forgive` gives the doubtful a meaning.
+# Upstream's CRDs take any value here, so ours do. `upstream.normalize` interprets it.
 ANY_TEXT = WithJsonSchema({"type": "string"})
 _ANY_NUMBER = WithJsonSchema({"type": "integer", "format": "int32"})
 Positive = Annotated[Int32, Field(ge=1), _ANY_NUMBER]
@@ -76,11 +76,11 @@ class Scaling(Fields):
     min_replicas: Positive | None = None
     max_replicas: Positive | None = None
     max_restarts: Count | None = None
-    metrics: list[dict[str, Any]] = Field(default_factory=list)
+    metrics: list[dict[str, Any]] = []
 
 
-class JobSpec(Fields):
-    """A subclass for each kind has its own fields, its constants and its framework."""
+class KubeflowSpec(Fields):
+    """The spec of a Kubeflow job. Each kind's subclass adds fields, constants and a framework."""
 
     # The SDK cannot load a job without runPolicy, so the CRD fills it in.
     run_policy: RunPolicy = Field(default_factory=RunPolicy, json_schema_extra={CRD_DEFAULT: {}})
@@ -96,6 +96,9 @@ class JobSpec(Fields):
     # The name by which a manifest changes the port, and its number otherwise.
     port: ClassVar[tuple[str, int] | None]
     default_restart: ClassVar[RestartPolicy] = "Never"
+    # The roles that have another default.
+    default_restart_of: ClassVar[Mapping[str, RestartPolicy]] = {}
+    has_host_names: ClassVar[bool] = True
     # A failure restarts the job whatever restartPolicy says.
     always_restarts: ClassVar[bool] = False
     has_scale_subresource: ClassVar[bool] = False
@@ -123,14 +126,6 @@ class JobSpec(Fields):
     def default_replicas(cls, role: str) -> int:
         return 1
 
-    @classmethod
-    def default_restart_of(cls, role: str) -> RestartPolicy:
-        return cls.default_restart
-
-    @classmethod
-    def has_host_names(cls) -> bool:
-        return cls.port is not None
-
     def max_workers(self) -> int:
         """How far an autoscaler may take the job."""
         return 0
@@ -142,3 +137,19 @@ class JobSpec(Fields):
     @property
     def clean_policy(self) -> CleanPodPolicyName | None:
         return self.run_policy.clean_pod_policy
+
+
+class LauncherSpec(KubeflowSpec):
+    """What the two versions of MPIJob share."""
+
+    replica_specs: dict[str, ReplicaSpec] = Field(alias="mpiReplicaSpecs")
+    slots_per_worker: Positive = 1
+
+    roles = ("Launcher", "Worker")
+    single = needs_one_of = ("Launcher",)
+    container = port = None
+    unindexed = "launcher"
+
+    @classmethod
+    def default_replicas(cls, role: str) -> int:
+        return 0 if role == "Worker" else 1

@@ -1,7 +1,7 @@
 """The lifecycle's state in upstream's status shape, and back."""
 
 from oarlock.kinds.crd import ANY_OBJECT, COUNT, TEXT, TIME, map_of, object_of
-from oarlock.kinds.kubeflow.spec import JobSpec, role_labels
+from oarlock.kinds.kubeflow.spec import KubeflowSpec, role_labels
 from oarlock.kinds.kubeflow.upstream import role_names
 from oarlock.kinds.metadata import MAX_REPLICAS
 from oarlock.model import record
@@ -28,6 +28,7 @@ FIELDS: dict[str, Json] = {
     "replicaStatuses": map_of(_ROLE),
     **dict.fromkeys(("startTime", "completionTime", "lastReconcileTime"), TIME),
 }
+_PHASES = frozenset(Phase)
 # Upstream gives every failure one reason, so only its message tells them apart.
 _FAILURES = {
     "longer than specified deadline": Cause.DEADLINE,
@@ -36,11 +37,18 @@ _FAILURES = {
 
 
 def project(
-    kind: str, spec: type[JobSpec], manifest: Json, job: Job, plan: Plan, now: float, queued: bool
+    kind: str,
+    spec: type[KubeflowSpec],
+    manifest: Json,
+    job: Job,
+    plan: Plan,
+    now: float,
+    queued: bool,
 ) -> Json:
-    state, before = plan.state, manifest.get("status") or {}
+    before = manifest.get("status") or {}
     if _ending(before):
         return before
+    state = plan.state
     status: Json = {
         "conditions": _conditions(kind, job.name, before.get("conditions") or [], state, now),
         "replicaStatuses": {},
@@ -67,7 +75,8 @@ def inherit_state(status: Json) -> State | None:
         return None
     started_at = parse_time(status.get("startTime"))
     if ending := _ending(status):
-        phase, message = Phase(ending["type"]), ending.get("message", "")
+        phase = Phase(ending["type"])
+        message = ending.get("message", "")
         told = (cause for phrase, cause in _FAILURES.items() if phrase in message)
         cause = Cause.COMPLETED if phase is Phase.SUCCEEDED else next(told, Cause.CRASHED)
         ended_at = parse_time(status.get("completionTime") or ending.get("lastTransitionTime"))
@@ -123,13 +132,14 @@ def _counts(counted: ReplicaCounts, size: int, phase: Phase, queued: bool) -> Js
 def _conditions(kind: str, name: str, before: list[Json], state: State, now: float) -> list[Json]:
     """One entry per type, of which the last is the job's phase: kubectl shows that one."""
     old = {condition["type"]: condition for condition in before}
-    phase, stamp = state.phase, format_time(now)
+    phase = state.phase
 
     def entry(of: str, status: str, reason: str, message: str) -> Json:
         wanted = {"type": str(of), "status": status, "reason": kind + reason, "message": message}
         last = old.get(of, {})
         if wanted.items() <= last.items():
             return last
+        stamp = format_time(now)
         since = last.get("lastTransitionTime") if last.get("status") == status else None
         return wanted | {"lastUpdateTime": stamp, "lastTransitionTime": since or stamp}
 
@@ -141,5 +151,5 @@ def _conditions(kind: str, name: str, before: list[Json], state: State, now: flo
         reason = "Suspended" if suspended else "Running"
         entries.append(entry(Phase.RUNNING, "False", reason, f"{kind} {name} is not running."))
     others = [condition for condition in entries if condition["type"] != phase]
-    foreign = [condition for condition in before if condition["type"] not in tuple(Phase)]
+    foreign = [condition for condition in before if condition["type"] not in _PHASES]
     return [*foreign, *others, entry(phase, "True", phase, state.message)]

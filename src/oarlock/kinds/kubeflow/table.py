@@ -17,8 +17,8 @@ from oarlock.kinds.kubeflow.pytorch import PyTorchSpec
 from oarlock.kinds.kubeflow.spec import (
     ANY_TEXT,
     CleanPodPolicyName,
-    JobSpec,
-    Positive,
+    KubeflowSpec,
+    LauncherSpec,
     ReplicaSpec,
     Scaling,
     Sizes,
@@ -30,7 +30,7 @@ from oarlock.model.podspec import gpus
 from oarlock.model.problem import Problem
 
 
-class TFSpec(JobSpec):
+class TFSpec(KubeflowSpec):
     replica_specs: dict[str, ReplicaSpec] = Field(alias="tfReplicaSpecs")
     success_policy: Annotated[Literal["", "AllWorkers"], ANY_TEXT] = ""
     enable_dynamic_worker: bool = False
@@ -50,7 +50,7 @@ class TFSpec(JobSpec):
             yield Problem(("spec", "tfReplicaSpecs"), "has both a Chief and a Master: keep one")
 
 
-class MXSpec(JobSpec):
+class MXSpec(KubeflowSpec):
     replica_specs: dict[str, ReplicaSpec] = Field(alias="mxReplicaSpecs")
     job_mode: Literal["MXTrain", "MXTune"]
 
@@ -69,7 +69,7 @@ class MXSpec(JobSpec):
         return MXNet(sizes, keys)
 
 
-class XGBoostSpec(JobSpec):
+class XGBoostSpec(KubeflowSpec):
     replica_specs: dict[str, ReplicaSpec] = Field(alias="xgbReplicaSpecs")
 
     roles = ("Master", "Worker")
@@ -81,7 +81,7 @@ class XGBoostSpec(JobSpec):
         return XGBoost(sizes)
 
 
-class PaddleSpec(JobSpec):
+class PaddleSpec(KubeflowSpec):
     replica_specs: dict[str, ReplicaSpec] = Field(alias="paddleReplicaSpecs")
     elastic_policy: Scaling | None = None
 
@@ -99,7 +99,7 @@ class PaddleSpec(JobSpec):
             yield Problem(("spec", "elasticPolicy"), "has no effect, as upstream", warning=True)
 
 
-class JaxSpec(JobSpec):
+class JaxSpec(KubeflowSpec):
     replica_specs: dict[str, ReplicaSpec] = Field(alias="jaxReplicaSpecs")
 
     roles = needs_one_of = ("Worker",)
@@ -111,18 +111,12 @@ class JaxSpec(JobSpec):
         return Jax(sizes)
 
 
-class MpiSpec(JobSpec):
-    replica_specs: dict[str, ReplicaSpec] = Field(alias="mpiReplicaSpecs")
-    slots_per_worker: Positive = 1
+class MpiSpec(LauncherSpec):
     main_container: str | None = None
     clean_pod_policy: Annotated[CleanPodPolicyName, ANY_TEXT] | None = None
 
-    roles = ("Launcher", "Worker")
-    single = needs_one_of = ("Launcher",)
-    container = port = None
-    env_in_sidecars = False
+    has_host_names = env_in_sidecars = False
     provided_volumes = ("mpi-job-config", "mpi-job-kubectl")
-    unindexed = "launcher"
 
     def framework(self, name: str, sizes: Sizes, templates: Templates) -> Framework:
         has_gpus = any(map(gpus, templates["launcher"]["spec"]["containers"]))
@@ -134,16 +128,12 @@ class MpiSpec(JobSpec):
             elastic="discover_hosts" in str(templates["launcher"]),
         )
 
-    @classmethod
-    def default_replicas(cls, role: str) -> int:
-        return 0 if role == "Worker" else 1
-
     @property
     def clean_policy(self) -> CleanPodPolicyName | None:
         return self.run_policy.clean_pod_policy or self.clean_pod_policy
 
 
-def _kind(name: str, framework: str, spec: type[JobSpec], *owns: OwnedType) -> KubeflowKind:
+def _kind(name: str, framework: str, spec: type[KubeflowSpec], *owns: OwnedType) -> KubeflowKind:
     return KubeflowKind(name=name, title=name, framework=framework, spec=spec, owns=owns)
 
 

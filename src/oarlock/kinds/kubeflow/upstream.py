@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple, get_args
 
-from oarlock.kinds.kubeflow.spec import CleanPodPolicyName, JobSpec, Sizes
+from oarlock.kinds.kubeflow.spec import CleanPodPolicyName, KubeflowSpec, Sizes
 from oarlock.kinds.metadata import MAX_REPLICAS
+from oarlock.manifest.schema.fields import field_types
 from oarlock.model.job import Json, PolicyRule, Quorum, Response, Terms, Trigger
-from oarlock.model.problem import FieldPath, Problem
+from oarlock.model.problem import Problem
 from oarlock.model.replica import replicas_of
 
 _CLEAN_POLICIES = get_args(CleanPodPolicyName)
@@ -15,7 +16,7 @@ _CLEAN_POLICIES = get_args(CleanPodPolicyName)
 _DECIDING = ("chief", "master", "launcher", "scheduler", "tuner")
 
 
-class _Slip(NamedTuple):
+class _Doubt(NamedTuple):
     """A value that upstream never checks, and what it does with it. None is as if unset."""
 
     path: tuple[str, ...]
@@ -23,35 +24,37 @@ class _Slip(NamedTuple):
     effect: str
 
 
-def forgive(spec: type[JobSpec], written: object) -> tuple[object, list[Problem]]:
+def normalize(spec: type[KubeflowSpec], written: object) -> tuple[object, list[Problem]]:
     """The spec with each doubtful value replaced by its meaning upstream, and a warning of each."""
     problems = []
-    for path, meaning, effect in list(_slips(spec, written)):
-        field: FieldPath = ("spec", *path)
+    for path, meaning, effect in list(_doubts(spec, written)):
         message = f'"{_at(written, *path)}" {effect}'
-        problems.append(Problem(field, message, warning=True, advisory=True))
+        problems.append(Problem(("spec", *path), message, warning=True, advisory=True))
         written = _with(written, path, meaning)
     return written, problems
 
 
 def terms(kind: str, written: object, sizes: Sizes, rules: Sequence[PolicyRule] = ()) -> Terms:
-    """`written` is the job's spec, which may be invalid. `rules` are ours for it."""
+    """When upstream ends a job with the spec `written`, which may be invalid. `rules` are ours."""
     role = next((role for role in _DECIDING if role in sizes), "worker")
     members = replicas_of(role, sizes.get(role, 0))
     goal = Quorum.all_of(members)
     if role == "worker" and kind == "TFJob" and _at(written, "successPolicy") != "AllWorkers":
         goal = Quorum.all_of(members[:1])
-    elif role == "worker" and kind == "PyTorchJob" and _at(written, "elasticPolicy") is not None:
-        goal = Quorum(goal.members, 1)
     if kind == "PyTorchJob" and _at(written, "elasticPolicy") is not None:
+        if role == "worker":
+            goal = Quorum(goal.members, 1)
         # Upstream's ranks share the rendezvous's store, and then seldom take a replacement in.
         rules = [_as_a_group(rule) for rule in rules]
     return Terms((goal,) if members else (), tuple(_replacing_deleted_pods(rules)))
 
 
-def hazards(kind: str, spec: type[JobSpec], written: object, *, ended: bool) -> Iterator[Problem]:
-    """Upstream's webhook keeps these out. Its controller fills in defaults even after the end."""
-    field, names = spec.replica_field(), role_names(spec, written)
+def hazards(
+    kind: str, spec: type[KubeflowSpec], written: object, *, ended: bool
+) -> Iterator[Problem]:
+    """What upstream's webhook would have kept from its controller, which reads ended jobs too."""
+    field = spec.replica_field()
+    names = role_names(spec, written)
     crashes = "crashes Training Operator"
     elastic = _at(written, "elasticPolicy") if kind == "PyTorchJob" else None
     if elastic is not None and "Worker" not in names:
@@ -74,19 +77,18 @@ def hazards(kind: str, spec: type[JobSpec], written: object, *, ended: bool) -> 
         yield Problem((), "Training Operator 1.9 runs no MXJob: let it finish", warning=True)
 
 
-def role_names(spec: type[JobSpec], written: object) -> list[str]:
+def role_names(spec: type[KubeflowSpec], written: object) -> list[str]:
     return [key for key in _mapping(_at(written, spec.replica_field())) if isinstance(key, str)]
 
 
-def sizes_in(spec: type[JobSpec], written: object) -> Sizes:
+def sizes_in(spec: type[KubeflowSpec], written: object) -> Sizes:
     """The replica counts that can be made out in a spec that is invalid."""
-    roles = _mapping(_at(written, spec.replica_field()))
-    counts = {
-        key: _mapping(roles[key]).get("replicas", spec.default_replicas(key)) for key in roles
-    }
-    return {
-        str(key).lower(): n for key, n in counts.items() if type(n) is int and 0 < n <= MAX_REPLICAS
-    }
+    sizes = {}
+    for key, role in _mapping(_at(written, spec.replica_field())).items():
+        count = _mapping(role).get("replicas", spec.default_replicas(key))
+        if type(count) is int and 0 < count <= MAX_REPLICAS:
+            sizes[str(key).lower()] = count
+    return sizes
 
 
 def _as_a_group(rule: PolicyRule) -> PolicyRule:
@@ -102,26 +104,26 @@ def _replacing_deleted_pods(rules: Sequence[PolicyRule]) -> Iterator[PolicyRule]
         yield rule
 
 
-def _slips(spec: type[JobSpec], written: object) -> Iterator[_Slip]:
-    known = {field.alias for field in spec.model_fields.values()}
+def _doubts(spec: type[KubeflowSpec], written: object) -> Iterator[_Doubt]:
+    known = field_types(spec)
     path: tuple[str, ...]
     for path in (("runPolicy", "cleanPodPolicy"), ("cleanPodPolicy",)):
         policy = _at(written, *path)
         if path[0] in known and isinstance(policy, str) and policy not in _CLEAN_POLICIES:
-            yield _Slip(path, "All", "deletes every pod, as upstream: write None, Running or All")
+            yield _Doubt(path, "All", "deletes every pod, as upstream: write None, Running or All")
     path = ("runPolicy", "ttlSecondsAfterFinished")
     if type(ttl := _at(written, *path)) is int and ttl < 0:
-        yield _Slip(path, 0, "deletes the job as soon as it ends: remove the field to keep it")
+        yield _Doubt(path, 0, "deletes the job as soon as it ends: remove the field to keep it")
     for path in (("elasticPolicy", "minReplicas"), ("slotsPerWorker",)):
         if path[0] in known and type(count := _at(written, *path)) is int and count == 0:
-            yield _Slip(path, 1, "counts as 1")
+            yield _Doubt(path, 1, "counts as 1")
     policy = _at(written, "successPolicy")
     if "successPolicy" in known and isinstance(policy, str) and policy not in ("", "AllWorkers"):
-        yield _Slip(("successPolicy",), None, "has no effect: write AllWorkers, or remove it")
+        yield _Doubt(("successPolicy",), None, "has no effect: write AllWorkers, or remove it")
     empty = [(spec.replica_field(), key, "restartPolicy") for key in role_names(spec, written)]
     for path in (*empty, ("nprocPerNode",)):
         if path[0] in known and _at(written, *path) == "":
-            yield _Slip(path, None, "is empty, so the default applies")
+            yield _Doubt(path, None, "is empty, so the default applies")
 
 
 def _mapping(value: object) -> Json:

@@ -5,38 +5,39 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from oarlock.frameworks.framework import Folder, Framework, RemoteShell
-from oarlock.kinds.kind import Workload
+from oarlock.frameworks.launchers import LAUNCHER_VARIABLES
+from oarlock.kinds.kind import ClusterNames, Workload
 from oarlock.kinds.kubeflow.spec import (
     JOB_ROLE,
     REPLICA_INDEX,
-    JobSpec,
+    KubeflowSpec,
     SchedulingPolicy,
     role_labels,
 )
-from oarlock.kinds.owned import Gang, Lifetime, OwnedObject, OwnedType
+from oarlock.kinds.owned import CONFIG_MAP, Gang, Lifetime, OwnedObject, OwnedType, binding
 from oarlock.kube import resources
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Json
 from oarlock.model.podspec import add_env, mount
-from oarlock.model.problem import FieldPath
+from oarlock.model.problem import FieldPath, Problem
 from oarlock.model.replica import Addresses, Replica
 
 SERVICE = OwnedType(resources.SERVICES, Lifetime.POD)
 AUTOSCALER = OwnedType(resources.AUTOSCALERS, Lifetime.UNSUSPENDED)
-CONFIG_MAP = OwnedType(resources.CONFIG_MAPS, Lifetime.JOB)
 SERVICE_ACCOUNT = OwnedType(resources.SERVICE_ACCOUNTS, Lifetime.JOB, immutable=True, reusable=True)
 ROLE = OwnedType(resources.ROLES, Lifetime.ACTIVE)
 ROLE_BINDING = OwnedType(resources.ROLE_BINDINGS, Lifetime.ACTIVE)
 MPI_OBJECTS = (CONFIG_MAP, SERVICE_ACCOUNT, ROLE, ROLE_BINDING)
 
 _PROCESSES = "PET_NPROC_PER_NODE"
+_FREE_TO_SET = ("PYTHONUNBUFFERED", *LAUNCHER_VARIABLES)
 # A torchrun that has these never forms a group with one that lacks them.
 _OWN_RENDEZVOUS = frozenset({"PET_LOCAL_ADDR", "TORCH_DISABLE_SHARE_RDZV_TCP_STORE"})
 
 
 @dataclass(frozen=True, kw_only=True)
 class KubeflowWorkload(Workload):
-    spec: JobSpec
+    spec: KubeflowSpec
     framework: Framework
 
     def pod_name(self, replica: Replica) -> str:
@@ -56,18 +57,19 @@ class KubeflowWorkload(Workload):
         spec = pod["spec"]
         trainer = self.job.roles[replica.role].main_container(spec)
         env = self.framework.env(replica, addresses)
-        for container in spec["containers"] if self.spec.env_in_sidecars else [trainer]:
+        receivers = spec["containers"] if self.spec.env_in_sidecars else [trainer]
+        for container in receivers:
             add_env(container, env)
             # The kubelet expands only the variables that come earlier in the list.
             if "$(" in str(env.get(_PROCESSES, "")):
                 container["env"].sort(key=lambda entry: entry["name"] == _PROCESSES)
         if self.spec.port:
-            trainer["ports"] = self._ports(replica.role)
+            trainer["ports"] = [dict(port) for port in self._ports[replica.role]]
             # The node's resolver knows no Service.
             if spec.get("hostNetwork") and len(self.job.replicas) > 1:
                 spec.setdefault("dnsPolicy", "ClusterFirstWithHostNet")
         if not trainer.get("command") and (idle := self.framework.idle_command(replica.role)):
-            trainer["command"], trainer["args"] = idle[:1], idle[1:]
+            trainer.update(command=idle[:1], args=idle[1:])
         self.mount_folder(spec, trainer)
         if self.remote_shell and replica.role == self.remote_shell.caller:
             spec["serviceAccountName"] = self._launcher_account(self.remote_shell)
@@ -86,18 +88,20 @@ class KubeflowWorkload(Workload):
             built["env"] = [entry for entry in built.get("env", ()) if entry["name"] not in ours]
 
     def addresses(self, config: ClusterConfig) -> Addresses:
-        return _ServiceNames(self, config.domain)
+        zone = f"{self.job.namespace}.svc"
+        return ClusterNames(self.pod_name, self._port, zone, config.domain)
 
     def objects(
         self, addresses: Addresses, present: Collection[Replica], running: Collection[Replica]
     ) -> Iterator[OwnedObject]:
-        name, named, shell = self.job.name, self.framework.named, self.remote_shell
+        name = self.job.name
+        named = self.framework.named
         everybody = named is None or (self.job.settings.peer_services and self.spec.port)
         yield from map(self._service, self.job.replicas if everybody else sorted(named or ()))
         if scaling := self.spec.autoscaling(self.job.sizes):
             target = {"apiVersion": self.kind.api_version, "kind": self.kind.name, "name": name}
             yield AUTOSCALER.new(name, spec={"scaleTargetRef": target, **scaling})
-        if shell:
+        if shell := self.remote_shell:
             yield SERVICE_ACCOUNT.new(self._launcher_account(shell), {"app": name})
         if folder := self.framework.folder(addresses, running):
             yield CONFIG_MAP.new(f"{name}-config", {"app": name}, data=dict(folder.files))
@@ -122,21 +126,30 @@ class KubeflowWorkload(Workload):
             annotations=self.metadata.annotations,
         )
 
-    @cached_property
-    def port_numbers(self) -> dict[str, int]:
+    def check_containers(self) -> Iterator[Problem]:
+        """A manifest's own variable wins, which is rarely meant for a rank or an address."""
+        for name, role in self.job.roles.items():
+            if not (written := role.main_container(role.template["spec"]).get("env")):
+                continue
+            ours = self.framework.env(Replica(name, 0), self.addresses(ClusterConfig()))
+            for index, entry in enumerate(written):
+                if (taken := entry["name"]) in ours and taken not in _FREE_TO_SET:
+                    message = f"replaces the {taken} that Oarlock sets: remove it unless meant"
+                    path = (*self.main_container_path(name), "env", index)
+                    yield Problem(path, message, warning=True)
+        yield from super().check_containers()
+
+    def _port(self, replica: Replica) -> int:
         name = self.spec.port and self.spec.port[0]
-        return {
-            role: port["containerPort"]
-            for role in self.job.roles
-            for port in self._ports(role)
-            if port.get("name") == name
-        }
+        ports = self._ports[replica.role]
+        return next(int(port["containerPort"]) for port in ports if port.get("name") == name)
 
     def _service(self, replica: Replica) -> OwnedObject:
         """The headless Service that gives one replica its name."""
         ports: dict[tuple[int, str], Json] = {}
-        for port in self._ports(replica.role):
-            number, protocol = port["containerPort"], port.get("protocol", "TCP")
+        for port in self._ports[replica.role]:
+            number = port["containerPort"]
+            protocol = port.get("protocol", "TCP")
             if "name" in port or (number, protocol) not in ports:
                 port_name = port.get("name", f"{protocol.lower()}-{number}")
                 ports[number, protocol] = {"name": port_name, "port": number, "protocol": protocol}
@@ -168,25 +181,17 @@ class KubeflowWorkload(Workload):
         # With no names, the rule would allow exec into every pod of the namespace.
         if pods:
             # kubectl asks for `get` when it upgrades to a WebSocket, and `create` otherwise.
-            verbs = ["create", "get"]
-            rules.append(
-                {
-                    "apiGroups": [""],
-                    "resources": ["pods/exec"],
-                    "verbs": verbs,
-                    "resourceNames": pods,
-                }
-            )
-        name, labels = f"{job.name}-{shell.caller}", {"app": job.name}
-        role = {"apiGroup": resources.ROLES.group, "kind": "Role", "name": name}
+            rule = {"apiGroups": [""], "resources": ["pods/exec"], "verbs": ["create", "get"]}
+            rules.append(rule | {"resourceNames": pods})
+        name = f"{job.name}-{shell.caller}"
         account = self._launcher_account(shell)
         subject = {"kind": "ServiceAccount", "name": account, "namespace": job.namespace}
-        yield ROLE.new(name, labels, rules=rules)
-        yield ROLE_BINDING.new(name, labels, roleRef=role, subjects=[subject])
+        yield ROLE.new(name, {"app": job.name}, rules=rules)
+        yield ROLE_BINDING.new(name, {"app": job.name}, **binding(name, subject))
 
     @cached_property
     def _folder(self) -> Folder | None:
-        """Only its names are used: the contents depend on the runtime."""
+        """The folder, for its files' names alone: their contents depend on the runtime."""
         return self.framework.folder(self.addresses(ClusterConfig()), running=())
 
     def _selector(self, replica: Replica) -> dict[str, str]:
@@ -195,33 +200,18 @@ class KubeflowWorkload(Workload):
             labels[REPLICA_INDEX] = str(replica.index)
         return labels
 
-    def _ports(self, role_name: str) -> list[Json]:
-        role, default = self.job.roles[role_name], self.spec.port
-        trainer = role.main_container(role.template["spec"])
-        ports = [dict(port) for port in trainer.get("ports", ())]
-        if default and all(port.get("name") != default[0] for port in ports):
-            ports.append({"name": default[0], "containerPort": default[1]})
-        return ports
+    @cached_property
+    def _ports(self) -> dict[str, list[Json]]:
+        """The ports of each role's training container, with the kind's own added."""
+        found = {}
+        for name, role in self.job.roles.items():
+            ports = found[name] = list(role.main_container(role.template["spec"]).get("ports", ()))
+            if (own := self.spec.port) and all(port.get("name") != own[0] for port in ports):
+                ports.append({"name": own[0], "containerPort": own[1]})
+        return found
 
     @cached_property
     def _awaited(self) -> set[Replica]:
         gates = self.framework.gates.values()
         awaited = {peer for gate in gates if gate.until_started for peer in gate.peers}
         return awaited | {self.framework.leader} if awaited else awaited
-
-
-@dataclass(frozen=True, slots=True)
-class _ServiceNames:
-    workload: KubeflowWorkload
-    domain: str
-    loopback = False
-
-    def host(self, replica: Replica) -> str:
-        return self.workload.pod_name(replica)
-
-    def qualified_host(self, replica: Replica) -> str:
-        parts = self.host(replica), self.workload.job.namespace, "svc", self.domain
-        return ".".join(filter(None, parts))
-
-    def port(self, replica: Replica) -> int:
-        return self.workload.port_numbers[replica.role]

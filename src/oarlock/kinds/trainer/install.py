@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from oarlock.kinds.crd import ANY_OBJECT, COUNT, definition, object_of
 from oarlock.kinds.jobset.kind import JOBSET
+from oarlock.kinds.owned import binding
 from oarlock.kinds.trainer.spec import RUNTIMES, RuntimeSpec
 from oarlock.kinds.trainer.stock import RELEASE
 from oarlock.kube.resources import ROLES
@@ -34,10 +35,5 @@ def sdk_objects() -> Iterator[Json]:
     yield new_object("v1", "ConfigMap", _PUBLIC, data={"kubeflow_trainer_version": RELEASE})
     rule = {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [_PUBLIC]}
     yield new_object(ROLES.api_version, "Role", _PUBLIC, rules=[rule | {"verbs": ["get"]}])
-    yield new_object(
-        ROLES.api_version,
-        "RoleBinding",
-        _PUBLIC,
-        roleRef={"apiGroup": ROLES.group, "kind": "Role", "name": _PUBLIC},
-        subjects=[{"apiGroup": ROLES.group, "kind": "Group", "name": "system:authenticated"}],
-    )
+    everyone = {"apiGroup": ROLES.group, "kind": "Group", "name": "system:authenticated"}
+    yield new_object(ROLES.api_version, "RoleBinding", _PUBLIC, **binding(_PUBLIC, everyone))

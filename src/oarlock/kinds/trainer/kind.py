@@ -8,12 +8,12 @@ from oarlock.kinds.jobset import status
 from oarlock.kinds.jobset.checks import check, check_annotations, longest_suffix
 from oarlock.kinds.jobset.layout import Layout
 from oarlock.kinds.jobset.replicated import ReplicatedKind, why_suspended
-from oarlock.kinds.jobset.workload import CLAIM, SERVICE
 from oarlock.kinds.kind import ObjectReference, Translation
 from oarlock.kinds.metadata import check_name
+from oarlock.kinds.owned import CLAIM, CONFIG_MAP, JOB_SERVICE
 from oarlock.kinds.ssh import SECRET
 from oarlock.kinds.trainer import install, mpi, policies, runtime
-from oarlock.kinds.trainer.merge import Merger
+from oarlock.kinds.trainer.merge import RuntimeMerger
 from oarlock.kinds.trainer.spec import CONTROLLER, GROUP, NODE, RUNTIMES, VERSION, TrainJobSpec
 from oarlock.kinds.trainer.workload import TrainJobWorkload
 from oarlock.model.cluster import ClusterConfig
@@ -24,11 +24,11 @@ from oarlock.model.state import Phase, State
 from oarlock.model.text import format_time
 
 # By their field in `mlPolicy`.
-_POLICIES: dict[str, type[policies.Policy]] = {
-    "torch": policies.Torch,
-    "jax": policies.Jax,
-    "xgboost": policies.XGBoost,
-    "mpi": mpi.OpenMpi,
+_PLUGINS: dict[str, type[policies.MlPlugin]] = {
+    "torch": policies.TorchPlugin,
+    "jax": policies.JaxPlugin,
+    "xgboost": policies.XGBoostPlugin,
+    "mpi": mpi.MpiPlugin,
 }
 
 
@@ -45,6 +45,16 @@ class TrainJobKind(ReplicatedKind):
     controller = CONTROLLER
     succeeded = "Complete"
     counts_field = "jobsStatus"
+    status_fields = {
+        "conditions": status.CONDITIONS,
+        counts_field: status.JOB_COUNTS,
+        "trainerStatus": object_of(
+            progressPercentage=COUNT,
+            estimatedRemainingSeconds=COUNT,
+            metrics={"type": "array", "items": object_of(name=TEXT, value=TEXT)},
+            lastUpdatedTime=TIME,
+        ),
+    }
 
     def references(self, manifest: Json) -> Iterable[ObjectReference]:
         return runtime.references(manifest)
@@ -63,7 +73,7 @@ class TrainJobKind(ReplicatedKind):
         if spec is None:
             raise InvalidJob(source.problems)
         found = runtime.find_runtime(source, spec.runtime_ref)
-        merger = Merger(spec, found.spec)
+        merger = RuntimeMerger(spec, found.spec)
         source.report(*merger.problems)
         source.raise_if_invalid()
         jobset = merger.result
@@ -75,22 +85,22 @@ class TrainJobKind(ReplicatedKind):
         source.raise_if_invalid()
 
         layout = Layout(source.metadata.likely_name, jobset, merger.trainer)
-        named = (name for name in _POLICIES if getattr(found.spec.ml_policy, name) is not None)
-        policy = _POLICIES.get(next(named, ""), policies.Policy)(spec, found.spec, layout)
-        source.report(*policy.check())
+        named = found.spec.ml_policy.named
+        plugin = (_PLUGINS[named[0]] if named else policies.MlPlugin)(spec, found.spec, layout)
+        source.report(*plugin.check())
         source.raise_if_invalid()
-        base, scope = self.run_policy(source), source.settings.restart_scope
-        job = layout.job(base, self.main_containers, restart_scope=scope, keeps_stages=True)
+        job = layout.job(self.run_policy(source), self.main_containers, keeps_stages=True)
         return TrainJobWorkload(
             kind=self,
-            job=policy.shape(job),
+            job=plugin.shape(job),
             metadata=source.metadata,
-            warnings=tuple(source.problems),
-            remote_shell=policy.remote_shell,
+            problems=source.problems,
+            framework=plugin.framework,
+            remote_shell=plugin.framework.remote_shell if plugin.framework else None,
             scheduler="volcano" if found.spec.pod_group_policy.volcano else None,
             layout=layout,
             runtime=found,
-            policy=policy,
+            plugin=plugin,
             annotations=merger.annotations,
         )
 
@@ -99,7 +109,8 @@ class TrainJobKind(ReplicatedKind):
         return (NODE,) if NODE in names else names
 
     def project(self, manifest: Json, job: Job, plan: Plan, now: float) -> Json:
-        before, state = manifest.get("status") or {}, plan.state
+        before = manifest.get("status") or {}
+        state = plan.state
         # The SDK takes a job with any other condition, even a false one, for not yet running.
         wanted = list(status.ending(before, state, self.succeeded))
         if state.phase is Phase.SUSPENDED:
@@ -111,19 +122,6 @@ class TrainJobKind(ReplicatedKind):
 
     def written_sizes(self, spec: Json) -> dict[str, int]:
         return {f"{NODE}-0": (spec.get("trainer") or {}).get("numNodes") or 1}
-
-    def status_fields(self) -> dict[str, Json]:
-        progress = object_of(
-            progressPercentage=COUNT,
-            estimatedRemainingSeconds=COUNT,
-            metrics={"type": "array", "items": object_of(name=TEXT, value=TEXT)},
-            lastUpdatedTime=TIME,
-        )
-        return {
-            "conditions": status.CONDITIONS,
-            self.counts_field: status.JOB_COUNTS,
-            "trainerStatus": progress,
-        }
 
     def gang_schedulers(self, config: ClusterConfig) -> Iterator[str]:
         if config.has_volcano:
@@ -142,7 +140,8 @@ def _progress(state: State) -> Json | None:
     """What the agent has seen, in the shape of Trainer's own progress reports."""
     if not (training := state.training) or not training.step:
         return None
-    step, total = training.step, training.total_steps
+    step = training.step
+    total = training.total_steps
     values = {"current_step": step, "total_steps": total, "loss": training.loss}
     metrics = [{"name": name, "value": str(n)} for name, n in values.items() if n is not None]
     progress: Json = {"metrics": metrics, "lastUpdatedTime": format_time(training.at)}
@@ -161,6 +160,6 @@ TRAINJOB = TrainJobKind(
     title="TrainJob",
     framework="trainer",
     spec=TrainJobSpec,
-    owns=(policies.CONFIG_MAP, SECRET, SERVICE, CLAIM),
+    owns=(CONFIG_MAP, SECRET, JOB_SERVICE, CLAIM),
     reads=tuple(RUNTIMES.values()),
 )

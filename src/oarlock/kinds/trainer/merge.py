@@ -4,10 +4,8 @@ The pod templates have not been checked yet, since the TrainJob may supply what 
 as an image. So nothing here relies on their types.
 """
 
-from collections.abc import Iterator
 from typing import Any
 
-from oarlock.kinds.jobset.checks import check_known
 from oarlock.kinds.jobset.spec import JobSetSpec, ReplicatedJob
 from oarlock.kinds.trainer.spec import (
     NODE,
@@ -17,6 +15,7 @@ from oarlock.kinds.trainer.spec import (
     RuntimeSpec,
     TrainJobSpec,
 )
+from oarlock.manifest.schema.advice import check_known
 from oarlock.manifest.schema.fields import Fields
 from oarlock.model.job import Json
 from oarlock.model.problem import FieldPath, Problem
@@ -30,12 +29,13 @@ _KEYS = {"volumeMounts": "mountPath"} | dict.fromkeys(
 )
 
 
-class Merger:
-    """`result` is the JobSet's spec, if `problems` has no error."""
+class RuntimeMerger:
+    """Applies a TrainJob to its runtime. `result` holds only if `problems` has no error."""
 
     def __init__(self, job: TrainJobSpec, runtime: RuntimeSpec) -> None:
         self.problems: list[Problem] = []
-        self._job, self._runtime = job, runtime
+        self._job = job
+        self._runtime = runtime
         self._written = {job.name: job for job in runtime.template.spec.replicated_jobs}
         self._pods = {name: job.template.spec.template for name, job in self._written.items()}
         self._sizes: dict[str, int] = {}
@@ -65,11 +65,10 @@ class Merger:
         return spec.model_copy(update={"replicated_jobs": [*map(merged, spec.replicated_jobs)]})
 
     def _step(self, step: str) -> str | None:
-        jobs = self._written.values()
-        labelled = (
-            job.name for job in jobs if job.template.metadata.labels.get(STEP_LABEL) == step
-        )
-        return next(labelled, None)
+        for name, job in self._written.items():
+            if job.template.metadata.labels.get(STEP_LABEL) == step:
+                return name
+        return None
 
     def _apply_patches(self) -> None:
         job = self._job
@@ -86,8 +85,9 @@ class Merger:
             self.annotations |= jobset.metadata.annotations
             path = ("spec", "runtimePatches", index, "trainingRuntimeSpec", "template", "spec")
             for position, entry in enumerate(jobset.spec.replicated_jobs):
-                here, template = (*path, "replicatedJobs", position), entry.template.spec.template
-                self._patch(entry.name, _template(template), here, adds=patch.manager == KUEUE)
+                here = (*path, "replicatedJobs", position)
+                template = _template(entry.template.spec.template)
+                self._patch(entry.name, template, here, adds=patch.manager == KUEUE)
 
     def _patch(self, name: str, patch: Json, path: FieldPath, *, adds: bool = True) -> None:
         """With `adds`, its tolerations join those that are there, as a queue's must."""
@@ -106,7 +106,8 @@ class Merger:
         self._pods[name] = _merge(self._pods[name], patch, new_first=True)
 
     def _apply_trainer(self) -> None:
-        trainer, policy = self._job.trainer, self._runtime.ml_policy
+        trainer = self._job.trainer
+        policy = self._runtime.ml_policy
         if not self.trainer or not self._container(self.trainer, NODE):
             if trainer.model_fields_set or policy.model_fields_set - {"num_nodes"}:
                 message = f'the runtime has no container "{NODE}" in a job with the label'
@@ -124,17 +125,19 @@ class Merger:
             remedy = "add one beside the launcher"
             self.problems.append(Problem(("spec", "runtimeRef"), f"{message}: {remedy}"))
         else:
-            self._sizes = {self.trainer: 1, NODE: nodes - policy.mpi.run_launcher_as_node}
+            trains = policy.mpi.run_launcher_as_node
+            self._sizes = {self.trainer: 1, NODE: nodes - 1 if trains else nodes}
             # Ranks run the launcher's program, so hosts that shared its image go on sharing it.
             shared = ("image",) if host.get("image") in (own_image, None) else ()
             self._set(NODE, NODE, {key: given.get(key) for key in (*shared, "env", "resources")})
-            fields = fields if policy.mpi.run_launcher_as_node else fields[:-1]
+            fields = fields if trains else fields[:-1]
         self._set(self.trainer, NODE, {key: given.get(key) for key in fields})
 
     def _apply_download(self, what: str, download: Download | None) -> None:
         if not download:
             return
-        step, path = f"{what}-initializer", ("spec", "initializer", what)
+        step = f"{what}-initializer"
+        path = ("spec", "initializer", what)
         name = self._step(step)
         if not name or not (container := self._container(name, step)):
             message = f'the runtime has no container "{step}" in a job with the label'
@@ -143,10 +146,8 @@ class Merger:
         if not container.get("volumeMounts"):
             message = f'"{step}" mounts no volume, so the trainer may not see what it downloads'
             self.problems.append(Problem(path, f"{message}: mount one in both", warning=True))
-        uri = (
-            [{"name": "STORAGE_URI", "value": download.storage_uri}] if download.storage_uri else []
-        )
-        self._set(name, step, {"env": uri})
+        if download.storage_uri:
+            self._set(name, step, {"env": [{"name": "STORAGE_URI", "value": download.storage_uri}]})
         self._set(name, step, {"env": written(download).get("env")})
         if download.secret_ref:
             secret = {"secretRef": written(download.secret_ref)}
@@ -159,7 +160,7 @@ class Merger:
 
     def _listed(self, job: str, field: str) -> list[Json]:
         spec = self._pods.get(job, {}).get("spec")
-        return [*_objects(spec.get(field))] if isinstance(spec, dict) else []
+        return _objects(spec.get(field)) if isinstance(spec, dict) else []
 
     def _container(self, job: str, name: str) -> Json:
         return next((c for c in self._listed(job, "containers") if c.get("name") == name), {})
@@ -174,12 +175,8 @@ def _template(patch: PodTemplatePatch) -> Json:
     return {"metadata": metadata, "spec": written(patch.spec)}
 
 
-def _objects(value: object) -> Iterator[Json]:
-    return (
-        (entry for entry in value if isinstance(entry, dict))
-        if isinstance(value, list)
-        else iter(())
-    )
+def _objects(value: object) -> list[Json]:
+    return [entry for entry in value if isinstance(entry, dict)] if isinstance(value, list) else []
 
 
 def _merge(base: Any, patch: Any, *, new_first: bool, field: str = "") -> Any:
@@ -191,10 +188,12 @@ def _merge(base: Any, patch: Any, *, new_first: bool, field: str = "") -> Any:
         }
     if not (field in _KEYS and isinstance(base, list) and isinstance(patch, list)):
         return patch
-    unused, merged = {str(entry.get(_KEYS[field])): entry for entry in _objects(patch)}, []
+    unused = {str(entry.get(_KEYS[field])): entry for entry in _objects(patch)}
+    merged = []
     for old in base:
         new = unused.pop(str(old.get(_KEYS[field])), None) if isinstance(old, dict) else None
         # A variable or a volume has one source, so two of them cannot be merged.
-        whole = new and field in ("env", "volumes")
-        merged.append(new if whole else _merge(old, new, new_first=new_first) if new else old)
+        if new and field not in ("env", "volumes"):
+            new = _merge(old, new, new_first=new_first)
+        merged.append(new or old)
     return [*unused.values(), *merged] if new_first else [*merged, *unused.values()]

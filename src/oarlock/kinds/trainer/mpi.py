@@ -5,12 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
-from oarlock.frameworks.framework import RemoteShell
-from oarlock.frameworks.mpi import FOLDER
-from oarlock.frameworks.mpi_ssh import MpiOverSsh
+from oarlock.frameworks.mpi import FOLDER, MpiOverSsh, hostfile
 from oarlock.kinds import ssh
-from oarlock.kinds.owned import OwnedObject
-from oarlock.kinds.trainer.policies import CONFIG_MAP, Policy, node_container
+from oarlock.kinds.owned import CONFIG_MAP, OwnedObject
+from oarlock.kinds.trainer.policies import MlPlugin, node_container
 from oarlock.kinds.trainer.spec import NODE, MpiPolicy
 from oarlock.model.job import Job, Json, Quorum
 from oarlock.model.podspec import add_env, gpus, mount
@@ -19,7 +17,7 @@ from oarlock.model.replica import Addresses, Replica
 _WORKER = f"{NODE}-0"
 
 
-class OpenMpi(Policy):
+class MpiPlugin(MlPlugin):
     variables = (
         "OMPI_MCA_orte_default_hostfile",
         "OMPI_MCA_orte_keep_fqdn_hostnames",
@@ -27,47 +25,45 @@ class OpenMpi(Policy):
         "OMPI_MCA_plm_rsh_args",
     )
 
-    @property
-    def remote_shell(self) -> RemoteShell:
-        return self._mpi.remote_shell
-
     def shape(self, job: Job) -> Job:
-        layout, launcher, roles = self.layout, self._mpi.leader, dict(job.roles)
+        layout = self.layout
+        launcher = self.framework.leader
+        roles = dict(job.roles)
         if workers := layout.members(NODE):
             roles[_WORKER] = replace(roles[_WORKER], is_server=True)
             come_first = NODE in layout.awaited_by(layout.main, "Ready")
             if come_first or layout.can_wait_for(layout.main, workers[0]):
-                gate = self._mpi.gates[launcher.role]
+                gate = self.framework.gates[launcher.role]
                 roles[launcher.role] = replace(roles[launcher.role], gate=gate)
         # sshd never ends, so a runtime that waits for it to would never succeed.
         goal = job.succeeds_when[0].members.difference(workers) or {launcher}
         return replace(job, roles=roles, succeeds_when=(Quorum.all_of(goal),))
 
     def configure(self, pod_spec: Json, replica: Replica, addresses: Addresses) -> None:
-        if replica.role not in self._mpi.sizes:
+        if replica.role not in self.framework.sizes:
             return
-        name, container = self.layout.name, node_container(pod_spec)
+        name = self.layout.name
+        container = node_container(pod_spec)
         if not addresses.loopback:
-            secret, path = f"{name}-mpi-ssh-auth", self._policy.ssh_auth_mount_path
-            ssh.mount_key_pair(
-                pod_spec, [container], secret=secret, volume="mpi-ssh-auth", path=path
-            )
-        if replica == self._mpi.leader:
+            path = self._policy.ssh_auth_mount_path
+            ssh.mount_key_pair(pod_spec, [container], f"{name}-mpi-ssh-auth", "mpi-ssh-auth", path)
+        if replica == self.framework.leader:
             items = [{"key": "hostfile", "path": "hostfile", "mode": 0o444}]
             source = {"name": f"{name}-mpi-hostfile", "items": items}
             mount(pod_spec, {"name": "mpi-hostfile", "configMap": source}, [container], FOLDER)
-            add_env(container, self._mpi.env(replica, addresses))
+            add_env(container, self.framework.env(replica, addresses))
 
     def objects(self, addresses: Addresses) -> Iterator[OwnedObject]:
-        layout, slots = self.layout, Counter[str]()
+        layout = self.layout
+        mpi = self.framework
+        trains = (NODE, layout.main) if mpi.launcher_trains else (NODE,)
+        slots = Counter[str]()
         # In the runtime's order, as upstream has it, which decides where rank 0 runs.
-        trains = (NODE, layout.main) if self._mpi.launcher_trains else (NODE,)
-        for host in layout.members(*filter(trains.__contains__, layout.replicated)):
+        for host in layout.members(*(name for name in layout.replicated if name in trains)):
             # Open MPI 5 knows itself only by its bare host name, and would ssh to any other.
-            bare = host == self._mpi.leader and not addresses.loopback
-            slots[f"{layout.name}-{host}" if bare else addresses.host(host)] += self._mpi.slots
-        hostfile = "".join(f"{host} slots={count}\n" for host, count in slots.items())
-        yield CONFIG_MAP.new(f"{layout.name}-mpi-hostfile", data={"hostfile": hostfile})
+            bare = host == mpi.leader and not addresses.loopback
+            slots[f"{layout.name}-{host}" if bare else addresses.host(host)] += mpi.slots
+        yield CONFIG_MAP.new(f"{layout.name}-mpi-hostfile", data={"hostfile": hostfile(slots)})
         if not addresses.loopback:
             yield ssh.key_pair(f"{layout.name}-mpi-ssh-auth")
 
@@ -76,12 +72,13 @@ class OpenMpi(Policy):
         return self.runtime.ml_policy.mpi or MpiPolicy()
 
     @cached_property
-    def _mpi(self) -> MpiOverSsh:
-        launcher, workers = self.nodes[0].role, len(self.layout.members(NODE))
+    def framework(self) -> MpiOverSsh:
+        launcher = self.nodes[0].role
+        workers = len(self.layout.members(NODE))
         slots = self.spec.trainer.num_proc_per_node
         if not isinstance(slots, int):
             written = self._policy.num_proc_per_node
-            host = self.container_of(NODE) if workers else self.trainer
+            host = node_container(self.pod_of(NODE)) if workers else self.trainer
             slots = written if written > 1 else gpus(host) or 1
         return MpiOverSsh(
             {launcher: 1, _WORKER: workers},

@@ -1,39 +1,46 @@
-"""A runtime's `mlPolicy`: what each framework needs in order to find its peers."""
+"""A runtime's `mlPolicy`, as one of the frameworks, and with upstream's variables."""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from oarlock.frameworks.framework import RemoteShell
-from oarlock.kinds.jobset.checks import check_known
+from oarlock.frameworks.framework import Framework
+from oarlock.frameworks.jax import JaxFromEnvironment
+from oarlock.frameworks.launchers import ContainerCommand, Launcher
+from oarlock.frameworks.pytorch import PyTorch
+from oarlock.frameworks.xgboost import XGBoostCollective
 from oarlock.kinds.jobset.layout import Layout
 from oarlock.kinds.jobset.workload import PORT
-from oarlock.kinds.owned import Lifetime, OwnedObject, OwnedType
+from oarlock.kinds.owned import OwnedObject
 from oarlock.kinds.trainer import torchtune
 from oarlock.kinds.trainer.spec import NODE, RuntimeSpec, TorchPolicy, TrainJobSpec
-from oarlock.kube.resources import CONFIG_MAPS
+from oarlock.manifest.schema.advice import check_known
 from oarlock.manifest.schema.template import without_nulls
 from oarlock.model.job import Gate, Job, Json
 from oarlock.model.podspec import accelerators, add_env, container_requests, every_container, gpus
 from oarlock.model.problem import Problem
 from oarlock.model.replica import Addresses, Replica
 
-CONFIG_MAP = OwnedType(CONFIG_MAPS, Lifetime.JOB)
+_MASTER = ("PET_MASTER_ADDR", "PET_MASTER_PORT")
 
 
 @dataclass(frozen=True)
-class Policy:
-    """That of a runtime which names no framework. The merged spec is known to be valid."""
+class MlPlugin:
+    """What one `mlPolicy` does to a job, whose merged spec is valid. This base does nothing."""
 
     spec: TrainJobSpec
     runtime: RuntimeSpec
     layout: Layout
 
-    # The variables that it sets, and that the job therefore must not.
+    # Upstream's variables, in its order. The job must not set them.
     variables: ClassVar[tuple[str, ...]] = ()
+
+    @cached_property
+    def framework(self) -> Framework | None:
+        return None
 
     def check(self) -> Iterator[Problem]:
         for index, entry in enumerate(self.spec.trainer.env):
@@ -51,10 +58,6 @@ class Policy:
     def objects(self, addresses: Addresses) -> Iterator[OwnedObject]:
         return iter(())
 
-    @property
-    def remote_shell(self) -> RemoteShell | None:
-        return None
-
     @cached_property
     def nodes(self) -> tuple[Replica, ...]:
         return self.layout.members(self.layout.main)
@@ -62,20 +65,22 @@ class Policy:
     @cached_property
     def trainer(self) -> Json:
         """The trainer's container, after all merging."""
-        return self.container_of(self.layout.main)
+        return node_container(self.pod_of(self.layout.main))
 
-    def container_of(self, job: str) -> Json:
-        return node_container(
-            without_nulls(self.layout.replicated[job].template.spec.template["spec"])
-        )
+    def pod_of(self, job: str) -> Any:
+        return without_nulls(self.layout.replicated[job].template.spec.template["spec"])
 
 
-class Rendezvous(Policy, ABC):
-    """Every node connects to the first."""
+class Rendezvous(MlPlugin, ABC):
+    """A policy under which every node connects to the first."""
 
+    @cached_property
     @abstractmethod
-    def values(self, rank: int, host: str, port: int) -> tuple[object, ...]:
-        """Those of its `variables`. None leaves one out."""
+    def framework(self) -> Framework: ...
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {self.nodes[0].role: len(self.nodes)}
 
     def shape(self, job: Job) -> Job:
         first = self.nodes[0]
@@ -100,48 +105,54 @@ class Rendezvous(Policy, ABC):
             pod_spec.setdefault("dnsPolicy", "ClusterFirstWithHostNet")
 
     def set_variables(self, container: Json, replica: Replica, addresses: Addresses) -> None:
-        first = self.nodes[0]
-        values = self.values(replica.index, addresses.host(first), addresses.port(first))
-        pairs = zip(self.variables, values, strict=True)
-        env = {name: str(value) for name, value in pairs if value is not None}
+        """Upstream's variables replace those of the runtime's container."""
+        known = self.framework.env(self.nodes[0]._replace(index=replica.index), addresses)
+        env = {name: known[name] for name in self.variables if name not in self.left_out}
         container["env"] = [own for own in container.get("env", ()) if own["name"] not in env]
         add_env(container, env)
 
+    @property
+    def left_out(self) -> tuple[str, ...]:
+        return ()
 
-class Jax(Rendezvous):
+
+class JaxPlugin(Rendezvous):
     variables = ("JAX_NUM_PROCESSES", "JAX_PROCESS_ID", "JAX_COORDINATOR_ADDRESS")
 
-    def values(self, rank: int, host: str, port: int) -> tuple[object, ...]:
-        return len(self.nodes), rank, f"{host}:{port}"
+    @cached_property
+    def framework(self) -> Framework:
+        return JaxFromEnvironment(self.sizes)
 
 
-class XGBoost(Rendezvous):
+class XGBoostPlugin(Rendezvous):
     variables = ("DMLC_TRACKER_URI", "DMLC_TRACKER_PORT", "DMLC_TASK_ID", "DMLC_NUM_WORKER")
 
-    def values(self, rank: int, host: str, port: int) -> tuple[object, ...]:
-        return host, port, rank, len(self.nodes) * (gpus(self.trainer) or 1)
+    @cached_property
+    def framework(self) -> Framework:
+        return XGBoostCollective(self.sizes, gpus(self.trainer) or 1)
 
 
-class Torch(Rendezvous):
-    variables = (
-        "PET_NNODES",
-        "PET_NPROC_PER_NODE",
-        "PET_NODE_RANK",
-        "PET_MASTER_ADDR",
-        "PET_MASTER_PORT",
-    )
+class TorchPlugin(Rendezvous):
+    variables = ("PET_NNODES", "PET_NPROC_PER_NODE", "PET_NODE_RANK", *_MASTER)
 
-    def values(self, rank: int, host: str, port: int) -> tuple[object, ...]:
-        master = (None, None) if self._tune else (host, port)
-        return len(self.nodes), self._processes, rank, *master
+    @cached_property
+    def framework(self) -> PyTorch:
+        role = self.nodes[0].role
+        counted = int(self._asked) if self._asked.isdecimal() else 1
+        commands = {role: ContainerCommand.of(self.pod_of(self.layout.main), self.trainer)}
+        return PyTorch(self.sizes, {role: self._processes}, counted, worker=role, commands=commands)
+
+    @property
+    def left_out(self) -> tuple[str, ...]:
+        """`tune run` is given the endpoint as an argument."""
+        return _MASTER if self._tune else ()
 
     def check(self) -> Iterator[Problem]:
         yield from super().check()
         if self._tune:
             yield from self._tune.check()
-        if not (self._processes.isdecimal() and int(self._processes)) and (
-            self._processes not in ("auto", "gpu")
-        ):
+        is_count = self._processes.isdecimal() and int(self._processes) > 0
+        if not is_count and self._processes not in ("auto", "gpu"):
             message = f'must be a number from 1, or auto, cpu or gpu, not "{self._processes}"'
             yield Problem(("spec", "trainer", "numProcPerNode"), message)
         here = ("spec", "runtimeRef")
@@ -153,28 +164,41 @@ class Torch(Rendezvous):
             yield from check_known(target.job_name, self.layout.replicated, what, here)
 
     def configure(self, pod_spec: Json, replica: Replica, addresses: Addresses) -> None:
+        job = self.layout.jobs[replica.role].replicated.name
+        if job == self.layout.main:
+            self._prepare_launcher(node_container(pod_spec), replica, addresses)
         super().configure(pod_spec, replica, addresses)
-        job, first = self.layout.jobs[replica.role].replicated.name, self.nodes[0]
-        if self._tune and job == self.layout.main:
-            endpoint = f"{addresses.host(first)}:{addresses.port(first)}"
-            node_container(pod_spec)["command"] = self._tune.command(endpoint)
         for target in self._policy.env_injection.targets:
-            for container in every_container(pod_spec) if target.job_name == job else ():
-                if container["name"] in target.container_names:
+            for container in every_container(pod_spec):
+                if target.job_name == job and container["name"] in target.container_names:
                     self.set_variables(container, replica, addresses)
+
+    def _prepare_launcher(self, container: Json, replica: Replica, addresses: Addresses) -> None:
+        torch = self.framework
+        if self._tune:
+            endpoint = f"{addresses.host(torch.leader)}:{addresses.port(torch.leader)}"
+            container["command"] = self._tune.command(endpoint)
+            return
+        add_env(container, torch.launcher_env(replica, addresses))
+        # Only torchrun reads upstream's variables. Any other launcher needs those of the group.
+        if torch.nodes > 1 and torch.commands[replica.role].launcher is not Launcher.TORCHRUN:
+            add_env(container, torch.group_env(replica, addresses))
 
     @property
     def _policy(self) -> TorchPolicy:
         return self.runtime.ml_policy.torch or TorchPolicy()
 
+    @property
+    def _asked(self) -> str:
+        given = (self.spec.trainer.num_proc_per_node, self._policy.num_proc_per_node, "auto")
+        return next(str(value) for value in given if value is not None)
+
     @cached_property
     def _processes(self) -> str:
-        given = (self.spec.trainer.num_proc_per_node, self._policy.num_proc_per_node, "auto")
-        asked = next(str(value) for value in given if value is not None)
-        if asked == "cpu" or (asked == "auto" and accelerators(self.trainer) == 0):
+        if self._asked == "cpu" or (self._asked == "auto" and accelerators(self.trainer) == 0):
             # torchrun would count the cores of the node, and not those of the container.
             return str(max(math.ceil(container_requests(self.trainer).get("cpu", 0)), 1))
-        return asked
+        return self._asked
 
     @cached_property
     def _tune(self) -> torchtune.Torchtune | None:

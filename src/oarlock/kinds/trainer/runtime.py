@@ -21,11 +21,10 @@ PATH = ("spec", "runtimeRef")
 SNAPSHOT_KEY = "runtime"
 
 _NO_FLUX = "Flux is not supported, so use a runtime with the mpi policy"
-_POLICIES = ("torch", "mpi", "jax", "xgboost", "flux")
 
 
 @dataclass(frozen=True)
-class Runtime:
+class TrainingRuntime:
     title: str
     spec: RuntimeSpec
     # What the job keeps of it, so that a later change to the runtime does not reach the job.
@@ -42,23 +41,23 @@ def snapshot_name(job_name: str) -> str:
 
 
 def references(manifest: Json) -> Iterator[ObjectReference]:
-    spec, metadata = manifest.get("spec"), manifest.get("metadata")
+    spec = manifest.get("spec")
     named = load(RuntimeRef, spec.get("runtimeRef") if isinstance(spec, dict) else None, ())[0]
-    if not named or not isinstance(metadata, dict):
+    if not named or not isinstance(metadata := manifest.get("metadata"), dict):
         return
     if metadata.get("uid"):
-        yield ObjectReference(
-            CONFIG_MAPS, snapshot_name(metadata.get("name", "")), PATH, optional=True
-        )
+        snapshot = snapshot_name(metadata.get("name", ""))
+        yield ObjectReference(CONFIG_MAPS, snapshot, PATH, optional=True)
     if named.name.strip("."):
         yield ObjectReference(RUNTIMES[named.kind], named.name, PATH, optional=True)
 
 
-def find_runtime(source: Translation, named: RuntimeRef) -> Runtime:
-    """Raises MissingReference, or InvalidJob with the problems of both objects."""
+def find_runtime(source: Translation, named: RuntimeRef) -> TrainingRuntime:
+    """The job's runtime. Raises MissingReference, or InvalidJob with the problems of both."""
     found = {reference.resource: body for reference, body in source.referenced.items()}
     given = _from_snapshot(found.get(CONFIG_MAPS), source) or found.get(RUNTIMES[named.kind])
-    body, title = given or _from_stock(source, named), f"{named.kind} {named.name}"
+    body = given or _from_stock(source, named)
+    title = f"{named.kind} {named.name}"
     if too_large := over_limit(body):
         raise InvalidJob([_located(title, too_large)])
     spec, problems = load(RuntimeSpec, body.get("spec") or {}, ("spec",))
@@ -67,23 +66,20 @@ def find_runtime(source: Translation, named: RuntimeRef) -> Runtime:
     assert spec
     kept = {"apiVersion": body.get("apiVersion"), "kind": named.kind}
     kept |= {"metadata": {"name": named.name}, "spec": body["spec"]}
-    text = orjson.dumps(kept, option=orjson.OPT_SORT_KEYS).decode()
-    return Runtime(title, spec, text)
+    return TrainingRuntime(title, spec, orjson.dumps(kept, option=orjson.OPT_SORT_KEYS).decode())
 
 
 def check_runtime(body: Json) -> list[Problem]:
-    """Those of a runtime by itself, which may leave its images to the job."""
+    """The problems of a runtime by itself, which may leave its images to the job."""
     if too_large := over_limit(body):
         return [too_large]
     spec, problems = load(RuntimeSpec, body.get("spec") or {}, ("spec",))
     if spec is None or problems:
         return problems
-    in_jobs = (
-        p for p in check(spec.template.spec) if (p.path[-1], p.message) != ("image", REQUIRED)
-    )
-    return [
-        *_check(spec),
-        *(replace(p, path=("spec", "template", "spec", *p.path)) for p in in_jobs),
+    return list(_check(spec)) + [
+        replace(problem, path=("spec", "template", "spec", *problem.path))
+        for problem in check(spec.template.spec)
+        if (problem.path[-1], problem.message) != ("image", REQUIRED)
     ]
 
 
@@ -111,12 +107,11 @@ def _from_stock(source: Translation, named: RuntimeRef) -> Json:
 
 
 def _check(spec: RuntimeSpec) -> Iterator[Problem]:
-    policy, gangs = spec.ml_policy, spec.pod_group_policy
-    if policy.flux is not None:
+    if spec.ml_policy.flux is not None:
         yield Problem(("spec", "mlPolicy", "flux"), _NO_FLUX)
-    if len(named := [name for name in _POLICIES if getattr(policy, name) is not None]) > 1:
+    if len(named := spec.ml_policy.named) > 1:
         yield Problem(("spec", "mlPolicy"), f"has {' and '.join(named)}: keep one")
-    if gangs.coscheduling and gangs.volcano:
+    if spec.pod_group_policy.coscheduling and spec.pod_group_policy.volcano:
         yield Problem(("spec", "podGroupPolicy"), "has coscheduling and volcano: keep one")
     if spec.template.spec.ttl_seconds_after_finished is not None:
         path = ("spec", "template", "spec", "ttlSecondsAfterFinished")

@@ -8,7 +8,8 @@ from oarlock.kinds.jobset.spec import JobSetSpec, Seconds, TemplateMetadata, sto
 from oarlock.kube.resources import Resource
 from oarlock.manifest.schema.fields import Count, Fields, Int32, Quantity
 
-GROUP, VERSION = "trainer.kubeflow.org", "v1alpha1"
+GROUP = "trainer.kubeflow.org"
+VERSION = "v1alpha1"
 CONTROLLER = f"{GROUP}/trainjob-controller"
 # On a Job's template: which part of the TrainJob it receives.
 STEP_LABEL = f"{GROUP}/trainjob-ancestor-step"
@@ -53,7 +54,7 @@ class Trainer(Fields):
     image: str | None = None
     command: list[str] | None = None
     args: list[str] | None = None
-    env: list[EnvVar] = Field(default_factory=list)
+    env: list[EnvVar] = []
     num_nodes: Positive | None = None
     resources_per_node: Resources | None = None
     num_proc_per_node: Processes | None = None
@@ -61,7 +62,7 @@ class Trainer(Fields):
 
 class Download(Fields):
     storage_uri: str | None = None
-    env: list[EnvVar] = Field(default_factory=list)
+    env: list[EnvVar] = []
     secret_ref: Named | None = None
 
 
@@ -119,7 +120,7 @@ class ReplicatedJobPatch(Named):
 
 
 class JobSetSpecPatch(Fields):
-    replicated_jobs: list[ReplicatedJobPatch] = Field(default_factory=list)
+    replicated_jobs: list[ReplicatedJobPatch] = []
 
 
 class JobSetPatch(Fields):
@@ -146,19 +147,19 @@ class TrainJobSpec(Fields):
     active_deadline_seconds: Seconds | None = None
     runtime_patches: list[RuntimePatch] = Field(default_factory=list, max_length=16)
     # Of release 2.1, and of 2.0.
-    pod_template_overrides: list[PodTemplateOverride] = Field(default_factory=list)
-    pod_spec_overrides: list[PodSpecOverride] = Field(default_factory=list)
-    labels: dict[str, str] = Field(default_factory=dict)
-    annotations: dict[str, str] = Field(default_factory=dict)
+    pod_template_overrides: list[PodTemplateOverride] = []
+    pod_spec_overrides: list[PodSpecOverride] = []
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
 
 
 class InjectionTarget(Fields):
     job_name: str
-    container_names: list[str] = Field(default_factory=list)
+    container_names: list[str] = []
 
 
 class EnvInjection(Fields):
-    targets: list[InjectionTarget] = Field(default_factory=list)
+    targets: list[InjectionTarget] = []
 
 
 class TorchPolicy(Fields):
@@ -182,6 +183,10 @@ class MlPolicy(Fields):
     jax: dict[str, Any] | None = None
     xgboost: dict[str, Any] | None = None
     flux: dict[str, Any] | None = None
+
+    @property
+    def named(self) -> list[str]:
+        return [name for name, value in self if name != "num_nodes" and value is not None]
 
 
 class Coscheduling(Fields):

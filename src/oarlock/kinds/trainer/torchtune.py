@@ -41,17 +41,14 @@ class Torchtune:
                 yield Problem(("spec", "trainer", "args", index), message)
 
     def command(self, endpoint: str) -> list[str]:
-        single = self.nodes == 1 and self.processes == 1
         recipe = "full_finetune" if self._method == "full" else "lora_finetune"
-        variant = "_single_device" if single else "_multinode" if self.nodes > 1 else ""
-        return [
-            *COMMAND,
-            *([] if single else [f"--rdzv_endpoint={endpoint}"]),
-            f"{recipe}_{'single_device' if single else 'distributed'}",
-            "--config",
-            f"{self._model}_{self._method}{variant}",
-            *(arg for arg in self.runtime_command if arg.partition("=")[0] in _RUNTIME_SETTINGS),
-        ]
+        config = f"{self._model}_{self._method}{'_multinode' if self.nodes > 1 else ''}"
+        if self.nodes == self.processes == 1:
+            run = [f"{recipe}_single_device", "--config", f"{config}_single_device"]
+        else:
+            run = [f"--rdzv_endpoint={endpoint}", f"{recipe}_distributed", "--config", config]
+        kept = [arg for arg in self.runtime_command if arg.partition("=")[0] in _RUNTIME_SETTINGS]
+        return [*COMMAND, *run, *kept]
 
     @property
     def _model(self) -> str | None:

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from oarlock.kinds.jobset.workload import JobSetWorkload
-from oarlock.kinds.owned import Gang, OwnedObject
-from oarlock.kinds.trainer.policies import CONFIG_MAP, Policy
-from oarlock.kinds.trainer.runtime import SNAPSHOT_KEY, Runtime, snapshot_name
+from oarlock.kinds.owned import CONFIG_MAP, VOLCANO_QUEUE, Gang, OwnedObject
+from oarlock.kinds.trainer.policies import MlPlugin
+from oarlock.kinds.trainer.runtime import SNAPSHOT_KEY, TrainingRuntime, snapshot_name
 from oarlock.kinds.trainer.spec import NODE
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Json
@@ -15,13 +15,12 @@ from oarlock.model.replica import Addresses, Replica
 
 # A container's fields, and their names under `spec.trainer`.
 _TRAINER = {"env": "env", "resources": "resourcesPerNode"}
-_VOLCANO_QUEUE = "scheduling.volcano.sh/queue-name"
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainJobWorkload(JobSetWorkload):
-    runtime: Runtime
-    policy: Policy
+    runtime: TrainingRuntime
+    plugin: MlPlugin
     # Those that upstream would give its JobSet.
     annotations: Mapping[str, str]
 
@@ -57,28 +56,29 @@ class TrainJobWorkload(JobSetWorkload):
 
     def configure(self, pod: Json, replica: Replica, attempt: int, addresses: Addresses) -> None:
         super().configure(pod, replica, attempt, addresses)
-        self.policy.configure(pod["spec"], replica, addresses)
+        self.plugin.configure(pod["spec"], replica, addresses)
 
     def objects(
         self, addresses: Addresses, present: Collection[Replica], running: Collection[Replica]
     ) -> Iterator[OwnedObject]:
-        yield CONFIG_MAP.new(
-            snapshot_name(self.job.name), data={SNAPSHOT_KEY: self.runtime.snapshot}
-        )
+        snapshot = {SNAPSHOT_KEY: self.runtime.snapshot}
+        yield CONFIG_MAP.new(snapshot_name(self.job.name), data=snapshot)
         yield from super().objects(addresses, present, running)
-        yield from self.policy.objects(addresses)
+        yield from self.plugin.objects(addresses)
 
     def gang(self, config: ClusterConfig) -> Gang | None:
-        layout, asked = self.layout, self.runtime.spec.pod_group_policy
+        layout = self.layout
+        asked = self.runtime.spec.pod_group_policy
         volcano = asked.volcano if config.has_volcano else None
         coscheduling = asked.coscheduling if config.has_coscheduling else None
         if not (volcano or coscheduling):
             return None
-        # It would never fill if it counted pods that are created only once it has started.
+        # A gang would never fill if it counted pods that are created only after its start.
         together = layout.replicated.keys() - layout.before - layout.after
         first = {name for name in together if together.isdisjoint(layout.awaited_by(name, "Ready"))}
         jobs = {role: job.replicated.name for role, job in layout.jobs.items()}
         plugins = config.gang_scheduler if config.gang_scheduler.lower() != "volcano" else ""
+        leader = self.job.roles[layout.leader.role]
         topology = volcano and volcano.network_topology
         return Gang(
             name=self.job.name,
@@ -87,10 +87,8 @@ class TrainJobWorkload(JobSetWorkload):
             size=len(layout.members(*first)),
             roles=tuple(role for role, name in jobs.items() if name in first),
             outside=frozenset(role for role, name in jobs.items() if name not in together),
-            queue=self.annotations.get(_VOLCANO_QUEUE),
-            priority_class=self.job.roles[layout.leader.role]
-            .template["spec"]
-            .get("priorityClassName"),
+            queue=self.annotations.get(VOLCANO_QUEUE),
+            priority_class=leader.template["spec"].get("priorityClassName"),
             timeout=coscheduling.schedule_timeout_seconds if coscheduling else None,
             network_topology=topology.model_dump(by_alias=True) if topology else None,
         )

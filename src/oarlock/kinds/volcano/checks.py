@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from oarlock.kinds.kind import Translation
-from oarlock.kinds.metadata import DNS_LABEL, NOT_A_DNS_LABEL, Metadata, check_name, check_size
+from oarlock.kinds.metadata import Metadata, check_label, check_name, check_size
 from oarlock.kinds.volcano.flags import Flags, read_plugins
 from oarlock.kinds.volcano.policies import check_policies
 from oarlock.kinds.volcano.spec import Task, VolcanoSpec
@@ -30,10 +30,10 @@ def check(source: Translation) -> tuple[VolcanoSpec, dict[str, Flags]]:
 def _check_job(
     spec: VolcanoSpec, metadata: Metadata, plugins: Mapping[str, Flags]
 ) -> Iterator[Problem]:
-    tasks, total = spec.named_tasks, sum(task.replicas for task in spec.tasks)
+    tasks = spec.named_tasks
     if not tasks:
         yield Problem(("spec", "tasks"), "is required: add at least one task")
-    yield from check_size(total, ("spec", "tasks"))
+    yield from check_size(spec.size, ("spec", "tasks"))
     suffixes = [f"-{name}-{max(task.replicas - 1, 0)}" for name, task in tasks.items()]
     yield from check_name(metadata, max(suffixes, key=len, default=""), in_dns="svc" in plugins)
     if spec.network_topology is not None:
@@ -52,22 +52,22 @@ def _hides_a_task(error: Problem) -> bool:
 
 
 def _check_across_tasks(spec: VolcanoSpec, plugins: Mapping[str, Flags]) -> Iterator[Problem]:
-    tasks, total = spec.named_tasks, sum(task.replicas for task in spec.tasks)
+    tasks = spec.named_tasks
     for key, count in (("minAvailable", spec.min_available), ("minSuccess", spec.min_success or 0)):
-        if count > total:
-            yield Problem(("spec", key), f"is above the {total} replicas of all tasks: lower it")
+        if count > spec.size:
+            message = f"is above the {spec.size} replicas of all tasks: lower it"
+            yield Problem(("spec", key), message)
     for index, task in enumerate(spec.tasks):
         path = ("spec", "tasks", index)
         if (task.min_available or 0) > task.replicas:
             message = f"is above replicas: make it {task.replicas} or less"
             yield Problem((*path, "minAvailable"), message)
-        for name in task.depends_on.name if task.depends_on else ():
+        for name in task.awaited:
             if name not in tasks:
                 message = f'names no task "{name}": use one of {", ".join(tasks)}'
                 yield Problem((*path, "dependsOn", "name"), message)
     try:
-        graph = {name: task.depends_on.name for name, task in tasks.items() if task.depends_on}
-        TopologicalSorter(graph).prepare()
+        TopologicalSorter({name: task.awaited for name, task in tasks.items()}).prepare()
     except CycleError as error:
         cycle = " > ".join(error.args[1])
         yield Problem(("spec", "tasks"), f"dependsOn has a cycle, {cycle}: break it")
@@ -77,7 +77,8 @@ def _check_across_tasks(spec: VolcanoSpec, plugins: Mapping[str, Flags]) -> Iter
 def _check_task(
     task: Task, path: FieldPath, spec: VolcanoSpec, provided: list[str]
 ) -> Iterator[Problem]:
-    yield from _check_label(task.name, (*path, "name"))
+    if task.name:
+        yield from check_label(task.name, (*path, "name"))
     if task.name and spec.named_tasks[task.name] is not task:
         yield Problem((*path, "name"), f"is used by two tasks: rename one {task.name}")
     if task.partition_policy is not None:
@@ -91,13 +92,9 @@ def _check_task(
         # They go into host lists and ssh's configuration before any server has seen the pod.
         if isinstance(pod := task.template.get("spec"), dict):
             for key in ("hostname", "subdomain"):
-                yield from _check_label(pod.get(key), (*path, "template", "spec", key))
+                if (name := pod.get(key)) and isinstance(name, str):
+                    yield from check_label(name, (*path, "template", "spec", key))
     yield from check_policies(task.policies, (*path, "policies"))
-
-
-def _check_label(name: object, path: FieldPath) -> Iterator[Problem]:
-    if name and isinstance(name, str) and not DNS_LABEL.fullmatch(name):
-        yield Problem(path, NOT_A_DNS_LABEL)
 
 
 def _check_volumes(spec: VolcanoSpec) -> Iterator[Problem]:
@@ -118,10 +115,8 @@ def _check_plugins(tasks: Mapping[str, Task], plugins: Mapping[str, Flags]) -> I
             continue
         task = tasks.get(name := plugins[plugin][flag])
         if task is None or (flag == "master" and not task.replicas):
-            message = (
-                f'needs a task "{name}" with replicas: add it, or name yours with --{flag}=TASK'
-            )
-            yield Problem(("spec", "plugins", plugin), message)
+            message = f'needs a task "{name}" with replicas: add it, or name yours with --{flag}'
+            yield Problem(("spec", "plugins", plugin), f"{message}=TASK")
     if "pytorch" in plugins and "tensorflow" in plugins:
         yield Problem(("spec", "plugins"), "has both pytorch and tensorflow: keep one")
     ssh = plugins.get("ssh")

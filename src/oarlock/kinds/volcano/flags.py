@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from oarlock.manifest.schema.advice import suggest
+from oarlock.manifest.schema.advice import did_you_mean
 from oarlock.model.problem import FieldPath, Problem
 from oarlock.model.text import GO_BOOLEANS
 
@@ -32,11 +32,14 @@ DEFAULTS: Mapping[str, Flags] = {
         "wait-master-timeout": 0,
         "wait-master-image": "",
     },
-    "tensorflow": {
-        **{role: role for role in ("ps", "worker", "chief", "evaluator")},
-        "port": 2222,
-    },
+    "tensorflow": {**{role: role for role in ("ps", "worker", "chief", "evaluator")}, "port": 2222},
     "mpi": {"master": "master", "worker": "worker", "port": 22},
+}
+# The flags of each framework plugin that name tasks whose replicas are ranks.
+RANK_FLAGS = {
+    "pytorch": ("master", "worker"),
+    "tensorflow": ("ps", "worker", "chief", "evaluator"),
+    "mpi": ("master", "worker"),
 }
 _IMPLIED = {"pytorch": ("svc",), "tensorflow": ("svc",), "mpi": ("svc", "ssh")}
 
@@ -93,6 +96,5 @@ def _value(name: str, text: str, default: object) -> object:
 
 
 def _hint(word: str, known: Mapping[str, object], prefix: str = "") -> str:
-    if nearest := suggest(word, known):
-        return f"did you mean {prefix}{nearest}?"
-    return f"use {', '.join(prefix + name for name in known)}" if known else "it takes none"
+    listed = f"use {', '.join(prefix + name for name in known)}" if known else "it takes none"
+    return did_you_mean(word, known, prefix) or listed

@@ -4,21 +4,13 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
-from types import MappingProxyType
 
 from oarlock.kinds.crd import column
 from oarlock.kinds.kind import Kind, Summary, Translation
 from oarlock.kinds.volcano import status
 from oarlock.kinds.volcano.checks import check
-from oarlock.kinds.volcano.flags import Flags
-from oarlock.kinds.volcano.plugins import (
-    JOB_NAME,
-    OWNED,
-    RANK_FLAGS,
-    Frameworks,
-    frameworks_of,
-    gate_of,
-)
+from oarlock.kinds.volcano.flags import RANK_FLAGS, Flags
+from oarlock.kinds.volcano.plugins import JOB_NAME, OWNED, Frameworks, frameworks_of, gate_of
 from oarlock.kinds.volcano.policies import policy_rules
 from oarlock.kinds.volcano.spec import Task, VolcanoSpec
 from oarlock.kinds.volcano.workload import TASK_NAME, VolcanoWorkload
@@ -46,21 +38,18 @@ class VolcanoKind(Kind):
         column("QUEUE", "string", ".spec.queue", priority=1),
     )
     enable_flag = "--volcano-jobs"
-    unused_settings = MappingProxyType(
-        {
-            "restart-scope": "write spec.policies",
-            "finish-grace": "write a policy for TaskCompleted",
-            "peer-services": "the svc plugin gives every pod a name",
-        }
-    )
+    unused_settings = {
+        "restart-scope": "write spec.policies",
+        "finish-grace": "write a policy for TaskCompleted",
+        "peer-services": "the svc plugin gives every pod a name",
+    }
+    status_fields = status.FIELDS
 
     def run_policy(self, source: Translation) -> Job:
         spec: VolcanoSpec = source.spec or VolcanoSpec()
+        retries = max(spec.max_retry - 1, 0)  # maxRetry counts starts, not restarts.
         return source.job(
-            # maxRetry counts starts, not restarts.
-            retry_limit=RetryLimit(
-                max(spec.max_retry - 1, 0), f"maxRetry is {spec.max_retry}", sums_restarts=False
-            ),
+            retry_limit=RetryLimit(retries, f"maxRetry is {spec.max_retry}", sums_restarts=False),
             ttl=spec.ttl_seconds_after_finished,
             cleanup=CleanPodPolicy.RUNNING,
             suspended="The job is suspended." if source.settings.suspend else None,
@@ -87,10 +76,11 @@ class VolcanoKind(Kind):
             resizable=True,
             finish_grace=0 if spec.min_success else math.inf,
         )
-        workload = VolcanoWorkload(
+        return VolcanoWorkload(
             kind=self,
             job=job,
-            warnings=(),
+            problems=source.problems,
+            framework=framework,
             scheduler=spec.scheduler_name,
             local_warnings=(_NO_SSH,) if "ssh" in plugins else (),
             metadata=source.metadata,
@@ -98,18 +88,16 @@ class VolcanoKind(Kind):
             plugins=plugins,
             frameworks=frameworks,
         )
-        doubts = workload.check_commands(framework) if framework else ()
-        return replace(workload, warnings=(*source.problems, *doubts))
 
     def _role(
         self, name: str, spec: VolcanoSpec, plugins: Mapping[str, Flags], frameworks: Frameworks
     ) -> Role:
-        tasks = spec.named_tasks
-        task, template = tasks[name], without_nulls(tasks[name].template)
+        task = spec.named_tasks[name]
+        template = without_nulls(task.template)
         ranks = {plugins[plugin][flag] for plugin in frameworks for flag in RANK_FLAGS[plugin]}
         after = None
-        if task.depends_on and task.depends_on.name:
-            quorums = tuple(_task_quorum(other, tasks[other]) for other in task.depends_on.name)
+        if task.depends_on and task.awaited:
+            quorums = tuple(_task_quorum(other, spec.named_tasks[other]) for other in task.awaited)
             after = Dependency(quorums, 1 if task.depends_on.iteration == "any" else len(quorums))
         return Role(
             name,
@@ -152,8 +140,8 @@ class VolcanoKind(Kind):
     def gang_schedulers(self, config: ClusterConfig) -> list[str]:
         return ["volcano"] if config.has_volcano else []
 
-    def status_fields(self) -> dict[str, Json]:
-        return status.FIELDS
+    def queue(self, manifest: Json) -> None:
+        """Kueue does not manage Volcano Jobs."""
 
 
 def _task_quorum(name: str, task: Task) -> Quorum:

@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from oarlock.frameworks.framework import Framework
-from oarlock.frameworks.launchers import Command
+from oarlock.frameworks.launchers import ContainerCommand
 from oarlock.frameworks.mpi import Mpi
 from oarlock.frameworks.pytorch import PyTorch
 from oarlock.frameworks.tensorflow import TensorFlow
-from oarlock.kinds.owned import Lifetime, OwnedObject, OwnedType
-from oarlock.kinds.volcano.flags import Flags
+from oarlock.kinds.owned import CLAIM, Lifetime, OwnedObject, OwnedType, headless
+from oarlock.kinds.volcano.flags import RANK_FLAGS, Flags
 from oarlock.kinds.volcano.spec import VolcanoSpec
 from oarlock.kube import resources
 from oarlock.manifest.schema.template import without_nulls
@@ -25,17 +25,9 @@ SERVICE = OwnedType(resources.SERVICES, Lifetime.ACTIVE)
 CONFIG_MAP = OwnedType(resources.CONFIG_MAPS, Lifetime.ACTIVE)
 SECRET = OwnedType(resources.SECRETS, Lifetime.ACTIVE, immutable=True)
 NETWORK_POLICY = OwnedType(resources.NETWORK_POLICIES, Lifetime.ACTIVE)
-PVC = OwnedType(resources.PVCS, Lifetime.JOB, immutable=True, reusable=True)
-OWNED = (SERVICE, CONFIG_MAP, SECRET, PVC, NETWORK_POLICY)
+OWNED = (SERVICE, CONFIG_MAP, SECRET, CLAIM, NETWORK_POLICY)
 
 Frameworks = Mapping[str, Framework]
-
-# The flags of each framework plugin that name tasks whose replicas are ranks.
-RANK_FLAGS = {
-    "pytorch": ("master", "worker"),
-    "tensorflow": ("ps", "worker", "chief", "evaluator"),
-    "mpi": ("master", "worker"),
-}
 
 
 def frameworks_of(plugins: Mapping[str, Flags], spec: VolcanoSpec) -> Frameworks:
@@ -45,7 +37,9 @@ def frameworks_of(plugins: Mapping[str, Flags], spec: VolcanoSpec) -> Frameworks
     frameworks: dict[str, Framework] = {}
     if flags := plugins.get("pytorch"):
         pods = {name: without_nulls(task.template)["spec"] for name, task in tasks.items()}
-        commands = {name: Command.of(pod, pod["containers"][0]) for name, pod in pods.items()}
+        commands = {
+            name: ContainerCommand.of(pod, pod["containers"][0]) for name, pod in pods.items()
+        }
         frameworks["pytorch"] = PyTorch(
             sizes, master=flags["master"], worker=flags["worker"], commands=commands
         )
@@ -62,14 +56,14 @@ def gate_of(
     task: str, spec: VolcanoSpec, plugins: Mapping[str, Flags], frameworks: Frameworks
 ) -> Gate | None:
     """Whom a task waits for. Never a task that `dependsOn` another, which might be this one."""
-    tasks, flags = spec.named_tasks, plugins.get("pytorch")
-    if flags and task == flags["worker"]:
+    tasks = spec.named_tasks
+    if (flags := plugins.get("pytorch")) and task == flags["worker"]:
         if not flags["wait-master-enabled"] or tasks[flags["master"]].depends_on:
             return None
         gate = frameworks["pytorch"].gates[task]
         return replace(gate, container="wait-for-master", timeout=flags["wait-master-timeout"])
     # A job that may run with part of its pods must not wait for the rest.
-    if spec.minimum < sum(other.replicas for other in spec.tasks):
+    if spec.minimum < spec.size:
         return None
     for plugin in ("mpi", "tensorflow"):
         if plugin in frameworks and task in map(plugins[plugin].get, RANK_FLAGS[plugin]):
@@ -103,10 +97,8 @@ class Plugins:
             elif name == "ssh" and not self.addresses.loopback:
                 self._mount_ssh_keys(spec, flags["ssh-key-file-path"])
             elif isinstance(framework, PyTorch):
-                env = {
-                    **framework.group_env(replica, self.addresses),
-                    **framework.launcher_env(replica, self.addresses),
-                }
+                group = framework.group_env(replica, self.addresses)
+                env = {**group, **framework.launcher_env(replica, self.addresses)}
                 for container in spec["containers"]:
                     add_env(container, env)
                     _open_port(container, "pytorchjob-port", flags["port"])
@@ -135,7 +127,8 @@ class Plugins:
         return list(map(self.addresses.host, members))
 
     def _add_host_names(self, pod: Json, as_env: bool) -> None:
-        spec, name = pod["spec"], f"{self.job.name}-svc"
+        spec = pod["spec"]
+        name = f"{self.job.name}-svc"
         spec["hostname"] = spec.get("hostname") or pod["metadata"]["name"]
         spec["subdomain"] = spec.get("subdomain") or self.job.name
         containers = every_container(spec)
@@ -159,9 +152,9 @@ class Plugins:
     def _host_lists(self) -> OwnedObject:
         data = {}
         for task in self.tasks:
-            hosts, (listed, counted) = self._hosts(task), _variables(task)
+            hosts = self._hosts(task)
             data[f"{task.replace('-', '_')}.host"] = "\n".join(hosts)
-            data[listed], data[counted] = ",".join(hosts), str(len(hosts))
+            data.update(zip(_variables(task), (",".join(hosts), str(len(hosts))), strict=True))
         return CONFIG_MAP.new(f"{self.job.name}-svc", data=data)
 
     def _network(self, flags: Flags) -> Iterator[OwnedObject]:
@@ -170,8 +163,7 @@ class Plugins:
         # Peers that wait for each other's addresses are not ready until they have them.
         gates = (role.gate for role in job.roles.values() if role.gate)
         early = flags["publish-not-ready-addresses"] or any(not g.until_started for g in gates)
-        spec = {"clusterIP": "None", "selector": labels, "publishNotReadyAddresses": early}
-        yield SERVICE.new(job.name, spec=spec)
+        yield SERVICE.new(job.name, spec=headless(labels, before_ready=early))
         if not flags["disable-network-policy"]:
             own = {"podSelector": {"matchLabels": labels}}
             policy = {**own, "policyTypes": ["Ingress"], "ingress": [{"from": [own]}]}
@@ -179,7 +171,8 @@ class Plugins:
 
     def _ssh_secret(self, flags: Flags) -> OwnedObject:
         """Keys that the manifest does not give are left empty, for the operator to generate."""
-        job, port = self.job, flags["ssh-port"]
+        job = self.job
+        port = flags["ssh-port"]
         # Wildcards, so that the file holds when the job is scaled.
         config = (
             "StrictHostKeyChecking no\nUserKnownHostsFile /dev/null\n"

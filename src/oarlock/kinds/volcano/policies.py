@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from oarlock.kinds.volcano.spec import Policy, Task
-from oarlock.manifest.schema.advice import suggest
+from oarlock.kinds.volcano.spec import LifecyclePolicy, Task
+from oarlock.manifest.schema.advice import check_known
 from oarlock.model.job import LOSSES, PolicyRule, Response, Trigger
 from oarlock.model.problem import FieldPath, Problem
 from oarlock.model.text import parse_duration
@@ -30,7 +30,9 @@ _ACTIONS = {
 }
 
 
-def policy_rules(role: str, task: Task, job_policies: Sequence[Policy]) -> Iterator[PolicyRule]:
+def policy_rules(
+    role: str, task: Task, job_policies: Sequence[LifecyclePolicy]
+) -> Iterator[PolicyRule]:
     """The task's policies, then the job's, then what Volcano does when none matches."""
     answered: frozenset[Trigger] = frozenset()
     for policy in (*task.policies, *job_policies):
@@ -57,10 +59,11 @@ def policy_rules(role: str, task: Task, job_policies: Sequence[Policy]) -> Itera
     yield PolicyRule(role, _FAILED, Response.TOLERATE)
 
 
-def check_policies(policies: Sequence[Policy], path: FieldPath) -> Iterator[Problem]:
+def check_policies(policies: Sequence[LifecyclePolicy], path: FieldPath) -> Iterator[Problem]:
     seen: list[object] = []
     for index, policy in enumerate(policies):
-        here, events = (*path, index), _events(policy)
+        here = (*path, index)
+        events = _events(policy)
         yield from _check_word(policy.action, list(_ACTIONS), (*here, "action"))
         for event in events:
             key = "event" if event == policy.event else "events"
@@ -78,7 +81,7 @@ def check_policies(policies: Sequence[Policy], path: FieldPath) -> Iterator[Prob
         yield Problem(path, 'has "*" beside other events: keep one or the other')
 
 
-def _check_timeout(policy: Policy, path: FieldPath) -> Iterator[Problem]:
+def _check_timeout(policy: LifecyclePolicy, path: FieldPath) -> Iterator[Problem]:
     if policy.timeout is None:
         return
     try:
@@ -92,11 +95,9 @@ def _check_timeout(policy: Policy, path: FieldPath) -> Iterator[Problem]:
 def _check_word(word: str, supported: list[str], path: FieldPath) -> Iterator[Problem]:
     if not word:
         yield Problem(path, f"is required: use one of {', '.join(supported)}")
-    elif word not in supported:
-        nearest = suggest(word, supported)
-        hint = f"did you mean {nearest}?" if nearest else f"use one of {', '.join(supported)}"
-        yield Problem(path, f'"{word}" is not supported: {hint}')
+    else:
+        yield from check_known(word, supported, "supported", path)
 
 
-def _events(policy: Policy) -> list[str]:
+def _events(policy: LifecyclePolicy) -> list[str]:
     return list(dict.fromkeys(filter(None, [policy.event, *policy.events])))

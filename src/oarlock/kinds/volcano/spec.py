@@ -1,5 +1,6 @@
 """The fields of a Volcano Job. They validate manifests, and become its CRD."""
 
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -7,16 +8,16 @@ from pydantic import Field
 from oarlock.manifest.schema.fields import Count, Fields, Int32
 
 
-class Policy(Fields):
+class LifecyclePolicy(Fields):
     action: str = ""
     event: str | None = None
-    events: list[str] = Field(default_factory=list)
+    events: list[str] = []
     exit_code: Int32 | None = None
     timeout: str | None = None
 
 
-class DependsOn(Fields):
-    name: list[str] = Field(default_factory=list)
+class TaskDependency(Fields):
+    name: list[str] = []
     iteration: Literal["any", "all"] = "all"
 
 
@@ -25,12 +26,16 @@ class Task(Fields):
     replicas: Count = 0
     min_available: Count | None = None
     template: dict[str, Any] | None = None
-    policies: list[Policy] = Field(default_factory=list)
+    policies: list[LifecyclePolicy] = []
     max_retry: Annotated[Int32, Field(ge=-1)] = 3
-    depends_on: DependsOn | None = None
+    depends_on: TaskDependency | None = None
     topology_policy: Literal["none", "best-effort", "restricted", "single-numa-node"] | None = None
     # In the schema so that it is refused by name, not pruned in silence.
     partition_policy: dict[str, Any] | None = None
+
+    @property
+    def awaited(self) -> list[str]:
+        return self.depends_on.name if self.depends_on else []
 
     @property
     def minimum(self) -> int:
@@ -44,7 +49,7 @@ class Volume(Fields):
 
 
 class VolcanoSpec(Fields):
-    tasks: list[Task] = Field(default_factory=list)
+    tasks: list[Task] = []
     scheduler_name: str = "volcano"
     queue: str = "default"
     min_available: Count = 0
@@ -53,14 +58,18 @@ class VolcanoSpec(Fields):
     ttl_seconds_after_finished: Count | None = None
     priority_class_name: str | None = None
     running_estimate: str | None = None
-    plugins: dict[str, list[str] | None] = Field(default_factory=dict)
-    policies: list[Policy] = Field(default_factory=list)
-    volumes: list[Volume] = Field(default_factory=list)
+    plugins: dict[str, list[str] | None] = {}
+    policies: list[LifecyclePolicy] = []
+    volumes: list[Volume] = []
     network_topology: dict[str, Any] | None = None
 
-    @property
+    @cached_property
     def named_tasks(self) -> dict[str, Task]:
         return {task.name or f"default{index}": task for index, task in enumerate(self.tasks)}
+
+    @property
+    def size(self) -> int:
+        return sum(task.replicas for task in self.tasks)
 
     @property
     def minimum(self) -> int:

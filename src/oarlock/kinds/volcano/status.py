@@ -1,8 +1,5 @@
 """The lifecycle's state in Volcano's status shape, and back."""
 
-from collections import Counter
-from dataclasses import asdict
-
 from oarlock.kinds.crd import COUNT, TEXT, TIME, map_of, object_of
 from oarlock.kinds.volcano.flags import read_plugins
 from oarlock.kinds.volcano.spec import VolcanoSpec
@@ -26,6 +23,7 @@ _ENDINGS = {
 # What each is called while pods remain.
 _UNDER_WAY = {"Completed": "Completing", "Aborted": "Aborting", "Terminated": "Terminating"}
 _POD_PHASES = ("pending", "running", "succeeded", "failed")
+_COUNTED = (*_POD_PHASES, "terminating")
 _COUNTS = (*_POD_PHASES, "unknown", "terminating", "minAvailable", "retryCount", "version")
 FIELDS: dict[str, Json] = {
     "state": object_of(phase=TEXT, reason=TEXT, message=TEXT, lastTransitionTime=TIME),
@@ -38,27 +36,28 @@ FIELDS: dict[str, Json] = {
 
 
 def project(manifest: Json, job: Job, plan: Plan, now: float) -> Json:
-    before, state = manifest.get("status") or {}, plan.state
-    last = before.get("state") or {}
+    before = manifest.get("status") or {}
     if _is_settled(before):
         return before
+    state = plan.state
     spec = load(VolcanoSpec, manifest.get("spec") or {}, ())[0] or VolcanoSpec()
-    counts = sum((Counter(asdict(role)) for role in plan.counts.values()), Counter[str]())
+    counts = {name: sum(getattr(task, name) for task in plan.counts.values()) for name in _COUNTED}
     phase = _phase(state, counts)
     history = list(before.get("conditions") or ())
-    if phase != last.get("phase") or not history:
+    if phase != (before.get("state") or {}).get("phase") or not history:
         history.append({"status": phase, "lastTransitionTime": format_time(now)})
     since = history[-1].get("lastTransitionTime") or format_time(now)
     per_task = {
         task: {name.title(): count for name in _POD_PHASES if (count := getattr(tally, name))}
         for task, tally in plan.counts.items()
     }
+    # Volcano also counts the restart that it then refuses.
+    refused = state.cause is Cause.RETRIES_USED and spec.max_retry > 0
     optional = {
-        **{name: counts[name] for name in (*_POD_PHASES, "terminating")},
+        **counts,
         "taskStatusCount": {task: {"phase": phases} for task, phases in per_task.items() if phases},
         "minAvailable": spec.minimum,
-        # Volcano also counts the restart that it then refuses.
-        "retryCount": state.retries + (state.cause is Cause.RETRIES_USED and spec.max_retry > 0),
+        "retryCount": state.retries + 1 if refused else state.retries,
         "version": state.attempt,
         "controlledResources": _controlled(spec, job, state),
         "runningDuration": state.ended_at and f"{state.ended_at - (state.started_at or 0):.0f}s",
@@ -100,7 +99,7 @@ def inherit_state(manifest: Json) -> State | None:
 
 
 def _is_settled(status: Json) -> bool:
-    """The job is over and its pods have stopped, so its counts must outlive them."""
+    """Whether the job is over and its pods have stopped. Its counts must then outlive them."""
     if (status.get("state") or {}).get("phase") not in _ENDINGS:
         return False
     ours = status.get(record.KEY)
@@ -108,7 +107,7 @@ def _is_settled(status: Json) -> bool:
     return ours is None or (Phase(ours["phase"]).final and not remaining)
 
 
-def _phase(state: State, counts: Counter[str]) -> str:
+def _phase(state: State, counts: dict[str, int]) -> str:
     if state.phase in (Phase.CREATED, Phase.RESTARTING):
         # Volcano is Restarting only while it tears down, and Pending again after that.
         tearing_down = counts["terminating"] or not state.launched
@@ -127,5 +126,5 @@ def _phase(state: State, counts: Counter[str]) -> str:
 def _controlled(spec: VolcanoSpec, job: Job, state: State) -> dict[str, str]:
     torn_down = state.phase.final or state.phase is Phase.SUSPENDED
     plugins = () if torn_down else read_plugins(spec.plugins, [])
-    claims = [claim_name(job.name, job.uid, volume) for volume in spec.volumes if not job.blocked]
+    claims = [claim_name(job, volume) for volume in spec.volumes if not job.blocked]
     return {f"plugin-{name}": name for name in plugins} | {f"volume-pvc-{c}": c for c in claims}

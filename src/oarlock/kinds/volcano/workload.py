@@ -4,13 +4,13 @@ import hashlib
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-from oarlock.kinds.kind import Workload
-from oarlock.kinds.owned import Gang, OwnedObject
+from oarlock.kinds.kind import ClusterNames, Workload
+from oarlock.kinds.owned import CLAIM, Gang, OwnedObject
 from oarlock.kinds.volcano.flags import Flags
-from oarlock.kinds.volcano.plugins import JOB_NAME, JOB_NAMESPACE, PVC, Frameworks, Plugins
+from oarlock.kinds.volcano.plugins import JOB_NAME, JOB_NAMESPACE, Frameworks, Plugins
 from oarlock.kinds.volcano.spec import VolcanoSpec, Volume
 from oarlock.model.cluster import ClusterConfig
-from oarlock.model.job import Json
+from oarlock.model.job import Job, Json
 from oarlock.model.podspec import mount
 from oarlock.model.problem import FieldPath
 from oarlock.model.replica import Addresses, Replica
@@ -28,10 +28,10 @@ _INHERITED = (
 )
 
 
-def claim_name(job_name: str, uid: str, volume: Volume) -> str:
+def claim_name(job: Job, volume: Volume) -> str:
     """Volcano writes a random name back into the spec. Ours can be worked out again instead."""
-    digest = hashlib.sha256(f"{uid}:{volume.mount_path}".encode()).hexdigest()
-    return volume.volume_claim_name or f"{job_name}-pvc-{digest[:12]}"
+    digest = hashlib.sha256(f"{job.uid}:{volume.mount_path}".encode()).hexdigest()
+    return volume.volume_claim_name or f"{job.name}-pvc-{digest[:12]}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,33 +48,33 @@ class VolcanoWorkload(Workload):
         return _inherited(self.metadata.labels) | self._identity(replica) | namespace
 
     def configure(self, pod: Json, replica: Replica, attempt: int, addresses: Addresses) -> None:
-        job, task = self.job, self.spec.named_tasks[replica.role]
-        annotations, spec = pod["metadata"]["annotations"], pod["spec"]
+        annotations = pod["metadata"]["annotations"]
         annotations |= _inherited(self.metadata.annotations) | self._identity(replica)
         annotations["volcano.sh/job-version"] = str(attempt)
-        annotations["volcano.sh/template-uid"] = f"{job.name}-{replica.role}"
-        if task.topology_policy:
-            annotations["volcano.sh/numa-topology-policy"] = task.topology_policy
+        annotations["volcano.sh/template-uid"] = f"{self.job.name}-{replica.role}"
+        if topology := self.spec.named_tasks[replica.role].topology_policy:
+            annotations["volcano.sh/numa-topology-policy"] = topology
+        spec = pod["spec"]
         if spec.get("hostNetwork"):
             spec.setdefault("dnsPolicy", "ClusterFirstWithHostNet")
         if self.spec.priority_class_name:
             spec.setdefault("priorityClassName", self.spec.priority_class_name)
         for index, volume in enumerate(self.spec.volumes):
-            claim = {"claimName": claim_name(job.name, job.uid, volume)}
+            claim = {"claimName": claim_name(self.job, volume)}
             source = {"name": f"job-volume-{index}", "persistentVolumeClaim": claim}
             mount(spec, source, spec["containers"], volume.mount_path)
         self._plugins(addresses).configure(pod, replica)
 
     def addresses(self, config: ClusterConfig) -> Addresses:
-        return _PodNames(self)
+        return ClusterNames(self._host, self._port)
 
     def objects(
         self, addresses: Addresses, present: Collection[Replica], running: Collection[Replica]
     ) -> Iterator[OwnedObject]:
-        claims = {claim_name(self.job.name, self.job.uid, v): v for v in self.spec.volumes}
+        claims = {claim_name(self.job, volume): volume for volume in self.spec.volumes}
         for name, volume in claims.items():
             if volume.volume_claim is not None:
-                yield PVC.new(name, spec=volume.volume_claim)
+                yield CLAIM.new(name, spec=volume.volume_claim)
         yield from self._plugins(addresses).objects()
 
     def gang(self, config: ClusterConfig) -> Gang | None:
@@ -106,26 +106,17 @@ class VolcanoWorkload(Workload):
             "volcano.sh/queue-name": self.spec.queue,
         }
 
+    def _host(self, replica: Replica) -> str:
+        spec = self.job.roles[replica.role].template["spec"]
+        name = spec.get("hostname") or self.pod_name(replica)
+        return f"{name}.{spec.get('subdomain') or self.job.name}"
+
+    def _port(self, replica: Replica) -> int:
+        return int((self.plugins.get("pytorch") or self.plugins["tensorflow"])["port"])
+
     def _plugins(self, addresses: Addresses) -> Plugins:
         return Plugins(self.job, self.spec.named_tasks, self.plugins, self.frameworks, addresses)
 
 
 def _inherited(written: Mapping[str, str]) -> dict[str, str]:
     return {key: written[key] for key in _INHERITED if key in written}
-
-
-@dataclass(frozen=True, slots=True)
-class _PodNames:
-    workload: VolcanoWorkload
-    loopback = False
-
-    def host(self, replica: Replica) -> str:
-        spec = self.workload.job.roles[replica.role].template["spec"]
-        name = spec.get("hostname") or self.workload.pod_name(replica)
-        return f"{name}.{spec.get('subdomain') or self.workload.job.name}"
-
-    qualified_host = host
-
-    def port(self, replica: Replica) -> int:
-        active = self.workload.plugins
-        return int((active.get("pytorch") or active["tensorflow"])["port"])

@@ -2,14 +2,14 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from typing import Literal, NamedTuple, TypeVar
 
 from oarlock.model.problem import FieldPath, Problem
-from oarlock.model.quantity import parse_quantity
+from oarlock.model.quantity import QUANTITY_PATTERN
 
-JsonType = Literal["string", "integer", "number", "boolean", "array", "object"]
+JsonType = Literal["string", "integer", "boolean", "array", "object"]
 Shape = TypeVar("Shape")
 
 REQUIRED = "is required: add it"
@@ -33,7 +33,8 @@ class Move(NamedTuple):
 def suggest(word: str, known: Iterable[str]) -> str | None:
     """The known name that `word` is a typo for: in case, separators or a letter or two."""
     typed = _letters(word)
-    best, best_score = None, 0.74 if len(typed) <= 5 else 0.79
+    best = None
+    best_score = 0.74 if len(typed) <= 5 else 0.79
     for name in known:
         letters = _letters(name)
         if letters == typed:
@@ -49,6 +50,17 @@ def suggest(word: str, known: Iterable[str]) -> str | None:
         if score > best_score:
             best, best_score = name, score
     return best
+
+
+def did_you_mean(word: str, known: Iterable[str], prefix: str = "") -> str | None:
+    nearest = suggest(word, known)
+    return nearest and f"did you mean {prefix}{nearest}?"
+
+
+def check_known(name: str, known: Collection[str], what: str, path: FieldPath) -> Iterator[Problem]:
+    if name not in known:
+        remedy = f"use one of {', '.join(list(known)[:10])}" if known else "remove it"
+        yield Problem(path, f'"{name}" is not {what}: {did_you_mean(name, known) or remedy}')
 
 
 def show(value: object) -> str:
@@ -87,12 +99,10 @@ def _type_message(expected: JsonType, value: object) -> str:
             return "must be a string, not a mapping: put quotes around text that holds ': ' or {}"
         case "string", _:
             return f"must be a string, not {shown}: write one value, in quotes"
-        case "integer" | "number", str(text) if re.fullmatch(r"-?[0-9]{1,20}(\.[0-9]+)?", text):
+        case "integer", str(text) if re.fullmatch(r"-?[0-9]{1,20}(\.[0-9]+)?", text):
             return f"must be a number: write {text} without quotes"
         case "integer", _:
             return f"must be a whole number, not {shown}"
-        case "number", _:
-            return f"must be a number, not {shown}"
         case "boolean", str(text) if text.lower() in ("true", "false"):
             return f"must be a boolean: write {text.lower()} without quotes"
         case "boolean", _:
@@ -109,8 +119,8 @@ def _type_message(expected: JsonType, value: object) -> str:
 def not_one_of(choices: Sequence[object], value: object) -> str:
     names = [str(choice) for choice in choices if choice not in ("", None)]
     message = f"must be {either(names)}, not {show(value)}"
-    nearest = suggest(value, names) if isinstance(value, str) else None
-    return f"{message}: did you mean {nearest}?" if nearest else message
+    hint = isinstance(value, str) and did_you_mean(value, names)
+    return f"{message}: {hint}" if hint else message
 
 
 def either(names: Sequence[str]) -> str:
@@ -177,8 +187,4 @@ def _letters(word: str) -> str:
 
 
 def _is_quantity(value: str | int | float) -> bool:
-    try:
-        parse_quantity(value)
-    except ValueError:
-        return False
-    return True
+    return re.fullmatch(QUANTITY_PATTERN, str(value).strip()) is not None

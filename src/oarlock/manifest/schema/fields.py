@@ -6,21 +6,16 @@ from operator import getitem
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    PlainValidator,
-    ValidationError,
-    WithJsonSchema,
-    model_validator,
-)
+import pydantic
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
 from oarlock.manifest.schema import advice
 from oarlock.model.problem import FieldPath, Problem
 from oarlock.model.quantity import QUANTITY_PATTERN
+
+PRESERVE = "x-kubernetes-preserve-unknown-fields"
 
 
 def _quantity(value: object) -> object:
@@ -35,8 +30,8 @@ Count = Annotated[Int32, Field(ge=0)]
 # x-kubernetes-int-or-string would refuse `cpu: 0.5`, so the schema leaves the type open.
 Quantity = Annotated[
     int | float | str,
-    PlainValidator(_quantity),
-    WithJsonSchema({"x-kubernetes-preserve-unknown-fields": True, "pattern": QUANTITY_PATTERN}),
+    pydantic.PlainValidator(_quantity),
+    pydantic.WithJsonSchema({PRESERVE: True, "pattern": QUANTITY_PATTERN}),
 ]
 
 
@@ -47,12 +42,12 @@ class Fields(BaseModel):
         alias_generator=to_camel, defer_build=True, extra="forbid", frozen=True, strict=True
     )
 
-    @model_validator(mode="before")
+    @pydantic.model_validator(mode="before")
     @classmethod
     def _drop_nulls(cls, data: object) -> object:
         if not isinstance(data, dict):
             return data
-        known = _annotations(cls)
+        known = field_types(cls)
         return {key: value for key, value in data.items() if value is not None or key not in known}
 
 
@@ -93,7 +88,7 @@ def load(model: type[M], data: object, path: FieldPath) -> tuple[M | None, list[
 _Trail = list[tuple[FieldPath, type[Fields]]]
 
 
-class _Error(NamedTuple):
+class _FieldError(NamedTuple):
     """One of pydantic's errors, with its field's path and type, and the models around it."""
 
     path: FieldPath
@@ -106,18 +101,14 @@ class _Error(NamedTuple):
 _ERROR_TYPES: dict[str, advice.JsonType] = {
     "string_type": "string",
     "int_type": "integer",
-    "float_type": "number",
     "bool_type": "boolean",
     "list_type": "array",
     "dict_type": "object",
     "model_type": "object",
 }
 _LIMITS = {
-    "greater_than": "must be more than {gt}, not {value}",
     "greater_than_equal": "must be at least {ge}, not {value}",
-    "less_than": "must be less than {lt}, not {value}",
     "less_than_equal": "must be at most {le}, not {value}",
-    "too_short": "has {actual_length} entries: give at least {min_length}",
     "too_long": "has {actual_length} entries: give at most {max_length}",
     "string_too_short": "is too short: write at least {min_length} character(s)",
     "string_too_long": "is too long: write at most {max_length} characters",
@@ -126,15 +117,15 @@ _LIMITS = {
 }
 
 
-def _locate(model: type[Fields], failure: ValidationError, root: FieldPath) -> list[_Error]:
-    errors: dict[FieldPath, _Error] = {}
+def _locate(model: type[Fields], failure: ValidationError, root: FieldPath) -> list[_FieldError]:
+    errors: dict[FieldPath, _FieldError] = {}
     for details in failure.errors(include_url=False):
         error = _follow(model, details, root)
         errors.setdefault(error.path, error)  # a union fails once for each of its members
     return list(errors.values())
 
 
-def _explain(error: _Error) -> Problem:
+def _explain(error: _FieldError) -> Problem:
     path, annotation, trail, kind, details = error
     value = details["input"]
     if kind == "missing":
@@ -144,10 +135,8 @@ def _explain(error: _Error) -> Problem:
     if get_origin(annotation) is Literal:
         return Problem(path, advice.not_one_of(get_args(annotation), value))
     if kind in _ERROR_TYPES and _is_union(annotation):
-        names = {int: "a whole number", float: "a number", str: "a string", bool: "a boolean"}
-        members = [names.get(_bare(member)) for member in get_args(annotation)]
-        if allowed := advice.either([name for name in members if name]):
-            return Problem(path, f"must be {allowed}, not {advice.show(value)}")
+        # The only union is Kubernetes' IntOrString.
+        return Problem(path, f"must be a whole number or a string, not {advice.show(value)}")
     if kind in _ERROR_TYPES:
         return advice.wrong_type(_ERROR_TYPES[kind], value, path)
     if kind in _LIMITS:
@@ -156,7 +145,8 @@ def _explain(error: _Error) -> Problem:
 
 
 def _unknown_field(path: FieldPath, trail: _Trail) -> Problem:
-    key, known = str(path[-1]), _annotations(trail[-1][1])
+    key = str(path[-1])
+    known = field_types(trail[-1][1])
     # An exact name elsewhere is better evidence than a similar name here.
     if move := advice.misplaced(key, trail, _nested_models):
         return Problem(path, move.message)
@@ -165,29 +155,24 @@ def _unknown_field(path: FieldPath, trail: _Trail) -> Problem:
     return Problem(path, f"unknown field: remove it (known here: {', '.join(known) or 'none'})")
 
 
-def _follow(model: type[Fields], details: ErrorDetails, path: FieldPath) -> _Error:
+def _follow(model: type[Fields], details: ErrorDetails, path: FieldPath) -> _FieldError:
     """Walks down an error's location, to the field that it names."""
     annotation: Any = model
     trail: _Trail = []
-    container: Any = None
     for step in details["loc"]:
-        if step == "[key]" and get_origin(container) is dict:
-            annotation = _bare(get_args(container)[0])
-            break
-        container = annotation
         if _is_model(annotation):
             trail.append((path, annotation))
-            annotation = _annotations(annotation).get(str(step))
+            annotation = field_types(annotation).get(str(step))
         elif get_origin(annotation) in (list, dict):
             annotation = _bare(get_args(annotation)[-1])
         else:
             break  # what follows names a member of a union, not a field
         path = (*path, step)
-    return _Error(path, annotation, trail, details["type"], details)
+    return _FieldError(path, annotation, trail, details["type"], details)
 
 
 def _salvage(
-    model: type[M], data: object, errors: list[_Error], root: FieldPath
+    model: type[M], data: object, errors: list[_FieldError], root: FieldPath
 ) -> tuple[M | None, object]:
     """Drops bad fields until the rest validates. Returns the model, and the data that was kept."""
     while True:
@@ -211,12 +196,10 @@ def _without(data: Any, bad: set[FieldPath], parents: set[FieldPath], path: Fiel
     """`data` without the `bad` paths. Only their `parents` are copied."""
     if path not in parents or not isinstance(data, list | dict):
         return data
-    kept = {
-        step: _without(value, bad, parents, (*path, step))
-        for step, value in (enumerate(data) if isinstance(data, list) else data.items())
-        if (*path, step) not in bad
-    }
-    return list(kept.values()) if isinstance(data, list) else kept
+    if isinstance(data, list):
+        return [_without(item, bad, parents, (*path, n)) for n, item in enumerate(data)]
+    kept = (key for key in data if (*path, key) not in bad)
+    return {key: _without(data[key], bad, parents, (*path, key)) for key in kept}
 
 
 def _holds(data: Any, path: FieldPath) -> bool:
@@ -228,7 +211,8 @@ def _holds(data: Any, path: FieldPath) -> bool:
 
 
 @cache
-def _annotations(model: type[Fields]) -> dict[str, Any]:
+def field_types(model: type[Fields]) -> dict[str, Any]:
+    """By the key that a manifest writes."""
     fields = model.model_fields.items()
     return {field.alias or to_camel(name): _bare(field.annotation) for name, field in fields}
 
@@ -236,7 +220,7 @@ def _annotations(model: type[Fields]) -> dict[str, Any]:
 @cache
 def _nested_models(model: type[Fields]) -> dict[str, type[Fields] | None]:
     nested = {}
-    for key, annotation in _annotations(model).items():
+    for key, annotation in field_types(model).items():
         while get_origin(annotation) in (list, dict):
             annotation = _bare(get_args(annotation)[-1])
         nested[key] = annotation if _is_model(annotation) else None

@@ -2,18 +2,16 @@
 
 from typing import Any
 
-from oarlock.manifest.schema.fields import Fields
+from oarlock.manifest.schema.fields import PRESERVE, Fields
 
 Schema = dict[str, Any]
 
 # A default that the API server does write into objects.
 CRD_DEFAULT = "x-default"
 
-_PRESERVE = "x-kubernetes-preserve-unknown-fields"
-
 
 def structural_schema(model: type[Fields]) -> Schema:
-    """Has no defaults, since the API server would write them into every job."""
+    """The model's schema, without the defaults that the API server would write into every job."""
     schema = model.model_json_schema()
     return _convert(schema, schema.pop("$defs", {}))
 
@@ -24,12 +22,8 @@ def _convert(source: Schema, definitions: dict[str, Schema]) -> Schema:
     schema.pop("default", None)
     if CRD_DEFAULT in schema:
         schema["default"] = schema.pop(CRD_DEFAULT)
-    schema.pop("propertyNames", None)
     if "const" in schema:
         schema["enum"] = [schema.pop("const")]
-    for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
-        if exclusive in schema:
-            schema[bound], schema[exclusive] = schema[exclusive], True
     if "items" in schema:
         schema["items"] = _convert(schema["items"], definitions)
     values = schema.pop("additionalProperties", True)
@@ -39,7 +33,7 @@ def _convert(source: Schema, definitions: dict[str, Schema]) -> Schema:
     elif isinstance(values, dict) and values:
         schema["additionalProperties"] = _convert(values, definitions)
     elif schema.get("type", "object") == "object" and "x-kubernetes-int-or-string" not in schema:
-        schema[_PRESERVE] = True
+        schema[PRESERVE] = True
     return schema
 
 
@@ -49,7 +43,7 @@ def _flatten(source: Schema, definitions: dict[str, Schema]) -> Schema:
     if "$ref" in schema:
         members = [definitions[schema.pop("$ref").rpartition("/")[2]]]
     else:
-        members = schema.pop("anyOf", None) or schema.pop("allOf", [])
+        members = schema.pop("anyOf", [])
     members = [_flatten(member, definitions) for member in members if member.get("type") != "null"]
     if len(members) == 1:
         return members[0] | schema

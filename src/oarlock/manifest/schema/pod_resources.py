@@ -13,7 +13,8 @@ _STANDARD = ("cpu", *_BYTES)
 
 
 def check_resources(resources: dict[str, Any], path: FieldPath) -> Iterator[Problem]:
-    requests, limits = _amounts(resources, "requests"), _amounts(resources, "limits")
+    requests = _amounts(resources, "requests")
+    limits = _amounts(resources, "limits")
     for section, amounts in (("requests", requests), ("limits", limits)):
         for name, amount in amounts.items():
             yield from _check_amount(name, amount, (*path, section, name))
@@ -21,18 +22,13 @@ def check_resources(resources: dict[str, Any], path: FieldPath) -> Iterator[Prob
         limit = limits.get(name)
         exact = _is_extended(name) or name.startswith("hugepages-")
         asked = format_quantity(request)
+        allowed = f"{format_quantity(limit or Decimal())} in resources.limits"
         if exact and name not in (resources.get("limits") or {}):
             message = f"{name} needs an equal limit: add {name}: {asked} under resources.limits"
         elif limit is not None and exact and request != limit:
-            message = (
-                f"{name} is {asked} here and {format_quantity(limit)} in resources.limits: "
-                "make them equal"
-            )
+            message = f"{name} is {asked} here and {allowed}: make them equal"
         elif limit is not None and request > limit:
-            message = (
-                f"{asked} is above the {format_quantity(limit)} in resources.limits: "
-                "lower the request or raise the limit"
-            )
+            message = f"{asked} is above the {allowed}: lower the request or raise the limit"
         else:
             continue
         yield Problem((*path, "requests", name), message)
@@ -47,10 +43,8 @@ def check_pod_resources(resources: dict[str, Any], path: FieldPath) -> Iterator[
             return
     if names:
         yield from check_resources(resources, path)
-        message = (
-            "is for the whole pod, and ignored before Kubernetes 1.34: move it into a container"
-        )
-        yield Problem(path, message, warning=True)
+        message = "is for the whole pod, and ignored before Kubernetes 1.34"
+        yield Problem(path, f"{message}: move it into a container", warning=True)
 
 
 def uses_gpus(resources: dict[str, Any]) -> bool:
@@ -70,11 +64,8 @@ def _check_amount(name: str, amount: Decimal, path: FieldPath) -> Iterator[Probl
     elif _is_extended(name) and amount != int(amount):
         yield Problem(path, f"{name} cannot be split: ask for a whole number")
     elif name in _BYTES and 0 < amount < 1000:
-        message = (
-            f"is only {amount.normalize():f} bytes (m means thousandths): "
-            "write a unit such as Mi or Gi"
-        )
-        yield Problem(path, message, warning=True)
+        message = f"is only {amount.normalize():f} bytes (m means thousandths)"
+        yield Problem(path, f"{message}: write a unit such as Mi or Gi", warning=True)
 
 
 def _amounts(resources: dict[str, Any], section: str) -> dict[str, Decimal]:

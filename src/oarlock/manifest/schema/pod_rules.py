@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from oarlock.manifest.schema.advice import either, not_one_of, show, suggest
+from oarlock.manifest.schema.advice import did_you_mean, either, not_one_of, show
 from oarlock.manifest.schema.pod_resources import check_pod_resources, check_resources, uses_gpus
 from oarlock.model.problem import FieldPath, Problem
 
@@ -36,16 +36,17 @@ def check_metadata(metadata: Part, path: FieldPath) -> Iterator[Problem]:
 
 
 def check_pod(pod: Part, path: FieldPath, provided_volumes: Collection[str]) -> Iterator[Problem]:
-    containers, inits = _items(pod, "containers", path), _items(pod, "initContainers", path)
+    containers = _items(pod, "containers", path)
+    everyone = _items(pod, "initContainers", path) + containers
     volumes = _items(pod, "volumes", path)
-    yield from _check_names(inits + containers, "container")
+    yield from _check_names(everyone, "container")
     yield from _check_names(volumes, "volume")
     yield from _check_volume_files(volumes)
     for at, volume in volumes:
         if len(sources := [key for key in _set_keys(volume) if key != "name"]) > 1:
             yield Problem(at, f"has more than one source: keep only {either(sources)}")
     declared = [*provided_volumes, *(name for _, name in _values(volumes, "name"))]
-    for at, container in inits + containers:
+    for at, container in everyone:
         yield from _check_command(container, at)
         yield from _check_env(container, at)
         yield from _check_ports(container, at)
@@ -53,8 +54,8 @@ def check_pod(pod: Part, path: FieldPath, provided_volumes: Collection[str]) -> 
         yield from check_resources(container.get("resources") or {}, (*at, "resources"))
         if (policy := container.get("restartPolicy")) not in (None, *_RESTART_POLICIES):
             yield Problem((*at, "restartPolicy"), not_one_of(_RESTART_POLICIES, policy))
-    for at, container in containers:
-        if not pod.get("hostIPC"):
+    if not pod.get("hostIPC"):
+        for at, container in containers:
             yield from _check_shared_memory(container, at)
     yield from check_pod_resources(pod.get("resources") or {}, (*path, "resources"))
     yield from _check_labels(pod.get("nodeSelector") or {}, (*path, "nodeSelector"))
@@ -76,9 +77,8 @@ def _check_key(key: str, path: FieldPath) -> Iterator[Problem]:
     prefix, slash, name = key.rpartition("/")
     good_prefix = not slash or (len(prefix) <= 253 and _DNS_NAME.fullmatch(prefix))
     if not (good_prefix and _LABEL_WORD.fullmatch(name)):
-        yield Problem(
-            path, f"is not a valid key: use an optional domain and '/', then {_LABEL_RULE}"
-        )
+        message = f"is not a valid key: use an optional domain and '/', then {_LABEL_RULE}"
+        yield Problem(path, message)
 
 
 def _check_names(parts: Located, noun: str) -> Iterator[Problem]:
@@ -99,10 +99,8 @@ def _check_command(container: Part, path: FieldPath) -> Iterator[Problem]:
         yield Problem((*path, "workingDir"), _NUL)
     program = next(iter(container.get("command") or []), None)
     if program and len(program.split()) > 1:
-        message = (
-            f"{show(program)} is taken as the name of one program: "
-            "make each word an item of the list"
-        )
+        remedy = "make each word an item of the list"
+        message = f"{show(program)} is taken as the name of one program: {remedy}"
         yield Problem((*path, "command", 0), message, warning=True)
     image = container.get("image")
     if image and image != image.strip():
@@ -145,8 +143,7 @@ def _check_mounts(container: Part, path: FieldPath, volumes: list[str]) -> Itera
     mounts = _items(container, "volumeMounts", path)
     for at, name in _values(mounts, "name"):
         if name not in volumes:
-            meant = suggest(name, volumes)
-            remedy = f"did you mean {meant}?" if meant else "declare it under the pod's volumes"
+            remedy = did_you_mean(name, volumes) or "declare it under the pod's volumes"
             yield Problem(at, f"no volume is named {show(name)}: {remedy}")
     for at, target in _repeats(mounts, "mountPath"):
         yield Problem(at, f"another volume is mounted at {show(target)}: choose another path")
@@ -172,11 +169,9 @@ def _check_shared_memory(container: Part, path: FieldPath) -> Iterator[Problem]:
     mounts = _values(_items(container, "volumeMounts", path), "mountPath")
     mounted = any(target.rstrip("/") in ("/dev/shm", "/dev") for _, target in mounts)
     if not mounted and uses_gpus(container.get("resources") or {}):
-        message = (
-            "asks for GPUs, but /dev/shm is only 64 MiB, too small for NCCL and data loaders: "
-            "mount an emptyDir with medium: Memory at /dev/shm"
-        )
-        yield Problem((*path, "resources"), message, warning=True)
+        message = "asks for GPUs, but /dev/shm is only 64 MiB, too small for NCCL and data loaders"
+        remedy = "mount an emptyDir with medium: Memory at /dev/shm"
+        yield Problem((*path, "resources"), f"{message}: {remedy}", warning=True)
 
 
 def _set_keys(part: Part) -> list[str]:

@@ -64,10 +64,9 @@ _COMMON_VOLUMES = {
     *("configMap", "downwardAPI", "emptyDir", "hostPath", "nfs", "persistentVolumeClaim"),
     *("projected", "secret"),
 }
+_TEXT = {"type": "string"}
 _DOCKER_NAMES = {"cmd": "command", "entrypoint": "command", "environment": "env"}
 _PYTHON_TYPES = {"string": str, "integer": int, "boolean": bool, "array": list, "object": dict}
-
-
 # How many unknown fields are explained in all the templates of one manifest together.
 MAX_EXPLAINED_IN_ALL = 1000
 _allowance: ContextVar[Iterator[int]] = ContextVar("allowance")
@@ -139,6 +138,8 @@ class _TypeCheck:
 
     def check(self, value: Any, schema: Schema, path: FieldPath, read: bool) -> Any:
         """A copy with None for each bad or unknown value. `read` means that it is in `_READ`."""
+        if isinstance(value, str) and schema == _TEXT:  # Most values are.
+            return value
         if problem := _check_value(value, schema, path):
             self.problems.append(problem if read else replace(problem, advisory=True))
             return None
@@ -192,7 +193,8 @@ class _TypeCheck:
         meant = advice.suggest(_DOCKER_NAMES.get(key.lower(), key), fields)
         move = advice.misplaced(key, self._trail, _nested_types)
         if longer := [field for field in _required(name) if key and field.endswith(key.title())]:
-            meant, move = longer[0], None  # name for secretName, port for containerPort
+            meant = longer[0]  # name for secretName, port for containerPort
+            move = None
         elif f"{key}Name" in fields and not move:
             meant = f"{key}Name"  # priorityClass for priorityClassName
         elif key == "replicas" and len(self._trail) <= 2:
@@ -204,11 +206,8 @@ class _TypeCheck:
         if meant:
             return Problem(path, f"unknown field: did you mean {meant}?", meant=meant), meant
         version = pod_schema()["kubernetes"].rpartition(".")[0]
-        message = (
-            f"is not a field that Kubernetes {version} knows: "
-            "it is kept, in case your cluster is newer"
-        )
-        return Problem(path, message, warning=True), None
+        message = f"is not a field that Kubernetes {version} knows: it is kept"
+        return Problem(path, f"{message}, in case your cluster is newer", warning=True), None
 
 
 def _check_value(value: object, schema: Schema, path: FieldPath) -> Problem | None:
@@ -243,6 +242,7 @@ def _as_list(command: str) -> str:
         return '["python", "train.py"]'
 
 
+@cache
 def _required(name: str) -> list[str]:
     return _REQUIRED.get(name) or pod_schema()["types"][name]["required"]
 
