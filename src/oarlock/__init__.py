@@ -67,11 +67,12 @@ _MODULES = (
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        for path in _MODULES if name in __all__ else ():
-            module = import_module(f"oarlock.{path}")
-            # A module may import something else of that name, such as the model's Job.
-            if name in vars(module) and vars(module)[name].__module__ == module.__name__:
-                return vars(module)[name]
+        if name in __all__:
+            for path in _MODULES:
+                module = import_module(f"oarlock.{path}")
+                # A module may import something else of that name, such as the model's Job.
+                if name in vars(module) and vars(module)[name].__module__ == module.__name__:
+                    return vars(module)[name]
         raise AttributeError(f"module 'oarlock' has no attribute {name!r}")
 
 

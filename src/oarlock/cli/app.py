@@ -113,7 +113,8 @@ def invoke(args: list[str]) -> int:
     command = None
     if "--" in args and args[0] in _TAKE_A_COMMAND:
         cut = args.index("--")
-        args, command = args[:cut], args[cut + 1 :]
+        command = args[cut + 1 :]
+        args = args[:cut]
     try:
         try:
             app(args, prog_name="oarlock", obj=command)

@@ -18,6 +18,7 @@ from oarlock.model.job import FROM_FLAGS, Json
 Purpose = Literal["run", "submit", "replace", "render", "export"]
 
 _COMMAND_FLAGS = ("nodes", "image", "nproc_per_node", "gpus", "max_restarts")
+_PASSED_ON = ("name", "code", "requirements", "cpu", "memory", "queue", "hang_timeout", "preload")
 _LAUNCHERS = ("torchrun", "torch.distributed.", ".sh")
 _EXAMPLE = "as in: --nodes 2 -- python train.py"
 
@@ -116,19 +117,12 @@ def _options(flags: JobFlags) -> JobOptions:
             raise typer.BadParameter(f"write NAME=VALUE or NAME, not {entry!r}", param_hint="--env")
         env[name] = value if equals else None
     options = {
-        "name": flags.name,
-        "code": flags.code,
-        "requirements": flags.requirements,
+        **{key: getattr(flags, key) for key in _PASSED_ON},
         "env": env,
         "secrets": flags.secret,
         "volumes": flags.volume,
-        "cpu": flags.cpu,
-        "memory": flags.memory,
-        "queue": flags.queue,
         "node_selector": pairs(flags.node_selector, "--node-selector", "LABEL=VALUE"),
         "annotations": pairs(flags.annotation, "--annotation", "KEY=VALUE"),
-        "hang_timeout": flags.hang_timeout,
-        "preload": flags.preload,
         "agent": False if flags.no_agent else None,
     }
     return cast(JobOptions, {key: value for key, value in options.items() if value is not None})

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, TextIO
 
 from oarlock.cli.streams import ExitCode, abandon, is_terminal
 from oarlock.client.read.logs import with_time
-from oarlock.client.read.report import Line, outcome_lines
+from oarlock.client.read.report import StyledLine, outcome_lines
 from oarlock.model.cause import Cause, Trait
 from oarlock.model.events import Event, Notice, Output, Progress
 from oarlock.model.state import Phase, State
@@ -85,7 +85,7 @@ class Screen:
                 self._progress(job, event)
 
     def conclude(self, job: str, state: State, footer: str) -> None:
-        lines = [Line(""), *outcome_lines(job, state), Line(footer, "dim", prose=False)]
+        lines = [StyledLine(""), *outcome_lines(job, state), StyledLine(footer, "dim", prose=False)]
         self._show(self._stream, self._painter.page(lines))
 
     def _output(self, job: str, event: Output) -> None:
@@ -122,7 +122,7 @@ class Screen:
         about = f"{job}: " if len(self._sizes) > 1 else ""
         if warning:
             text = f"warning: {text}"
-        line = Line(f"oarlock: {about}{text}", "yellow" if warning else "dim")
+        line = StyledLine(f"oarlock: {about}{text}", "yellow" if warning else "dim")
         self._show(sys.stderr, Painter(sys.stderr).page([line]))
 
     def _label(self, job: str, replica: str, container: str | None = None) -> str:
@@ -157,10 +157,10 @@ class Painter:
             return text
         return f"\x1b[{';'.join(str(_CODES[name]) for name in style.split())}m{text}\x1b[0m"
 
-    def page(self, lines: Iterable[Line]) -> str:
+    def page(self, lines: Iterable[StyledLine]) -> str:
         return "".join(f"{self.paint(self._fit(line), line.style)}\n" for line in lines)
 
-    def _fit(self, line: Line) -> str:
+    def _fit(self, line: StyledLine) -> str:
         if not (self.width and line.prose):
             return line.text
         indent = " " * (len(line.text) - len(line.text.lstrip()))
@@ -175,7 +175,7 @@ class Painter:
         ).replace("\0", " ")
 
 
-def print_lines(lines: Iterable[Line]) -> None:
+def print_lines(lines: Iterable[StyledLine]) -> None:
     sys.stdout.write(Painter(sys.stdout).page(lines))
 
 

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
+from pathlib import Path
 from typing import Any, TextIO
 
 from oarlock.model.text import printable
@@ -52,6 +53,6 @@ def reopen_closed() -> None:
 
 
 def abandon(stream: TextIO) -> None:
-    """Nobody reads it any more. Later writes, the one at exit included, must not fail."""
-    with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+    """Send a stream that nobody reads to /dev/null, so that no later write fails."""
+    with Path(os.devnull).open("wb") as nowhere:
         os.dup2(nowhere.fileno(), stream.fileno())

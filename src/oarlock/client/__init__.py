@@ -2,11 +2,11 @@
 
     api/       the synchronous functions and classes that `oarlock` exports
     find.py    from what a user typed to a reader, for a run folder or a cluster job
+    doctor/    the checks of a cluster, before a switch and after
     cluster/   connecting, submitting, listing and watching; ClusterReader
     local/     running jobs on this machine; FolderReader
     read/      the JobReader interface, and what it returns: status, diagnosis, logs
     source/    from files, dictionaries and command lines to valid jobs
 
-Imports go down this list. No `__init__` imports anything, so that a local run does not pay for
-the HTTP client.
+Imports go down this list. A local run imports nothing of `cluster`, nor the HTTP client.
 """

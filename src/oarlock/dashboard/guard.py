@@ -6,10 +6,9 @@ are checked. The port in `Host` is not, since `ssh -L` may forward from another.
 """
 
 import hmac
-from collections.abc import Awaitable, Callable
 
 from aiohttp import web
-from aiohttp.typedefs import Middleware
+from aiohttp.typedefs import Handler, Middleware
 
 _HOSTS = ("127.0.0.1", "localhost", "[::1]")
 # Plotly adds an empty style element, and fills it by script.
@@ -26,9 +25,7 @@ _HEADERS = {
 
 def guard(token: str) -> Middleware:
     @web.middleware
-    async def check(
-        request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
-    ) -> web.StreamResponse:
+    async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
         host = request.headers.get("Host", "")
         name, _, port = host.rpartition(":")
         if not (host in _HOSTS or (name in _HOSTS and port.isdecimal())):

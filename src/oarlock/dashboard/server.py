@@ -2,12 +2,13 @@
 
 import asyncio
 import importlib.metadata
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
 from pathlib import Path
 
 import orjson
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from oarlock.client.cluster.connection import Target
 from oarlock.client.errors import Error, JobNotFound
@@ -22,7 +23,8 @@ from oarlock.model.text import printable
 
 HOST = "127.0.0.1"
 # A log opens at this many of its last lines, each of at most this length.
-TAIL, LINE_LENGTH = 1000, 2000
+TAIL = 1000
+LINE_LENGTH = 2000
 
 _STATIC = Path(__file__).parent / "static"
 
@@ -100,9 +102,7 @@ class _Routes:
 
 
 @web.middleware
-async def _errors_as_text(
-    request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
-) -> web.StreamResponse:
+async def _errors_as_text(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
     except JobNotFound as error:
@@ -111,7 +111,7 @@ async def _errors_as_text(
         raise web.HTTPBadGateway(text=str(error)) from None
 
 
-def _file(path: Path) -> Callable[[web.Request], Awaitable[web.FileResponse]]:
+def _file(path: Path) -> Handler:
     async def serve(request: web.Request) -> web.FileResponse:
         return web.FileResponse(path)
 

@@ -9,9 +9,10 @@ import typer
 from typer import Option
 
 from oarlock.cli import parameters as p
-from oarlock.cli.streams import ExitCode, is_terminal, print_json
+from oarlock.cli.screen import Painter
+from oarlock.cli.streams import ExitCode, print_json
 from oarlock.client.cluster.connection import Target
-from oarlock.client.doctor import Finding, Level, examine
+from oarlock.client.doctor import Level, Verdict, examine
 from oarlock.model.text import counted, printable
 
 _COLOURS = {"ok": "green", "note": "cyan", "warning": "yellow", "problem": "red"}
@@ -35,24 +36,25 @@ async def doctor(
     It changes nothing. Exits 1 if it finds a problem, and 0 despite warnings.
     """
     async with Target(namespace, context, kubeconfig).connect() as cluster:
-        findings = await examine(cluster, namespace, leaving=leaving)
+        verdicts = await examine(cluster, namespace, leaving=leaving)
     if output:
-        print_json([asdict(finding) for finding in findings])
+        print_json([asdict(verdict) for verdict in verdicts])
     else:
-        typer.echo("\n".join(_lines(findings)), color=is_terminal(sys.stdout))
-    if any(finding.level is Level.PROBLEM for finding in findings):
+        print(*_lines(verdicts), sep="\n")
+    if any(verdict.level is Level.PROBLEM for verdict in verdicts):
         raise typer.Exit(ExitCode.FAILED)
 
 
-def _lines(findings: Sequence[Finding]) -> Iterator[str]:
-    for topic in dict.fromkeys(finding.topic for finding in findings):
-        yield typer.style(topic, bold=True)
-        about = (finding for finding in findings if finding.topic == topic)
-        for finding in sorted(about, key=lambda finding: -list(_COLOURS).index(finding.level)):
-            level = typer.style(f"{finding.level:8}", _COLOURS[finding.level])
-            first, *rest = filter(None, [*finding.jobs, finding.message, finding.advice])
+def _lines(verdicts: Sequence[Verdict]) -> Iterator[str]:
+    paint = Painter(sys.stdout).paint
+    for topic in dict.fromkeys(verdict.topic for verdict in verdicts):
+        yield paint(topic, "bold")
+        about = (verdict for verdict in verdicts if verdict.topic == topic)
+        for verdict in sorted(about, key=lambda verdict: -list(_COLOURS).index(verdict.level)):
+            level = paint(f"{verdict.level:8}", _COLOURS[verdict.level])
+            first, *rest = filter(None, [*verdict.jobs, verdict.message, verdict.advice])
             yield f"  {level} {printable(first)}"
             yield from (_INDENT + printable(line) for line in rest)
-    levels = [finding.level.value for finding in findings]
+    levels = [verdict.level.value for verdict in verdicts]
     problems, warnings = (counted(levels.count(level), level) for level in ("problem", "warning"))
     yield f"\n{problems}, {warnings}."

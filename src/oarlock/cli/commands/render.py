@@ -46,7 +46,7 @@ def render(
     """
     bundle = load_jobs(ctx, flags, "export" if job else "render", namespace)
     _warn_about(bundle, "rendered")
-    if bundle.carried:
+    if bundle.generated:
         note(
             "the Secrets behind --code, --requirements and -e NAME are not printed, as only"
             " `submit` makes them: give it those flags with the manifest"

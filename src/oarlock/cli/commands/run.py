@@ -16,8 +16,8 @@ from oarlock.cli.job_flags import JobFlags, load_jobs, pairs
 from oarlock.cli.screen import Screen
 from oarlock.cli.streams import ExitCode, as_list, print_json, warn
 from oarlock.client.local.folder_reader import short_path
-from oarlock.client.local.runs import LocalRuns
-from oarlock.client.read.ranks import rank_notes
+from oarlock.client.local.runs import LocalRuns, host_paths
+from oarlock.client.read.diagnosis import rank_notes
 from oarlock.client.read.status import (
     job_state,
 )
@@ -62,8 +62,7 @@ def run(
 
     Exits 0 if every job succeeded, 1 if not, 2 if nothing was started, 130 if interrupted.
     """
-    paths = pairs(mapping, "--map", "CONTAINER_PATH=HOST_PATH")
-    path_map = {inside: Path(here).expanduser().absolute() for inside, here in paths.items()}
+    path_map = host_paths(pairs(mapping, "--map", "CONTAINER_PATH=HOST_PATH"))
     if attach and output:
         ctx.fail("--attach and --output both need standard output: drop one of them")
     if attach:

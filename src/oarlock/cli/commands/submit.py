@@ -14,8 +14,8 @@ from oarlock.cli.streams import ExitCode, note, warn
 from oarlock.client.cluster.cluster_reader import Follower
 from oarlock.client.cluster.connection import ClusterClient, address, run_together
 from oarlock.client.cluster.submission import endless_retries, submit_bundle
+from oarlock.client.read.diagnosis import rank_notes
 from oarlock.client.read.logs import Selection
-from oarlock.client.read.ranks import rank_notes
 from oarlock.client.read.status import (
     job_sizes,
     job_state,

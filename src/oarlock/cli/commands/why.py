@@ -1,7 +1,6 @@
 """`oarlock why` and `oarlock stacks`, which explain a cluster job or a local run."""
 
 from dataclasses import asdict
-from datetime import UTC, datetime
 
 from oarlock.cli import parameters as p
 from oarlock.cli.cluster_flags import ClusterFlags
@@ -27,7 +26,7 @@ async def why(
         del fields["status"]["manifest"]
         print_json(fields)
     else:
-        print_lines(diagnosis_lines(diagnosis, datetime.now(UTC)))
+        print_lines(diagnosis_lines(diagnosis))
 
 
 async def stacks(

@@ -18,7 +18,7 @@ def start(work: Coroutine[Any, Any, T]) -> Future[T]:
 
 
 def finish(work: Coroutine[Any, Any, T]) -> T:
-    """A KeyboardInterrupt cancels the work."""
+    """Wait for the work's result. A KeyboardInterrupt cancels it."""
     future = start(work)
     try:
         return future.result()
@@ -28,11 +28,11 @@ def finish(work: Coroutine[Any, Any, T]) -> T:
 
 def iterate(stream: AsyncGenerator[T, None], *, live: bool) -> Iterator[T]:
     """Crossing threads is slow, so items come in batches unless the stream is `live`."""
-    turn = asyncio.Lock()
+    lock = asyncio.Lock()
 
     async def step() -> list[T]:
         batch = []
-        async with turn:
+        async with lock:
             async for item in stream:
                 batch.append(item)
                 if live or len(batch) == _BATCH:
@@ -40,7 +40,7 @@ def iterate(stream: AsyncGenerator[T, None], *, live: bool) -> Iterator[T]:
         return batch
 
     async def close() -> None:
-        async with turn:  # A cancelled step may still be unwinding.
+        async with lock:  # A cancelled step may still be unwinding.
             await stream.aclose()
 
     try:
@@ -53,7 +53,7 @@ def iterate(stream: AsyncGenerator[T, None], *, live: bool) -> Iterator[T]:
 
 @functools.cache
 def _loop(process: int) -> asyncio.AbstractEventLoop:
-    """One for each process, since a thread does not survive a fork."""
+    """A loop for each process, since a thread does not survive a fork."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name=f"oarlock-{process}", daemon=True).start()
     return loop

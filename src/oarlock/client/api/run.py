@@ -13,7 +13,7 @@ from typing import Unpack
 
 from oarlock.client.api import background
 from oarlock.client.local.folder_reader import FolderReader
-from oarlock.client.local.runs import LocalRuns
+from oarlock.client.local.runs import LocalRuns, host_paths
 from oarlock.client.read.diagnosis import Diagnosis
 from oarlock.client.read.logs import LogLine, Selection, Since, log_line
 from oarlock.client.read.status import Status
@@ -81,10 +81,7 @@ def run(
     """
     bundle = load_with(source, options, local=True)
     bundle.only_job()
-    paths = {
-        inside: Path(here).expanduser().absolute() for inside, here in (path_map or {}).items()
-    }
-    settings = Options(Path(run_dir) if run_dir else None, paths, max_restarts)
+    settings = Options(Path(run_dir) if run_dir else None, host_paths(path_map or {}), max_restarts)
     events = queue.SimpleQueue[Event | None]()
     runs = LocalRuns(bundle, settings, lambda _, event: events.put(event))
     for warning in runs.warnings:

@@ -15,7 +15,7 @@ _VERSIONS = tuple(
 
 
 async def set_active(api: Api, job: Json, active: bool) -> bool:
-    """Returns whether the job has a Workload.
+    """Suspend or resume through the job's Workload. Returns whether it has one.
 
     Kueue owns the job's own `suspend` and would undo a change to it at once. It evicts a Workload
     that is not active, and queues it again when it is.
@@ -23,7 +23,8 @@ async def set_active(api: Api, job: Json, active: bool) -> bool:
     try:
         if not (found := await _workload(api, job)):
             return False
-        resource, metadata = found[0], found[1]["metadata"]
+        resource, workload = found
+        metadata = workload["metadata"]
         patch = {"spec": {"active": active}}
         await api.patch(resource, metadata["namespace"], metadata["name"], patch)
     except Forbidden as denial:
@@ -45,7 +46,7 @@ async def explain_wait(api: Api, job: Json) -> tuple[str, bool] | None:
     workload = found[1]
     conditions = {c["type"]: c for c in (workload.get("status") or {}).get("conditions") or ()}
     evicted, reserved = conditions.get("Evicted", {}), conditions.get("QuotaReserved", {})
-    # Its user's own `suspend` needs no explaining.
+    # Deactivated is the user's own `oarlock suspend`.
     by_kueue = evicted.get("status") == "True" and evicted["reason"] != "Deactivated"
     if workload["spec"].get("active") is False:
         why = f" {_sentence(evicted)}" if by_kueue else ""

@@ -1,4 +1,4 @@
-"""Storing the Secrets that jobs carry, so that they last exactly as long as a job uses them.
+"""Storing the Secrets of --code and -e, so that they last exactly as long as a job uses them.
 
 They are stored before the job, so that no pod waits for them, and an owner reference needs the
 job's UID, so they are adopted afterwards. Kubernetes deletes a Secret with its last owner.
@@ -9,14 +9,14 @@ from contextlib import suppress
 
 from oarlock.client.cluster.connection import run_together
 from oarlock.client.errors import ClusterError
-from oarlock.client.source.job_secrets import carried_by
+from oarlock.client.source.job_secrets import job_secrets_of
 from oarlock.kube.api import Api
 from oarlock.kube.errors import AlreadyExists, KubeError, NotFound
 from oarlock.kube.resources import SECRETS
 from oarlock.model.job import Json
 
 
-class CarriedSecrets:
+class JobSecrets:
     def __init__(self, api: Api, secrets: Iterable[Json]) -> None:
         self._api = api
         self._bodies = {secret["metadata"]["name"]: secret for secret in secrets}
@@ -24,8 +24,8 @@ class CarriedSecrets:
         self._unowned: set[tuple[str, str]] = set()
 
     async def check_access(self, namespace: str) -> None:
-        for verb in ("create", "patch") if self._bodies else ():
-            if not await self._api.may(verb, SECRETS, namespace):
+        for verb in ("create", "patch"):
+            if self._bodies and not await self._api.may(verb, SECRETS, namespace):
                 raise ClusterError(
                     f"denied: you may not {verb} Secrets in namespace {namespace}, which --code,"
                     " --requirements and -e NAME need\nAsk the administrator for that RBAC"
@@ -43,13 +43,14 @@ class CarriedSecrets:
     async def hand_over(self, old: Json, new: Json) -> None:
         """Keep what both use from going with the `old` job, which is about to be deleted."""
         namespace = old["metadata"]["namespace"]
-        for name in carried_by(old) & carried_by(new):
+        for name in job_secrets_of(old) & job_secrets_of(new):
             with suppress(NotFound):
                 await self._patch(namespace, name, {"$patch": "delete", **_reference(old)})
                 self._unowned.add((namespace, name))
 
     async def adopt(self, job: Json) -> None:
-        namespace, owner = job["metadata"]["namespace"], _reference(job)
+        namespace = job["metadata"]["namespace"]
+        owner = _reference(job)
 
         async def adopt_one(name: str) -> None:
             self._unowned.discard((namespace, name))
@@ -64,10 +65,10 @@ class CarriedSecrets:
                     except AlreadyExists:
                         await self._patch(namespace, name, owner)
 
-        await run_together(map(adopt_one, carried_by(job)))
+        await run_together(map(adopt_one, job_secrets_of(job)))
 
     async def discard_unowned(self) -> None:
-        """As far as it can: whatever ended the submission is the error to report."""
+        """Delete the Secrets of a failed submission, whose own error is the one to report."""
         with suppress(KubeError):
             for namespace, name in self._unowned:
                 with suppress(NotFound):

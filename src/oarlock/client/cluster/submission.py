@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from oarlock.client.cluster.connection import ClusterClient, address
-from oarlock.client.cluster.ownership import CarriedSecrets
+from oarlock.client.cluster.ownership import JobSecrets
 from oarlock.client.errors import ClusterError, JobNotFound, ManifestError
 from oarlock.client.read.status import job_state
 from oarlock.client.source.job_secrets import named_in
@@ -17,6 +17,7 @@ from oarlock.kube.resources import BUILT_IN, Resource
 from oarlock.manifest import Document, LocatedProblem
 from oarlock.model.job import RESTARTS, Json, Trigger
 from oarlock.model.problem import Problem
+from oarlock.model.text import listed
 
 # Called with each object as it was stored, and "applied", "created" or "replaced".
 Report = Callable[[Json, str], object]
@@ -56,43 +57,43 @@ def endless_retries(bundle: Bundle) -> Iterator[LocatedProblem]:
 async def submit_bundle(
     cluster: ClusterClient, bundle: Bundle, report: Report, *, replace: bool = False
 ) -> None:
-    """The jobs come last, so that they find what they mount."""
+    """Store every object. The jobs come last, so that they find what they mount."""
     in_order = sorted(bundle.companions, key=lambda doc: doc.body["kind"] != "Namespace")
     companions = [await _item(cluster, document) for document in in_order]
     jobs = [await _item(cluster, job.document) for job in bundle.jobs]
     previous = [await _existing(cluster, job) if replace else None for job in jobs]
     replaced = [job for job in previous if job]
-    carried = CarriedSecrets(cluster.api, (document.body for document in bundle.carried))
+    secrets = JobSecrets(cluster.api, (document.body for document in bundle.generated))
     namespaces = {job.namespace for job in jobs}
-    await _rehearse(cluster, [*companions, *jobs], replaced, replace)
+    await _dry_run(cluster, [*companions, *jobs], replaced, replace)
     for namespace in namespaces:
         await _check_needs(cluster, bundle.needs, namespace, companions)
-        await carried.check_access(namespace)
+        await secrets.check_access(namespace)
 
     async def commit() -> None:
         for job, old in zip(jobs, previous, strict=True):
             if old:
-                await carried.hand_over(old, job.document.body)
+                await secrets.hand_over(old, job.document.body)
                 await _remove(cluster, old)
         for item in companions:
             report(await _store(cluster, item), "applied")
         for job, old in zip(jobs, previous, strict=True):
             stored = await _store(cluster, job)
-            await carried.adopt(stored)
+            await secrets.adopt(stored)
             report(stored, "replaced" if old else "created")
 
     try:
         while companions and companions[0].resource.kind == "Namespace":
             report(await _store(cluster, companions.pop(0)), "applied")
         for namespace in namespaces:
-            await carried.store(namespace)
-        await _to_the_end(commit())
+            await secrets.store(namespace)
+        await _uninterrupted(commit())
     finally:
-        await carried.discard_unowned()
+        await secrets.discard_unowned()
 
 
-async def _to_the_end(work: Coroutine[Any, Any, None]) -> None:
-    """A first Ctrl-C waits for it, or a job could be deleted and never replaced."""
+async def _uninterrupted(work: Coroutine[Any, Any, None]) -> None:
+    """A first Ctrl-C waits for the work, or a job could be deleted and never replaced."""
     task = asyncio.create_task(work)
     try:
         await asyncio.shield(task)
@@ -100,7 +101,7 @@ async def _to_the_end(work: Coroutine[Any, Any, None]) -> None:
         await task
 
 
-async def _rehearse(
+async def _dry_run(
     cluster: ClusterClient, items: list[_Item], replaced: list[Json], replace: bool
 ) -> None:
     rejected, results = [], []
@@ -124,7 +125,7 @@ async def _rehearse(
 async def _refuse_change_in_use(
     cluster: ClusterClient, item: _Item, result: Json, replaced: list[Json]
 ) -> None:
-    """A mounted file changes at once, and a variable at the job's next restart."""
+    """Refuse to change what a live job uses: its files would change at once."""
     try:
         now = await _existing(cluster, item)
         if not now or all(now.get(key) == result.get(key) for key in ("data", "binaryData")):
@@ -132,7 +133,8 @@ async def _refuse_change_in_use(
         found = await cluster.by_kind(item.namespace)
     except Forbidden:
         return
-    kind, leaving = item.resource.kind, {job["metadata"]["uid"] for job in replaced}
+    kind = item.resource.kind
+    leaving = {job["metadata"]["uid"] for job in replaced}
     users = [
         address(job)
         for jobs in found.values()
@@ -141,18 +143,18 @@ async def _refuse_change_in_use(
         if (kind, item.name) in named_in(job.get("spec"))
     ]
     if users:
-        named = ", ".join(users[:3]) + (f" and {len(users) - 3} more" if users[3:] else "")
         raise ClusterError(
-            f"{kind} {item.name} would change under {named}, so nothing was submitted\n"
+            f"{kind} {item.name} would change under {listed(users, 3)}, so nothing was submitted\n"
             f"Give the new {kind} another name, or set the value with -e NAME=VALUE. To change it"
             " for every job, use `kubectl apply`."
         )
 
 
 async def _check_needs(
-    cluster: ClusterClient, needs: tuple[Need, ...], namespace: str, companions: list[_Item]
+    cluster: ClusterClient, needs: list[Need], namespace: str, companions: list[_Item]
 ) -> None:
-    given, missing = {(item.resource.kind, item.name) for item in companions}, []
+    given = {(item.resource.kind, item.name) for item in companions}
+    missing = []
     for flag, kind, name in dict.fromkeys(needs):
         try:
             if (kind, name) not in given:
@@ -175,7 +177,7 @@ async def _existing(cluster: ClusterClient, item: _Item) -> Json | None:
 
 
 async def _remove(cluster: ClusterClient, job: Json) -> None:
-    """Return once its name is free. The operator waits for the names of its pods."""
+    """Delete a job, and wait until its name is free. The operator waits for its pods' names."""
     await cluster.delete(job)
     try:
         with suppress(JobNotFound):
@@ -205,7 +207,8 @@ async def _store(
     cluster: ClusterClient, item: _Item, *, dry_run: bool = False, may_exist: bool = False
 ) -> Json:
     """A job is only ever created: applied over a finished one, it would never run."""
-    body, api = item.document.body, cluster.api
+    body = item.document.body
+    api = cluster.api
     try:
         if item.name and not kind_of(body):
             return await api.apply(item.resource, item.namespace, item.name, body, dry_run=dry_run)

@@ -4,17 +4,17 @@
 """
 
 from oarlock.client.cluster.connection import ClusterClient
-from oarlock.client.doctor.finding import Finding, Level, merged
 from oarlock.client.doctor.installation import check_installation
 from oarlock.client.doctor.jobs import check_jobs
 from oarlock.client.doctor.rivals import check_rivals
 from oarlock.client.doctor.survey import survey
+from oarlock.client.doctor.verdict import Level, Verdict, merged
 
-__all__ = ["Finding", "Level", "examine"]
+__all__ = ["Level", "Verdict", "examine"]
 
 
-async def examine(cluster: ClusterClient, namespace: str | None, *, leaving: bool) -> list[Finding]:
-    """With no `namespace`, the jobs of all are checked."""
+async def examine(cluster: ClusterClient, namespace: str | None, *, leaving: bool) -> list[Verdict]:
+    """Run every check. With no `namespace`, on the jobs of all namespaces."""
     found = await survey(cluster.api, namespace)
     checks = (check_installation, check_rivals, check_jobs)
-    return merged(finding for check in checks for finding in check(found, leaving))
+    return merged(verdict for check in checks for verdict in check(found, leaving))

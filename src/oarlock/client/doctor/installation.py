@@ -1,10 +1,9 @@
 """The cluster's version, its CRDs, and our operator with its permissions."""
 
 from collections.abc import Iterator
-from functools import partial
 
-from oarlock.client.doctor.finding import Finding, Level
 from oarlock.client.doctor.survey import Survey
+from oarlock.client.doctor.verdict import Level, Verdict
 from oarlock.install.manifests import OLDEST_KUBERNETES
 from oarlock.kinds.crd import keeps_our_status
 from oarlock.kinds.kind import Kind
@@ -13,17 +12,17 @@ from oarlock.kube.resources import CRDS
 _INSTALL = "`oarlock manifests --image IMAGE --existing-namespace | kubectl apply -f -`"
 
 
-def check_installation(found: Survey, leaving: bool) -> Iterator[Finding]:
+def check_installation(found: Survey, leaving: bool) -> Iterator[Verdict]:
     version = "Kubernetes {}.{}".format(*found.version)
     if found.version >= OLDEST_KUBERNETES or leaving:
-        yield Finding(Level.OK, "Cluster", f"{version}.")
+        yield Verdict(Level.OK, "Cluster", f"{version}.")
     else:
         advice = "Upgrade it to {}.{} or later.".format(*OLDEST_KUBERNETES)
-        yield Finding(Level.PROBLEM, "Cluster", f"{version} is too old.", advice)
+        yield Verdict(Level.PROBLEM, "Cluster", f"{version} is too old.", advice)
     if found.unread:
         message = f"You may not read {', '.join(sorted(set(found.unread)))}, so checks are missing."
         advice = "Run this as an administrator, or check the jobs of one namespace with -n."
-        yield Finding(Level.WARNING, "Cluster", message, advice)
+        yield Verdict(Level.WARNING, "Cluster", message, advice)
     if leaving:
         return
     if CRDS.plural not in found.unread:
@@ -32,8 +31,7 @@ def check_installation(found: Survey, leaving: bool) -> Iterator[Finding]:
         yield from _operator(found)
 
 
-def _crds(found: Survey) -> Iterator[Finding]:
-    say = partial(Finding, topic="CRDs")
+def _crds(found: Survey) -> Iterator[Verdict]:
     good: list[Kind] = []
     pruning: list[Kind] = []
     for kind in found.served:
@@ -49,48 +47,45 @@ def _crds(found: Survey) -> Iterator[Finding]:
                 f" controller, which installing Oarlock's {kind.version} would remove."
             )
             advice = f"Leave {kind.title} out: name the other kinds with --enable-scheme."
-            yield say(
-                Level.WARNING if found.ours else Level.PROBLEM, message=message, advice=advice
-            )
+            yield Verdict(Level.WARNING if found.ours else Level.PROBLEM, "CRDs", message, advice)
         else:
             pruning.append(kind)
     missing = [kind for kind in found.served if kind not in found.crds]
     if good:
-        yield say(Level.OK, message=f"Oarlock's are installed for {_titles(good)}.")
+        yield Verdict(Level.OK, "CRDs", f"Oarlock's are installed for {_titles(good)}.")
     if pruning:
         message = f"Those of {_titles(pruning)} are upstream's, and would prune status.oarlock."
         advice = f"{_INSTALL} updates them in place. Never delete a CRD: its jobs go with it."
-        yield say(Level.PROBLEM if found.ours else Level.NOTE, message=message, advice=advice)
+        yield Verdict(Level.PROBLEM if found.ours else Level.NOTE, "CRDs", message, advice)
     if missing:
         message = f"There is none for {_titles(missing)}."
-        yield say(Level.WARNING if found.ours else Level.NOTE, message=message, advice=_INSTALL)
+        yield Verdict(Level.WARNING if found.ours else Level.NOTE, "CRDs", message, _INSTALL)
 
 
-def _operator(found: Survey) -> Iterator[Finding]:
-    say, ours = partial(Finding, topic="Oarlock"), found.ours
+def _operator(found: Survey) -> Iterator[Verdict]:
+    ours = found.ours
     if not ours:
-        yield say(Level.NOTE, message="No Deployment runs it yet.", advice=_INSTALL)
+        yield Verdict(Level.NOTE, "Oarlock", "No Deployment runs it yet.", _INSTALL)
     elif ours.is_ready:
-        yield say(Level.OK, message=f"The Deployment {ours} is ready.")
+        yield Verdict(Level.OK, "Oarlock", f"The Deployment {ours} is ready.")
     else:
         advice = f"See `kubectl -n {ours.namespace} logs deployment/{ours.name}`."
         advice = advice if ours.is_on else "Scale it up."
-        yield say(Level.PROBLEM, message=f"The Deployment {ours} has no ready pod.", advice=advice)
+        yield Verdict(Level.PROBLEM, "Oarlock", f"The Deployment {ours} has no ready pod.", advice)
     if ours and not found.flags:
         message = "It has a flag that this release does not know, so its defaults are assumed."
-        yield say(Level.WARNING, message=message, advice="Use the command of the same release.")
+        yield Verdict(Level.WARNING, "Oarlock", message, "Use the command of the same release.")
     for optional in (False, True):
         lacks = (lack for lack in found.lacking if lack.optional is optional)
         listed = "; ".join(f"{', '.join(lack.verbs)} {lack.name}" for lack in lacks)
         if listed and ours:
             effect = "does without" if optional else "cannot start without"
             message = f"It {effect} these RBAC permissions, which it lacks: {listed}."
-            yield say(
-                Level.WARNING if optional else Level.PROBLEM, message=message, advice=_INSTALL
-            )
+            level = Level.WARNING if optional else Level.PROBLEM
+            yield Verdict(level, "Oarlock", message, _INSTALL)
         elif listed:
             advice = "Ask an administrator, or install with --one-namespace."
-            yield say(Level.WARNING, message=f"To install it you lack: {listed}.", advice=advice)
+            yield Verdict(Level.WARNING, "Oarlock", f"To install it you lack: {listed}.", advice)
 
 
 def _titles(kinds: list[Kind]) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from oarlock.client.cluster.connection import address
-from oarlock.client.doctor.finding import Finding, Level
 from oarlock.client.doctor.survey import Survey
+from oarlock.client.doctor.verdict import Level, Verdict
 from oarlock.kinds.kind import Kind, Workload
 from oarlock.kinds.registry import state_of
 from oarlock.lifecycle import decide
@@ -16,7 +16,7 @@ from oarlock.model.observation import Observation, Pod
 from oarlock.model.podspec import every_container
 from oarlock.model.problem import InvalidJob
 from oarlock.model.record import UnreadableRecord
-from oarlock.model.settings import PREFIX, Settings
+from oarlock.model.settings import PREFIX
 from oarlock.model.state import State
 from oarlock.model.text import counted, one_line
 from oarlock.pods.build import Builder
@@ -26,34 +26,34 @@ TOPIC = "Jobs"
 _RENEW = "After the way back, suspend and resume it to give it upstream's pods."
 
 
-def check_jobs(found: Survey, leaving: bool) -> Iterator[Finding]:
-    images: list[Finding] = []
+def check_jobs(found: Survey, leaving: bool) -> Iterator[Verdict]:
+    images: list[Verdict] = []
     troubled = False
     for kind, manifest in found.jobs:
         if kind.manager(manifest) or (leaving and kind not in found.served):
             continue
         name = f"{manifest['metadata']['namespace']}/{address(manifest)}"
-        for finding in _check(found, kind, manifest, leaving):
-            if finding.topic == TOPIC:
+        for verdict in _check(found, kind, manifest, leaving):
+            if verdict.topic == TOPIC:
                 troubled = True
-                yield replace(finding, message=one_line(finding.message, 600), jobs=(name,))
+                yield replace(verdict, message=one_line(verdict.message, 600), jobs=(name,))
             else:
-                images.append(finding)
+                images.append(verdict)
     if not troubled:
-        yield Finding(Level.OK, TOPIC, f"Checked {counted(len(found.jobs), 'job')}.")
+        yield Verdict(Level.OK, TOPIC, f"Checked {counted(len(found.jobs), 'job')}.")
     yield from images
 
 
-def _check(found: Survey, kind: Kind, manifest: Json, leaving: bool) -> Iterator[Finding]:
+def _check(found: Survey, kind: Kind, manifest: Json, leaving: bool) -> Iterator[Verdict]:
     if leaving:
         # Upstream loads finished jobs too.
         for hazard in kind.upstream_hazards(manifest):
             level = Level.WARNING if hazard.warning else Level.PROBLEM
-            yield Finding(level, TOPIC, f"{hazard}.", "Do so before the way back.")
+            yield Verdict(level, TOPIC, f"{hazard}.", "Do so before the way back.")
     try:
         state = state_of(kind, manifest) or State(foreign=not found.ours)
     except UnreadableRecord as error:
-        yield Finding(Level.PROBLEM, TOPIC, f"It is left alone: {error}.")
+        yield Verdict(Level.PROBLEM, TOPIC, f"It is left alone: {error}.")
         return
     if state.phase.final:
         return
@@ -61,37 +61,35 @@ def _check(found: Survey, kind: Kind, manifest: Json, leaving: bool) -> Iterator
     if leaving:
         yield from _left_behind(manifest, state, pods)
         return
-    namespace, flags = manifest["metadata"]["namespace"], found.flags
+    namespace = manifest["metadata"]["namespace"]
+    defaults = found.flags.defaults if found.flags else None
     others = [o for o in found.referenced if o["metadata"].get("namespace") in (None, namespace)]
     try:
-        workload = kind.load(
-            manifest, flags.defaults if flags else Settings(), others, strict=False
-        )
+        workload = kind.load(manifest, defaults, others, strict=False)
     except InvalidJob as error:
         effect = "Its pods run on, but none is replaced" if pods else "It cannot start"
-        yield Finding(Level.PROBLEM, TOPIC, f"{effect}: {error}.", "Edit the job, or delete it.")
+        yield Verdict(Level.PROBLEM, TOPIC, f"{effect}: {error}.", "Edit the job, or delete it.")
         return
     for problem in workload.warnings:
-        yield Finding(Level.WARNING, TOPIC, f"{problem}.")
+        yield Verdict(Level.WARNING, TOPIC, f"{problem}.")
     if state.foreign and pods:
         yield from _at_the_switch(workload.job, state, pods)
     if state.foreign or state.adopted_at is not None:
         yield from _from_the_next_attempt(workload.job)
-    yield from _images(found, workload, flags.config if flags else ClusterConfig())
+    yield from _images(found, workload)
 
 
-def _at_the_switch(job: Job, state: State, pods: list[Pod]) -> Iterator[Finding]:
-    """What the operator would decide first. That is something only if upstream is behind."""
+def _at_the_switch(job: Job, state: State, pods: list[Pod]) -> Iterator[Verdict]:
+    """A warning if the operator's first decision would end or restart the job."""
     after = decide(job, state, Observation(pods, live=True), time.time()).state
     if after.phase.final or after.restarts > state.restarts:
         what = f"marked {after.phase}" if after.phase.final else "restarted"
-        message = f"It will be {what} at once. {after.message}"
-        yield Finding(Level.WARNING, TOPIC, message)
+        yield Verdict(Level.WARNING, TOPIC, f"It will be {what} at once. {after.message}")
 
 
-def _from_the_next_attempt(job: Job) -> Iterator[Finding]:
-    def later(change: str, advice: str) -> Finding:
-        return Finding(Level.WARNING, TOPIC, f"From its next start, {change}.", advice)
+def _from_the_next_attempt(job: Job) -> Iterator[Verdict]:
+    def later(change: str, advice: str) -> Verdict:
+        return Verdict(Level.WARNING, TOPIC, f"From its next start, {change}.", advice)
 
     if not job.upstream_terms:
         return
@@ -104,11 +102,11 @@ def _from_the_next_attempt(job: Job) -> Iterator[Finding]:
     restarts = any(rule.response is Response.RESTART_GROUP for rule in job.policy_rules)
     if restarts and len(job.replicas) > 1:
         advice = "To restart only the failed pod, annotate it oarlock/restart-scope: replica."
-        yield Finding(Level.NOTE, TOPIC, "A crash will restart all of its replicas.", advice)
+        yield Verdict(Level.NOTE, TOPIC, "A crash will restart all of its replicas.", advice)
 
 
-def _images(found: Survey, workload: Workload, config: ClusterConfig) -> Iterator[Finding]:
-    builder = Builder(workload, config)
+def _images(found: Survey, workload: Workload) -> Iterator[Verdict]:
+    builder = Builder(workload, found.flags.config if found.flags else ClusterConfig())
     for role in workload.job.roles.values():
         own = {container["image"] for container in every_container(role.template["spec"])}
         for replica in role.members[-1:]:
@@ -116,29 +114,29 @@ def _images(found: Survey, workload: Workload, config: ClusterConfig) -> Iterato
                 if (image := container["image"]) in own:
                     continue
                 if image in found.images_on_nodes:
-                    yield Finding(Level.OK, "Images", f"Pods will need {image}, which a node has.")
+                    yield Verdict(Level.OK, "Images", f"Pods will need {image}, which a node has.")
                     continue
                 advice = (
                     "If the nodes cannot pull it, name a mirror, or `own` for the job's image:"
                     " see Images in docs/install.md."
                 )
                 message = f"Pods will need {image}, which no node lists."
-                yield Finding(Level.NOTE, "Images", message, advice)
+                yield Verdict(Level.NOTE, "Images", message, advice)
 
 
-def _left_behind(manifest: Json, state: State, pods: list[Pod]) -> Iterator[Finding]:
+def _left_behind(manifest: Json, state: State, pods: list[Pod]) -> Iterator[Verdict]:
     ours = [pod for pod in pods if pod.alive and not pod.foreign]
     if any(pod.held for pod in ours):
         message = "It has pods that wait for their peers, and only Oarlock releases them."
-        yield Finding(Level.PROBLEM, TOPIC, message, "Wait until it runs, or suspend it.")
+        yield Verdict(Level.PROBLEM, TOPIC, message, "Wait until it runs, or suspend it.")
     elif ours:
         message = "Its pods are Oarlock's: the kubelet restarts none, and upstream no whole group."
-        yield Finding(Level.WARNING, TOPIC, message, _RENEW)
+        yield Verdict(Level.WARNING, TOPIC, message, _RENEW)
     if state.retries:
-        yield Finding(Level.NOTE, TOPIC, "The retries that it has spent will be forgotten.")
+        yield Verdict(Level.NOTE, TOPIC, "The retries that it has spent will be forgotten.")
     annotations = manifest["metadata"].get("annotations") or {}
     if annotations.get(f"{PREFIX}suspend") == "true":
         message = f"It is suspended by {PREFIX}suspend, so upstream may start it."
-        yield Finding(Level.PROBLEM, TOPIC, message, "Resume it, or delete it.")
+        yield Verdict(Level.PROBLEM, TOPIC, message, "Resume it, or delete it.")
     elif settings := sorted(key for key in annotations if key.startswith(PREFIX)):
-        yield Finding(Level.WARNING, TOPIC, f"Upstream ignores its {', '.join(settings)}.")
+        yield Verdict(Level.WARNING, TOPIC, f"Upstream ignores its {', '.join(settings)}.")

@@ -5,30 +5,30 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from oarlock.client.doctor.finding import Finding, Level
 from oarlock.client.doctor.survey import Deployment, Survey
+from oarlock.client.doctor.verdict import Level, Verdict
 from oarlock.install.manifests import INIT_TEMPLATE_FILE
 from oarlock.model.job import Json
 
 TOPIC = "Other controllers"
 
 
-class _Controller(NamedTuple):
+class _Upstream(NamedTuple):
     title: str
     # The last part of its image's name, and the API version of its jobs.
     image: str
     api_version: str
 
 
-_TRAINING_OPERATOR = _Controller("Training Operator", "training-operator", "kubeflow.org/v1")
+_TRAINING_OPERATOR = _Upstream("Training Operator", "training-operator", "kubeflow.org/v1")
 _CONTROLLERS = (
     _TRAINING_OPERATOR,
-    _Controller("Volcano's job controller", "vc-controller-manager", "batch.volcano.sh/v1alpha1"),
-    _Controller("Trainer", "trainer-controller-manager", "trainer.kubeflow.org/v1alpha1"),
-    _Controller("JobSet", "jobset", "jobset.x-k8s.io/v1alpha2"),
-    _Controller("mpi-operator", "mpi-operator", "kubeflow.org/v2beta1"),
+    _Upstream("Volcano's job controller", "vc-controller-manager", "batch.volcano.sh/v1alpha1"),
+    _Upstream("Trainer", "trainer-controller-manager", "trainer.kubeflow.org/v1alpha1"),
+    _Upstream("JobSet", "jobset", "jobset.x-k8s.io/v1alpha2"),
+    _Upstream("mpi-operator", "mpi-operator", "kubeflow.org/v2beta1"),
 )
-# Those that `oarlock manifests` takes as they are, and those that it passes on with --arg.
+# The flags that `oarlock manifests` takes as they are, and those that it passes on with --arg.
 _OF_MANIFESTS = ("enable-scheme", "gang-scheduler-name")
 _PASSED_ON = (
     "namespace",
@@ -38,42 +38,42 @@ _PASSED_ON = (
 )
 
 
-def check_rivals(found: Survey, leaving: bool) -> Iterator[Finding]:
+def check_rivals(found: Survey, leaving: bool) -> Iterator[Verdict]:
     served = {kind.api_version for kind in found.served}
-    findings: list[Finding] = []
+    verdicts: list[Verdict] = []
     for deployment in found.deployments:
-        if controller := _controller_of(deployment):
-            if not leaving:
-                findings += _running(
-                    found, deployment, controller, controller.api_version in served
-                )
-            if controller is _TRAINING_OPERATOR and not leaving:
-                findings += _settings(found.ours, deployment)
-            elif leaving and controller.api_version in served:
-                findings.append(_way_back(found.ours, deployment, controller))
+        if not (controller := _controller_of(deployment)):
+            continue
+        is_replaced = controller.api_version in served
+        if not leaving:
+            verdicts += _running(found, deployment, controller, is_replaced)
+            if controller is _TRAINING_OPERATOR:
+                verdicts += _settings(found.ours, deployment)
+        elif is_replaced:
+            verdicts.append(_way_back(found.ours, deployment, controller))
     if not leaving:
-        findings += (finding for body in found.webhooks for finding in _webhook(found, body))
-    if findings or "deployments" in found.unread:
-        yield from findings
+        verdicts += (verdict for body in found.webhooks for verdict in _webhook(found, body))
+    if verdicts or "deployments" in found.unread:
+        yield from verdicts
     elif leaving:
         advice = "Apply upstream's manifests once Oarlock has stopped."
-        yield Finding(Level.NOTE, TOPIC, "No Deployment of one is left to go back to.", advice)
+        yield Verdict(Level.NOTE, TOPIC, "No Deployment of one is left to go back to.", advice)
     else:
-        yield Finding(Level.OK, TOPIC, "None runs, and none has left a webhook.")
+        yield Verdict(Level.OK, TOPIC, "None runs, and none has left a webhook.")
 
 
-def _controller_of(deployment: Deployment) -> _Controller | None:
+def _controller_of(deployment: Deployment) -> _Upstream | None:
     image = re.split("[:@]", deployment.container["image"].rpartition("/")[2])[0]
     # A mirror may have renamed the image.
-    label = deployment.body["metadata"].get("labels", {}).get("control-plane", "")
+    label = deployment.labels.get("control-plane", "")
     names = (image, label.removeprefix("kubeflow-"))
     known = (controller for controller in _CONTROLLERS if controller.image in names)
     return None if deployment.is_ours else next(known, None)
 
 
 def _running(
-    found: Survey, rival: Deployment, controller: _Controller, served: bool
-) -> Iterator[Finding]:
+    found: Survey, rival: Deployment, controller: _Upstream, served: bool
+) -> Iterator[Verdict]:
     if not rival.is_on or "-job-controller" in _flags(rival).get("controllers", [""])[0].split(","):
         return
     runs = f"{controller.title} runs as {rival}"
@@ -81,24 +81,25 @@ def _running(
     if controller.image.startswith("vc-"):
         stop = "its flag --controllers=*,-job-controller"
     if not served:
-        yield Finding(Level.NOTE, TOPIC, f"{runs}, and keeps its kinds unless Oarlock gets them.")
+        yield Verdict(Level.NOTE, TOPIC, f"{runs}, and keeps its kinds unless Oarlock gets them.")
     elif found.ours and found.ours.is_on:
         message = f"{runs}, beside Oarlock. Two operators delete each other's pods."
-        yield Finding(Level.PROBLEM, TOPIC, message, f"Stop it with {stop}.")
+        yield Verdict(Level.PROBLEM, TOPIC, message, f"Stop it with {stop}.")
     else:
-        yield Finding(Level.NOTE, TOPIC, f"{runs}.", f"Stop it before the install, with {stop}.")
+        yield Verdict(Level.NOTE, TOPIC, f"{runs}.", f"Stop it before the install, with {stop}.")
 
 
-def _way_back(ours: Deployment | None, rival: Deployment, controller: _Controller) -> Finding:
+def _way_back(ours: Deployment | None, rival: Deployment, controller: _Upstream) -> Verdict:
     if ours and ours.is_on and rival.is_on:
         advice = f"`kubectl -n {ours.namespace} delete deployment/{ours.name}`"
-        return Finding(Level.PROBLEM, TOPIC, f"{controller.title} runs beside Oarlock.", advice)
+        return Verdict(Level.PROBLEM, TOPIC, f"{controller.title} runs beside Oarlock.", advice)
     message = f"{controller.title} is there to go back to, as {rival}."
-    return Finding(Level.OK, TOPIC, message)
+    return Verdict(Level.OK, TOPIC, message)
 
 
-def _settings(ours: Deployment | None, rival: Deployment) -> Iterator[Finding]:
-    theirs, have = _flags(rival), _flags(ours) if ours else {}
+def _settings(ours: Deployment | None, rival: Deployment) -> Iterator[Verdict]:
+    theirs = _flags(rival)
+    have = _flags(ours) if ours else {}
     env = {entry["name"]: entry.get("value") for entry in rival.container.get("env", ())}
     if env.get("KUBEFLOW_NAMESPACE"):
         theirs.setdefault("namespace", [env["KUBEFLOW_NAMESPACE"]])
@@ -112,20 +113,19 @@ def _settings(ours: Deployment | None, rival: Deployment) -> Iterator[Finding]:
     level = Level.WARNING if ours else Level.NOTE
     if wanted:
         message = f"{rival} has flags that Oarlock must be given too."
-        yield Finding(level, TOPIC, message, f"Add to `oarlock manifests`: {shlex.join(wanted)}")
-    if (domain := env.get("CUSTOM_CLUSTER_DOMAIN")) and not (
-        ours and "CUSTOM_CLUSTER_DOMAIN" in str(ours.container.get("env"))
-    ):
+        yield Verdict(level, TOPIC, message, f"Add to `oarlock manifests`: {shlex.join(wanted)}")
+    has_domain = ours and "CUSTOM_CLUSTER_DOMAIN" in str(ours.container.get("env"))
+    if (domain := env.get("CUSTOM_CLUSTER_DOMAIN")) and not has_domain:
         advice = "Set that variable on Oarlock's Deployment."
-        yield Finding(level, TOPIC, f"{rival} has CUSTOM_CLUSTER_DOMAIN={domain}.", advice)
+        yield Verdict(level, TOPIC, f"{rival} has CUSTOM_CLUSTER_DOMAIN={domain}.", advice)
     file = theirs.get("pytorch-init-container-template-file", [INIT_TEMPLATE_FILE])[-1]
     if any(file.startswith(m["mountPath"]) for m in rival.container.get("volumeMounts", ())):
         advice = "Copy it to the key initContainer.yaml of the ConfigMap oarlock-config."
-        yield Finding(Level.NOTE, TOPIC, f"{rival} mounts an init container template.", advice)
+        yield Verdict(Level.NOTE, TOPIC, f"{rival} mounts an init container template.", advice)
 
 
-def _webhook(found: Survey, body: Json) -> Iterator[Finding]:
-    """One that fails closed refuses every new or edited job once its pod has gone."""
+def _webhook(found: Survey, body: Json) -> Iterator[Verdict]:
+    """A webhook that fails closed refuses every new or edited job once its pod has gone."""
     served = {(kind.group, kind.plural) for kind in found.served}
     for hook in body.get("webhooks", ()):
         service = hook["clientConfig"].get("service")
@@ -145,10 +145,10 @@ def _webhook(found: Survey, body: Json) -> Iterator[Finding]:
             advice = f"`kubectl delete {body['kind'].lower()} {name}`"
             if any(d.is_on and not d.is_ours for d in behind):
                 message = f"The webhook {name} will refuse jobs once its operator has stopped."
-                yield Finding(Level.NOTE, TOPIC, message, advice)
+                yield Verdict(Level.NOTE, TOPIC, message, advice)
             else:
                 message = f"The webhook {name} has no operator, so it refuses every new job."
-                yield Finding(Level.PROBLEM, TOPIC, message, advice)
+                yield Verdict(Level.PROBLEM, TOPIC, message, advice)
 
 
 def _flags(deployment: Deployment) -> dict[str, list[str]]:

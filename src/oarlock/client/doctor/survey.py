@@ -6,6 +6,7 @@ from collections import defaultdict
 from contextlib import redirect_stderr, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import dropwhile
 
 from oarlock.client.cluster.connection import run_together
 from oarlock.install.flags import Flags, parse_flags
@@ -33,50 +34,24 @@ _TO_INSTALL = (
 )
 
 
-@dataclass(frozen=True)
 class Deployment:
-    body: Json
+    def __init__(self, body: Json) -> None:
+        self.name: str = body["metadata"]["name"]
+        self.namespace: str = body["metadata"]["namespace"]
+        self.labels: Json = body["metadata"].get("labels", {})
+        self.pod: Json = body["spec"]["template"]["spec"]
+        self.container: Json = self.pod["containers"][0]
+        self.is_on = bool(body["spec"].get("replicas", 1) or body["status"].get("replicas"))
+        self.is_ready = bool(body["status"].get("readyReplicas"))
+        command = self.container.get("command", ["/manager"])
+        named = NAME in self.container["image"].rpartition("/")[2]
+        self.is_ours = command[:2] == [NAME, "operator"] or (named and command[:1] == ["/manager"])
+        # From the first flag on, whether they are written in `command` or in `args`.
+        line = [*command, *self.container.get("args", ())]
+        self.arguments = list(dropwhile(lambda word: not word.startswith("-"), line))
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
-
-    @property
-    def name(self) -> str:
-        return str(self.body["metadata"]["name"])
-
-    @property
-    def namespace(self) -> str:
-        return str(self.body["metadata"]["namespace"])
-
-    @property
-    def pod(self) -> Json:
-        spec: Json = self.body["spec"]["template"]["spec"]
-        return spec
-
-    @property
-    def container(self) -> Json:
-        first: Json = self.pod["containers"][0]
-        return first
-
-    @property
-    def arguments(self) -> list[str]:
-        """From the first flag on, whether they are written in `command` or in `args`."""
-        line = [*self.container.get("command", ()), *self.container.get("args", ())]
-        return line[next((n for n, arg in enumerate(line) if arg.startswith("-")), len(line)) :]
-
-    @property
-    def is_ours(self) -> bool:
-        named = NAME in self.container["image"].rpartition("/")[2]
-        command = self.container.get("command", ["/manager"])
-        return command[:2] == [NAME, "operator"] or (named and command[:1] == ["/manager"])
-
-    @property
-    def is_on(self) -> bool:
-        return bool(self.body["spec"].get("replicas", 1) or self.body["status"].get("replicas"))
-
-    @property
-    def is_ready(self) -> bool:
-        return bool(self.body["status"].get("readyReplicas"))
 
 
 @dataclass
@@ -103,7 +78,7 @@ class Survey:
 
     @cached_property
     def flags(self) -> Flags | None:
-        """Those of our operator, or the defaults. None if it has one that we do not know."""
+        """Our operator's flags, or the defaults. None if it has one that we do not know."""
         with suppress(SystemExit), redirect_stderr(io.StringIO()):
             return parse_flags(self.ours.arguments if self.ours else [])
         return None
@@ -147,9 +122,10 @@ async def survey(api: Api, namespace: str | None) -> Survey:
                 found.pods[owner["uid"]].append(pod)
     for resource in {resource for kind, _ in found.jobs for resource in kind.reads}:
         found.referenced += await read(resource, namespace)
-    for node in await read(NODES, None) if found.jobs else ():
-        images = node["status"].get("images") or ()
-        found.images_on_nodes.update(name for image in images for name in image.get("names") or ())
+    if found.jobs:
+        for node in await read(NODES, None):
+            for image in node["status"].get("images") or ():
+                found.images_on_nodes.update(image.get("names") or ())
     try:
         found.lacking = await _lacking(api, found)
     except Forbidden:
@@ -158,7 +134,7 @@ async def survey(api: Api, namespace: str | None) -> Survey:
 
 
 async def _lacking(api: Api, found: Survey) -> list[Permission]:
-    """An access review is a question: the server stores nothing."""
+    """The missing permissions, by access reviews, of which the server stores nothing."""
     ours, flags = found.ours, found.flags
     if not (ours and flags):
         allowed = await run_together(api.may("create", what, None) for what in _TO_INSTALL)
@@ -185,7 +161,7 @@ async def _lacking(api: Api, found: Survey) -> list[Permission]:
         return Permission(wanted.resource, verbs, wanted.subresource, wanted.optional)
 
     kinds = [kind for kind in found.served if kind in found.crds]
-    # It may read its CRDs only by name, and one that is confined goes without the cluster's own.
+    # The operator reads CRDs only by name, and with --namespace needs no cluster-wide permission.
     wanted = (
         permission
         for permission in permissions(kinds, flags.config)

@@ -2,9 +2,10 @@
 
 import asyncio
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from os import PathLike
 from pathlib import Path
 
 from oarlock.client.errors import ManifestError
@@ -25,7 +26,7 @@ _SUFFIX_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
 
 
 class LocalRuns:
-    """Raises ManifestError, and starts nothing, unless every job can run here."""
+    """A run for each job. Raises ManifestError, and starts none, unless all can run here."""
 
     def __init__(self, bundle: Bundle, options: Options, listener: JobListener) -> None:
         jobs = [_named(job, bundle) for job in bundle.jobs]
@@ -35,8 +36,9 @@ class LocalRuns:
             for position, (name, job) in enumerate(zip(names, jobs, strict=True), start=1)
         }
         self._runs: dict[str, LocalRun] = {}
-        used, self.warnings = [], list(bundle.warnings)
-        for document in (*bundle.companions, *bundle.carried):
+        self.warnings = list(bundle.warnings)
+        used = []
+        for document in (*bundle.companions, *bundle.generated):
             if document.body["kind"] in _USED_LOCALLY:
                 used.append(document.body)
             else:
@@ -74,9 +76,13 @@ class LocalRuns:
         return self._runs[label].folder.path
 
     def interrupt(self) -> None:
-        """From any thread: gracefully the first time, and at once the second."""
+        """Stop the runs, from any thread: gracefully the first time, and at once the second."""
         for run in self._runs.values():
             run.interrupt()
+
+
+def host_paths(path_map: Mapping[str, str | PathLike[str]]) -> dict[str, Path]:
+    return {inside: Path(here).expanduser().absolute() for inside, here in path_map.items()}
 
 
 def _without_fields(listener: JobListener, label: str, event: Event) -> None:

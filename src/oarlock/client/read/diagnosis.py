@@ -6,10 +6,9 @@ from datetime import UTC, datetime
 
 from oarlock.client.read import nodes, notebook
 from oarlock.client.read.progress import progress_sentences
-from oarlock.client.read.ranks import rank_notes
 from oarlock.client.read.remedies import QUEUED, remedy
-from oarlock.client.read.report import PHASE_COLOURS, Line, duration
-from oarlock.client.read.status import Status, job_kind, job_state, moment, status_of
+from oarlock.client.read.report import PHASE_COLOURS, StyledLine, duration
+from oarlock.client.read.status import Status, job_kind, job_model, job_state, moment, status_of
 from oarlock.model.cause import Cause, Trait
 from oarlock.model.job import Json
 from oarlock.model.state import Phase, State
@@ -53,28 +52,43 @@ class Diagnosis:
     attempts: tuple[Attempt, ...]
 
     def __str__(self) -> str:
-        return "\n".join(line.text for line in diagnosis_lines(self, datetime.now(UTC)))
+        return "\n".join(line.text for line in diagnosis_lines(self))
 
     def _repr_html_(self) -> str:
-        return notebook.page(diagnosis_lines(self, datetime.now(UTC)))
+        return notebook.page(diagnosis_lines(self))
 
 
 def diagnose(job: Json, job_arg: str, *, local: bool, state: State | None = None) -> Diagnosis:
     """`job_arg` is how a command names the job. `state` overrides the stored one."""
-    status, state = status_of(job), state or job_state(job)
-    return Diagnosis(
-        status=status,
-        cause=state.cause.value,
-        message=printable(state.message),
-        evidence=tuple(_stored_evidence(state, local)),
-        advice=tuple(_advice(job, state, job_arg, None if local else status.namespace)),
-        attempts=tuple(_attempts(state)),
-    )
+    status = status_of(job)
+    state = state or job_state(job)
+    evidence = list(_stored_evidence(state))
+    advice = list(_advice(job, state, job_arg, None if local else status.namespace))
+    if not local and (suspect := nodes.suspect_node(state)):
+        fact, what_to_do = suspect
+        evidence.insert(0, Evidence(fact))
+        if state.phase is not Phase.SUCCEEDED:
+            advice.append(what_to_do)
+    message = printable(state.message)
+    attempts = tuple(_attempts(state))
+    return Diagnosis(status, state.cause.value, message, tuple(evidence), tuple(advice), attempts)
 
 
-def _stored_evidence(state: State, local: bool) -> Iterator[Evidence]:
-    if not local and (shared := nodes.shared_node(state)):
-        yield Evidence(str(shared))
+def rank_notes(job: Json) -> Iterator[str]:
+    """The rank of the replica that failed last, if its message has none: worker-0 is seldom 0."""
+    state = job_state(job)
+    last = state.last_end
+    if not (last and last.replica) or last.rank is not None or state.phase is Phase.SUCCEEDED:
+        return
+    model = job_model(job)
+    # In other jobs a launcher hands the ranks out, or some replicas have none.
+    if not model or model.resizable or model.roles.keys() - {"master", "worker"}:
+        return
+    if model.has(last.replica) and model.rank(last.replica) != last.replica.index:
+        yield f"{last.replica} has node rank {model.rank(last.replica)}."
+
+
+def _stored_evidence(state: State) -> Iterator[Evidence]:
     if state.phase is Phase.SUCCEEDED or state.cause is Cause.TRAINING:
         return
     for ending in state.history:
@@ -100,8 +114,6 @@ def _advice(job: Json, state: State, job_arg: str, namespace: str | None) -> Ite
     lost_node = state.cause is Cause.NODE_UNREACHABLE
     by_name = nodes.advice_on_unreachable_node(job, state) if lost_node else None
     yield by_name or remedy(state.cause, job, job_arg, namespace, container)
-    if namespace and state.phase is not Phase.SUCCEEDED:
-        yield from nodes.advice_on_shared_node(state)
 
 
 def _attempts(state: State) -> Iterator[Attempt]:
@@ -123,33 +135,33 @@ def _attempts(state: State) -> Iterator[Attempt]:
         yield Attempt(number, began_at, ended_at, state.cause.value, printable(state.message))
 
 
-def diagnosis_lines(diagnosis: Diagnosis, now: datetime) -> Iterator[Line]:
+def diagnosis_lines(diagnosis: Diagnosis) -> Iterator[StyledLine]:
     status = diagnosis.status
     stale = Cause(diagnosis.cause).has(Trait.STALE)
     phase = "" if stale or diagnosis.cause == status.phase else f"{status.phase}, "
     headline = f"{status.kind} {status.name}: {phase}{diagnosis.cause}"
     if status.restarts:
         headline += f" ({counted(status.restarts, 'restart')})"
-    yield Line(headline, f"bold {'red' if stale else PHASE_COLOURS.get(status.phase, '')}")
-    yield Line(diagnosis.message)
-    yield from (Line(note, "dim") for note in rank_notes(status.manifest))
+    yield StyledLine(headline, f"bold {'red' if stale else PHASE_COLOURS.get(status.phase, '')}")
+    yield StyledLine(diagnosis.message)
+    yield from (StyledLine(note, "dim") for note in rank_notes(status.manifest))
     if status.progress:
-        yield from (Line(""), Line("Progress", "bold"))
-        yield from (Line(f"  {sentence}") for sentence in progress_sentences(status.progress))
+        yield from (StyledLine(""), StyledLine("Progress", "bold"))
+        yield from (StyledLine(f"  {sentence}") for sentence in progress_sentences(status.progress))
     if diagnosis.evidence:
-        yield from (Line(""), Line("Evidence", "bold"))
+        yield from (StyledLine(""), StyledLine("Evidence", "bold"))
     for evidence in diagnosis.evidence:
-        yield Line(f"  {evidence.text}")
-        yield from (Line(f"    | {text}", prose=False) for text in evidence.log)
-    yield from (Line(""), Line("What to do", "bold"))
-    yield from (Line(f"  {advice}") for advice in diagnosis.advice)
+        yield StyledLine(f"  {evidence.text}")
+        yield from (StyledLine(f"    | {text}", prose=False) for text in evidence.log)
+    yield from (StyledLine(""), StyledLine("What to do", "bold"))
+    yield from (StyledLine(f"  {advice}") for advice in diagnosis.advice)
     if diagnosis.attempts:
-        yield from (Line(""), Line("Attempts", "bold"))
+        yield from (StyledLine(""), StyledLine("Attempts", "bold"))
     shown = diagnosis.message
     for attempt in diagnosis.attempts:
-        yield Line(_timeline_row(attempt, None if stale else now), prose=False)
+        yield StyledLine(_timeline_row(attempt, None if stale else datetime.now(UTC)), prose=False)
         if attempt.message not in shown:
-            yield Line(f"       {attempt.message}", "dim")
+            yield StyledLine(f"       {attempt.message}", "dim")
             shown += attempt.message
 
 

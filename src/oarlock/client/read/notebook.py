@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from html import escape
 from typing import Any
 
-from oarlock.client.read.report import PHASE_COLOURS, Line, age
+from oarlock.client.read.report import PHASE_COLOURS, StyledLine, age
 
 _COLUMNS = ("Name", "Kind", "Phase", "Running", "Restarts", "Age", "Cause", "Message")
 # Legible on light and dark themes.
@@ -26,7 +26,7 @@ def status_table(statuses: Iterable[Any]) -> str:
     return f"<table>{''.join(rows)}</table>"
 
 
-def page(lines: Iterable[Line]) -> str:
+def page(lines: Iterable[StyledLine]) -> str:
     text = "\n".join(_styled(line.text, line.style) for line in lines)
     return f'<pre style="white-space:pre-wrap">{text}</pre>'
 

@@ -27,7 +27,7 @@ class JobReader(ABC):
     async def why(self) -> Diagnosis: ...
 
     async def pods(self) -> list[Pod] | None:
-        """None for a run folder, which keeps none. Empty if they may not be listed."""
+        """The pods, or an empty list if they may not be listed. None for a run folder."""
         return None
 
     @abstractmethod

@@ -20,7 +20,7 @@ PHASE_COLOURS = {
 _UNITS = ((86400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s"))
 
 
-class Line(NamedTuple):
+class StyledLine(NamedTuple):
     text: str
     style: str = ""
     # Prose is wrapped to fit a terminal. Logs and paths stay whole, to be copied.
@@ -42,8 +42,8 @@ def age(since: datetime | None) -> str:
     return duration(time.time() - since.timestamp() if since else 0)
 
 
-def outcome_lines(name: str, state: State) -> Iterator[Line]:
-    """The first failure comes first, since the peers' errors only follow from it."""
+def outcome_lines(name: str, state: State) -> Iterator[StyledLine]:
+    """How a job ended. The first failure leads, since the peers' errors only follow from it."""
     outcome = state.phase.lower() if state.phase.final else f"is {state.phase.lower()}"
     if state.cause is Cause.INTERRUPTED:
         outcome = "was interrupted"
@@ -51,18 +51,18 @@ def outcome_lines(name: str, state: State) -> Iterator[Line]:
         outcome += f" after {duration(state.ended_at - state.started_at)}"
         if state.restarts:
             outcome += f" and {counted(state.restarts, 'restart')}"
-    yield Line(f"{name} {outcome}.", f"bold {PHASE_COLOURS.get(state.phase, '')}")
+    yield StyledLine(f"{name} {outcome}.", f"bold {PHASE_COLOURS.get(state.phase, '')}")
     if state.phase is Phase.SUCCEEDED:
         if state.cause is Cause.CUT_SHORT:
-            yield Line(state.message, "yellow")
+            yield StyledLine(state.message, "yellow")
         return
     failures = [end for end in state.history if not end.cause.has(Trait.PLANNED)]
     if failures and not state.reports(failures[0]):
-        yield Line(f"First failure, in attempt {failures[0].attempt}: {failures[0].message}")
+        yield StyledLine(f"First failure, in attempt {failures[0].attempt}: {failures[0].message}")
     if state.cause is not Cause.INTERRUPTED:
-        yield Line(state.message)
+        yield StyledLine(state.message)
     for end in failures:
         if end.log:
             what = "Stack" if end.cause is Cause.STALLED else "Last lines"
-            yield Line(f"{what} of {end.replica}, in attempt {end.attempt}:")
-            yield from (Line(f"  {text}", prose=False) for text in end.log.splitlines())
+            yield StyledLine(f"{what} of {end.replica}, in attempt {end.attempt}:")
+            yield from (StyledLine(f"  {text}", prose=False) for text in end.log.splitlines())

@@ -55,7 +55,9 @@ class Status:
 
 
 def status_of(job: Json) -> Status:
-    kind, state, metadata = job_kind(job), job_state(job), job["metadata"]
+    kind = job_kind(job)
+    state = job_state(job)
+    metadata = job["metadata"]
     summary = kind.summary(job)
     return Status(
         kind=kind.title,

@@ -44,18 +44,11 @@ def command_job(
         # NCCL and data loaders outgrow a container's 64 MiB of shared memory.
         container["volumeMounts"] = [{"name": "shm", "mountPath": "/dev/shm"}]
         pod["volumes"] = [{"name": "shm", "emptyDir": {"medium": "Memory"}}]
-    restart = "OnFailure" if max_restarts else "Never"
-    spec: dict[str, Any] = {
-        "pytorchReplicaSpecs": {
-            role: {
-                "replicas": n,
-                "restartPolicy": restart,
-                "template": {"spec": copy.deepcopy(pod)},
-            }
-            for role, n in (("Master", 1), ("Worker", nodes - 1))
-            if n
-        }
-    }
+    role = {"restartPolicy": "OnFailure" if max_restarts else "Never", "template": {"spec": pod}}
+    roles = {"Master": {"replicas": 1, **role}}
+    if nodes > 1:
+        roles["Worker"] = {"replicas": nodes - 1, **copy.deepcopy(role)}
+    spec: dict[str, Any] = {"pytorchReplicaSpecs": roles}
     if nproc_per_node:
         spec["nprocPerNode"] = str(nproc_per_node)
     if max_restarts:

@@ -23,8 +23,8 @@ def new_secret(name: str, data: dict[str, str]) -> Json:
     return secret
 
 
-def carried_by(job: Json) -> set[str]:
-    """The names of our Secrets that it uses."""
+def job_secrets_of(job: Json) -> set[str]:
+    """The names of the client's own Secrets that a job uses."""
     named = (name for kind, name in named_in(job.get("spec")) if kind == "Secret")
     return {name for name in named if name.startswith((CODE_PREFIX, ENV_PREFIX))}
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from oarlock.client.errors import JobArgumentError, JobNotFound, ManifestError
@@ -49,19 +49,19 @@ class Need(NamedTuple):
     name: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Bundle:
     jobs: list[LoadedJob]
     # The objects that are not jobs, in the order given.
     companions: list[Document]
     warnings: list[LocatedProblem]
+    # The runtimes that were checked for their own sake. Otherwise they are companions.
+    runtimes: list[Document]
     # What the flags made for the jobs, which own it: their code and their hidden variables.
-    carried: tuple[Document, ...] = ()
-    needs: tuple[Need, ...] = ()
-    # How much code is among that, in words.
+    generated: list[Document] = field(default_factory=list)
+    needs: list[Need] = field(default_factory=list)
+    # How much code is shipped, in words.
     shipped: str = ""
-    # Those that were checked for their own sake. Otherwise they are companions.
-    runtimes: tuple[Document, ...] = ()
 
     def only_job(self) -> LoadedJob:
         if len(self.jobs) > 1:
@@ -83,8 +83,7 @@ def load(
     With `runtimes`, those are checked for their own sake, and need no job beside them.
     """
     reading = read([sources] if isinstance(sources, str | os.PathLike | Mapping) else sources)
-    findings, jobs = reading.findings, []
-    companions, checked = list[Document](), list[Document]()
+    bundle = Bundle([], [], reading.findings, [])
     seen: dict[tuple[str, str, str], Document] = {}
     bodies = [document.body for document in reading.documents]
     if name and (count := sum(kind_of(body) is not None for body in bodies)) > 1:
@@ -95,32 +94,37 @@ def load(
         if kind := kind_of(document.body):
             document.body["apiVersion"] = kind.api_version  # kubectl may have shown another.
             _set_name(document.body, name)
-            fetched = (*_fetch(kind, document.body, bodies, look_up),) if look_up else ()
+            fetched = tuple(_fetch(kind, document.body, bodies, look_up)) if look_up else ()
             try:
                 workload = kind.load(document.body, others=[*bodies, *fetched])
             except InvalidJob as invalid:
                 problems += invalid.problems
             else:
-                jobs.append(LoadedJob(document, workload, fetched))
+                bundle.jobs.append(LoadedJob(document, workload, fetched))
                 problems += [*workload.warnings, *_duplicate_name(document, workload, seen)]
         else:
             problems += _type_problems(document.body) or _unnamed(document.body)
-            answers = (kind.check_referenced(document.body) for kind in KINDS if runtimes)
-            own = next((answer for answer in answers if answer is not None), None)
+            own = _runtime_problems(document.body) if runtimes else None
             problems += own or ()
-            (companions if own is None else checked).append(document)
+            (bundle.companions if own is None else bundle.runtimes).append(document)
         located = (
             flag_finding("--name", problem.message, warning=problem.warning)
             if name and kind and problem.path == ("metadata", "name")
             else document.locate(problem)
             for problem in problems
         )
-        findings += sorted(located, key=lambda finding: finding.line or 0)
-    if not all(finding.problem.warning for finding in findings):
-        raise ManifestError(findings)
-    if not (jobs or checked):
-        raise ManifestError([*findings, _no_job(companions)])
-    return Bundle(jobs, companions, findings, runtimes=tuple(checked))
+        bundle.warnings += sorted(located, key=lambda finding: finding.line or 0)
+    if not all(finding.problem.warning for finding in bundle.warnings):
+        raise ManifestError(bundle.warnings)
+    if not (bundle.jobs or bundle.runtimes):
+        raise ManifestError([*bundle.warnings, _no_job(bundle.companions)])
+    return bundle
+
+
+def _runtime_problems(body: Json) -> list[Problem] | None:
+    """None unless the object is one that jobs of some kind may name."""
+    answers = (kind.check_referenced(body) for kind in KINDS)
+    return next((answer for answer in answers if answer is not None), None)
 
 
 def _fetch(kind: Kind, manifest: Json, given: list[Json], look_up: LookUp) -> Iterator[Json]:
@@ -158,13 +162,13 @@ def references(
     """The jobs named, and the files' other objects. A job need not be valid to be named."""
     if not names and not files:
         raise JobArgumentError("give NAME, KIND/NAME or -f FILE")
-    found, others = list(map(Reference.parse, names)), []
+    found = list(map(Reference.parse, names))
+    others = []
     reading = read(files)
     errors = [finding for finding in reading.findings if not finding.problem.warning]
     for document in reading.documents:
-        kind, metadata = kind_of(document.body), document.body.get("metadata")
-        fields = metadata if isinstance(metadata, dict) else {}
-        if kind is None:
+        fields = _metadata(document.body)
+        if not (kind := kind_of(document.body)):
             others.append(document)
         elif name := fields.get("name"):
             found.append(Reference(str(name), kind, str(fields.get("namespace") or "")))
@@ -182,8 +186,12 @@ def title(manifest: Json) -> str:
     return one_line(f"{manifest['kind']} {metadata.get('name') or metadata['generateName']}")
 
 
+def _metadata(manifest: Json) -> Json:
+    return metadata if isinstance(metadata := manifest.get("metadata"), dict) else {}
+
+
 def _as_written(manifest: Json) -> Json:
-    """Without what a server added to it, so that `kubectl get -o yaml` output can be used again."""
+    """A manifest without what a server added, so that `kubectl get -o yaml` can be used again."""
     body = {key: value for key, value in manifest.items() if key != "status"}
     if isinstance(metadata := body.get("metadata"), dict):
         body["metadata"] = {k: v for k, v in metadata.items() if k not in _SERVER_WRITTEN}
@@ -211,8 +219,7 @@ def _set_namespace(manifest: Json, namespace: str | None) -> list[Problem]:
 
 
 def _unnamed(manifest: Json) -> list[Problem]:
-    metadata = manifest.get("metadata")
-    fields = metadata if isinstance(metadata, dict) else {}
+    fields = _metadata(manifest)
     if not (fields.get("name") or fields.get("generateName")):
         return [Problem(("metadata", "name"), "is required: give the object a name")]
     return [
@@ -239,8 +246,8 @@ def _no_job(companions: list[Document]) -> LocatedProblem:
     kinds = ", ".join(kind.title for kind in KINDS)
     advice = next(filter(None, (advice_on(other.body) for other in companions)), None)
     advice = advice or f"Oarlock runs {kinds}"
-    message = f"holds no training job{found and f', only {found}'}: {advice}"
-    return LocatedProblem(origins, None, Problem((), message))
+    only = f", only {found}" if found else ""
+    return LocatedProblem(origins, None, Problem((), f"holds no training job{only}: {advice}"))
 
 
 def _type_problems(manifest: Json) -> list[Problem]:

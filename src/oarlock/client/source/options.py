@@ -26,6 +26,7 @@ from oarlock.manifest import Document
 from oarlock.model.job import Json
 from oarlock.model.podspec import mount
 from oarlock.model.problem import InvalidJob, Problem
+from oarlock.model.text import listed
 
 
 class JobOptions(TypedDict, total=False):
@@ -70,18 +71,17 @@ def load_with(
     for volume in _several(options.get("volumes")):
         editor.add_volume(volume)
     editor.set_metadata("--annotation", "annotations", options.get("annotations") or {})
-    for setting, value in (
-        ("hang-timeout", options.get("hang_timeout")),
-        ("preload", options.get("preload")),
-        ("agent", str(options["agent"]).lower() if "agent" in options else None),
+    for flag, setting, value in (
+        ("--hang-timeout", "hang-timeout", options.get("hang_timeout")),
+        ("--preload", "preload", options.get("preload")),
+        ("--no-agent", "agent", str(options["agent"]).lower() if "agent" in options else None),
     ):
         if value is not None:
-            flag = "--no-agent" if setting == "agent" else f"--{setting}"
             editor.set_metadata(flag, "annotations", {f"oarlock/{setting}": value})
     if queue := options.get("queue"):
         editor.set_metadata("--queue", "labels", {QUEUE_NAME: queue})
-    # A local run checks these, so that the same words do not fail later, but does not use them.
-    placer = _Editor(editor.bundle, local) if local else editor
+    # A local run checks these, so that `submit` will take the same flags, but does not use them.
+    placer = _Editor(replace(editor.bundle, warnings=[]), local) if local else editor
     placer.set_resource("cpu", options.get("cpu"), is_limit=False)
     placer.set_resource("memory", options.get("memory"), is_limit=True)
     placer.select_nodes(options.get("node_selector") or {})
@@ -96,10 +96,13 @@ class _Editor:
     """The jobs are loaded again after each flag, so a new problem is known to be that flag's."""
 
     def __init__(self, bundle: Bundle, local: bool) -> None:
-        self.bundle, self._local = bundle, local
+        self.bundle = bundle
+        self._local = local
 
     def set_env(self, env: Mapping[str, str | None]) -> None:
-        secret, hidden, entries = ENV_PREFIX + secrets.token_hex(6), {}, list[Json]()
+        secret = ENV_PREFIX + secrets.token_hex(6)
+        hidden = {}
+        entries: list[Json] = []
         for name, value in env.items():
             if value is not None:
                 entries.append({"name": name, "value": literal(value)})
@@ -119,13 +122,13 @@ class _Editor:
         if entries:
             self._edit_pods("--env", edit)
         if hidden:
-            self._carry([new_secret(secret, hidden)])
+            self.bundle.generated.append(Document(new_secret(secret, hidden), "oarlock"))
 
     def add_secret(self, name: str) -> None:
         # Here its keys are the caller's own variables, unless the files hold the Secret.
         entry = {"secretRef": {"name": name, **({"optional": True} if self._local else {})}}
         self._edit_pods("--secret", lambda _, main: main.setdefault("envFrom", []).append(entry))
-        self._need(Need("--secret", "Secret", name))
+        self.bundle.needs.append(Need("--secret", "Secret", name))
 
     def add_volume(self, text: str) -> None:
         claim, _, path = text.partition(":")
@@ -136,8 +139,8 @@ class _Editor:
             raise _refusal("--volume", f"{claim} is a path: {remedy}")
 
         def edit(spec: Json, container: Json) -> None:
-            mounts, source = container.get("volumeMounts", ()), {"claimName": claim}
-            if any(entry["mountPath"] == path for entry in mounts):
+            source = {"claimName": claim}
+            if any(entry["mountPath"] == path for entry in container.get("volumeMounts", ())):
                 raise _refusal("--volume", f"{path} has a volume already: choose another path")
             volumes = spec.get("volumes", ())
             # A pod that lists one claim twice never starts.
@@ -146,7 +149,7 @@ class _Editor:
             mount(spec, next(same, new), [container], path)
 
         self._edit_pods("--volume", edit)
-        self._need(Need("--volume", "PersistentVolumeClaim", claim))
+        self.bundle.needs.append(Need("--volume", "PersistentVolumeClaim", claim))
 
     def set_metadata(self, flag: str, field: str, values: Mapping[str, str]) -> None:
         def edit(body: Json, _: LoadedJob) -> None:
@@ -195,19 +198,20 @@ class _Editor:
                 shipping.deliver(shipment, spec, container, local=self._local, wrap=wrap)
 
         self._edit(flag, edit)
-        self._carry([*shipment.secrets, *(shipping.local_claims() if self._local else ())])
-        self.bundle = replace(self.bundle, shipped=shipment.summary)
+        made = [*shipment.secrets, *(shipping.local_claims() if self._local else ())]
+        self.bundle.generated += (Document(body, "oarlock") for body in made)
+        self.bundle.shipped = shipment.summary
         if names := shipment.left_out:
-            listed = ", ".join(names[:8]) + (f" and {len(names) - 8} more" if names[8:] else "")
             remedy = "use -e NAME or --secret, or ship one with a line !NAME in .gitignore"
-            self._warn(flag, f"left out as likely secrets: {listed}; {remedy}")
+            self._warn(flag, f"left out as likely secrets: {listed(names, 8)}; {remedy}")
 
     def _edit_pods(self, flag: str, edit: Callable[[Json, Json], object]) -> None:
         """`edit` is given each role's pod spec and training container."""
         self._edit(flag, lambda body, job: [edit(*pod) for pod in job.workload.pods_to_edit(body)])
 
     def _edit(self, flag: str, edit: Callable[[Json, LoadedJob], object]) -> None:
-        jobs, given = [], [document.body for document in self.bundle.companions]
+        jobs = []
+        given = [document.body for document in self.bundle.companions]
         for job in self.bundle.jobs:
             body = copy.deepcopy(job.document.body)
             try:
@@ -220,19 +224,12 @@ class _Editor:
                 if all(warning.message != known.message for known in job.workload.warnings):
                     self._warn(flag, _about(flag, warning))
             jobs.append(LoadedJob(replace(job.document, body=body), workload, job.fetched))
-        self.bundle = replace(self.bundle, jobs=jobs)
-
-    def _carry(self, objects: list[Json]) -> None:
-        documents = [Document(body, "oarlock") for body in objects]
-        self.bundle = replace(self.bundle, carried=(*self.bundle.carried, *documents))
-
-    def _need(self, need: Need) -> None:
-        self.bundle = replace(self.bundle, needs=(*self.bundle.needs, need))
+        self.bundle.jobs = jobs
 
     def _warn(self, flag: str, message: str) -> None:
         warning = flag_finding(flag, message, warning=True)
         if warning not in self.bundle.warnings:
-            self.bundle = replace(self.bundle, warnings=[*self.bundle.warnings, warning])
+            self.bundle.warnings.append(warning)
 
 
 def _absolute_path_into(folder: Path, container: Json) -> str | None:
@@ -241,7 +238,7 @@ def _absolute_path_into(folder: Path, container: Json) -> str | None:
 
 
 def _about(flag: str, problem: Problem) -> str:
-    """With the key at fault, where a flag gives several."""
+    """The problem's message, with the key at fault if the flag gives several."""
     is_keyed = flag in ("--annotation", "--node-selector") and problem.path
     return f"{problem.path[-1]}: {problem.message}" if is_keyed else problem.message
 

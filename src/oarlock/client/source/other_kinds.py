@@ -20,10 +20,7 @@ _ADVICE = {
     ("apps", "Deployment"): _SERVES,
     ("apps", "StatefulSet"): _SERVES,
     ("leaderworkerset.x-k8s.io", "LeaderWorkerSet"): _SERVES,
-    (
-        "sparkoperator.k8s.io",
-        "SparkApplication",
-    ): "Spark's operator runs that: use kubectl",
+    ("sparkoperator.k8s.io", "SparkApplication"): "Spark's operator runs that: use kubectl",
     ("argoproj.io", "Workflow"): "Argo Workflows runs that: use `argo submit`",
     ("trainer.kubeflow.org", "TrainingRuntime"): "add a TrainJob whose runtimeRef names it",
     ("trainer.kubeflow.org", "ClusterTrainingRuntime"): "add a TrainJob whose runtimeRef names it",

@@ -45,17 +45,16 @@ class Shipment:
 
 
 def prepare(code: Path | None, requirements: Path | None) -> Shipment:
-    """Raises Unshippable."""
+    """Pack the code and the requirements into Secrets. Raises Unshippable."""
     if code and not code.is_dir():
         raise Unshippable(f"{code} is not a folder: give the one that holds your script, such as .")
-    listing, name = Listing((code or Path()).resolve()), ""
+    listing = Listing((code or Path()).resolve())
     try:
         if code:
             listing.add_folder(listing.root)
         if code and not listing.files:
             raise Unshippable(f"{code} is empty, or .gitignore leaves nothing of it: give another")
-        if requirements:
-            name = _add_requirements(listing, requirements)
+        name = _add_requirements(listing, requirements) if requirements else ""
         archive = pack(listing.files)
     except OSError as error:
         what = f"{error.filename or 'a file'} cannot be read ({error.strerror or error})"
@@ -72,7 +71,7 @@ def deliver(shipment: Shipment, spec: Json, container: Json, *, local: bool, wra
     where it can. Installing takes long anyway, and an init container shows that in the status.
     A local run has one copy for all replicas and attempts.
     """
-    _take_back(spec, container)
+    _remove_earlier_code(spec, container)
     parts = [{"secret": {"name": secret["metadata"]["name"]}} for secret in shipment.secrets]
     for name, path in _VOLUMES.items():
         source: Json = {"persistentVolumeClaim": {"claimName": name}} if local else {"emptyDir": {}}
@@ -93,7 +92,7 @@ def deliver(shipment: Shipment, spec: Json, container: Json, *, local: bool, wra
     mounts[:] = [entry for entry in mounts if entry["mountPath"] not in unused]
     if shipment.has_requirements:
         env = container.setdefault("env", [])
-        own = "$(PYTHONPATH):" * any(entry["name"] == "PYTHONPATH" for entry in env)
+        own = "$(PYTHONPATH):" if any(entry["name"] == "PYTHONPATH" for entry in env) else ""
         env.append({"name": "PYTHONPATH", "value": f"{own}{PACKAGES}/site"})
 
 
@@ -101,7 +100,7 @@ def local_claims() -> list[Json]:
     return [new_object("v1", "PersistentVolumeClaim", name) for name in _VOLUMES]
 
 
-def _take_back(spec: Json, container: Json) -> None:
+def _remove_earlier_code(spec: Json, container: Json) -> None:
     """The manifest may be the export of a job that was given other code."""
     if container.get("command", [])[: len(SETUP)] == SETUP:
         del container["command"][: len(SETUP)]
@@ -118,13 +117,14 @@ def _secrets(archive: bytes, requirements: str) -> Iterator[Json]:
     stem = CODE_PREFIX + hashlib.sha256(script).hexdigest()[:20]
     for number, start in enumerate(range(0, len(archive), _PART_BYTES)):
         content = {f"part-{number:02}": archive[start : start + _PART_BYTES]}
-        content |= {} if number else {"setup.sh": script}
+        if number == 0:
+            content["setup.sh"] = script
         data = {key: base64.b64encode(value).decode() for key, value in content.items()}
         yield new_secret(f"{stem}-{number}", data)
 
 
 def _add_requirements(listing: Listing, file: Path) -> str:
-    """Add it and the local files that it names, even ignored ones. Returns its shipped name."""
+    """Add the file and the local ones that it names, even ignored. Returns its shipped name."""
     path = file.resolve()
     inside = path.is_relative_to(listing.root)
     name = str(path.relative_to(listing.root)) if inside else ".oarlock-requirements.txt"
@@ -139,13 +139,12 @@ def _add_named(listing: Listing, file: Path, beside: Path, seen: set[Path]) -> N
         match = _REQUIREMENT.match(re.sub(r"(^|\s)#.*", "", line).strip())
         assert match
         option, target = match["option"], match["target"].removeprefix("file:")
-        is_path = target.startswith((".", "/")) or target.endswith(_PACKAGE_FILES)
-        if re.match(r"[\w+]+:|//", target) or "@" in target or "$" in target:
+        is_path = target.startswith(".") or target.endswith(_PACKAGE_FILES)
+        # An absolute path may be in the image, or on a volume.
+        if re.match(r"[\w+]+:|/", target) or "@" in target or "$" in target:
             continue
         if not (is_path or option in (*_NESTED, *_FIND_LINKS)):
             continue
-        if target.startswith("/"):
-            continue  # It may be in the image, or on a volume.
         path = Path(os.path.normpath((beside if option in _NESTED else listing.root) / target))
         if not (path.is_relative_to(listing.root) and path.exists()):
             where = f"{file.name}:{number} names {target}, which is not in {listing.root}"

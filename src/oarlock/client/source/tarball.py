@@ -1,4 +1,4 @@
-"""A folder as one archive: which files go in, and the same bytes for the same files."""
+"""A folder of code as one tarball: which files go in, and the same bytes for the same files."""
 
 import gzip
 import io
@@ -17,7 +17,7 @@ from oarlock.model.text import counted
 
 MIB = 1024 * 1024
 MAX_BYTES = 8 * MIB
-# These two are met before anything is read, so that a home folder is refused at once.
+# These two are checked before anything is read, so that a home folder is refused at once.
 MAX_UNPACKED_BYTES = 256 * MIB
 MAX_FILES = 20_000
 
@@ -35,7 +35,7 @@ _MTIME = 946_684_800
 
 
 class Unshippable(Exception):
-    """Its message names the files and the remedy."""
+    """The code cannot be shipped. The message names the files and the remedy."""
 
 
 class _Rules(NamedTuple):
@@ -48,7 +48,7 @@ class _Rules(NamedTuple):
     def verdict(self, path: Path, is_folder: bool) -> bool | None:
         """True to ignore it, False to keep it, and None if no line speaks of it."""
         name = str(path).removeprefix(str(self.folder)).lstrip("/")
-        return self.spec.check_file(name + "/" * is_folder).include
+        return self.spec.check_file(f"{name}/" if is_folder else name).include
 
 
 class Listing:
@@ -65,7 +65,7 @@ class Listing:
             raise _too_large(f"has over {MAX_FILES:,} files", self.files)
 
     def add_folder(self, folder: Path) -> None:
-        """It was asked for by name, so a .gitignore above that ignores all of it does not count."""
+        """Add a folder that was asked for by name, even if a .gitignore above ignores it."""
         above = [rules for rules in _rules_above(folder) if not rules.verdict(folder, True)]
         self._walk(folder, above)
 
@@ -120,10 +120,13 @@ class _Bounded(io.BytesIO):
 
 
 def _add(archive: tarfile.TarFile, name: str, path: Path) -> None:
-    entry, facts = tarfile.TarInfo(name), path.lstat()
-    entry.mtime, entry.mode = _MTIME, 0o755 if facts.st_mode & stat.S_IXUSR else 0o644
+    facts = path.lstat()
+    entry = tarfile.TarInfo(name)
+    entry.mtime = _MTIME
+    entry.mode = 0o755 if facts.st_mode & stat.S_IXUSR else 0o644
     if stat.S_ISLNK(facts.st_mode):
-        entry.type, entry.linkname = tarfile.SYMTYPE, str(path.readlink())
+        entry.type = tarfile.SYMTYPE
+        entry.linkname = str(path.readlink())
         archive.addfile(entry)
         return
     entry.size = facts.st_size
@@ -147,7 +150,7 @@ def _looks_secret(name: str, is_folder: bool) -> bool:
 
 
 def _asked_for(path: Path, every: list[_Rules]) -> bool:
-    """Whether a `!` line names it outright. One with a wildcard was not written with it in mind."""
+    """Whether a `!` line names the path outright. A wildcard may not have meant a secret."""
     named = re.compile(rf"!(.*/)?{re.escape(path.name)}/?\s*")
     return any(
         any(map(named.fullmatch, rules.lines)) and rules.verdict(path, path.is_dir()) is False
@@ -156,7 +159,7 @@ def _asked_for(path: Path, every: list[_Rules]) -> bool:
 
 
 def _rules_above(folder: Path) -> Iterator[_Rules]:
-    """Those of the Git repository that holds `folder`, the weakest first."""
+    """The rules of the Git repository that holds `folder`, the weakest first."""
     top = next((path for path in (folder, *folder.parents) if (path / ".git").exists()), None)
     if top is None:
         return

@@ -16,7 +16,7 @@ class Level(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class Verdict:
     level: Level
     topic: str
     message: str
@@ -25,9 +25,9 @@ class Finding:
     jobs: tuple[str, ...] = ()
 
 
-def merged(findings: Iterable[Finding]) -> list[Finding]:
-    """One for all the jobs of which the same is said."""
-    jobs: dict[Finding, dict[str, None]] = {}
-    for finding in findings:
-        jobs.setdefault(replace(finding, jobs=()), {}).update(dict.fromkeys(finding.jobs))
-    return [replace(finding, jobs=tuple(names)) for finding, names in jobs.items()]
+def merged(verdicts: Iterable[Verdict]) -> list[Verdict]:
+    """One verdict for all the jobs of which the same is said."""
+    jobs: dict[Verdict, dict[str, None]] = {}
+    for verdict in verdicts:
+        jobs.setdefault(replace(verdict, jobs=()), {}).update(dict.fromkeys(verdict.jobs))
+    return [replace(verdict, jobs=tuple(names)) for verdict, names in jobs.items()]
