@@ -27,6 +27,27 @@ class Folder(NamedTuple):
     files: Mapping[str, str]
 
 
+class Traits(NamedTuple):
+    """Where a job differs from a fixed group, whose ranks all train and all need each other."""
+
+    # The roles that never exit by themselves.
+    servers: Collection[str] = ()
+    # The roles whose permanent failure does not fail the job.
+    expendable: Collection[str] = ()
+    # The roles that are in no collective, so that their loss harms nobody else.
+    independent: Collection[str] = ()
+    # The replicas that are looked up by name. None is all of them.
+    named: Collection[Replica] | None = None
+    # A replica that is replaced alone can join its running peers.
+    rejoins: bool = False
+    # The replica whose loss restarts the group, although the others can rejoin.
+    anchor: Replica | None = None
+    # A launcher that gives up keeps all others from meeting again.
+    failure_closes_group: bool = False
+    resizable: bool = False
+    remote_shell: RemoteShell | None = None
+
+
 @dataclass(frozen=True)
 class Framework(ABC):
     """The defaults fit a fixed group of ranks that all connect to the first."""
@@ -54,48 +75,9 @@ class Framework(ABC):
         """Whom each role waits for before it starts."""
         return dict.fromkeys(self.sizes, Gate((self.leader,)))
 
-    @property
-    def servers(self) -> Collection[str]:
-        """The roles that never exit by themselves."""
-        return ()
-
-    @property
-    def named(self) -> Collection[Replica] | None:
-        """The replicas that are looked up by name. None is all of them."""
-        return None
-
-    @property
-    def rejoins(self) -> bool:
-        """Whether a replica that is replaced alone can join its running peers."""
-        return False
-
-    @property
-    def anchor(self) -> Replica | None:
-        """The replica whose loss restarts the group, although the others can rejoin."""
-        return None
-
-    @property
-    def expendable(self) -> Collection[str]:
-        """The roles whose permanent failure does not fail the job."""
-        return ()
-
-    @property
-    def independent(self) -> Collection[str]:
-        """The roles that are in no collective, so that their loss harms nobody else."""
-        return ()
-
-    @property
-    def failure_closes_group(self) -> bool:
-        """Whether a launcher that gives up keeps all others from meeting again."""
-        return False
-
-    @property
-    def resizable(self) -> bool:
-        return False
-
-    @property
-    def remote_shell(self) -> RemoteShell | None:
-        return None
+    @cached_property
+    def traits(self) -> Traits:
+        return Traits()
 
     def folder(self, addresses: Addresses, running: Collection[Replica]) -> Folder | None:
         return None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from oarlock.frameworks.framework import Folder, Framework, RemoteShell
+from oarlock.frameworks.framework import Folder, Framework, RemoteShell, Traits
 from oarlock.model.job import Gate
 from oarlock.model.replica import Addresses, Env, Replica
 
@@ -92,9 +92,7 @@ class Mpi(Framework):
     # The launcher waits for the workers' readiness probes, and not only for their start.
     until_ready: bool = True
 
-    named = ()
-    # Elastic Horovod follows discover_hosts.sh, and a fixed mpirun ignores newcomers.
-    resizable = True
+    over_ssh = False
 
     @cached_property
     def leader(self) -> Replica:
@@ -105,17 +103,16 @@ class Mpi(Framework):
         workers = self.members(self.worker)
         return {self.launcher: Gate(workers, until_ready=self.until_ready)} if workers else {}
 
-    @property
-    def servers(self) -> Collection[str]:
-        return (self.worker,)
-
-    @property
-    def independent(self) -> Collection[str]:
-        return (self.worker,) if self.elastic else ()
-
-    @property
-    def remote_shell(self) -> RemoteShell:
-        return RemoteShell(self.launcher, self.worker)
+    @cached_property
+    def traits(self) -> Traits:
+        return Traits(
+            servers=[self.worker],
+            independent=[self.worker] if self.elastic else [],
+            named=[],
+            # Elastic Horovod follows discover_hosts.sh, and a fixed mpirun ignores newcomers.
+            resizable=True,
+            remote_shell=RemoteShell(self.launcher, self.worker, self.over_ssh),
+        )
 
     def env(self, replica: Replica, addresses: Addresses) -> Env:
         if replica != self.leader:
@@ -162,9 +159,7 @@ class MpiOverSsh(Mpi):
     # The launcher has its node's interfaces, whose names are not known.
     host_network: bool = False
 
-    @property
-    def remote_shell(self) -> RemoteShell:
-        return RemoteShell(self.launcher, self.worker, ssh=True)
+    over_ssh = True
 
     def env(self, replica: Replica, addresses: Addresses) -> Env:
         if replica != self.leader:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from oarlock.frameworks.framework import Framework
+from oarlock.frameworks.framework import Framework, Traits
 from oarlock.model.job import Gate, Quorum
 from oarlock.model.replica import Addresses, Env, Replica
 
@@ -15,7 +15,7 @@ class MXNet(Framework):
     # Each role's `tuner-server-key` annotation.
     tuner_keys: Mapping[str, str] = field(default_factory=dict)
 
-    servers = ("scheduler", "server", "tunertracker", "tunerserver")
+    traits = Traits(servers=("scheduler", "server", "tunertracker", "tunerserver"))
 
     @cached_property
     def leader(self) -> Replica:

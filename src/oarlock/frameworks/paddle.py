@@ -1,9 +1,9 @@
 """Paddle: collective mode with workers alone, parameter-server mode with masters as servers."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 
-from oarlock.frameworks.framework import Framework
+from oarlock.frameworks.framework import Framework, Traits
 from oarlock.model.job import Quorum
 from oarlock.model.replica import Addresses, Env, OwnAddress, Replica
 
@@ -16,9 +16,9 @@ class Paddle(Framework):
     def succeeds_when(self) -> Quorum:
         return Quorum.all_of(self.members("worker") or self.members("master"))
 
-    @property
-    def servers(self) -> Collection[str]:
-        return ("master",) if "worker" in self.sizes else ()
+    @cached_property
+    def traits(self) -> Traits:
+        return Traits(servers=["master"] if "worker" in self.sizes else [])
 
     def env(self, replica: Replica, addresses: Addresses) -> Env:
         env: dict[str, str | OwnAddress] = {

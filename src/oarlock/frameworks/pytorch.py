@@ -1,10 +1,10 @@
 """PyTorch: plain scripts, static torchrun and elastic torchrun."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from oarlock.frameworks.framework import Framework
+from oarlock.frameworks.framework import Framework, Traits
 from oarlock.frameworks.launchers import ContainerCommand, Launcher, advice, device_env
 from oarlock.model.job import Gate, Quorum
 from oarlock.model.replica import Addresses, Env, OwnAddress, Replica
@@ -26,9 +26,9 @@ class PyTorch(Framework):
     def leader(self) -> Replica:
         return Replica(self.master if self.master in self.sizes else self.worker, 0)
 
-    @property
-    def named(self) -> Collection[Replica]:
-        return [self.leader]
+    @cached_property
+    def traits(self) -> Traits:
+        return Traits(named=[self.leader])
 
     @cached_property
     def nodes(self) -> int:
@@ -92,7 +92,7 @@ class PyTorch(Framework):
 
 @dataclass(frozen=True, kw_only=True)
 class ElasticPyTorch(PyTorch):
-    """`min_nodes` and `max_nodes` count nodes, a master included."""
+    """Elastic torchrun. `min_nodes` and `max_nodes` count a master too."""
 
     min_nodes: int
     max_nodes: int
@@ -107,9 +107,17 @@ class ElasticPyTorch(PyTorch):
     # A pod's hostname is not its Service's name, so torchrun cannot tell that it is the host.
     renamed_hosts: bool = False
 
-    rejoins = resizable = True
-    # A torchrun that has used up its restarts closes the rendezvous. One that is killed cannot.
-    failure_closes_group = True
+    @cached_property
+    def traits(self) -> Traits:
+        return Traits(
+            # Rank 0 falls to another node when the leader misses a round.
+            named=self.members(*self.sizes),
+            rejoins=True,
+            anchor=self.anchor,
+            # A torchrun that has used up its restarts closes the rendezvous. A killed one cannot.
+            failure_closes_group=True,
+            resizable=True,
+        )
 
     @property
     def anchor(self) -> Replica | None:
@@ -128,11 +136,6 @@ class ElasticPyTorch(PyTorch):
     def gates(self) -> Mapping[str, Gate]:
         return dict.fromkeys(self.sizes, Gate((self.anchor,))) if self.anchor else {}
 
-    @property
-    def named(self) -> Collection[Replica]:
-        """Rank 0 falls to another node when the leader misses a round."""
-        return self.members(*self.sizes)
-
     def advice(self, role: str) -> str | None:
         # With a master it has the variables of a static job too.
         if self._command(role).launcher is Launcher.PYTHON and self.master not in self.sizes:
@@ -140,7 +143,7 @@ class ElasticPyTorch(PyTorch):
         return super().advice(role)
 
     def launcher_env(self, replica: Replica, addresses: Addresses) -> Env:
-        """No node has a rank before the rendezvous."""
+        """Nothing, since no node has a rank before the rendezvous."""
         return {}
 
     def env(self, replica: Replica, addresses: Addresses) -> Env:

@@ -1,11 +1,11 @@
 """TensorFlow: everything is in TF_CONFIG."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from oarlock.frameworks.framework import Framework
+from oarlock.frameworks.framework import Framework, Traits
 from oarlock.model.job import Gate, Quorum
 from oarlock.model.replica import Addresses, Env, Replica
 
@@ -41,30 +41,20 @@ class TensorFlow(Framework):
     def gates(self) -> Mapping[str, Gate]:
         # A name that is looked up before it exists stays unknown for as long as DNS caches it.
         # Workers that only talk to parameter servers need not wait for each other.
-        types = ("ps",) if self.rejoins else ("chief", "master", "worker", "ps")
+        types = ("ps",) if self.traits.rejoins else ("chief", "master", "worker", "ps")
         peers = self._tasks(*types)
         gate = Gate(peers, until_started=False)
         return dict.fromkeys(self.sizes, gate) if peers and self.total > 1 else {}
 
-    @property
-    def servers(self) -> Collection[str]:
-        return (self.roles["ps"],)
-
-    @property
-    def rejoins(self) -> bool:
-        return self.dynamic or self.roles["ps"] in self.sizes
-
-    @property
-    def expendable(self) -> Collection[str]:
-        return (self.roles["worker"],) if self.dynamic else ()
-
-    @property
-    def independent(self) -> Collection[str]:
-        return (self.roles["evaluator"],)
-
-    @property
-    def resizable(self) -> bool:
-        return self.dynamic
+    @cached_property
+    def traits(self) -> Traits:
+        return Traits(
+            servers=[self.roles["ps"]],
+            expendable=[self.roles["worker"]] if self.dynamic else [],
+            independent=[self.roles["evaluator"]],
+            rejoins=self.dynamic or self.roles["ps"] in self.sizes,
+            resizable=self.dynamic,
+        )
 
     def env(self, replica: Replica, addresses: Addresses) -> Env:
         if self.total == 1:

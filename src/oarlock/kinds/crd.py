@@ -62,7 +62,7 @@ def _shared(older: Json, newer: Json) -> Json:
             "x-kubernetes-validations": [{"rule": "self == oldSelf", "message": _OTHER_VERSION}],
         }
         spec["properties"] = union | spec["properties"] | {DIALECT: marker}
-        # That is the version which the newer kind's own controller stores.
+        # The newer kind's own controller stores its own version.
         version["storage"] = version is versions[-1]
     return older | {"spec": older["spec"] | {"versions": versions}}
 

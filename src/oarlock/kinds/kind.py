@@ -289,11 +289,11 @@ class Workload(ABC):
     kind: Kind
     job: Job
     metadata: Metadata
-    # What loading found. All of it is in `warnings`, and nothing else there is advisory.
+    # The warnings that loading found. `warnings` adds more, none of them advisory.
     problems: Collection[Problem]
-    # The framework that judges its commands.
+    # The framework that judges the containers' commands.
     framework: Framework | None = None
-    # Its `objects` depend on which replicas have pods.
+    # Whether `objects` depends on which replicas have pods.
     follows_pods: bool = False
     remote_shell: RemoteShell | None = None
     # The replica whose name the workers poll in upstream's init container template.

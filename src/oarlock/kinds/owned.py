@@ -29,7 +29,7 @@ class OwnedType:
 
     resource: Resource
     lifetime: Lifetime
-    # Its contents are set once, and it is not deleted when the manifest stops asking for it.
+    # The object is never updated, nor deleted when the manifest stops asking for it.
     immutable: bool = False
     # If the user has made one of that name already, that one is used as it is.
     reusable: bool = False
@@ -51,7 +51,7 @@ class OwnedObject(NamedTuple):
     body: Json
     # Of a Secret: the key that gets a new private ssh key, then those that get its public one.
     ssh_keys: tuple[str, ...] = ()
-    # It gets no owner, and so outlives the job. Its type must be reusable.
+    # The object gets no owner, and so outlives the job. Its type must be reusable.
     retained: bool = False
 
 
@@ -96,7 +96,7 @@ class Gang:
     outside: frozenset[str] = frozenset()
     network_topology: Json | None = None
     resources: Json | None = None
-    # Its minResources are also given under the names that a ResourceQuota uses.
+    # minResources are also given under the names that a ResourceQuota uses.
     quota_keys: bool = False
     queue: str | None = None
     priority_class: str | None = None

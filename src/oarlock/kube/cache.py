@@ -25,7 +25,7 @@ _Key = tuple[str, str]
 FAILING_SECONDS = 15.0
 # or has had no answer for this long. The server ends a healthy one every minute.
 SILENT_SECONDS = 130.0
-# One that fails is tried again well within this.
+# A watch that fails is tried again well within this.
 _RETRY_SECONDS = 6.0
 
 

@@ -69,7 +69,7 @@ class WorkQueue(Generic[K]):
         while True:
             key = await self._line.get()
             self._in_line.remove(key)
-            if key not in self._holds:  # One held while in line rejoins it when the hold ends.
+            if key not in self._holds:  # A key held meanwhile is offered again later.
                 self._wanted.remove(key)
                 self._running.add(key)
                 return key

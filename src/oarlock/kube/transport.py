@@ -195,7 +195,7 @@ class Transport:
         elif isinstance(error, aiohttp.ClientConnectorError):
             cause = str(error.os_error) or "the connection was closed"
         elif isinstance(error, aiohttp.ClientResponseError):
-            cause = error.message  # Its str() holds the URL, which for a proxy may hold a password.
+            cause = error.message  # str(error) may show a proxy's password.
         else:
             cause = str(error) or type(error).__name__
         return Unreachable(f"cannot reach the Kubernetes API server at {self._server}: {cause}")

@@ -86,7 +86,7 @@ async def list_and_watch(
                     last_error = ""
                     yield WatchEvent(event_type, obj)
             last_error = ""
-            # One that ended early may not have caught up with the present.
+            # A watch that ended early may not have caught up with the present.
             if version == watched_from and time.monotonic() - watched_at > _HEALTHY_SECONDS:
                 version = present or version
                 quiet = True

@@ -108,6 +108,7 @@ class KubeflowKind(Kind):
         # The framework knows nothing of a role such as Tensorboard, which only runs beside it.
         known = {name: sizes[name] for name in map(str.lower, spec.roles) if name in sizes}
         framework = spec.framework(source.metadata.likely_name, known, templates)
+        traits = framework.traits
         scope = source.settings.restart_scope
         restarts: dict[str, RestartPolicy] = {
             name: "OnFailure" if spec.always_restarts else role.restart
@@ -122,8 +123,8 @@ class KubeflowKind(Kind):
                 templates[name],
                 main_containers=self.main_containers(templates[name]["spec"]),
                 pod_restart="Always" if role.restart == "Always" else "Never",
-                is_server=name in framework.servers or name not in known,
-                optional_at_end=name in framework.expendable or framework.failure_closes_group,
+                is_server=name in traits.servers or name not in known,
+                optional_at_end=name in traits.expendable or traits.failure_closes_group,
                 restarts_sidecars=role.restart == "OnFailure",
                 gate=framework.gates.get(name),
             )
@@ -134,11 +135,11 @@ class KubeflowKind(Kind):
             self.run_policy(source),
             roles=roles,
             leader=framework.leader,
-            anchor=None if scope == "replica" else framework.anchor,
+            anchor=None if scope == "replica" else traits.anchor,
             runs_when=framework.runs_when,
             succeeds_when=(framework.succeeds_when,),
             policy_rules=tuple(rules),
-            resizable=framework.resizable or scope == "replica",
+            resizable=traits.resizable or scope == "replica",
             finish_grace=source.settings.finish_grace,
             upstream_terms=upstream.terms(self.name, source.manifest["spec"], sizes, rules),
         )
@@ -147,8 +148,8 @@ class KubeflowKind(Kind):
             kind=self,
             job=job,
             problems=source.problems,
-            follows_pods=framework.remote_shell is not None,
-            remote_shell=framework.remote_shell,
+            follows_pods=traits.remote_shell is not None,
+            remote_shell=traits.remote_shell,
             polled_master=Replica("master", 0) if polls else None,
             metadata=source.metadata,
             spec=spec,
@@ -180,7 +181,7 @@ class KubeflowKind(Kind):
 
     def status(self, manifest: Json, job: Job, plan: Plan, now: float) -> Json:
         queued = self.queue(manifest) is not None
-        return status.project(self.name, self.spec, manifest, job, plan, now, queued=queued)
+        return status.project(self.name, self.spec, manifest, job, plan, now, queued)
 
     def summary(self, manifest: Json) -> Summary:
         sizes = upstream.sizes_in(self.spec, manifest.get("spec"))
@@ -206,11 +207,12 @@ def _policy_rules(
     role: str, restarts: Mapping[str, RestartPolicy], framework: Framework, scope: str
 ) -> Iterator[PolicyRule]:
     """What a role's restartPolicy means, given what the role is to its framework."""
-    shell = framework.remote_shell
-    apart = role in framework.independent or role not in framework.sizes
+    traits = framework.traits
+    shell = traits.remote_shell
+    apart = role in traits.independent or role not in framework.sizes
     independent = apart and scope != "group"
-    alone = independent or {"auto": framework.rejoins, "replica": True, "group": False}[scope]
-    give_up = Response.TOLERATE if role in framework.expendable else Response.FAIL
+    alone = independent or {"auto": traits.rejoins, "replica": True, "group": False}[scope]
+    give_up = Response.TOLERATE if role in traits.expendable else Response.FAIL
     if restarts[role] == "Never":
         # Upstream makes a deleted pod again under any policy. An idle MPI worker rarely has one,
         # so its loss is answered by whether the launcher can start again.
@@ -224,7 +226,7 @@ def _policy_rules(
     if restarts[role] == "ExitCode":
         source = "its restartPolicy is ExitCode, and codes below 128 are permanent"
         yield PolicyRule(role, failed, give_up, source, _OWN_EXIT_CODES)
-    if framework.failure_closes_group and scope == "auto":
+    if traits.failure_closes_group and scope == "auto":
         yield PolicyRule(
             role, failed, Response.RESTART_GROUP, "", _OWN_EXIT_CODES, launcher_codes=True
         )

@@ -78,7 +78,7 @@ class PyTorchSpec(KubeflowSpec):
         counted = int(written) if written.isdecimal() else 1
         if elastic is None:
             leader = pods.get("master") or pods["worker"]
-            # Its hostname is the node's. A manifest that chose cluster DNS keeps the name.
+            # A pod on the host's network cannot look up a Service, unless it asks for cluster DNS.
             nameless = leader.get("hostNetwork") and leader.get("dnsPolicy") != _CLUSTER_DNS
             return PyTorch(
                 sizes, processes, counted, commands=commands, nameless_leader=bool(nameless)

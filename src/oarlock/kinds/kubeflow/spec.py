@@ -88,7 +88,7 @@ class KubeflowSpec(Fields):
 
     # The roles, in the spelling and the order of status.
     roles: ClassVar[tuple[str, ...]]
-    # Those that may have one replica at most, and those of which a job needs one.
+    # The roles that may have one replica at most, and those of which a job needs one.
     single: ClassVar[tuple[str, ...]] = ()
     needs_one_of: ClassVar[tuple[str, ...]]
     # The training container's name. With None it is the first container.

@@ -95,7 +95,7 @@ class KubeflowWorkload(Workload):
         self, addresses: Addresses, present: Collection[Replica], running: Collection[Replica]
     ) -> Iterator[OwnedObject]:
         name = self.job.name
-        named = self.framework.named
+        named = self.framework.traits.named
         everybody = named is None or (self.job.settings.peer_services and self.spec.port)
         yield from map(self._service, self.job.replicas if everybody else sorted(named or ()))
         if scaling := self.spec.autoscaling(self.job.sizes):

@@ -96,7 +96,7 @@ class TrainJobKind(ReplicatedKind):
             metadata=source.metadata,
             problems=source.problems,
             framework=plugin.framework,
-            remote_shell=plugin.framework.remote_shell if plugin.framework else None,
+            remote_shell=plugin.framework.traits.remote_shell if plugin.framework else None,
             scheduler="volcano" if found.spec.pod_group_policy.volcano else None,
             layout=layout,
             runtime=found,

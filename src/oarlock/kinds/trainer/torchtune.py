@@ -7,7 +7,7 @@ from oarlock.model.problem import Problem
 
 COMMAND = ["tune", "run"]
 
-# They say where the runtime keeps its files.
+# The arguments that say where the runtime keeps its files.
 _RUNTIME_SETTINGS = (
     "output_dir",
     "tokenizer.path",

@@ -21,7 +21,7 @@ _TRAINER = {"env": "env", "resources": "resourcesPerNode"}
 class TrainJobWorkload(JobSetWorkload):
     runtime: TrainingRuntime
     plugin: MlPlugin
-    # Those that upstream would give its JobSet.
+    # The annotations that upstream would give its JobSet.
     annotations: Mapping[str, str]
 
     def template_path(self, role: str) -> FieldPath:

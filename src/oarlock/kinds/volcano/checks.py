@@ -89,7 +89,7 @@ def _check_task(
         yield Problem((*path, "template"), "is required: add a pod template")
     else:
         yield from check_template(task.template, (*path, "template"), provided)
-        # They go into host lists and ssh's configuration before any server has seen the pod.
+        # These names go into host lists and ssh's configuration before a server checks them.
         if isinstance(pod := task.template.get("spec"), dict):
             for key in ("hostname", "subdomain"):
                 if (name := pod.get(key)) and isinstance(name, str):

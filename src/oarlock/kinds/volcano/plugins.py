@@ -78,7 +78,7 @@ class Plugins:
     """The active plugins of one job."""
 
     job: Job
-    # Those with no replicas too.
+    # Every task, even one with no replicas.
     tasks: Collection[str]
     flags: Mapping[str, Flags]
     frameworks: Frameworks

@@ -1,6 +1,6 @@
 """Volcano's `policies`, as the lifecycle's policy rules."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from oarlock.kinds.volcano.spec import LifecyclePolicy, Task
 from oarlock.manifest.schema.advice import check_known
@@ -64,10 +64,10 @@ def check_policies(policies: Sequence[LifecyclePolicy], path: FieldPath) -> Iter
     for index, policy in enumerate(policies):
         here = (*path, index)
         events = _events(policy)
-        yield from _check_word(policy.action, list(_ACTIONS), (*here, "action"))
+        yield from _check_word(policy.action, _ACTIONS, (*here, "action"))
         for event in events:
             key = "event" if event == policy.event else "events"
-            yield from _check_word(event, list(_EVENTS), (*here, key))
+            yield from _check_word(event, _EVENTS, (*here, key))
         if bool(events) == (policy.exit_code is not None):
             yield Problem(here, "needs either an event or an exitCode: write exactly one of them")
         if policy.exit_code == 0:
@@ -92,7 +92,7 @@ def _check_timeout(policy: LifecyclePolicy, path: FieldPath) -> Iterator[Problem
         yield Problem(path, "is not supported for PodEvicted or *: remove it")
 
 
-def _check_word(word: str, supported: list[str], path: FieldPath) -> Iterator[Problem]:
+def _check_word(word: str, supported: Collection[str], path: FieldPath) -> Iterator[Problem]:
     if not word:
         yield Problem(path, f"is required: use one of {', '.join(supported)}")
     else:

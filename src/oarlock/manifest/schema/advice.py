@@ -48,7 +48,8 @@ def suggest(word: str, known: Iterable[str]) -> str | None:
         swapped = sorted(letters) == sorted(typed)
         score = 0.9 if swapped else SequenceMatcher(None, typed, letters).ratio()
         if score > best_score:
-            best, best_score = name, score
+            best = name
+            best_score = score
     return best
 
 
