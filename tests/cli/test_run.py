@@ -219,3 +219,9 @@ def test_why_says_so_when_the_run_itself_was_killed(oarlock, spawn):
 
 def test_a_folder_that_holds_no_run_is_refused(oarlock):
     assert "is not a run folder" in oarlock("why", ".", exits=1).err
+
+
+@pytest.mark.parametrize(("code", "is_told"), [("1", False), ("$((OARLOCK_ATTEMPT + 1))", True)])
+def test_the_first_failure_is_told_only_if_it_differs_from_the_last(oarlock, code, is_told):
+    out = oarlock("run", "--max-restarts", 1, "--", "sh", "-c", f"exit {code}", exits=1).out
+    assert ("First failure, in attempt 0" in out) == is_told

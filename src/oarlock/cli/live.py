@@ -140,6 +140,6 @@ def _heading(job: str, state: State) -> Text:
 
 
 def _detail(pod: Pod | None) -> str:
-    if pod is None:
+    if pod is None or pod_phase(pod) in ("Stopping", "Stopped"):
         return ""
     return pod_detail(pod) or (f"on {pod.node}" if pod.node else "")

@@ -51,7 +51,7 @@ def _nonblocking(stream: TextIO) -> TextIO:
 
 
 class NonBlockingWriter(io.TextIOBase):
-    """Writes at once if that cannot block, and otherwise leaves the text to a thread.
+    """A stream that writes at once if that cannot block, and otherwise on a thread.
 
     Raises BrokenPipeError once, when the reader has gone. Other errors only lose the text.
     """

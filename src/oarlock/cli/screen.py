@@ -102,8 +102,8 @@ class Screen:
         self._show(self._stream, f"{self._prefixes[label]}{text}\n")
 
     def _progress(self, job: str, event: Progress) -> None:
-        before, state = self._states.get(job), event.state
-        self._states[job] = state
+        before = self._states.get(job)
+        state = self._states[job] = event.state
         if state.phase.final:
             return
         if before and state.history and state.history[-1:] != before.history[-1:]:
@@ -144,7 +144,7 @@ class Screen:
 
 
 class Painter:
-    """All text passes through `printable`, so no escape from a job reaches the terminal."""
+    """Colours and wraps text. All of it passes through `printable`, against a job's escapes."""
 
     def __init__(self, stream: TextIO) -> None:
         terminal = is_terminal(stream)

@@ -24,20 +24,21 @@ class TablePrinter:
         self._console = Console(width=100_000, force_terminal=is_terminal(sys.stdout))
 
     def print(self, rows: Sequence[Row]) -> None:
-        table = Table(box=None, pad_edge=False, header_style="", show_header=not self._has_headings)
-        for heading in rows[0]:
-            widest = max(_cell(heading, row).cell_len for row in rows)
+        cells = [[_cell(*cell) for cell in row.items()] for row in rows]
+        table = Table(box=None, padding=0, header_style="", show_header=not self._has_headings)
+        for heading, *column in zip(rows[0], *cells, strict=True):
+            widest = max(cell.cell_len for cell in column)
             self._widths[heading] = max(self._widths.get(heading, 0), len(heading), widest)
-            table.add_column(heading, width=self._widths[heading], no_wrap=True)
-        for row in rows:
-            table.add_row(*(_cell(heading, row) for heading in row))
+            # The gap is part of the width, since Rich's padding would double the time.
+            table.add_column(heading, width=self._widths[heading] + 2, no_wrap=True)
+        for row in cells:
+            table.add_row(*row)
         with self._console.capture() as capture:
             self._console.print(table)
         print("\n".join(map(str.rstrip, capture.get().splitlines())), flush=True)
         self._has_headings = True
 
 
-def _cell(heading: str, row: Row) -> Text:
+def _cell(heading: str, text: str) -> Text:
     """A Text, since Rich would take markup and emoji codes out of a string."""
-    text = one_line(row[heading])
-    return Text(text, PHASE_COLOURS.get(text, "") if heading == "PHASE" else "")
+    return Text(one_line(text), PHASE_COLOURS.get(text, "") if heading == "PHASE" else "")

@@ -49,7 +49,8 @@ async def details(id_: str, reader: JobReader) -> Json:
     archive: list[Entry] = []
     with suppress(Error):  # Whoever may not read ConfigMaps still sees the rest.
         archive = await reader.archive()
-    stacks, curve = stacks_in(archive), curve_in(archive)
+    stacks = stacks_in(archive)
+    curve = curve_in(archive)
     is_stale = Cause(why.cause).has(Trait.STALE)
     about = row(id_, job, abandoned=why.cause == Cause.ABANDONED)
     # Nobody knows what a job did after the last sign of whoever runs it.

@@ -90,7 +90,8 @@ async def _watch_table(changes: AsyncIterator[Change], query: JobQuery, output: 
     async for change in changes:
         rows = []
         for job in change.present:
-            uid, row = job["metadata"]["uid"], _row(job, query, output)
+            uid = job["metadata"]["uid"]
+            row = _row(job, query, output)
             if printed.get(uid) != (ageless := row | {"AGE": ""}):
                 printed[uid] = ageless
                 rows.append(row)

@@ -97,7 +97,8 @@ class PodLog:
         self, api: Api, tail: int | None, *, follow: bool = False, after: str = ""
     ) -> AsyncGenerator[Stamped, None]:
         """The wanted lines, or those of them whose stamp comes `after` another."""
-        pod, selection = self.pod, self.selection
+        pod = self.pod
+        selection = self.selection
         since = after or (None if selection.since is None else format_time(selection.since))
         # Only a log that is read from its start shows which attempt each line is of.
         if selection.attempt is not None and self.first_attempt < pod.attempt:
@@ -118,7 +119,8 @@ class PodLog:
 
     async def follow(self, api: Api, tail: int | None) -> AsyncGenerator[Output | Notice, None]:
         """The lines until the container ends. A connection that breaks is opened again."""
-        after, warned = "", False
+        after = ""
+        warned = False
         while True:
             stream = self.lines(api, None if after else tail, follow=True, after=after)
             try:
@@ -167,7 +169,8 @@ class Follower:
 
     async def events(self) -> AsyncGenerator[Event, None]:
         """Until the job has ended and its logs are read. Raises JobNotFound if it is deleted."""
-        cluster, merger = self.cluster, self._merger
+        cluster = self.cluster
+        merger = self._merger
         if self._selection:
             self._left_out = set(self._selection.among(job_sizes(self.job))[MAX_FOLLOWED:])
         if self._left_out:
@@ -189,7 +192,8 @@ class Follower:
                 if isinstance(item, Change):
                     self._update_pods(item)
                 else:
-                    self.job, self._state = item, job_state(item)
+                    self.job = item
+                    self._state = job_state(item)
                 over = self._selection is not None and self._selection.is_over(self._state)
                 if (self._state.phase.final or over) and watches:
                     while watches:

@@ -217,8 +217,8 @@ def pod_labels(job: Json) -> str:
 def owns(job: Json, pod: Json) -> bool:
     """Whether the pod is this job's. Its label cannot tell, as two kinds can share a name."""
     owners = pod["metadata"].get("ownerReferences") or ()
-    kind, uid, name = job_kind(job), job["metadata"]["uid"], job["metadata"]["name"]
-    return any(owner["uid"] == uid or kind.delegates_to(owner, name) for owner in owners)
+    uid, name = job["metadata"]["uid"], job["metadata"]["name"]
+    return any(owner["uid"] == uid or job_kind(job).delegates_to(owner, name) for owner in owners)
 
 
 def deleted(job: Json) -> JobNotFound:

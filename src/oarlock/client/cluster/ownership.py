@@ -35,7 +35,7 @@ class JobSecrets:
     async def store(self, namespace: str) -> None:
         async def create(name: str) -> None:
             self._unowned.add((namespace, name))
-            with suppress(AlreadyExists):  # Its name is that of its content.
+            with suppress(AlreadyExists):  # A Secret is named after its content.
                 await self._api.create(SECRETS, namespace, self._bodies[name])
 
         await run_together(map(create, self._bodies))
@@ -57,7 +57,7 @@ class JobSecrets:
             try:
                 await self._patch(namespace, name, owner)
             except NotFound:
-                # Its last owner took it away a moment ago.
+                # The Secret was deleted with its last owner, a moment ago.
                 if body := self._bodies.get(name):
                     metadata = body["metadata"] | {"ownerReferences": [owner]}
                     try:

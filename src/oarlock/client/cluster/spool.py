@@ -17,9 +17,9 @@ _BATCH = 50
 
 async def spooled(lines: AsyncIterable[T], file: IO[bytes]) -> tuple[int, Iterator[T]]:
     """Append the lines to a file that other logs share. Returns their count, and a reader."""
-    offsets, batch, count = list[int](), list[T](), 0
+    offsets: list[int] = []
+    batch: list[T] = []
     async for line in lines:
-        count += 1
         batch.append(line)
         if len(batch) == _BATCH:
             offsets.append(file.tell())
@@ -31,4 +31,4 @@ async def spooled(lines: AsyncIterable[T], file: IO[bytes]) -> tuple[int, Iterat
             file.seek(offset)
             yield from pickle.load(file)
 
-    return count, chain(read_back(), batch)
+    return len(offsets) * _BATCH + len(batch), chain(read_back(), batch)

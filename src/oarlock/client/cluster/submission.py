@@ -104,7 +104,8 @@ async def _uninterrupted(work: Coroutine[Any, Any, None]) -> None:
 async def _dry_run(
     cluster: ClusterClient, items: list[_Item], replaced: list[Json], replace: bool
 ) -> None:
-    rejected, results = [], []
+    rejected = []
+    results = []
     for position, item in enumerate(items):
         try:
             results.append((item, await _store(cluster, item, dry_run=True, may_exist=replace)))

@@ -32,7 +32,7 @@ MAX_GROUPS = 6
 MAX_EVENTS = 5
 # An operator writes a first status well within this.
 FIRST_STATUS_SECONDS = 5.0
-# And it follows a change in the spec well within this, even after a change of leader.
+# An operator follows a change in the spec well within this, even after a change of leader.
 CATCH_UP_SECONDS = 30.0
 RECHECK_SECONDS = 2.0
 
@@ -142,7 +142,8 @@ async def _warnings(
     in_status = " ".join([state.message, *(end.message for end in state.history)])
     groups: dict[str, set[Replica]] = {}
     for event in sorted(events, key=lambda e: e.get("lastTimestamp") or e.get("eventTime") or ""):
-        about, message = event["involvedObject"], event.get("message", "")
+        about = event["involvedObject"]
+        message = event.get("message", "")
         pod = troubled.get(about.get("uid", ""))
         # Our operator's events are earlier versions of the status.
         repeats_status = event.get("reason") in tuple(Cause) or message[:200] in in_status
@@ -186,7 +187,7 @@ async def _no_operator_evidence(cluster: ClusterClient, job: Json) -> str | None
     if not job.get("status"):
         return f"it has no status, {duration(_age(job))} after its creation."
     if has_foreign_status(job) and job_kind(job).opt_in:
-        return None  # Its own controller manages it, and does not use our Lease.
+        return None  # The kind's own controller manages the job, and has no Lease of ours.
     if not (await _lapsed_lease(cluster, job) or await _ignored_suspension(cluster, job)):
         return None
     # A leader may have stepped down only a moment ago.

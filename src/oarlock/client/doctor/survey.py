@@ -135,7 +135,8 @@ async def survey(api: Api, namespace: str | None) -> Survey:
 
 async def _lacking(api: Api, found: Survey) -> list[Permission]:
     """The missing permissions, by access reviews, of which the server stores nothing."""
-    ours, flags = found.ours, found.flags
+    ours = found.ours
+    flags = found.flags
     if not (ours and flags):
         allowed = await run_together(api.may("create", what, None) for what in _TO_INSTALL)
         denied = (what for what, may in zip(_TO_INSTALL, allowed, strict=True) if not may)

@@ -57,7 +57,8 @@ def outcome_lines(name: str, state: State) -> Iterator[StyledLine]:
             yield StyledLine(state.message, "yellow")
         return
     failures = [end for end in state.history if not end.cause.has(Trait.PLANNED)]
-    if failures and not state.reports(failures[0]):
+    told = [end.message for end in state.history if state.reports(end)]
+    if failures and failures[0].message not in told:
         yield StyledLine(f"First failure, in attempt {failures[0].attempt}: {failures[0].message}")
     if state.cause is not Cause.INTERRUPTED:
         yield StyledLine(state.message)

@@ -268,7 +268,9 @@ def _type_problems(manifest: Json) -> list[Problem]:
 
 
 def _intended_kind(manifest: Json) -> Kind | None:
-    version, name, spec = manifest["apiVersion"], manifest["kind"], manifest.get("spec")
+    version = manifest["apiVersion"]
+    name = manifest["kind"]
+    spec = manifest.get("spec")
     fields = set(spec) if isinstance(spec, dict) else set()
     by_name = kind_named(name) or kind_named(suggest(name, (kind.name for kind in KINDS)) or "")
     if by_name and by_name.name == name != "Job":
