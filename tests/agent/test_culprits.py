@@ -2,7 +2,7 @@
 
 import pytest
 
-from oarlock.lifecycle.stalls import describe, find_culprits
+from oarlock.diagnosis.stacks import describe, find_culprits
 from oarlock.model.agent import Rank
 from oarlock.model.replica import Replica
 

@@ -104,7 +104,7 @@ def test_a_bad_or_huge_report_ends_the_connection(served):
 def test_a_flood_of_reports_is_read_slowly_and_none_is_lost(served):
     token = token_of(served, submit(served, "flood")[1])
     allowed_in_2_s = endpoint.BURST_BYTES + 2 * endpoint.BYTES_PER_SECOND
-    flood = [RUNNING] * (allowed_in_2_s // endpoint.LEAST_REPORT_BYTES + 1)
+    flood = [RUNNING] * (allowed_in_2_s // endpoint.SMALL_REPORT_BYTES + 1)
 
     began = time.monotonic()
     with connected(served, token, *flood, FAILED) as (_, orders):

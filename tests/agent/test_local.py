@@ -98,7 +98,7 @@ async def test_a_fault_in_the_agent_does_not_end_the_command(tmp_path):
     async with Trial(job_of(shell(script))) as trial:
         await trial.printed("started")
         pod = next(iter(trial.run._pods.values()))
-        pod._node.agents.tell(pod.seen.uid, {"not": "an order"})
+        pod.tell_agent({"not": "an order"})
         await trial.printed("the agent failed, and the command goes on")
         (tmp_path / "go").touch()
 

@@ -1,27 +1,29 @@
 """The evidence that is kept with a job, and what reading logs for it may cost."""
 
 import asyncio
-from dataclasses import replace
 
 import pytest
 
 from oarlock.kube.errors import Forbidden, NotFound
-from oarlock.local import archive as local_archive
+from oarlock.local import evidence as local_archive
 from oarlock.local.folder import RunFolder
-from oarlock.model.archive import MAX_BYTES, Entry, Worth, entries_in, with_entries
-from oarlock.model.observation import Exit, Stage
+from oarlock.model.archive import MAX_BYTES, Entry, Importance, entries_in, with_entries
 from oarlock.operator import logs as operator_logs
-from oarlock.operator.logs import MOST_PODS, Logs
+from oarlock.operator.evidence import ArchiveWriter
+from oarlock.operator.logs import Logs
 from oarlock.operator.watches import JobKey
+from oarlock.reconcile.effects import KeepLogs, ReadLogs
+from oarlock.reconcile.logs import MOST_PODS
 from tests.causes.test_recordings import recorded
 from tests.lifecycle.bench import Bench
 from tests.support.manifests import pytorch_job
 
 
 def attempt(number, size=40_000):
-    worths = [Worth.CONTEXT] * 5 + [Worth.LEADER, Worth.CAUSE]
+    importances = [Importance.CONTEXT] * 5 + [Importance.LEADER, Importance.CAUSE]
     return [
-        Entry("log", number, f"w-{n}", "é" * (size // 2), worth) for n, worth in enumerate(worths)
+        Entry("log", number, f"w-{n}", "é" * (size // 2), importance)
+        for n, importance in enumerate(importances)
     ]
 
 
@@ -31,8 +33,15 @@ def test_the_oldest_and_least_telling_go_first():
         data = with_entries(data, attempt(number))
 
     assert sum(len(key) + len(text.encode()) for key, text in data.items()) <= MAX_BYTES
-    kept = {worth: {e.attempt for e in entries_in(data) if e.worth == worth} for worth in Worth}
-    assert kept == {Worth.CAUSE: {0, 1, 2, 3}, Worth.LEADER: {1, 2, 3}, Worth.CONTEXT: {2, 3}}
+    kept = {
+        importance: {e.attempt for e in entries_in(data) if e.importance == importance}
+        for importance in Importance
+    }
+    assert kept == {
+        Importance.CAUSE: {0, 1, 2, 3},
+        Importance.LEADER: {1, 2, 3},
+        Importance.CONTEXT: {2, 3},
+    }
 
 
 @pytest.mark.parametrize("index", ["", "[]", '{"log.0.a": null}', '{"log.0.a": 1e999}'])
@@ -70,19 +79,17 @@ class Server:
 
 
 async def restart(log, workers=1, culprit="worker-0"):
-    """A replica fails, and the logs are asked for as the reconciler does."""
+    """A replica fails, and the logs that its loop asks for are read and kept."""
     bench, server = Bench(pytorch_job(workers=workers, restart="OnFailure")).start(), Server(log)
-    logs = Logs(server, JobKey(bench.kind, "default", "train"), bench.job)
-    await logs.read(bench.state, list(bench.pods.values()))
-    assert server.asked == []
-
-    failed = {"stage": Stage.FAILED, "alive": False, "exit": Exit(1, bench.now)}
-    bench.pods[culprit] = replace(bench.pods[culprit], **failed)
-    pods = list(bench.pods.values())
-    await logs.read(bench.state, pods)
-    bench.circumstances["logs"] = logs.tails
-    await logs.keep(bench.settle().state, pods, bench.actions)
-    assert (bench.state.attempt, logs.tails) == (1, {})
+    assert not any(isinstance(effect, ReadLogs | KeepLogs) for effect in bench.effects)
+    key = JobKey(bench.kind, "default", "train")
+    logs = Logs(server, key, ArchiveWriter(server, key, "uid"))
+    for effect in bench.exit(culprit, code=1).effects:
+        if isinstance(effect, ReadLogs):
+            await logs.read(bench.job, effect.pods)
+        elif isinstance(effect, KeepLogs):
+            await logs.keep(bench.job, effect.members)
+    assert bench.state.attempt == 1
     return server, {entry.name: entry for entry in entries_in(server.data or {})}
 
 
@@ -97,7 +104,10 @@ async def test_a_large_job_has_a_bounded_number_of_logs_read_once_and_kept():
     server, kept = await restart(log, workers=200, culprit="worker-150")
 
     assert len(server.asked) == len(kept) == MOST_PODS + 1
-    assert (kept["worker-150"].worth, kept["master-0"].worth) == (Worth.CAUSE, Worth.LEADER)
+    assert (kept["worker-150"].importance, kept["master-0"].importance) == (
+        Importance.CAUSE,
+        Importance.LEADER,
+    )
     assert "KeyError: 'labels'" in kept["worker-150"].text
 
 

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oarlock.diagnosis.failures import EXCERPT_BYTES, Symptom, read_failure
+from oarlock.diagnosis.failures import EXCERPT_BYTES, read_failure
 from oarlock.diagnosis.tracebacks import TAIL_LINES, lines_of
+from oarlock.model.failure import Symptom
 from tests.causes.test_recordings import RECORDINGS, recorded
 
 LIBRARY = "/opt/venv/lib/python3.11/site-packages"

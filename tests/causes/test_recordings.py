@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from oarlock.diagnosis.failures import Symptom, read_failure
+from oarlock.diagnosis.failures import read_failure, summarize
 from oarlock.model.cause import Cause
+from oarlock.model.failure import Symptom
 from oarlock.model.observation import Exit, Stage
 from oarlock.model.state import Phase
 from tests.lifecycle.bench import Bench
@@ -33,8 +34,8 @@ def failing(logs, codes, restart="Never", readable=True):
     bench = Bench(pytorch_job(workers=len(logs) - 1, restart=restart)).start()
     if readable:
         uids = (pod.uid for pod in bench.pods.values())
-        bench.circumstances["logs"] = dict(zip(uids, logs, strict=True))
-    bench.circumstances["prompt"] = True
+        bench.circumstances["logs"] = dict(zip(uids, map(summarize, logs), strict=True))
+    bench.circumstances["local"] = True
     for (name, pod), log, code in zip(list(bench.pods.items()), logs, codes, strict=True):
         if code is not RUNS:
             end = Exit(code, bench.now, log=log.encode()[-2048:].decode(errors="ignore"))

@@ -1,13 +1,17 @@
-"""One job on a bench: a test says what befalls its pods, and reads what the lifecycle does."""
+"""One job on a bench: a test says what befalls its pods, and reads what its loop does."""
 
 from dataclasses import replace
 
+from oarlock.diagnosis.failures import read_failure
 from oarlock.kinds.registry import kind_of, state_of
 from oarlock.lifecycle import decide
 from oarlock.model.observation import Exit, Observation, Pod, Stage
-from oarlock.model.plan import Create, Delete, Release, Stop
+from oarlock.model.plan import Create, Delete, DeleteJob, Release, Stop
 from oarlock.model.replica import Replica
 from oarlock.model.state import State
+from oarlock.pods.build import Builder
+from oarlock.reconcile.effects import CreatePods, EndPods, OpenGates, StoreStatus
+from oarlock.reconcile.loop import JobLoop
 
 START = 1_800_000_000.0
 
@@ -21,7 +25,9 @@ class Bench:
             {f"oarlock/{name.replace('_', '-')}": value for name, value in settings.items()}
         )
         self.now, self.pods, self.circumstances = START, {}, {}
-        self.job = self.kind.load(manifest).job
+        self.workload = self.kind.load(manifest)
+        self.job = self.workload.job
+        self.loop = JobLoop(self.kind, START, progress_delay=0)
 
     @property
     def state(self):
@@ -36,26 +42,44 @@ class Bench:
         return {name: pod.attempt for name, pod in self.pods.items()}
 
     def reload(self):
-        self.job = self.kind.load(self.manifest).job
+        self.workload = self.kind.load(self.manifest)
+        self.job = self.workload.job
         return self.settle()
 
+    def observe(self, live=True):
+        seen = self.loop.observe(Observation(tuple(map(_with_failures, self.pods.values())), live))
+        return replace(seen, **{"may_have_missed_pods": False, **self.circumstances})
+
     def decide(self, live=True):
-        seen = Observation(tuple(self.pods.values()), live, **self.circumstances)
-        return decide(self.job, self.state, seen, self.now)
+        """What the lifecycle would do now, without doing it."""
+        self.loop.begin(self.manifest | {}, {})
+        return decide(self.job, self.state, self.observe(live), self.now)
 
     def settle(self):
-        """Decide, act and store until nothing changes. `actions` and `writes` tell what it took."""
-        self.actions, self.writes = [], 0
+        """Make passes until nothing changes. `actions` and `writes` tell what it took."""
+        self.effects, self.actions = [], []
+        self.loop.load(self.job, None if self.job.blocked else Builder(self.workload))
         for _ in range(10):
-            plan = self.decide()
-            status = self.kind.status(self.manifest, self.job, plan, self.now)
-            changed = status != self.manifest.get("status")
-            self.manifest["status"], self.wake_at = status, plan.wake_at
-            self.writes += changed
-            self.actions += plan.actions
-            if not sum(map(self._perform, plan.actions)) and not changed:
+            before = dict(self.pods), self.writes
+            self._pass()
+            if (self.pods, self.writes) == before:
                 return self
         raise AssertionError("the job does not settle")
+
+    def _pass(self):
+        self.loop.begin(self.manifest | {}, self.manifest["metadata"].get("annotations", {}))
+        while True:
+            step = self.loop.step(self.observe(), self.now)
+            self.effects += step.effects
+            for effect in step.effects:
+                self._carry_out(effect)
+            if step.plan:
+                self.wake_at = step.wake_at
+                return
+
+    @property
+    def writes(self):
+        return sum(isinstance(effect, StoreStatus) for effect in self.effects)
 
     def wait(self, seconds):
         self.now += seconds
@@ -100,23 +124,51 @@ class Bench:
             f"{self.job.name}-{name}", uid, Replica.parse(name), attempt, **fields
         )
 
-    def _perform(self, action):
+    def _carry_out(self, effect):
+        match effect:
+            case CreatePods(actions):
+                self.actions += actions
+                for create in actions:
+                    self._create(create)
+            case EndPods(actions):
+                self.actions += actions
+                for end in actions:
+                    self._end(end)
+            case OpenGates(pods):
+                for pod in pods:
+                    self.actions.append(Release(pod, pod.attempt))
+                    self._update(pod, held=False)
+            case StoreStatus(status):
+                self.manifest["status"] = status
+                self.loop.stored()
+            case DeleteJob():
+                self.actions.append(effect)
+
+    def _create(self, action: Create):
+        self.avoided = action.avoid
+        assert str(action.replica) not in self.pods
+        held = bool(self.job.gate_of(action.replica)) and not action.released
+        self.add(str(action.replica), action.attempt, held=held, shape=self.job.shape)
+
+    def _end(self, action):
         match action:
-            case Create(replica, attempt, released, avoid):
-                self.avoided = avoid
-                assert str(replica) not in self.pods
-                held = bool(self.job.gate_of(replica)) and not released
-                self.add(str(replica), attempt, held=held, shape=self.job.shape)
-                return True
-            case Release(pod):
-                changes = {"held": False}
             case Stop(pod):
-                changes = {"stopped": True}
+                self._update(pod, stopped=True)
             case Delete(pod, 0):
-                changes = {"force_deleted": True, "deletion_deadline": self.now}
+                self._update(pod, force_deleted=True, deletion_deadline=self.now)
             case Delete(pod, grace):
-                changes = {"deletion_deadline": self.now + (grace or 30)}
-            case _:
-                return False
-        self.pods[str(pod.replica)] = replace(pod, **changes)
-        return True
+                self._update(pod, deletion_deadline=self.now + (grace or 30))
+
+    def _update(self, pod, **changes):
+        self.pods[str(pod.replica)] = replace(self.pods[str(pod.replica)], **changes)
+
+
+def _with_failures(pod):
+    """Read its termination messages, as `observe` does."""
+    ends = {name: getattr(pod, name) for name in ("exit", "last_crash", "failed_sidecar")}
+    read = {
+        name: replace(end, failure=read_failure(end.log, end.code))
+        for name, end in ends.items()
+        if end and end.log
+    }
+    return replace(pod, **read)

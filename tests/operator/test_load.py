@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from oarlock.operator.reconciler import CREATES_PER_PASS
+from oarlock.reconcile.loop import CREATES_PER_PASS
 from tests.support.manifests import pytorch_job
 from tests.support.waiting import eventually
 

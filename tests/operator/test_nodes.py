@@ -5,15 +5,12 @@ import time
 
 import pytest
 
-from oarlock.install.flags import parse_flags
 from oarlock.kube.api import Api
 from oarlock.kube.credentials import load_credentials
-from oarlock.kube.resources import NODES, PODS
+from oarlock.kube.resources import PODS
 from oarlock.model.text import format_time
 from oarlock.operator.placement import gangs
-from oarlock.operator.preflight import survey
 from tests.support.manifests import pytorch_job
-from tests.support.operator import install_rbac, kubeconfig_with
 from tests.support.waiting import eventually_async
 
 CARD = "example.com/card"
@@ -39,19 +36,6 @@ def test_a_silent_node_wakes_a_job_whose_pod_was_never_ready(tenant, operate, no
         }
         tenant.patch("nodes", node_name, {"status": {"conditions": [silent]}}, "status")
         tenant.wait(job, cause="NodeUnreachable", saying=f"Node {node_name}, which has master-0")
-
-
-async def test_a_role_that_only_lists_nodes_still_serves_gangs(tenant, tmp_path):
-    token = install_rbac(tenant, one_namespace=True)
-    name, account = tenant.namespace, f"--serviceaccount={tenant.namespace}:oarlock"
-    tenant.kubectl("create", "clusterrole", name, "--verb=list", "--resource=nodes")
-    tenant.kubectl("create", "clusterrolebinding", name, f"--clusterrole={name}", account)
-    kubeconfig = kubeconfig_with(tenant.server, tmp_path, {"token": token})
-    async with Api(await load_credentials(str(kubeconfig))) as api:
-        await eventually_async(lambda: api.may("list", NODES, None))
-        scope = await survey(api, parse_flags([f"--namespace={tenant.namespace}"]))
-    assert NODES not in scope.denied
-    assert scope.health_signals is None
 
 
 async def test_a_waiting_gang_lists_the_clusters_pods_once(tenant, node_name, monkeypatch):

@@ -9,6 +9,7 @@ from oarlock.kinds.registry import kind_of
 from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.problem import InvalidJob
 from oarlock.pods.observe import observe
+from oarlock.reconcile.loop import JobLoop
 from tests.lifecycle.bench import Bench
 from tests.support.manifests import pytorch_job
 
@@ -31,8 +32,10 @@ class Recorded:
     def on_bench(self):
         bench = Bench(pytorch_job())
         bench.kind, bench.manifest = self.kind, self.job
+        bench.loop = JobLoop(self.kind, bench.now, progress_delay=0)
         try:
-            bench.job = self.kind.load(self.job, strict=False).job
+            bench.workload = self.kind.load(self.job, strict=False)
+            bench.job = bench.workload.job
         except InvalidJob as error:
             bench.job = self.kind.load_blocked(self.job, Obstacle(Cause.INVALID, str(error)))
         bench.pods = {name: observe(self.kind, pod) for name, pod in self.pods.items()}

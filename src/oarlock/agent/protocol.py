@@ -3,41 +3,25 @@
 Both sides state how things are, never what has changed, so a message may be lost or repeated.
 Times are ages in seconds, because the two clocks may differ. Fields can be added freely.
 
-Over TLS, an agent first sends {"version", "token"}. From then on it sends reports:
-
-    attempt, phase   see the phases below
-    age              since it took up this attempt
-    address          its pod's IP
-    exit             {"code", "age", "reason"}, once the command has ended
-    log              the end of this attempt's output, after a failure or an uncaught exception.
-                     It is left out while it is as this connection last had it.
-    quiet            since the last step, collective or output
-    still            since anything moved, stacks and I/O included
-    gap              the longest quiet time that a step has followed
-    steps            {"count", "first", "last", "rate", "total", "loss"}
-    waits            for each rank, the share of its time in which it waits for its peers
-    ranks            each rank's stack: after a long quiet time, or when asked
-    look             the request that `ranks` answers
-    note             why preloading does not work
-
-It obeys these orders, if their "uid" is its pod's. An empty line only shows that the link is alive.
-
-    {"do": "restart", "attempt", "grace"}   end what runs, and wait for the start of this attempt
-    {"do": "start", "attempt", "peers"}     start the attempt that it waits for
-    {"do": "leave", "attempt"}              end what runs, and exit with the command's code
-    {"do": "look", "look"}                  report every stack
-    {"do": "pace", "seconds"}               report this often
+Over TLS, an agent first sends a Hello, and from then on Reports. It obeys an Order if that has its
+pod's "uid". An empty line only shows that the link is alive.
 """
 
+from __future__ import annotations
+
+from typing import Any, Final, Literal, TypedDict, Union
+
+# Pods outlive an upgrade, so the operator serves every version up to its own.
 VERSION = 1
 
+Phase = Literal["waiting", "running", "failed", "leaving"]
 # At its gate or between attempts. Nothing of an earlier attempt runs.
-WAITING = "waiting"
-RUNNING = "running"
+WAITING: Final = "waiting"
+RUNNING: Final = "running"
 # The command has failed, and the agent stays for an order.
-FAILED = "failed"
+FAILED: Final = "failed"
 # The container is about to end, so the kubelet will tell the rest.
-LEAVING = "leaving"
+LEAVING: Final = "leaving"
 
 MAX_REPORT_BYTES = 1024 * 1024
 # The audience of a pod's token, and the name in the operator's certificate.
@@ -52,3 +36,67 @@ ATTEMPT_PLACEHOLDER = "<oarlock-attempt>"
 ATTEMPT_MARK = "--- oarlock: attempt {} ---"
 GAVE_UP = "oarlock: the operator was out of reach in the middle of a restart"
 TOO_OLD = "oarlock: the agent needs Python 3.8 or later"
+
+
+class Hello(TypedDict):
+    version: int
+    token: str
+
+
+class Report(TypedDict, total=False):
+    """`model.agent.Report` reads this, and describes the nested objects."""
+
+    attempt: int
+    phase: Phase
+    age: float  # Since the agent took up this attempt.
+    address: str  # The pod's IP.
+    exit: dict[str, Any]  # Once the command has ended.
+    log: str  # After a failure or an uncaught exception, unless this connection has had it.
+    quiet: float  # Since the last step, collective or output.
+    still: float  # Since anything moved, stacks and I/O included.
+    gap: float  # The longest quiet time that a step has followed.
+    steps: dict[str, Any]
+    waits: list[tuple[int, float]]  # Each rank, and the share of its time that it waits for peers.
+    ranks: list[dict[str, Any]]  # Each rank's stack: after a long quiet time, or when asked.
+    look: str | None  # The request that `ranks` answers.
+    note: str  # Why preloading does not work.
+
+
+class RestartOrder(TypedDict):
+    """End what runs, and wait for the start of this attempt."""
+
+    do: Literal["restart"]
+    attempt: int
+    grace: float
+
+
+class StartOrder(TypedDict):
+    """Start the attempt that is waited for. `peers` are lines for /etc/hosts."""
+
+    do: Literal["start"]
+    attempt: int
+    peers: str
+
+
+class LeaveOrder(TypedDict):
+    """End what runs, and exit with the command's code."""
+
+    do: Literal["leave"]
+    attempt: int
+
+
+class StacksOrder(TypedDict):
+    """Report every rank's stack, as the answer to the request `look`."""
+
+    do: Literal["look"]
+    look: str
+
+
+class PaceOrder(TypedDict):
+    """Report this often."""
+
+    do: Literal["pace"]
+    seconds: float
+
+
+Order = Union[RestartOrder, StartOrder, LeaveOrder, StacksOrder, PaceOrder]

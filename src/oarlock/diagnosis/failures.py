@@ -8,23 +8,34 @@ replica is a victim only if none of its processes has one.
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from enum import Enum, auto
-from functools import lru_cache
+from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
 
-from oarlock.diagnosis.launchers import GONE_ON, Ended, Report, is_launchers, read_report
+from oarlock.diagnosis.launchers import (
+    GONE_ON,
+    LAUNCHER_WORDS,
+    LauncherReport,
+    is_launchers,
+    read_launcher,
+)
 from oarlock.diagnosis.tracebacks import Line, Raised, find_errors, is_output, lines_of
-from oarlock.model.replica import Replica
+from oarlock.model.failure import (
+    EXCEPTION_CODES,
+    KILLED,
+    WAITING,
+    Ended,
+    Failure,
+    LogSummary,
+    Symptom,
+    Waiter,
+    is_signal,
+)
 from oarlock.model.text import one_line
 
 EXCERPT_LINES = 20
 EXCERPT_BYTES = 2048
-# Those of an uncaught exception, in Python and in C++.
-EXCEPTION_CODES = (1, 134)
 
-_SIGKILL = 137
 _TIMED_OUT = re.compile(
     r"Timed out waiting \d+ms for|collective operation timeout|Application timeout caused pair"
     r"|failed to pass monitoredBarrier|due to a collective timeout|RendezvousTimeoutError"
@@ -54,73 +65,6 @@ _CONTINUED = re.compile(r"DistBackendError|NCCL error|^tensorflow\.|Graph execut
 _WARNING = re.compile(r"\[?W\d{3,4} |NCCL WARN|WARNING|Warning")
 
 
-class Symptom(Enum):
-    # The log names no error.
-    UNKNOWN = auto()
-    OWN_ERROR = auto()
-    GPU_MEMORY = auto()
-    LOST_PEER = auto()
-    TIMED_OUT = auto()
-    # Its launcher got a signal, and passed it on.
-    TOLD_TO_STOP = auto()
-    # Its log could not be read, and its launcher's report fills the termination message.
-    UNREAD = auto()
-
-
-_WAITING = (Symptom.LOST_PEER, Symptom.TIMED_OUT)
-
-
-class Waiter(NamedTuple):
-    """A process that lost a peer or timed out."""
-
-    rank: int | None
-    where: str
-
-
-@dataclass(frozen=True, slots=True)
-class Failure:
-    symptom: Symptom = Symptom.UNKNOWN
-    # The exception, or with no exception the last line.
-    error: str = ""
-    # The lines that show it.
-    excerpt: str = ""
-    rank: int | None = None
-    # The innermost frame of the user's own code, such as "train.py:12 in load_batch".
-    where: str = ""
-    # The trainer's exit code as its launcher reports it, with 128 added to a signal.
-    exit_code: int | None = None
-    # The process's number within its replica, which is all that some launchers give.
-    local_rank: int | None = None
-    # The log shows that the process has ended, even if its container still runs.
-    fatal: bool = False
-
-    # About all of the replica's processes, for finding a culprit by elimination.
-    waiters: tuple[Waiter, ...] = ()
-    # Those that the launcher names as failed, and as stopped by itself.
-    failed: tuple[Ended, ...] = ()
-    stopped: tuple[Ended, ...] = ()
-    # How many it has asked to stop, named or not.
-    closing: int = 0
-
-    @property
-    def is_victim(self) -> bool:
-        """Nothing shows that it failed for a reason of its own."""
-        return self.symptom in (*_WAITING, Symptom.TOLD_TO_STOP, Symptom.UNREAD)
-
-    @property
-    def hides_error(self) -> bool:
-        """A launcher reports what looks like an exception, and the exception is not to be seen."""
-        return self.symptom is Symptom.UNKNOWN and self.exit_code in EXCEPTION_CODES
-
-    def subject(self, replica: Replica) -> str:
-        """Who failed, to begin a sentence."""
-        if self.rank is not None:
-            return f"Rank {self.rank} ({replica})"
-        return (
-            str(replica) if self.local_rank is None else f"Process {self.local_rank} of {replica}"
-        )
-
-
 class _Error(NamedTuple):
     raised: Raised
     symptom: Symptom
@@ -129,21 +73,44 @@ class _Error(NamedTuple):
 
     @property
     def waits(self) -> bool:
-        return self.symptom in _WAITING
+        return self.symptom in WAITING
 
 
 def read_failure(log: str, code: int | None = None) -> Failure:
     """`code` is the container's exit code, if it has one."""
-    return (_read_message if len(log) <= EXCERPT_BYTES else _read_log)(log, code)
+    return summarize(log).failure(code)
 
 
-def _read(log: str, code: int | None) -> Failure:
-    lines = lines_of(log)
+def summarize(log: str) -> LogSummary:
+    lines = lines_of(log, _first_sign(log))
     raised = find_errors(lines)
-    report = read_report(lines, raised)
+    report = read_launcher(lines, raised)
     errors = list(_last_errors(lines, raised, report))
-    waiters = [Waiter(error.raised.rank, error.raised.where) for error in errors if error.waits]
-    error, ended = _blame(errors, report, code)
+    exited, signalled, killed = (_blame(errors, report, code) for code in (1, 143, KILLED))
+    failure = _failure(lines, report, errors, *exited)
+    if exited == signalled == killed:
+        return LogSummary(failure, failure, failure)
+    others = (_failure(lines, report, errors, *blamed) for blamed in (signalled, killed))
+    return LogSummary(failure, *others)
+
+
+def _first_sign(log: str) -> int:
+    """Where the first stack or the first word of a launcher is, or else the end."""
+    first = len(log)
+    for sign in ("Traceback", 'File "', "Fatal Python", *LAUNCHER_WORDS):
+        if (at := log.find(sign, 0, first)) >= 0:
+            first = at
+    return first
+
+
+def _failure(
+    lines: Sequence[Line],
+    report: LauncherReport,
+    errors: Sequence[_Error],
+    error: _Error | None,
+    ended: Ended | None,
+) -> Failure:
+    waiters = (Waiter(each.raised.rank, each.raised.where) for each in errors if each.waits)
     failure = Failure(
         rank=ended and ended.rank,
         local_rank=ended and ended.local_rank,
@@ -183,13 +150,8 @@ def _read(log: str, code: int | None) -> Failure:
     )
 
 
-# Every decision asks again: about a message of each failed pod, and the few logs that were read.
-_read_message = lru_cache(maxsize=2048)(_read)
-_read_log = lru_cache(maxsize=80)(_read)
-
-
 def _blame(
-    errors: Sequence[_Error], report: Report, code: int | None
+    errors: Sequence[_Error], report: LauncherReport, code: int | None
 ) -> tuple[_Error | None, Ended | None]:
     """The error and the exit that best explain the replica's end. They are of one process."""
 
@@ -220,7 +182,7 @@ def _blame(
     waiting_ranks = {error.raised.rank for error in waiting}
     for ended in report.failed:
         if ended.rank is not None and ended.rank in waiting_ranks:
-            explained = ended.code != _SIGKILL
+            explained = ended.code != KILLED
         else:
             could_be_its = waiting and (None in waiting_ranks or ended.rank is None)
             explained = bool(could_be_its) and ended.code in EXCEPTION_CODES
@@ -230,14 +192,15 @@ def _blame(
 
 
 def _can_explain(error: _Error, code: int | None) -> bool:
-    """A process that a signal killed did not die of an exception that it printed earlier."""
-    if code is None or code <= 128 or code > 128 + 64 or code in EXCEPTION_CODES:
+    if not is_signal(code):
         return True
-    uncaught = error.raised.rank is not None and code != _SIGKILL
+    uncaught = error.raised.rank is not None and code != KILLED
     return uncaught or error.raised.error.startswith("Fatal Python error")
 
 
-def _last_errors(lines: Sequence[Line], raised: list[Raised], report: Report) -> Iterator[_Error]:
+def _last_errors(
+    lines: Sequence[Line], raised: list[Raised], report: LauncherReport
+) -> Iterator[_Error]:
     """The last error of each process, oldest first, unless the program went on after it."""
     quiet_from = len(lines) if report.start is None else report.start
     ordinary = [index < quiet_from and is_output(line) for index, line in enumerate(lines)]
@@ -249,7 +212,8 @@ def _last_errors(lines: Sequence[Line], raised: list[Raised], report: Report) ->
     messages = [
         Raised(line.rank, index, index, line.text)
         for index, line in enumerate(lines)
-        if index not in taken and not line.text.startswith(" ") and not _WARNING.search(line.text)
+        if printed[-1] - printed[index] <= GONE_ON and index not in taken
+        if not line.text.startswith(" ") and not _WARNING.search(line.text)
         if _symptom_of(line.text) is not Symptom.OWN_ERROR
     ]
     handled = {id(found.context) for found in raised}
@@ -276,7 +240,7 @@ def _strength(found: Raised) -> tuple[bool, bool, int]:
 
 
 def _is_firm(error: _Error) -> bool:
-    """It has a stack, a rank or a known form. The stacks of an abort only follow its message."""
+    """Whether the error has a stack other than an abort's, a rank, or a known form."""
     found = error.raised
     has_stack = found.innermost or (found.where and not found.error.endswith("Aborted"))
     known = error.symptom is not Symptom.OWN_ERROR or "watchdog thread terminated" in found.error
@@ -293,11 +257,11 @@ def _root_of(found: Raised, lines: Sequence[Line]) -> tuple[Raised, Symptom]:
         del chain[0]
     symptoms = [(link, _classify(link, lines)) for link in chain]
     root, symptom = symptoms[-1]
-    if symptom in _WAITING or symptom is Symptom.GPU_MEMORY:
+    if symptom in WAITING or symptom is Symptom.GPU_MEMORY:
         return root, symptom
-    if symptoms[0][1] in _WAITING and not root.where:
+    if symptoms[0][1] in WAITING and not root.where:
         return symptoms[0]  # A library's own handling, such as a refused connection to the store.
-    return next(pair for pair in symptoms if pair[1] not in _WAITING)
+    return next(pair for pair in symptoms if pair[1] not in WAITING)
 
 
 def _classify(found: Raised, lines: Sequence[Line]) -> Symptom:
@@ -312,7 +276,6 @@ def _classify(found: Raised, lines: Sequence[Line]) -> Symptom:
     return next(signs, Symptom.OWN_ERROR)
 
 
-@lru_cache(maxsize=64)
 def _symptom_of(text: str) -> Symptom:
     if _GPU_MEMORY.search(text):
         return Symptom.GPU_MEMORY

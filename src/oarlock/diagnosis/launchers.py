@@ -4,13 +4,25 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from signal import Signals
-from typing import NamedTuple
 
 from oarlock.diagnosis.tracebacks import Line, Raised, is_output
+from oarlock.model.failure import Ended
 
 # After this many lines of a program's output, it has evidently gone on.
 GONE_ON = 20
 
+# Every line that a pattern below matches has one of these, which is far quicker to look for.
+LAUNCHER_WORDS = (
+    "rocess",
+    "exitcode",
+    "local_rank",
+    "Exit code",
+    "exits ",
+    "signal",
+    "Primary job",
+)
+
+_HINT = re.compile("|".join(LAUNCHER_WORDS))
 _STOPS = (128 + Signals.SIGTERM, 128 + Signals.SIGKILL)
 _FIRST_FAILURE = re.compile(
     r"failed \(exitcode: (?P<code>-?\d{1,3})\) local_rank: (?P<local>\d{1,4})"
@@ -43,16 +55,8 @@ _OWN_EXCEPTIONS = re.compile(
 )
 
 
-class Ended(NamedTuple):
-    """One process. 128 is added to a signal."""
-
-    code: int
-    rank: int | None = None
-    local_rank: int | None = None
-
-
 @dataclass(slots=True)
-class Report:
+class LauncherReport:
     # The lines that matter: a launcher that restarts its processes leaves older failures behind.
     since: int = 0
     # The first line in which the launcher speaks of a failure.
@@ -60,7 +64,7 @@ class Report:
     # The processes that ended by themselves, the first of them first, and those that it stopped.
     failed: list[Ended] = field(default_factory=list)
     stopped: list[Ended] = field(default_factory=list)
-    # How many it has asked to stop. Older versions of torchrun do not say which.
+    # How many the launcher has asked to stop. Older versions of torchrun do not say which.
     closing: int = 0
     # The exit code that stands for the signal which the launcher itself got.
     told_to_stop: int | None = None
@@ -72,13 +76,15 @@ def is_launchers(raised: Raised) -> bool:
     return by_accelerate or bool(_OWN_EXCEPTIONS.match(raised.error))
 
 
-def read_report(lines: Sequence[Line], errors: Sequence[Raised]) -> Report:
-    report = Report(since=_last_round(lines))
+def read_launcher(lines: Sequence[Line], errors: Sequence[Raised]) -> LauncherReport:
+    report = LauncherReport(since=_last_round(lines))
     closed: set[str] = set()
     summary: list[Ended] = []
     rank = local_rank = None
     for index in range(report.since, len(lines)):
         text = lines[index].text
+        if not _HINT.search(text):
+            continue
         if found := _CLOSING.search(text):
             closed.add(found[1])
         elif found := _TOLD_TO_STOP.search(text):
@@ -105,7 +111,8 @@ def read_report(lines: Sequence[Line], errors: Sequence[Raised]) -> Report:
             found = _MPI_NOTE.match(text)
         if found and report.start is None and found.re is not _SUMMARY_RANK:
             report.start = index
-    report.failed, report.closing = summary or report.failed[:1], len(closed)
+    report.failed = summary or report.failed[:1]
+    report.closing = len(closed)
     for raised in filter(is_launchers, errors):
         if not report.failed and (found := _SUBPROCESS.search(raised.error)):
             report.failed.append(_ended(found))

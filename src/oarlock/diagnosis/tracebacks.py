@@ -18,6 +18,7 @@ TAIL_LINES = 1000
 # The kubelet cuts a termination message to this, in mid-line.
 _MESSAGE_BYTES = 2048
 _HALF_LINE = 400
+_CONTEXT_LINES = 32
 
 # PyTorch's mark of a rank, which can follow a progress bar, then mpirun's and Horovod's.
 _RANK = re.compile(r"\[rank(\d{1,7})\]: ?|^\[(?:\d{1,9},)?(\d{1,7})\]<std(?:out|err)>: ?")
@@ -55,13 +56,19 @@ class Raised:
     context: "Raised | None" = field(default=None, repr=False)
 
 
-def lines_of(log: str) -> list[Line]:
+def lines_of(log: str, since: int = 0) -> list[Line]:
+    """The lines from the offset `since`, and a screenful of the program's output before it."""
     texts = log[-TAIL_BYTES:].rstrip().split("\n")[-TAIL_LINES:]
-    if len(texts) > 1 and (
-        len(log) > TAIL_BYTES or len(log.encode(errors="replace")) == _MESSAGE_BYTES
-    ):
+    at_limit = len(log) <= _MESSAGE_BYTES and len(log.encode(errors="replace")) == _MESSAGE_BYTES
+    if len(texts) > 1 and (len(log) > TAIL_BYTES or at_limit):
         del texts[0]
-    return list(map(_line, texts))
+    needed = log[since:].rstrip().count("\n") + 1
+    lines, context = [], 0
+    while texts and context < _CONTEXT_LINES:
+        lines.append(_line(texts.pop()))
+        if len(lines) > needed and is_output(lines[-1]):
+            context += 1
+    return lines[::-1]
 
 
 def _line(raw: str) -> Line:

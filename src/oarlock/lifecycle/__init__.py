@@ -1,17 +1,17 @@
 """Decides what happens to a job. It does no I/O, reads no clock, and names no kind.
 
-A runtime, the operator or a local run, calls `decide` whenever the job or one of its pods has
-changed, or a timer has fired. It passes four things:
+The job's loop, in `reconcile`, decides whenever the job or one of its pods has changed, or a timer
+has fired. A decision has four inputs:
 
     Job          what the manifest asks for
     State        what was stored in the job's status: the only memory there is
-    Observation  the pods as they are now
+    Observation  the pods as they are now, and what their agents have said
     now          the time
 
-It gets back a `Plan`: the next state, some actions such as "create this pod", and when to call
-again. It performs the actions, stores the state, and repeats until nothing changes.
+The result is a `Plan`: the next state, some actions such as "create this pod", and when to decide
+again.
 
-A decision has three steps. `facts` sorts the pods into those of the current attempt and the rest,
+A decision has three steps. `facts` joins each pod with its agent, picks out the current attempt,
 and counts who has started, succeeded or failed. `blame` lists what went wrong, with the likeliest
 cause first, because one crash takes its peers down with it. Then the first of `rules.RULES` that
 applies gives the next state (`transitions`, `explain`) or the actions (`teardown`).

@@ -11,18 +11,19 @@ waits for more news. It waits briefly before a restart, because the retry can be
 longer before the end of the job, which cannot be taken back.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
-from oarlock.diagnosis.failures import Failure
 from oarlock.lifecycle import nodes
 from oarlock.lifecycle.adoption import is_left_to_kubelet
 from oarlock.lifecycle.culprit import find_culprit
 from oarlock.lifecycle.facts import Facts
 from oarlock.lifecycle.stalls import find_stall
 from oarlock.model.cause import Cause, Trait
+from oarlock.model.failure import KILLED, Failure
 from oarlock.model.job import DISRUPTIONS, LOSSES, RESTARTS, PolicyRule, Response, Role, Trigger
-from oarlock.model.observation import Exit, Pod, Stage
+from oarlock.model.member import Member
+from oarlock.model.observation import Exit, Stage
 from oarlock.model.replica import Replica
 
 _ORDER = [Trigger.DELETED, Trigger.EVICTED, Trigger.FAILED, Trigger.CRASH_LOOP, Trigger.PENDING]
@@ -35,21 +36,21 @@ class Incident:
     policy: PolicyRule
     at: float
     # None when the pod is gone.
-    pod: Pod | None
+    member: Member | None
     exit: Exit | None = None
     failure: Failure = field(default_factory=Failure)
     # What happened, where the pod itself does not show it.
     cause: Cause | None = None
     message: str = ""
-    # The pod that `message` blames, if that is another one.
-    culprit: Pod | None = None
+    # The member that `message` blames, if that is another one.
+    culprit: Member | None = None
     # The rank that `message` blames, and its line, where they are known.
     rank: int | None = None
     line: str = ""
     # How long to wait for a better explanation: before a restart, and before the job's end.
     wait: float = 0.0
     last_wait: float = 0.0
-    # Its policy was chosen by an exit code that only the log gives.
+    # The policy was chosen by an exit code that only the log gives.
     code_from_log: bool = False
 
     @property
@@ -77,8 +78,9 @@ def find_incidents(facts: Facts) -> list[Incident]:
 
 
 def answer_at(incident: Incident, facts: Facts, *, patient: bool = True) -> float:
-    """Unless `patient`, when it is worth a look at the logs, which may end the wait."""
-    response, wait = incident.policy.response, incident.wait
+    """When to answer the incident. Unless `patient`: when to read logs, which may end the wait."""
+    response = incident.policy.response
+    wait = incident.wait
     goes_on = response is Response.TOLERATE or (response in RESTARTS and facts.retries_left)
     if patient and not goes_on:
         wait = max(wait, incident.last_wait)
@@ -101,31 +103,34 @@ def _suspicion(incident: Incident) -> tuple[object, ...]:
 
 def _losses(facts: Facts) -> Iterator[Incident]:
     for replica in facts.launched - facts.succeeded:
-        role, pod = facts.job.roles[replica.role], facts.current.get(replica)
+        role = facts.job.roles[replica.role]
         if role.is_server and facts.goal_reached_at is not None:
             continue
-        if incident := _loss(facts, role, replica, pod):
+        if incident := _loss(facts, role, replica):
             # A tolerated failure stays answered, unless deleting its pod asks for a new one.
             renews = incident.trigger is Trigger.DELETED and incident.policy.response in RESTARTS
             if replica not in facts.failed or renews:
                 yield incident
 
 
-def _loss(facts: Facts, role: Role, replica: Replica, pod: Pod | None) -> Incident | None:
-    if pod is None or pod.deletion_deadline is not None:
-        return _incident(facts, replica, Trigger.DELETED, pod, pod.exit if pod else None)
-    if pod.disruption is not None:
-        return _incident(facts, replica, Trigger.EVICTED, pod, pod.exit)
+def _loss(facts: Facts, role: Role, replica: Replica) -> Incident | None:
+    if not (member := facts.current.get(replica)):
+        return _incident(facts, replica, Trigger.DELETED, None)
+    pod, end = member.pod, member.exit
+    if pod.deletion_deadline is not None:
+        return _incident(facts, replica, Trigger.DELETED, end)
+    if member.disruption is not None:
+        return _incident(facts, replica, Trigger.EVICTED, end)
     if is_left_to_kubelet(facts.state, pod):
         return None
     # A pod taken over from another operator may restart in place although its role must not.
-    crashed = pod.exit is not None and pod.exit.code != 0 and role.pod_restart == "Never"
-    if crashed or pod.stage is Stage.FAILED:
-        return _incident(facts, replica, Trigger.FAILED, pod, pod.exit)
-    if pod.failed_sidecar and (role.restarts_sidecars or pod.stage is Stage.SUCCEEDED):
-        return _incident(facts, replica, Trigger.FAILED, pod, pod.failed_sidecar)
+    crashed = end is not None and end.code != 0 and role.pod_restart == "Never"
+    if crashed or member.stage is Stage.FAILED:
+        return _incident(facts, replica, Trigger.FAILED, end)
+    if pod.failed_sidecar and (role.restarts_sidecars or member.stage is Stage.SUCCEEDED):
+        return _incident(facts, replica, Trigger.FAILED, pod.failed_sidecar)
     if pod.last_crash:
-        incident = _incident(facts, replica, Trigger.FAILED, pod, pod.last_crash)
+        incident = _incident(facts, replica, Trigger.FAILED, pod.last_crash)
         # A policy's timeout gives the container that long to come back.
         if incident.policy.in_place and not (incident.policy.delay and replica in facts.running):
             return incident
@@ -136,22 +141,24 @@ def _node_faults(facts: Facts, losses: list[Incident]) -> Iterator[Incident]:
     """Pods that look well, on nodes that are not. They count as deleted, which they will be."""
     lost = {incident.replica for incident in losses}
     somebody_failed = any(incident.trigger is Trigger.FAILED for incident in losses)
-    for replica, pod in facts.troubled.items():
-        if replica in lost or replica in facts.ended:
+    for replica, pod in facts.pods.items():
+        troubled = facts.is_unreachable(pod) or (pod.alive and pod.node_problem)
+        if not troubled or replica in lost or replica in facts.ended:
             continue
-        incident = _incident(facts, replica, Trigger.DELETED, pod, None)
-        if pod in facts.unreachable:
+        incident = _incident(facts, replica, Trigger.DELETED, None)
+        if facts.is_unreachable(pod):
             if somebody_failed or facts.due(nodes.gives_up_at(facts, pod)):
                 yield incident
         # A warning is no reason to end a job that could not start again.
         elif nodes.should_leave(facts, pod) and incident.policy.response in RESTARTS:
             message = f"Node {pod.node}, which has {replica}, is unhealthy: {pod.node_problem}."
             yield replace(incident, cause=Cause.NODE_UNHEALTHY, message=message)
-    if pod_with_new_address := facts.moved_peer:
-        replica, node = pod_with_new_address.replica, pod_with_new_address.node
-        message = f"{replica} has a new address, as after a reboot of its node {node}."
-        restart = PolicyRule(replica.role, DISRUPTIONS, Response.RESTART_GROUP)
-        incident = Incident(replica, Trigger.EVICTED, restart, facts.now, pod_with_new_address)
+    if peer := facts.moved_peer:
+        message = (
+            f"{peer.replica} has a new address, as after a reboot of its node {peer.pod.node}."
+        )
+        restart = PolicyRule(peer.replica.role, DISRUPTIONS, Response.RESTART_GROUP)
+        incident = Incident(peer.replica, Trigger.EVICTED, restart, facts.now, peer)
         yield replace(incident, cause=Cause.NODE_RESTARTED, message=message)
 
 
@@ -162,15 +169,15 @@ def _behind(first: Incident, victim: Incident) -> Incident:
 
 
 def _hang(facts: Facts) -> Iterator[Incident]:
-    """It counts as a failure of the culprit, as if that had been killed."""
+    """A hang counts as a failure of the culprit, as if that had been killed."""
     stall = facts.job.settings.hang_timeout and find_stall(facts)
     if not stall or not stall.hung:
         return
     replica = stall.culprit.replica if stall.culprit else min(facts.running - facts.failed)
-    incident = _incident(facts, replica, Trigger.FAILED, facts.current[replica], Exit(137))
+    incident = _incident(facts, replica, Trigger.FAILED, Exit(KILLED))
     policy = incident.policy
     if facts.job.roles[replica.role].pod_restart != "Never":
-        # Its failures are left to the kubelet, which sees none.
+        # The role's failures are left to the kubelet, which sees none.
         policy = PolicyRule(replica.role, LOSSES, Response.RESTART_GROUP)
     stack = "\n".join(stall.culprit.stack[-20:]) if stall.culprit else ""
     yield Incident(
@@ -178,7 +185,7 @@ def _hang(facts: Facts) -> Iterator[Incident]:
         Trigger.FAILED,
         replace(policy, delay=0),
         facts.now,
-        incident.pod,
+        incident.member,
         Exit(None, log=stack),
         cause=Cause.STALLED,
         message=stall.message,
@@ -189,63 +196,55 @@ def _hang(facts: Facts) -> Iterator[Incident]:
 
 def _explain_victims(facts: Facts, victims: list[Incident]) -> Incident:
     first, state = victims[0], facts.state
-    last = state.last_end
-    excused = _incident(facts, first.replica, Trigger.DELETED, first.pod, first.exit)
+    excused = _incident(facts, first.replica, Trigger.DELETED, first.exit)
     if state.unreachable_at and first.at < state.unreachable_at + 2 * nodes.LONGEST_COLLECTIVE:
         message = f"Node {state.unreachable_node} was unreachable, so {first.replica} lost a peer."
         return replace(excused, cause=Cause.NODE_UNREACHABLE, message=message)
-    saw_it = last and first.pod and first.pod.created_at < last.at
-    if (
-        last
-        and saw_it
-        and last.cause.has(Trait.DISRUPTION)
-        and first.at < last.at + nodes.NOTICE_TIME
-    ):
-        message = f"{first.replica} lost a peer: {last.message}"
-        return replace(excused, cause=last.cause, message=message)
+    if (last := state.last_end) and last.cause.has(Trait.DISRUPTION):
+        was_there = first.member and first.member.began_at < last.at
+        if was_there and first.at < last.at + nodes.NOTICE_TIME:
+            message = f"{first.replica} lost a peer: {last.message}"
+            return replace(excused, cause=last.cause, message=message)
 
-    pods = [victim.pod for victim in victims if victim.pod]
-    culprit = find_culprit(facts, pods)
-    if culprit.pod and culprit.cause is None:
-        own = _incident(facts, culprit.pod.replica, Trigger.FAILED, culprit.pod, Exit(None))
+    members = [victim.member for victim in victims if victim.member]
+    culprit = find_culprit(facts, members)
+    if culprit.member and culprit.cause is None:
+        own = _incident(facts, culprit.member.replica, Trigger.FAILED, Exit(None))
         return replace(own, at=first.at, wait=culprit.wait)
     # A dead node shows as a timeout, and an eviction that is under way as a lost connection.
-    heard = {
-        pod.node for pod in facts.current.values() if pod in pods or pod.uid in facts.seen.logs
-    }
-    silent = any(facts.current[replica].node not in heard for replica in facts.running)
+    heard = {m.pod.node for m in members} | {m.pod.node for m in facts.current.values() if m.log}
+    silent = any(facts.pods[replica].node not in heard for replica in facts.running)
     unsure = culprit.cause is Cause.PEER_LOST or (culprit.cause is Cause.PEER_TIMEOUT and silent)
     return replace(
         first,
         cause=culprit.cause,
         message=culprit.message,
-        culprit=culprit.pod,
+        culprit=culprit.member,
         rank=culprit.rank,
         wait=culprit.wait,
-        last_wait=nodes.NOTICE_TIME if unsure and not facts.seen.prompt else culprit.last_wait,
+        last_wait=nodes.NOTICE_TIME if unsure and not facts.seen.local else culprit.last_wait,
     )
 
 
-def _incident(
-    facts: Facts, replica: Replica, trigger: Trigger, pod: Pod | None, end: Exit | None
-) -> Incident:
-    role, failure, own_code = facts.job.roles[replica.role], Failure(), None
-    if pod and end and trigger is Trigger.FAILED:
-        failure = facts.failure_of(pod, end)
-        # A launcher that is still running exits with 1 in the end.
-        own_code = None if end.init_container else 1 if end.sidecar else end.code
-        if end.code is None and pod.stage is Stage.RUNNING:
+def _incident(facts: Facts, replica: Replica, trigger: Trigger, end: Exit | None) -> Incident:
+    role, member = facts.job.roles[replica.role], facts.current.get(replica)
+    failure, own_code = Failure(), None
+    if member and end and trigger is Trigger.FAILED:
+        failure = facts.failure_of(member, end)
+        # A sidecar fails its pod with 1, and so in the end does a launcher that still runs.
+        if end.sidecar or (end.code is None and member.stage is Stage.RUNNING):
             own_code = 1
+        elif not end.init_container:
+            own_code = end.code
     policy = _policy_for(facts, role, trigger, own_code, failure.exit_code or own_code)
     # A delay that began anew with every decision would never end.
-    undated = pod.created_at if pod and policy.delay else facts.now
-    incident = Incident(replica, trigger, policy, (end and end.at) or undated, pod, end, failure)
+    undated = member.began_at if member and policy.delay else facts.now
+    incident = Incident(replica, trigger, policy, (end and end.at) or undated, member, end, failure)
     if failure.exit_code and policy != _policy_for(facts, role, trigger, own_code, own_code):
         return replace(incident, code_from_log=True)
-    if pod and trigger is Trigger.DELETED and pod in facts.unreachable:
-        return replace(
-            incident, cause=Cause.NODE_UNREACHABLE, message=nodes.name_unreachable(facts, pod)
-        )
+    if member and trigger is Trigger.DELETED and facts.is_unreachable(member.pod):
+        message = nodes.name_unreachable(facts, member.pod)
+        return replace(incident, cause=Cause.NODE_UNREACHABLE, message=message)
     return incident
 
 
@@ -270,24 +269,25 @@ def _conditions(facts: Facts, policy: PolicyRule) -> Iterator[Incident]:
     """The triggers that are no loss of a pod."""
     if policy.triggers <= LOSSES:
         return
-    members = facts.job.roles[policy.role].members
-    pods = [pod for member in members if (pod := facts.current.get(member))]
+    replicas = facts.job.roles[policy.role].members
+    members = list(filter(None, map(facts.current.get, replicas)))
     if Trigger.PENDING in policy.triggers:
-        for pod in pods:
-            if pod.stage is Stage.PENDING and pod.exit is None:
-                yield Incident(pod.replica, Trigger.PENDING, policy, pod.created_at, pod)
+        for member in members:
+            if member.stage is Stage.PENDING and member.exit is None:
+                yield Incident(member.replica, Trigger.PENDING, policy, member.began_at, member)
     if Trigger.CRASH_LOOP in policy.triggers:
-        looping = [pod for pod in pods if pod.alive and pod.container_restarts]
-        if looping and sum(pod.container_restarts for pod in looping) >= policy.restarts:
-            yield crash_loop(max(looping, key=lambda pod: pod.container_restarts), policy)
-    if Trigger.ROLE_COMPLETED in policy.triggers and facts.confirmed.issuperset(members):
-        ends = [pod.exit.at for pod in pods if pod.exit and pod.exit.at]
+        looping = [m for m in members if m.pod.alive and m.pod.container_restarts]
+        if looping and sum(m.pod.container_restarts for m in looping) >= policy.restarts:
+            yield crash_loop(looping, policy)
+    if Trigger.ROLE_COMPLETED in policy.triggers and facts.confirmed.issuperset(replicas):
+        ends = [member.exit.at for member in members if member.exit and member.exit.at]
         at = max(ends, default=facts.state.launched_at or facts.now)
-        yield Incident(members[0], Trigger.ROLE_COMPLETED, policy, at, None)
+        yield Incident(replicas[0], Trigger.ROLE_COMPLETED, policy, at, None)
 
 
-def crash_loop(pod: Pod, policy: PolicyRule) -> Incident:
-    end = pod.exit or pod.last_crash
-    return Incident(
-        pod.replica, Trigger.CRASH_LOOP, policy, (end and end.at) or pod.created_at, pod, end
-    )
+def crash_loop(members: Iterable[Member], policy: PolicyRule) -> Incident:
+    """The incident of the member that the kubelet has restarted most often."""
+    worst = max(members, key=lambda member: member.pod.container_restarts)
+    end = worst.exit or worst.pod.last_crash
+    at = (end and end.at) or worst.began_at
+    return Incident(worst.replica, Trigger.CRASH_LOOP, policy, at, worst, end)

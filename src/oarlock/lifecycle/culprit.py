@@ -10,10 +10,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from oarlock.diagnosis.failures import Failure, Symptom
 from oarlock.lifecycle.facts import Facts
 from oarlock.model.cause import Cause
-from oarlock.model.observation import Pod
+from oarlock.model.failure import Failure, Symptom
+from oarlock.model.member import Member
 from oarlock.model.replica import name_some
 
 # A culprit's node may report after its victim's, so a likely victim is not blamed at once.
@@ -26,9 +26,9 @@ _MOST_NAMED = 4
 
 
 class Culprit(NamedTuple):
-    """With no `pod` it is not known. With no `cause`, the pod's own log tells what happened."""
+    """With no `member` it is not known. With no `cause`, its own log tells what happened."""
 
-    pod: Pod | None
+    member: Member | None
     cause: Cause | None = None
     message: str = ""
     rank: int | None = None
@@ -39,13 +39,13 @@ class Culprit(NamedTuple):
 
 
 class _Suspect(NamedTuple):
-    pod: Pod
+    member: Member
     rank: int | None = None
-    # It ended with 0. Otherwise it was still running.
+    # The suspect ended with 0. Otherwise it was still running.
     left: bool = False
 
     def __str__(self) -> str:
-        replica = self.pod.replica
+        replica = self.member.replica
         return str(replica) if self.rank is None else f"rank {self.rank} ({replica})"
 
     @property
@@ -53,77 +53,82 @@ class _Suspect(NamedTuple):
         return str(self) if self.rank is None else f"R{str(self)[1:]}"
 
 
-def find_culprit(facts: Facts, victims: Sequence[Pod]) -> Culprit:
+def find_culprit(facts: Facts, victims: Sequence[Member]) -> Culprit:
     """`victims` are in the order of their exits."""
-    failures = {pod: facts.failure_of(pod) for pod in (*victims, *_peers(facts, victims))}
-    running = {pod: failure for pod, failure in failures.items() if pod.replica in facts.running}
+    failures = {member: facts.failure_of(member) for member in (*victims, *_peers(facts, victims))}
+    running = {
+        member: failure for member, failure in failures.items() if member.replica in facts.running
+    }
     # A launcher can take half a minute to exit after its trainer has raised.
     for replica in sorted(facts.running):
-        failure = facts.failure_of(pod := facts.current[replica])
+        failure = facts.failure_of(member := facts.current[replica])
         if failure.fatal and not failure.is_victim:
-            return Culprit(pod, wait=0)
-    by_symptom: dict[Symptom, list[Pod]] = {symptom: [] for symptom in Symptom}
-    for pod in dict.fromkeys((*victims, *running)):
-        by_symptom[failures[pod].symptom].append(pod)
+            return Culprit(member, wait=0)
+    by_symptom: dict[Symptom, list[Member]] = {symptom: [] for symptom in Symptom}
+    for member in dict.fromkeys((*victims, *running)):
+        by_symptom[failures[member].symptom].append(member)
     if told := by_symptom[Symptom.TOLD_TO_STOP]:
-        names = name_some(pod.replica for pod in told)
+        names = name_some(member.replica for member in told)
         message = f"The launcher of {names} was told to stop, and it is not known by whom."
         return Culprit(None, Cause.PEER_LOST, message)
 
     if unread := by_symptom[Symptom.UNREAD]:
-        pod, failure = unread[0], failures[unread[0]]
+        member = unread[0]
+        failure = failures[member]
         message = (
-            f"{failure.subject(pod.replica)} failed with exit code {failure.exit_code}. Its log"
+            f"{failure.subject(member.replica)} failed with exit code {failure.exit_code}. Its log"
             " could not be read, so it is not known whether it only lost a peer."
         )
-        return Culprit(pod, Cause.CRASHED, message, failure.rank)
+        return Culprit(member, Cause.CRASHED, message, failure.rank)
 
     timed_out = by_symptom[Symptom.TIMED_OUT]
     waiting = timed_out or by_symptom[Symptom.LOST_PEER] or victims
-    names, error = name_some(pod.replica for pod in waiting), f': "{failures[waiting[0]].error}"'
+    names = name_some(member.replica for member in waiting)
+    error = f': "{failures[waiting[0]].error}"'
     suspects = list(_suspects(facts, failures))
     if left := [suspect for suspect in suspects if suspect.left]:
         others = f", as did {len(left) - 1} more," if left[1:] else ""
-        needed = "other ranks" if failures[left[0].pod].waiters else names
+        needed = "other ranks" if failures[left[0].member].waiters else names
         message = f"{left[0].subject} exited with 0{others} while {needed} still needed it."
-        return Culprit(left[0].pod, Cause.LEFT_EARLY, message, left[0].rank)
+        return Culprit(left[0].member, Cause.LEFT_EARLY, message, left[0].rank)
     if timed_out:
         return _waited_for(suspects, failures, names, error)
-    for pod, failure in running.items():
+    for member, failure in running.items():
         if failure.closing and not failure.waiters:
-            message = f"A process of {pod.replica} died, and its launcher has yet to say how."
-            return Culprit(pod, Cause.PEER_LOST, message, last_wait=LAUNCHER_WAIT)
+            message = f"A process of {member.replica} died, and its launcher has yet to say how."
+            return Culprit(member, Cause.PEER_LOST, message, last_wait=LAUNCHER_WAIT)
     message = f"{names} lost the connection to a peer, and it is not known which{error}."
     if len(suspects) == 1:
         message += f" Only {suspects[0]} has not reported the same."
     return Culprit(None, Cause.PEER_LOST, message)
 
 
-def _peers(facts: Facts, victims: Sequence[Pod]) -> Iterator[Pod]:
+def _peers(facts: Facts, victims: Sequence[Member]) -> Iterator[Member]:
     """Those that could be in a collective with the victims: no server, evaluator or initializer."""
-    job, roles = facts.job, {victim.replica.role for victim in victims}
+    job = facts.job
+    roles = {victim.replica.role for victim in victims}
     stages = {stage for role in job.roles.values() if role.after for stage in role.after.succeeded}
-    for replica, pod in sorted(facts.current.items()):
+    for replica, member in sorted(facts.current.items()):
         with_them = replica.role in roles or not (replica in stages or job.replaces_alone(replica))
         if with_them and not job.roles[replica.role].is_server:
-            yield pod
+            yield member
 
 
 def _waited_for(
-    suspects: Sequence[_Suspect], failures: Mapping[Pod, Failure], names: str, error: str
+    suspects: Sequence[_Suspect], failures: Mapping[Member, Failure], names: str, error: str
 ) -> Culprit:
     waiters = [
-        (_Suspect(pod, waiter.rank), waiter.where)
-        for pod, failure in failures.items()
+        (_Suspect(member, waiter.rank), waiter.where)
+        for member, failure in failures.items()
         for waiter in failure.waiters
         if waiter.where
     ]
     places = Counter(where for _, where in waiters).most_common()
     at = f" at {places[0][0]}" if len(places) == 1 else ""
     if len(suspects) == 1:
-        who = "The other ranks" if failures[suspects[0].pod].waiters else names
+        who = "The other ranks" if failures[suspects[0].member].waiters else names
         message = f"{who} timed out{at} waiting for {suspects[0]}{error}."
-        return Culprit(suspects[0].pod, Cause.PEER_TIMEOUT, message, suspects[0].rank)
+        return Culprit(suspects[0].member, Cause.PEER_TIMEOUT, message, suspects[0].rank)
     if not suspects and len(places) == 2:
         (usual, most), (odd, fewest) = places
         one, other = (
@@ -131,7 +136,7 @@ def _waited_for(
         )
         if fewest == 1 < most:
             message = f"{one.subject} timed out at {odd}, while the other ranks waited at {usual}."
-            return Culprit(one.pod, Cause.PEER_TIMEOUT, message, one.rank)
+            return Culprit(one.member, Cause.PEER_TIMEOUT, message, one.rank)
         message = (
             f"The ranks timed out in different places, {other} at {usual} and {one} at {odd},"
             " and it is not known which is wrong."
@@ -143,24 +148,26 @@ def _waited_for(
     return Culprit(None, Cause.PEER_TIMEOUT, message)
 
 
-def _suspects(facts: Facts, failures: Mapping[Pod, Failure]) -> Iterator[_Suspect]:
+def _suspects(facts: Facts, failures: Mapping[Member, Failure]) -> Iterator[_Suspect]:
     """The ranks, or else the replicas, that did not say that they waited."""
-    ends = (pod.exit.at for pod, failure in failures.items() if failure.is_victim and pod.exit)
+    ends = (
+        member.exit.at for member, failure in failures.items() if failure.is_victim and member.exit
+    )
     failed_at = min(filter(None, ends), default=facts.now)
     lost = any(failure.symptom is Symptom.LOST_PEER for failure in failures.values())
     size = _ranks_per_replica(failures)
-    for pod, failure in failures.items():
-        if pod.replica in facts.succeeded:
+    for member, failure in failures.items():
+        if member.replica in facts.succeeded:
             # A process closes its connections before it exits, and so can outlast its victims.
-            if lost or (pod.exit and (pod.exit.at or 0) <= failed_at):
-                yield _Suspect(pod, left=True)
+            if lost or (member.exit and (member.exit.at or 0) <= failed_at):
+                yield _Suspect(member, left=True)
         elif failure.waiters:
-            yield from _silent_ranks(pod, failure, size)
-        elif pod.replica in facts.running:
-            yield _Suspect(pod)
+            yield from _silent_ranks(member, failure, size)
+        elif member.replica in facts.running:
+            yield _Suspect(member)
 
 
-def _silent_ranks(pod: Pod, failure: Failure, size: int | None) -> Iterator[_Suspect]:
+def _silent_ranks(member: Member, failure: Failure, size: int | None) -> Iterator[_Suspect]:
     cleared = {waiter.rank for waiter in failure.waiters} | {end.rank for end in failure.failed}
     stopped = {ended.rank for ended in failure.stopped}
     known = _ranks(failure)
@@ -170,11 +177,11 @@ def _silent_ranks(pod: Pod, failure: Failure, size: int | None) -> Iterator[_Sus
         all_named = _has_summary(failure) and failure.closing <= len(stopped)
         for rank in range(first, first + size):
             if rank not in cleared:
-                yield _Suspect(pod, rank, left=all_named and rank not in stopped)
+                yield _Suspect(member, rank, left=all_named and rank not in stopped)
     elif stopped:
-        yield from (_Suspect(pod, rank) for rank in sorted(known - cleared))
+        yield from (_Suspect(member, rank) for rank in sorted(known - cleared))
     elif failure.closing >= len(failure.waiters):
-        yield _Suspect(pod)
+        yield _Suspect(member)
 
 
 def _has_summary(failure: Failure) -> bool:
@@ -187,7 +194,7 @@ def _ranks(failure: Failure) -> set[int]:
     return {rank for rank in ranks if rank is not None}
 
 
-def _ranks_per_replica(failures: Mapping[Pod, Failure]) -> int | None:
+def _ranks_per_replica(failures: Mapping[Member, Failure]) -> int | None:
     """The one size, if there is just one, at which each replica has a block of ranks to itself."""
     if not any(map(_has_summary, failures.values())):
         return None

@@ -6,13 +6,14 @@ The words hold no elapsed times, or every pass would have something new to store
 from collections import defaultdict
 from collections.abc import Sequence
 
-from oarlock.lifecycle.evidence import describe_exit
+from oarlock.lifecycle.describe import describe_exit
 from oarlock.lifecycle.facts import Facts
 from oarlock.lifecycle.nodes import explain_unreachable
 from oarlock.lifecycle.stalls import find_stall
 from oarlock.lifecycle.teardown import overdue
 from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.job import Role
+from oarlock.model.member import Member
 from oarlock.model.observation import Pod, Stage
 from oarlock.model.replica import Replica, name_some
 from oarlock.model.state import Phase
@@ -27,7 +28,7 @@ _STARTING = Obstacle(Cause.STARTING, "starting")
 def explain_waiting(facts: Facts) -> tuple[Cause, str]:
     cause, message = explain_obstacles(facts)
     history = facts.state.history
-    in_place = any(pod.container_restarts for pod in facts.current.values())
+    in_place = any(pod.container_restarts for pod in facts.pods.values())
     if facts.state.phase is Phase.RESTARTING and history and not in_place:
         # An ordinary start is not the news; what made it necessary is.
         ordinary = cause in (Cause.STARTING, Cause.WAITING_FOR_PEER)
@@ -45,12 +46,12 @@ def explain_running(facts: Facts) -> tuple[Cause, str]:
         message = f"The work is done. Waiting up to {facts.job.finish_grace:g} s for"
         return Cause.FINISHING, f"{message} {name_some(facts.unfinished)} to finish."
     if facts.goal_reached_at is not None and facts.settling and not facts.unfinished:
-        sidecars = {name for replica in facts.settling for name in facts.current[replica].sidecars}
+        sidecars = {name for replica in facts.settling for name in facts.pods[replica].sidecars}
         grace = facts.job.settings.sidecar_grace
         wait = f"up to {grace:g} s for the sidecar {', '.join(sorted(sidecars))}"
         wait = wait if sidecars else "for its pods"
         return Cause.FINISHING, f"The work is done. Waiting {wait} to end."
-    if dead := {r: end for r in facts.running if (end := facts.current[r].failed_sidecar)}:
+    if dead := {r: end for r in facts.running if (end := facts.pods[r].failed_sidecar)}:
         kept = "Its restartPolicy does not restart that, and the replica fails when it ends."
         return Cause.SIDECAR_FAILED, f"{min(dead)} {describe_exit(dead[min(dead)])[1]}. {kept}"
     if ending := facts.first_failure:
@@ -78,7 +79,8 @@ def explain_lost_pods(facts: Facts) -> tuple[Cause, str] | None:
 def name_stuck(stuck: Sequence[Pod]) -> str | None:
     if not stuck:
         return None
-    first, others = min(stuck, key=lambda pod: pod.replica), len(stuck) - 1
+    first = min(stuck, key=lambda pod: pod.replica)
+    others = len(stuck) - 1
     where = f" on {first.node}" if first.node else ""
     more = f", like {counted(others, 'other pod')}" if others else ""
     held = f" It is held by the finalizer {first.finalizers[0]}." if first.finalizers else ""
@@ -93,8 +95,8 @@ def explain_obstacles(facts: Facts) -> tuple[Cause, str]:
         absent, held = _why_absent(facts, role), _why_held(facts, role)
         for replica in role.members:
             if replica not in facts.started:
-                pod = facts.current.get(replica)
-                groups[_why_pending(facts, pod, held) if pod else absent].append(replica)
+                member = facts.current.get(replica)
+                groups[_why_pending(facts, member, held) if member else absent].append(replica)
     if not groups:
         return Cause.STARTING, "Every replica has started."
     ranked = sorted(groups, key=lambda obstacle: (_RANK[obstacle.cause], groups[obstacle][0]))
@@ -105,17 +107,17 @@ def explain_obstacles(facts: Facts) -> tuple[Cause, str]:
     return ranked[0].cause, " ".join(sentences)
 
 
-def _why_pending(facts: Facts, pod: Pod, held: Obstacle) -> Obstacle:
-    if pod.node is None and facts.seen.obstacle:
+def _why_pending(facts: Facts, member: Member, held: Obstacle) -> Obstacle:
+    if member.pod.node is None and facts.seen.obstacle:
         return facts.seen.obstacle
-    rebooted = pod.obstacle and pod.obstacle.cause is Cause.NODE_RESTARTED
-    if pod.exit and pod.stage is not Stage.SUCCEEDED and not rebooted:
-        cause, how = describe_exit(pod.exit)
-        if pod.stage is Stage.FAILED:
+    rebooted = member.obstacle and member.obstacle.cause is Cause.NODE_RESTARTED
+    if member.exit and member.stage is not Stage.SUCCEEDED and not rebooted:
+        cause, how = describe_exit(member.exit)
+        if member.stage is Stage.FAILED:
             return Obstacle(Cause.STARTING, f"it {how}")
         cause = Cause.CRASH_LOOP if cause is Cause.CRASHED else cause
         return Obstacle(cause, f"it {how}, and its container is being restarted")
-    return pod.obstacle or (held if pod.held else _STARTING)
+    return member.obstacle or (held if member.held else _STARTING)
 
 
 def _why_held(facts: Facts, role: Role) -> Obstacle:

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 
-from oarlock.diagnosis.failures import Failure, Symptom, read_failure
+from propcache import cached_property
+
 from oarlock.lifecycle.adoption import restarts_made
 from oarlock.model.cause import Cause, Trait
+from oarlock.model.failure import KILLED, Failure, Symptom
 from oarlock.model.job import Dependency, Gate, Job
+from oarlock.model.member import Member, join
 from oarlock.model.observation import Exit, Observation, Pod, Stage
 from oarlock.model.replica import Replica
 from oarlock.model.state import AttemptEnd, ReplicaCounts, State
@@ -25,23 +27,30 @@ class Facts:
     now: float
 
     @cached_property
-    def current(self) -> Mapping[Replica, Pod]:
-        """The pods of the attempts that are under way."""
-        return {
-            pod.replica: pod
-            for pod in self.seen.pods
-            if pod.attempt >= self.state.attempt_of(pod.replica) and self._wants(pod.replica)
-        }
+    def members(self) -> list[Member]:
+        """One for each pod, of whatever attempt."""
+        return [join(pod, self.state, self.seen) for pod in self.seen.pods]
 
     @cached_property
-    def stale(self) -> tuple[Pod, ...]:
-        """The pods of ended attempts and of replicas that were scaled away."""
-        return tuple(pod for pod in self.seen.pods if self.current.get(pod.replica) is not pod)
+    def current(self) -> Mapping[Replica, Member]:
+        """The members of the attempts that are under way."""
+        wanted = (member for member in self.members if self._wants(member.replica))
+        return {m.replica: m for m in wanted if m.attempt >= self.state.attempt_of(m.replica)}
 
     @cached_property
-    def lagging(self) -> bool:
-        """A pod is newer than the state, so the state may be an old copy."""
-        return any(pod.attempt > self.state.attempt_of(pod.replica) for pod in self.seen.pods)
+    def pods(self) -> Mapping[Replica, Pod]:
+        """The pods of the current members."""
+        return {replica: member.pod for replica, member in self.current.items()}
+
+    @cached_property
+    def stale(self) -> list[Member]:
+        """The members of ended attempts, and those whose replicas were scaled away."""
+        return [member for member in self.members if self.current.get(member.replica) is not member]
+
+    @cached_property
+    def ahead(self) -> list[Member]:
+        """The members that are newer than the state, which is then an old copy or was wiped."""
+        return [m for m in self.members if m.attempt > self.state.attempt_of(m.replica)]
 
     @cached_property
     def running(self) -> frozenset[Replica]:
@@ -54,7 +63,7 @@ class Facts:
         spoiled = {
             replica
             for replica in exited
-            if self.current[replica].failed_sidecar and replica.role in roles
+            if self.pods[replica].failed_sidecar and replica.role in roles
             if not roles[replica.role].restarts_sidecars
         }
         return self._wanted(self.state.succeeded) | (exited - spoiled)
@@ -68,7 +77,7 @@ class Facts:
         """
         until = {}
         for replica in self.succeeded - self.state.succeeded:
-            pod = self.current[replica]
+            pod = self.pods[replica]
             if not pod.settled and pod.deletion_deadline is None and pod.exit and pod.exit.at:
                 wait = self.job.settings.sidecar_grace + (0 if pod.sidecars else SETTLE_TIME)
                 until[replica] = pod.exit.at + wait
@@ -123,7 +132,7 @@ class Facts:
             pod.exit.at
             for quorum in goal
             for replica in quorum.members & self.succeeded
-            if (pod := self.current.get(replica)) and pod.exit and pod.exit.at
+            if (pod := self.pods.get(replica)) and pod.exit and pod.exit.at
         )
         return min(max(exits, default=self.now), self.now)
 
@@ -141,10 +150,11 @@ class Facts:
 
     @cached_property
     def retries_spent(self) -> int:
-        limit, own_limit = self.job.retry_limit, self.job.crash_loop_roles
+        limit = self.job.retry_limit
         if limit is None:
             return self.state.retries
-        pods = [p for p in self.current.values() if p.alive and p.replica.role not in own_limit]
+        own_limit = self.job.crash_loop_roles
+        pods = [p for p in self.pods.values() if p.alive and p.replica.role not in own_limit]
         if self.adopted and limit.sums_restarts:
             return self.state.retries + sum(map(restarts_made, pods))
         if limit.sums_restarts:
@@ -162,52 +172,46 @@ class Facts:
         limit = self.job.retry_limit
         return limit is None or self.retries_spent < limit.allowed
 
-    @cached_property
-    def unreachable(self) -> tuple[Pod, ...]:
-        """The pods of any attempt that may still run on a node that has gone silent."""
-        pods = (pod for pod in self.seen.pods if pod.unreachable_at and pod.alive)
-        silent = (pod for pod in pods if self.due(pod.unreachable_at))
-        return tuple(sorted(silent, key=lambda pod: (pod.unreachable_at, pod.replica)))
+    def is_unreachable(self, pod: Pod) -> bool:
+        """Whether the pod may still run, on a node that has gone silent."""
+        return pod.alive and self.due(pod.unreachable_at)
 
     @cached_property
-    def troubled(self) -> Mapping[Replica, Pod]:
-        """The current pods on a node that is unreachable or unhealthy."""
-        return {
-            replica: pod
-            for replica, pod in self.current.items()
-            if pod.alive and (pod.node_problem or (pod.unreachable_at and pod in self.unreachable))
-        }
+    def unreachable(self) -> list[Pod]:
+        """Such pods of any attempt, the longest silent first."""
+        silent = filter(self.is_unreachable, self.seen.pods)
+        return sorted(silent, key=lambda pod: (pod.unreachable_at, pod.replica))
 
     @cached_property
-    def moved_peer(self) -> Pod | None:
-        """A pod that outlived a reboot, whose peers still have its old address in /etc/hosts."""
-        lists = {(p.replica.role, p.pinned) for p in self.current.values() if p.pinned and p.alive}
+    def moved_peer(self) -> Member | None:
+        """A member that outlived a reboot, whose peers still have its old address in /etc/hosts."""
+        lists = {(p.replica.role, p.pinned) for p in self.pods.values() if p.pinned and p.alive}
         for role, pinned in lists:
-            gate = self.job.roles[role].gate
-            for peer in gate.peers if gate else ():
-                pod = self.current.get(peer)
-                moved = pod and pod.address and pod.address not in pinned
-                if moved and pod and pod.alive and not self.job.replaces_alone(peer):
-                    return pod
+            if not (gate := self.job.roles[role].gate):
+                continue
+            for peer in filter(None, map(self.current.get, gate.peers)):
+                moved = peer.address and peer.address not in pinned
+                if moved and peer.pod.alive and not self.job.replaces_alone(peer.replica):
+                    return peer
         return None
 
-    def failure_of(self, pod: Pod, end: Exit | None = None) -> Failure:
-        """What its log says, if that was read, or else its termination message."""
-        end = end or pod.exit
-        own = end is None or not (end.init_container or end.sidecar or end is pod.last_crash)
-        log = self.seen.logs.get(pod.uid) if own else None
-        failure = read_failure(log or (end.log if end else ""), end.code if end else None)
+    def failure_of(self, member: Member, end: Exit | None = None) -> Failure:
+        """What the member's log says, if that was read, or else its termination message."""
+        end = end or member.exit
+        beside_trainer = end is not None and bool(end.init_container or end.sidecar)
+        in_log = not beside_trainer and (end is None or end is not member.pod.last_crash)
+        failure = end.failure if end else Failure()
         single = len(self.job.replicas) == 1
+        if in_log and member.log:
+            failure = member.log.failure(end.code if end else None)
+        elif in_log and self.seen.live and not single and failure.hides_error:
+            failure = replace(failure, symptom=Symptom.UNREAD)
         if single and failure.rank is None:
             failure = replace(failure, rank=failure.local_rank)
-        if own and self.seen.live and not (log or single) and failure.hides_error:
-            failure = replace(failure, symptom=Symptom.UNREAD)
         alone = single and failure.rank is None
         # Whatever it printed, a process that was killed did not fail for want of a peer.
-        killed = end is not None and (end.code == 137 or end.reason == "OOMKilled")
-        if failure.is_victim and (
-            alone or killed or (end and not own and end is not pod.last_crash)
-        ):
+        killed = end is not None and (end.code == KILLED or end.reason == "OOMKilled")
+        if failure.is_victim and (alone or killed or beside_trainer):
             return replace(failure, symptom=Symptom.OWN_ERROR)
         return failure
 
@@ -226,13 +230,13 @@ class Facts:
     @property
     def may_launch(self) -> bool:
         """The last attempt has gone, the back-off is over and the gang is admitted."""
-        leaving = any(pod.attempt < self.state.attempt for pod in self.stale)
+        leaving = any(member.attempt < self.state.attempt for member in self.stale)
         leaving = leaving or bool(self.seen.strays)
         return not leaving and self.seen.admitted and self.due(self.state.not_before or self.now)
 
     @property
     def queued(self) -> bool:
-        """Its gang has not been let out of the scheduler's queue."""
+        """Whether the gang has not been let out of the scheduler's queue."""
         obstacle = self.seen.obstacle
         held = not self.seen.admitted and (obstacle is None or obstacle.cause is Cause.GANG)
         return held and not self.launched
@@ -243,13 +247,13 @@ class Facts:
     @cached_property
     def counts(self) -> Mapping[str, ReplicaCounts]:
         counts: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
-        for pod in self.seen.pods:
-            count = counts[pod.replica.role]
-            if pod.deletion_deadline is not None or self.current.get(pod.replica) is not pod:
+        for member in self.members:
+            pod, count = member.pod, counts[member.replica.role]
+            if pod.deletion_deadline is not None or self.current.get(pod.replica) is not member:
                 count["terminating"] += pod.alive
-            elif pod.stage is Stage.PENDING and pod.replica not in self.ended:
+            elif member.stage is Stage.PENDING and pod.replica not in self.ended:
                 count["pending"] += 1
-            elif pod.stage is Stage.RUNNING and pod.replica not in self.ended:
+            elif member.stage is Stage.RUNNING and pod.replica not in self.ended:
                 count["running"] += 1
                 count["unready"] += not pod.ready
         for name, replicas in (("succeeded", self.succeeded), ("failed", self.failed)):
@@ -259,7 +263,7 @@ class Facts:
 
     @cached_property
     def _ready(self) -> frozenset[Replica]:
-        return self.succeeded.union(r for r in self.running if self.current[r].ready)
+        return self.succeeded.union(r for r in self.running if self.pods[r].ready)
 
     def _is_met(self, dependency: Dependency) -> bool:
         met = sum(quorum.met_by(self._ready) for quorum in dependency.quorums)
@@ -267,13 +271,13 @@ class Facts:
 
     def _is_open(self, gate: Gate) -> bool:
         if gate.until_ready and not all(
-            self.current[p].ready for p in self.running.intersection(gate.peers)
+            self.pods[p].ready for p in self.running.intersection(gate.peers)
         ):
             return False
         if gate.until_started:
             return self.started.issuperset(gate.peers)
         return all(
-            peer in self.ended or ((pod := self.current.get(peer)) and pod.address)
+            peer in self.ended or ((member := self.current.get(peer)) and member.address)
             for peer in gate.peers
         )
 
@@ -283,8 +287,8 @@ class Facts:
             return frozenset()
         return frozenset(
             replica
-            for replica, pod in self.current.items()
-            if pod.stage is stage and pod.disruption is None
+            for replica, member in self.current.items()
+            if member.stage is stage and member.disruption is None
         )
 
     def _wanted(self, replicas: frozenset[Replica]) -> frozenset[Replica]:

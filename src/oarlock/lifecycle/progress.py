@@ -26,15 +26,15 @@ _MAX_WAIT_OF_SLOW = 0.25
 
 def with_training(facts: Facts, following: State) -> State:
     """Bring the progress up to date if it is due, or if the status is written anyway."""
-    state, old = facts.state, facts.state.training
-    if state.phase.final:
+    state = facts.state
+    if state.phase.final or not (facts.seen.agents or state.training):
         return following
     reports = _reports(facts)
-    turns = (following.phase, following.cause, following.restarts)
-    turned = turns != (state.phase, state.cause, state.restarts)
-    new = old
+    milestone = (following.phase, following.cause, following.restarts)
+    changed = milestone != (state.phase, state.cause, state.restarts)
+    new = old = state.training
     due = old and facts.due(old.at + _interval(facts))
-    if reports and (turned or due or _gains(old, reports)):
+    if reports and (changed or due or _gains(old, reports)):
         new = _updated(facts, reports)
     if new and following.phase.final:
         ended_well = following.phase is Phase.SUCCEEDED
@@ -66,13 +66,12 @@ def _authority(steps: Steps) -> tuple[bool, bool, int]:
 
 
 def _interval(facts: Facts) -> float:
-    return LOCAL_INTERVAL if facts.seen.prompt else INTERVAL
+    return LOCAL_INTERVAL if facts.seen.local else INTERVAL
 
 
 def _reports(facts: Facts) -> dict[Replica, Report]:
-    """Those that tell of steps."""
-    agents = ((replica, pod.agent) for replica, pod in facts.current.items() if pod.agent)
-    return {replica: a.report for replica, a in agents if a.report and a.report.steps}
+    """The reports that tell of steps."""
+    return {m.replica: m.report for m in facts.current.values() if m.report and m.report.steps}
 
 
 def _gains(old: Training | None, reports: dict[Replica, Report]) -> bool:

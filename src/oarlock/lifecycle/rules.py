@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from oarlock.lifecycle import (
     adoption,
+    agents,
     explain,
     in_place,
     nodes,
@@ -66,9 +67,8 @@ def _give_up(s: Situation, incident: Incident) -> State:
 
 
 def _give_up_on_crash_loop(s: Situation) -> State:
-    pod = max(s.current.values(), key=lambda pod: pod.container_restarts)
-    policy = PolicyRule(pod.replica.role, frozenset({Trigger.CRASH_LOOP}), Response.FAIL)
-    return _give_up(s, crash_loop(pod, policy))
+    policy = PolicyRule("", frozenset({Trigger.CRASH_LOOP}), Response.FAIL)
+    return _give_up(s, crash_loop(s.current.values(), policy))
 
 
 def _give_up_on_node(s: Situation) -> State:
@@ -95,7 +95,7 @@ def _hold(s: Situation) -> State:
 
 def _running(s: Situation) -> State:
     cause, message = explain.explain_running(s)
-    message = f"{message} {in_place.explain_agents(s)}".strip()
+    message = f"{message} {agents.explain_trouble(s)}".strip()
     return replace(transitions.with_progress(s), phase=RUNNING, cause=cause, message=message)
 
 
@@ -118,25 +118,28 @@ def _waiting(s: Situation) -> State:
 
 def _converge(s: Situation) -> Iterator[Action]:
     """End the pods of ended attempts, open the gates that may open, and create what is due."""
-    ended = [pod for pod in s.stale if pod.attempt < s.state.attempt_of(pod.replica)]
+    ended = [member for member in s.stale if member.attempt < s.state.attempt_of(member.replica)]
     yield from in_place.end_attempts(s, ended)
-    busy = s.job.roles_restarted_whole & {pod.replica.role for pod in ended}
+    busy = s.job.roles_restarted_whole & {member.replica.role for member in ended}
     ready = s.creatable - busy if s.may_launch and not s.unaccounted else frozenset()
-    for replica, pod in s.current.items():
-        if pod.held and pod.stage is Stage.PENDING:
-            # A kept pod starts when a new one could be created, and once that is stored.
-            stored = replica.role in ready and replica in s.state.launched
+    for replica, member in s.current.items():
+        if member.held and member.stage is Stage.PENDING:
+            # A pod that is reused starts when a new one could be created, and once that is stored.
+            stored = replica.role in ready and replica in s.state.launched and not s.ahead
             is_open = replica.role in s.open_gates or not s.job.gate_of(replica)
-            if is_open and (stored or not in_place.is_kept(pod)):
-                yield Release(pod)
-    if not ready:
-        return
-    taken = s.launched.union(s.succeeded, (pod.replica for pod in s.stale))
-    avoid = nodes.nodes_to_avoid(s.state, s.now)
+            if is_open and (stored or not member.reuses_pod):
+                yield Release(member.pod, member.attempt)
+    taken = s.launched.union(s.succeeded, (member.replica for member in s.stale))
     for replica in s.job.replicas:
-        if replica.role in ready and replica not in taken:
-            released = replica.role in s.open_gates
-            yield Create(replica, s.state.attempt_of(replica), released, avoid, joins=s.adopted)
+        if replica not in taken and replica.role in ready:
+            yield Create(
+                replica,
+                s.state.attempt_of(replica),
+                released=replica.role in s.open_gates,
+                avoid=s.nodes_to_avoid,
+                joins=s.adopted,
+                agent=agents.why_no_agent(s, s.job.roles[replica.role]) is None,
+            )
 
 
 # fmt: off
@@ -172,7 +175,7 @@ RULES = (
          lambda s: s.job.suspended, transitions.suspend),
     Rule("stay suspended", (SUSPENDED,), None,
          "The job is suspended", "Delete every pod",
-         lambda s: s.job.suspended, _stay_suspended, lambda s: teardown.remove(s, s.seen.pods)),
+         lambda s: s.job.suspended, _stay_suspended, lambda s: teardown.remove(s, s.members)),
     Rule("resume", (SUSPENDED,), CREATED,
          "Always", "Reset the deadline",
          lambda s: True, transitions.resume),
@@ -181,7 +184,7 @@ RULES = (
          lambda s: s.due(s.deadline_at), _exceed_deadline),
     Rule("beyond repair", LIVE, FAILED,
          "A pod of an adopted job has failed, and the manifest is invalid", "Name both",
-         lambda s: s.beyond_repair, lambda s: transitions.fail_unserved(s, s.beyond_repair)),
+         lambda s: s.beyond_repair, transitions.fail_unserved),
     Rule("hold", LIVE, None,
          "The manifest is invalid, or names an object that is missing",
          "Name every problem, and leave the pods alone",
@@ -194,21 +197,21 @@ RULES = (
          "A job of fixed size was given other replica counts",
          "Start a new attempt, spending no retry",
          lambda s: s.resized, transitions.resize),
-    Rule("start over", (CREATED, RESTARTING), RESTARTING,
-         "The status has no record of pods that are under way, and some of their peers are missing",
+    Rule("start over", LIVE, RESTARTING,
+         "The status has no record of pods that are under way, and some of their peers are missing"
+         " or of another attempt",
          "Start a new attempt, spending no retry",
-         lambda s: s.unaccounted and not s.incidents,
-         lambda s: transitions.start_over(s, s.unaccounted)),
+         lambda s: (s.unaccounted or s.half_restarted) and not s.incidents, transitions.start_over),
     Rule("restart on request", LIVE, RESTARTING,
          "The user asked for it with `oarlock restart`", "Start a new attempt, spending no retry",
          lambda s: s.seen.restart_asked, transitions.restart_on_request),
     Rule("no Python", LIVE, RESTARTING,
          "The agent cannot start in the image", "Make the pods again without it, spending no retry",
-         in_place.lacking_python, transitions.drop_agent),
+         agents.lack_python, transitions.drop_agent),
     Rule("refund", LIVE, None,
          "The last retry went to a replica that only lost a peer, and a node or an eviction now"
          " explains that", "Give the retry back, and correct the record",
-         lambda s: s.refundable, lambda s: transitions.refund(s, s.refundable)),
+         lambda s: s.refundable, transitions.refund),
     Rule("fail", LIVE, FAILED,
          "The blamed replica's policy ends the job", "Record the failure",
          lambda s: s.calls_for(*_STOPS), _stop),
@@ -259,26 +262,38 @@ RULES = (
 
 
 def decide(job: Job, state: State, seen: Observation, now: float) -> Plan:
+    return plan_for(assess(job, state, seen, now))
+
+
+def assess(job: Job, state: State, seen: Observation, now: float) -> Situation:
     state = adoption.adopt(state, seen, now)
-    job = job if state.adopted_at is None else job.as_adopted
-    situation = Situation(job, state, seen, now)
-    rule = next(rule for rule in RULES if state.phase in rule.phases and rule.applies(situation))
-    following = progress.with_training(situation, rule.state(situation))
-    if following.waits_for_node != nodes.waits_for_node(situation) and not state.phase.final:
-        following = replace(following, waits_for_node=not following.waits_for_node)
-    if seen.note and following.phase.live and seen.note not in following.message:
-        following = replace(following, message=f"{following.message} {seen.note}")
-    after = (
-        situation if following.only_progress_since(state) else Situation(job, following, seen, now)
-    )
-    timers = (at for at in _timers(after) if at is not None and now < at < float("inf"))
+    return Situation(job if state.adopted_at is None else job.as_adopted, state, seen, now)
+
+
+def plan_for(s: Situation) -> Plan:
+    rule = next(rule for rule in RULES if s.state.phase in rule.phases and rule.applies(s))
+    state = _with_notes(s, progress.with_training(s, rule.state(s)))
+    after = s if state.only_progress_since(s.state) else Situation(s.job, state, s.seen, s.now)
+    timers = (at for at in _timers(after) if at is not None and s.now < at < float("inf"))
     return Plan(
         rule=rule.name,
-        state=following,
+        state=state,
         counts=after.counts,
-        actions=(*rule.actions(situation), *in_place.dismissals(situation)),
+        actions=(*rule.actions(s), *agents.send_away(s)),
         wake_at=min(timers, default=None),
     )
+
+
+def _with_notes(s: Situation, state: State) -> State:
+    """Add what holds whichever rule has decided."""
+    if not s.state.phase.final and state.waits_for_node != nodes.waits_for_node(s):
+        state = replace(state, waits_for_node=not state.waits_for_node)
+    # A rule that leaves the state alone has kept the notes of an earlier decision.
+    if state.phase.live and state.message is not s.state.message:
+        no_agent = agents.explain_absence(s) if s.job.settings.asks_for_agent else ""
+        if notes := " ".join(filter(None, (s.seen.note, no_agent))):
+            state = replace(state, message=f"{state.message} {notes}")
+    return state
 
 
 def _timers(s: Situation) -> Iterator[float | None]:
@@ -289,7 +304,7 @@ def _timers(s: Situation) -> Iterator[float | None]:
         yield from (s.deadline_at, s.finish_by, s.state.not_before)
         yield from s.settling.values()
         yield s.now + STRAY_POLL if s.seen.strays else None
-        yield from (*in_place.timers(s), *stalls.timers(s), *progress.timers(s))
+        yield from (*agents.timers(s), *stalls.timers(s), *progress.timers(s))
         yield None if s.state.phase is RUNNING else s.placement_ends_at
         for incident in s.incidents:
             yield from (answer_at(incident, s), answer_at(incident, s, patient=False))

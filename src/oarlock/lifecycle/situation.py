@@ -1,17 +1,18 @@
 """The questions that the rules ask, once blame has been worked out from the facts."""
 
-from functools import cached_property
+from propcache import cached_property
 
 from oarlock.lifecycle.blame import Incident, answer_at, find_incidents
 from oarlock.lifecycle.facts import Facts
-from oarlock.lifecycle.nodes import NOTICE_TIME
+from oarlock.lifecycle.nodes import NOTICE_TIME, nodes_to_avoid
 from oarlock.model.cause import Cause, Trait
 from oarlock.model.job import LOSSES, Response, RetryLimit
+from oarlock.model.member import AgentState, Member
 from oarlock.model.observation import Pod, Stage
 from oarlock.model.replica import Replica
 from oarlock.model.state import Phase
 
-# A job that relies on this failed at once before its log was read, and must not now loop for ever.
+# For a job with no limit, whose restart rests on an exit code that only its log gives.
 LOG_CODE_LIMIT = RetryLimit(3, "an exit code that is read from a log allows 3 without backoffLimit")
 # With the back-off between them, this many rejections take eight minutes.
 MAX_REJECTIONS = 10
@@ -58,11 +59,14 @@ class Situation(Facts):
             for replica in self.state.replaced.keys() - self.launched
         )
         starts_again = restarted and self.may_launch
-        # What an agent reports comes through no cache.
-        cached = (i for i in self.incidents if not (i.pod and i.pod.awaits_order))
-        answers = any(self.due(answer_at(i, self, patient=False)) for i in cached)
+        # What an agent reports comes through no cache. But victims alone call for others' logs.
+        from_agent = (i.member and i.member.agent is AgentState.FAILED for i in self.incidents)
+        skip = all(from_agent) and not self.awaits_culprit
+        answers = not skip and any(
+            self.due(answer_at(i, self, patient=False)) for i in self.incidents
+        )
         return bool(
-            self.lagging
+            self.ahead
             or answers
             or gives_up
             or self.must_give_way
@@ -76,7 +80,7 @@ class Situation(Facts):
         if self.state.phase is not Phase.RUNNING or self.enough_started or self.incidents:
             return False
         # Replicas that a scale-up has added are awaited, and that is no restart.
-        down = (pod for replica, pod in self.current.items() if replica not in self.started)
+        down = (pod for replica, pod in self.pods.items() if replica not in self.started)
         return any(pod.exit or pod.container_restarts for pod in down)
 
     def answered_by(self, *responses: Response) -> list[Incident]:
@@ -90,6 +94,8 @@ class Situation(Facts):
 
     @property
     def done(self) -> bool:
+        if self.job.blocked and any(pod.stage is Stage.FAILED for pod in self.pods.values()):
+            return False
         if self.calls_for(Response.COMPLETE):
             return self.blamed.trigger in LOSSES or not self.lost
         if self.unaccounted and self.goal_reached_at is not None:
@@ -117,7 +123,7 @@ class Situation(Facts):
         if self.job.resizable:
             return False
         # Pods can be older than the first status that names them.
-        shapes = {pod.shape for pod in self.current.values()} - {"", self.job.shape}
+        shapes = {pod.shape for pod in self.pods.values()} - {"", self.job.shape}
         return bool(shapes) or self.state.sizes not in ({}, self.job.sizes)
 
     @cached_property
@@ -128,23 +134,30 @@ class Situation(Facts):
         before it stored them. If they have got under way, a new pod would join them as a lone rank.
         """
         state, job = self.state, self.job
-        if not self.seen.unwitnessed or state.phase is Phase.RUNNING or state.replaced:
+        if not self.seen.may_have_missed_pods or state.phase is Phase.RUNNING or state.replaced:
             return []
-        unrecorded = (p for r, p in self.current.items() if p.shape and r not in state.launched)
+        unrecorded = (m for r, m in self.current.items() if m.pod.shape and r not in state.launched)
         if not any(
-            pod.stage is not Stage.PENDING or pod.deletion_deadline or pod.attempt > state.attempt
-            for pod in unrecorded
+            m.stage is not Stage.PENDING or m.pod.deletion_deadline or m.attempt > state.attempt
+            for m in unrecorded
         ):
             return []
         absent = (r for r in job.replicas if r not in self.launched and r.role in self.creatable)
         return [replica for replica in absent if not job.replaces_alone(replica)]
+
+    @property
+    def half_restarted(self) -> bool:
+        """The state was wiped in a restart in place, which only some of the agents have made."""
+        restarted = (m for m in self.ahead if m.reuses_pod)
+        with_peers = any(not self.job.replaces_alone(member.replica) for member in restarted)
+        return with_peers and len({member.attempt for member in self.current.values()}) > 1
 
     @cached_property
     def beyond_repair(self) -> Pod | None:
         """A failed pod of an adopted job that we cannot serve, and so cannot start again."""
         if not (self.adopted and self.job.blocked):
             return None
-        pods = [pod for _, pod in sorted(self.current.items())]
+        pods = [pod for _, pod in sorted(self.pods.items())]
         failed = [p for p in pods if p.stage is Stage.FAILED and p.exit and not p.deletion_deadline]
         # While others run, one that was killed is worth a restart once the manifest is mended.
         if any(pod.alive for pod in pods):
@@ -186,29 +199,34 @@ class Situation(Facts):
         limit = self.retry_limit
         return limit is not None and self.retries_spent + more > limit.allowed
 
+    @cached_property
+    def nodes_to_avoid(self) -> tuple[str, ...]:
+        return nodes_to_avoid(self.state, self.now)
+
     @property
     def awaits_culprit(self) -> bool:
         return bool(self.incidents and self.incidents[0].wait)
 
     @property
     def always_rejected(self) -> bool:
-        pod, earlier = self.blamed.pod, self.state.history[1 - MAX_REJECTIONS :]
-        rejected = pod and pod.disruption and pod.disruption_cause is Cause.NODE_REJECTED
-        same = (e for e in earlier if pod and (e.cause, e.node) == (Cause.NODE_REJECTED, pod.node))
-        return bool(rejected) and sum(1 for _ in same) == MAX_REJECTIONS - 1
+        pod = self.pods.get(self.blamed.replica)
+        if not (pod and pod.disruption and pod.disruption_cause is Cause.NODE_REJECTED):
+            return False
+        earlier = [(end.cause, end.node) for end in self.state.history[1 - MAX_REJECTIONS :]]
+        return earlier.count((Cause.NODE_REJECTED, pod.node)) == MAX_REJECTIONS - 1
 
     @cached_property
-    def refundable(self) -> Pod | None:
-        """The pod that shows that the last retry was spent on a victim of the cluster."""
+    def refundable(self) -> Member | None:
+        """The member that shows that the last retry was spent on a victim of the cluster."""
         last = self.state.last_end
         charged = last and last.cause.has(Trait.UNEXPLAINED)
         if not (last and charged and self.state.retries and last.replica not in self.failed):
             return None
-        for pod in self.seen.pods:
-            silent_at = pod in self.unreachable and pod.unreachable_at
-            at = silent_at or (pod.disruption and self.now)
-            if at and pod.created_at <= last.at and at <= last.at + 2 * NOTICE_TIME:
-                return pod
+        for member in self.members:
+            silent_at = self.is_unreachable(member.pod) and member.pod.unreachable_at
+            at = silent_at or (member.disruption and self.now)
+            if at and member.began_at <= last.at and at <= last.at + 2 * NOTICE_TIME:
+                return member
         return None
 
     @cached_property
@@ -217,12 +235,12 @@ class Situation(Facts):
         if self.state.phase is Phase.RUNNING or self.state.replaced or self.ended:
             return True
         in_stages = len(self.creatable) < len(self.job.roles)
-        return in_stages or any(pod.container_restarts for pod in self.current.values())
+        return in_stages or any(pod.container_restarts for pod in self.pods.values())
 
     @cached_property
     def partly_placed(self) -> bool:
         """Some pods hold room on nodes, and the others find none."""
-        pods = self.current.values()
+        pods = self.pods.values()
         obstacles = (*self.seen.create_errors.values(), *(pod.obstacle for pod in pods))
         causes = {obstacle.cause for obstacle in obstacles if obstacle}
         # Under a quota, a pod holds its share from its creation.
@@ -231,7 +249,8 @@ class Situation(Facts):
 
     @property
     def placement_ends_at(self) -> float | None:
-        timeout, launched_at = self.job.settings.placement_timeout, self.state.launched_at
+        timeout = self.job.settings.placement_timeout
+        launched_at = self.state.launched_at
         return None if timeout is None or launched_at is None else launched_at + timeout
 
     @property

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from oarlock.lifecycle.adoption import restarts_made
 from oarlock.lifecycle.blame import Incident
-from oarlock.lifecycle.evidence import describe_disruption, describe_exit, ending_of, with_ending
+from oarlock.lifecycle.describe import describe_disruption, describe_exit, ending_of, with_ending
 from oarlock.lifecycle.explain import explain_obstacles
 from oarlock.lifecycle.facts import Facts
 from oarlock.lifecycle.nodes import name_unreachable
@@ -13,7 +13,6 @@ from oarlock.lifecycle.progress import has_trained
 from oarlock.lifecycle.situation import Situation
 from oarlock.model.cause import Cause
 from oarlock.model.job import LOSSES, Rerun, Response, Trigger
-from oarlock.model.observation import Pod
 from oarlock.model.replica import Replica, name_some
 from oarlock.model.state import AttemptEnd, Phase, State
 from oarlock.model.text import counted
@@ -36,17 +35,15 @@ def with_progress(facts: Facts) -> State:
     """
     state = facts.state
     surplus = {
-        pod.replica: pod.attempt + 1
-        for pod in facts.stale
-        if pod.attempt >= state.attempt_of(pod.replica) and not facts.job.has(pod.replica)
+        member.replica: member.attempt + 1
+        for member in facts.stale
+        if member.attempt >= state.attempt_of(member.replica) and not facts.job.has(member.replica)
     }
     attempt, ahead = state.attempt, {}
-    if facts.lagging and facts.current:
-        attempt = max(attempt, min(pod.attempt for pod in facts.current.values()))
-        ahead = {
-            replica: pod.attempt for replica, pod in facts.current.items() if pod.attempt > attempt
-        }
-    silent = next((pod for pod in facts.unreachable if pod not in facts.stale), None)
+    if facts.ahead and facts.current:
+        attempt = max(attempt, min(member.attempt for member in facts.current.values()))
+        ahead = {m.replica: m.attempt for m in facts.current.values() if m.attempt > attempt}
+    silent = next((pod for pod in facts.unreachable if facts.pods.get(pod.replica) is pod), None)
     replaced = {replica: number for replica, number in state.replaced.items() if number > attempt}
     return replace(
         state,
@@ -107,7 +104,8 @@ def fail_because(
     )
 
 
-def fail_unserved(facts: Facts, pod: Pod | None) -> State:
+def fail_unserved(facts: Situation) -> State:
+    pod = facts.beyond_repair
     assert pod and pod.exit and facts.job.blocked
     cause, what = describe_exit(pod.exit)
     why = f"{pod.replica} {what}. It cannot be restarted. {facts.job.blocked.detail}"
@@ -133,7 +131,7 @@ def restart(facts: Facts, incident: Incident, incidents: Sequence[Incident]) -> 
     retries = state.retries + (not incident.is_free)
     if facts.adopted and facts.job.upstream_terms:
         # The restarts that upstream counted would be forgotten with their pods.
-        going = (pod for pod in facts.current.values() if not replicas or pod.replica in replicas)
+        going = (pod for pod in facts.pods.values() if not replicas or pod.replica in replicas)
         retries += sum(map(restarts_made, going))
     streak, not_before = (1, None) if has_trained(facts) else _back_off(facts.state, ending)
     if ending.cause is Cause.STALLED:
@@ -149,19 +147,22 @@ def restart(facts: Facts, incident: Incident, incidents: Sequence[Incident]) -> 
     )
 
 
-def refund(facts: Facts, pod: Pod | None) -> State:
-    assert pod
-    state, last = with_progress(facts), facts.state.history[-1]
-    if pod in facts.unreachable:
+def refund(facts: Situation) -> State:
+    assert facts.refundable
+    pod = facts.refundable.pod
+    state = with_progress(facts)
+    last = state.history[-1]
+    if facts.is_unreachable(pod):
         cause, message = Cause.NODE_UNREACHABLE, name_unreachable(facts, pod)
     else:
-        cause, message = describe_disruption(pod)
+        cause, message = describe_disruption(facts.refundable)
     ending = AttemptEnd(last.attempt, cause, message, last.at, last.began_at, pod.replica, pod.node)
     return replace(state, retries=state.retries - 1, history=(*state.history[:-1], ending))
 
 
 def give_way(facts: Situation) -> State:
-    other, timeout = facts.seen.yields_to, facts.job.settings.placement_timeout or 0
+    other = facts.seen.yields_to
+    timeout = facts.job.settings.placement_timeout or 0
     why = f"{other} needs the room" if other else f"oarlock/placement-timeout is {timeout:g} s"
     message = f"Only part of its pods found room, and {why}. {explain_obstacles(facts)[1]}"
     if not facts.partly_placed:
@@ -178,8 +179,10 @@ def resize(facts: Facts) -> State:
     return _restarting(_next_attempt(facts), ending, "Restarting the whole group.")
 
 
-def start_over(facts: Facts, absent: Collection[Replica]) -> State:
-    message = f"The status had no record of the job's pods, and {name_some(absent)} had none."
+def start_over(facts: Situation) -> State:
+    message = "The status lost its record in the middle of a restart."
+    if absent := facts.unaccounted:
+        message = f"The status had no record of the job's pods, and {name_some(absent)} had none."
     ending = _interruption(facts, Cause.DELETED, message)
     return _restarting(_next_attempt(facts), ending, "Restarting the whole group (costs no retry).")
 
@@ -196,7 +199,8 @@ def drop_agent(facts: Facts) -> State:
 
 
 def suspend(facts: Facts) -> State:
-    state, message = facts.state, facts.job.suspended or ""
+    state = facts.state
+    message = facts.job.suspended or ""
     # Pods may exist that were never recorded; a new attempt ends those too.
     if facts.launched or facts.seen.pods or state.started_at is not None:
         history = with_ending(state.history, _interruption(facts, Cause.SUSPENDED, message))
@@ -232,7 +236,7 @@ def _left_unfinished(facts: Facts, lost: Collection[Replica] = ()) -> Iterator[s
         yield f"It did not wait any longer for {name_some(busy)}."
     if unfinished - busy:
         yield f"{name_some(unfinished - busy)} never ran."
-    pods = [pod for replica, pod in sorted(facts.current.items()) if replica in facts.succeeded]
+    pods = [pod for replica, pod in sorted(facts.pods.items()) if replica in facts.succeeded]
     if waiting := [pod for pod in pods if pod.sidecars]:
         names = ", ".join(sorted({name for pod in waiting for name in pod.sidecars})[:4])
         of = name_some(pod.replica for pod in waiting)
@@ -278,9 +282,10 @@ def _restarting(state: State, ending: AttemptEnd, message: str) -> State:
 
 
 def _next_attempt(facts: Facts, *, restart: bool = True) -> State:
-    state, kept = facts.state, (Rerun.NEVER,) if restart else (Rerun.NEVER, Rerun.AT_RESTART)
+    state = facts.state
+    kept = (Rerun.NEVER,) if restart else (Rerun.NEVER, Rerun.AT_RESTART)
     done = (role.members for role in facts.job.roles.values() if role.rerun in kept)
-    used = [state.attempt, *state.replaced.values(), *(pod.attempt for pod in facts.seen.pods)]
+    used = [state.attempt, *state.replaced.values(), *(m.attempt for m in facts.members)]
     return State(
         started_at=state.started_at or facts.now,
         attempt=max(used) + 1,
@@ -297,7 +302,7 @@ def _next_attempt(facts: Facts, *, restart: bool = True) -> State:
 def _replacing(facts: Facts, replicas: Collection[Replica]) -> State:
     state = with_progress(facts)
     used = {
-        replica: pod.attempt if (pod := facts.current.get(replica)) else state.attempt_of(replica)
+        replica: m.attempt if (m := facts.current.get(replica)) else state.attempt_of(replica)
         for replica in replicas
     }
     return replace(

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from oarlock.agent import protocol
-from oarlock.local.agent import AgentLink, Agents
+from oarlock.local.agent import AgentLink
 from oarlock.local.folder import RunFolder
 from oarlock.local.launch import Launch
 from oarlock.local.machine import Machine
@@ -40,7 +40,8 @@ class Node:
     sources: Sources
     machine: Machine
     reaper: Reaper
-    agents: Agents
+    # To be called with a pod's UID and its agent's report.
+    hear: Callable[[str, Report], None]
     tell: Listener
     # To be called when a pod has changed.
     wake: Callable[[], None]
@@ -62,8 +63,9 @@ class Container:
     node: Node
     changed: Callable[[], None]
 
-    # The settings of its agent, if it has one.
+    # The settings of its agent, if it has one, and the link to that.
     agent: Json | None = field(init=False, default=None)
+    link: AgentLink | None = field(init=False, default=None)
     status: Json = field(init=False)
     # Set at its first start, even a failed one, or when it is stopped before any.
     tried: asyncio.Event = field(init=False, default_factory=asyncio.Event)
@@ -86,7 +88,7 @@ class Container:
         return self.sole and self.replica == self.node.attach
 
     async def run(self) -> None:
-        """Returns when it has ended for good, and all its processes are gone."""
+        """Returns when the container has ended for good, and all its processes are gone."""
         delay = 0.0
         while not self._stopping.is_set():
             began = time.monotonic()
@@ -117,11 +119,10 @@ class Container:
     def _agent_link(self) -> contextlib.AbstractContextManager[AgentLink | None]:
         if self.agent is None:
             return contextlib.nullcontext()
-        uid = self.launch.volumes.pod["metadata"]["uid"]
-        link = AgentLink(self.node.agents, uid, self.replica, self.agent, self._follow_agent)
-        return contextlib.closing(link)
+        self.link = AgentLink(self.replica, self.agent, self._hear)
+        return contextlib.closing(self.link)
 
-    def _follow_agent(self, report: Report) -> None:
+    def _hear(self, report: Report) -> None:
         """Output comes before the report that follows it, and goes into its own attempt's log."""
         if self._process and report.phase != protocol.RUNNING:
             self._process.catch_up()
@@ -130,6 +131,7 @@ class Container:
                 self.transcript = Transcript(log, self._print, self.node.cannot_write)
                 self._process.continue_in(self.transcript)
                 self.attempt = report.attempt
+        self.node.hear(self.launch.volumes.pod["metadata"]["uid"], report)
 
     async def _run_once(self, agent: AgentLink | None) -> None:
         node, launch = self.node, self.launch

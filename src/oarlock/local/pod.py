@@ -5,6 +5,7 @@ import time
 import uuid
 from pathlib import Path
 
+from oarlock.agent.protocol import Order
 from oarlock.local.addresses import HOST
 from oarlock.local.container import Container, Node
 from oarlock.local.environment import NODE
@@ -13,18 +14,17 @@ from oarlock.local.volumes import Volumes
 from oarlock.model.job import Json
 from oarlock.model.observation import Pod
 from oarlock.model.plan import Create
-from oarlock.model.podspec import is_sidecar
+from oarlock.model.podspec import grace_period, is_sidecar
 from oarlock.model.text import format_time
-from oarlock.pods.agent import enlist, why_no_agent
+from oarlock.pods.agent import prepare_for_agent
 from oarlock.pods.build import Builder
+from oarlock.pods.draft import ATTEMPT_LABEL
 from oarlock.pods.gate import GATE_ANNOTATION
 from oarlock.pods.observe import STOP, observe
 
-DEFAULT_GRACE = 30
-
 
 class LocalPod:
-    """It starts as soon as it is made. `task` is done once all its processes are gone."""
+    """A pod that starts as soon as it is made. `task` is done once all its processes are gone."""
 
     def __init__(self, builder: Builder, order: Create, node: Node) -> None:
         self._workload, self._order, self._node = builder.workload, order, node
@@ -39,11 +39,10 @@ class LocalPod:
         self._mains = [
             self._container(spec, self._spec["restartPolicy"]) for spec in self._spec["containers"]
         ]
-        job = builder.job
-        role = job.roles[order.replica.role]
-        if job.settings.agent is not False and not why_no_agent(role):
-            trainer = next(main for main in self._mains if main.sole)
-            trainer.agent = enlist(self._pod, job, role, order.attempt)
+        self._trainer = next((main for main in self._mains if main.sole), None)
+        if order.agent and self._trainer:
+            role = builder.job.roles[order.replica.role]
+            self._trainer.agent = prepare_for_agent(self._pod, builder.job, role, order.attempt)
         self._status: Json = {
             "phase": "Pending",
             "podIP": HOST,
@@ -68,7 +67,7 @@ class LocalPod:
     @property
     def log(self) -> str:
         """The end of its training container's output. Of several, none is chosen."""
-        transcript = next((main.transcript for main in self._mains if main.sole), None)
+        transcript = self._trainer and self._trainer.transcript
         return transcript.recent if transcript else ""
 
     @property
@@ -76,11 +75,19 @@ class LocalPod:
         """Even a forced deletion waits for the processes, which hold this machine's ports."""
         return "deletionTimestamp" in self._metadata and self.task.done()
 
-    def release(self) -> None:
+    def open_gate(self) -> None:
         if not self._gate.is_set():
             self._metadata["annotations"][GATE_ANNOTATION] = HOST
             self._gate.set()
             self._changed()
+
+    def tell_agent(self, order: Order) -> None:
+        if self._trainer and self._trainer.link:
+            self._trainer.link.send(order)
+
+    def label_attempt(self, attempt: int) -> None:
+        self._metadata["labels"][ATTEMPT_LABEL] = str(attempt)
+        self._changed()
 
     def stop(self) -> None:
         self._spec |= STOP
@@ -102,7 +109,7 @@ class LocalPod:
 
     @property
     def _grace(self) -> int:
-        return int(self._spec.get("terminationGracePeriodSeconds", DEFAULT_GRACE))
+        return grace_period(self._spec)
 
     async def _run(self) -> None:
         loop = asyncio.get_running_loop()

@@ -1,41 +1,56 @@
-"""One job, run on this machine: observe its pods, let the lifecycle decide, and act."""
+"""One job, run on this machine: drives the job's loop, with processes for pods."""
 
 import asyncio
 import contextlib
+import math
 import shlex
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from oarlock.diagnosis.failures import summarize
 from oarlock.kinds.kind import Workload
-from oarlock.lifecycle import decide
-from oarlock.lifecycle.facts import Facts
+from oarlock.local import evidence
 from oarlock.local.addresses import Loopback
-from oarlock.local.agent import Agents
 from oarlock.local.caveats import caveats
 from oarlock.local.container import Node
 from oarlock.local.folder import RUNS, RunFolder
 from oarlock.local.machine import Machine
-from oarlock.local.meeting import Meeting
 from oarlock.local.options import Options, limited
 from oarlock.local.pod import LocalPod
 from oarlock.local.preflight import check, drafts_of, unusable_folder
 from oarlock.local.reaper import Reaper
+from oarlock.local.rendezvous import RendezvousWatch
 from oarlock.local.sources import Sources
 from oarlock.local.volumes import SECRETS, normal
+from oarlock.model.agent import Report
 from oarlock.model.events import Event, Listener, Notice, Progress
 from oarlock.model.job import Json
 from oarlock.model.observation import Observation, Stage
-from oarlock.model.plan import Action, Create, Delete, Dismiss, Plan, Release, Restart, Stop
+from oarlock.model.plan import Delete
 from oarlock.model.podspec import NO_IMAGE
 from oarlock.model.problem import InvalidJob
 from oarlock.model.replica import Replica
-from oarlock.model.state import Phase, State
+from oarlock.model.stacks import RESTART_REQUEST, STACKS_REQUEST
 from oarlock.model.text import format_time
 from oarlock.pods.build import Builder
-from oarlock.reconcile.hub import order_for
+from oarlock.reconcile.effects import (
+    CreatePods,
+    Effect,
+    EndPods,
+    KeepEvidence,
+    OpenGates,
+    ReadLogs,
+    Relabel,
+    StoreStatus,
+    TellAgent,
+)
+from oarlock.reconcile.loop import JobLoop, Step
+
+# Other commands leave their requests in the run's folder, which is read this often.
+_POLL_SECONDS = 0.2
 
 
 class LocalRun:
@@ -51,7 +66,7 @@ class LocalRun:
         listener: Listener,
     ) -> None:
         """Raises InvalidJob, with all that keeps the job from running here. Creates nothing."""
-        self._job = limited(workload.job, options.max_restarts)
+        self._job = replace(limited(workload.job, options.max_restarts), ttl=None)
         self._workload = replace(workload, job=self._job)
         self._options, self._listener = options, listener
         metadata = manifest.get("metadata") or {}
@@ -67,13 +82,13 @@ class LocalRun:
         self._drafts = drafts_of(workload, self._sources, self._path_map)
         check(self._job, self._drafts, options)
 
-        self._state = State()
         self._addresses = Loopback()
         self._builder = Builder(self._workload, local=self._addresses)
+        self._job_loop = JobLoop(workload.kind, time.time(), progress_delay=0)
+        self._job_loop.load(self._job, self._builder)
         self._pods: dict[Replica, LocalPod] = {}
-        self._meeting: Meeting | None = None
+        self._rendezvous: RendezvousWatch | None = None
         self._running: set[Replica] | None = None
-        self._progress: Progress | None = None
         self._noticed: set[Notice] = set()
         self._changed = asyncio.Event()
         self._loop: asyncio.AbstractEventLoop | None = None
@@ -120,7 +135,6 @@ class LocalRun:
         with (
             contextlib.closing(self._addresses),
             contextlib.closing(Reaper(temporary)) as reaper,
-            contextlib.closing(Agents(self.folder, self._changed.set)) as agents,
         ):
             yield Node(
                 folder=self.folder,
@@ -129,7 +143,7 @@ class LocalRun:
                 sources=self._sources,
                 machine=Machine(self._job),
                 reaper=reaper,
-                agents=agents,
+                hear=self._hear,
                 tell=self._tell,
                 wake=self._changed.set,
                 attach=self._options.attach,
@@ -139,8 +153,8 @@ class LocalRun:
     def _watching_the_master(self) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
             if self._job.leader and len(self._job.replicas) > 1:
-                self._meeting = Meeting(self._addresses.port(self._job.leader))
-                stack.callback(asyncio.create_task(self._meeting.watch()).cancel)
+                self._rendezvous = RendezvousWatch(self._addresses.port(self._job.leader))
+                stack.callback(asyncio.create_task(self._rendezvous.watch()).cancel)
             yield
 
     def _announce(self, node: Node) -> None:
@@ -160,44 +174,48 @@ class LocalRun:
             self._changed.clear()
             if self._listener_error:
                 raise self._listener_error
-            before = self._state
-            plan = self._decide(node, interrupted=self._interrupts > 0)
-            for action in plan.actions:
-                self._perform(action, node)
-            if plan.state != before:
-                continue
-            over = plan.state.phase.final or plan.state.phase is Phase.SUSPENDED
+            requests = self._read_requests()
+            step = self._pass(node, requests)
+            assert step.plan
+            over = not step.plan.state.phase.live and not self._changed.is_set()
             if over and not self._wind_down():
                 return
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(plan.wake_at and plan.wake_at - time.time()):
-                    await self._changed.wait()
+            wake_at = step.wake_at or math.inf
+            while time.time() < wake_at and not self._changed.is_set():
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(min(wake_at - time.time(), _POLL_SECONDS)):
+                        await self._changed.wait()
+                if self._read_requests() != requests:
+                    break
+            await asyncio.sleep(0)
 
-    def _decide(self, node: Node, *, interrupted: bool) -> Plan:
-        """Observe, decide, and record the outcome."""
-        seen, now = replace(self._observe(), interrupted=interrupted), time.time()
-        if self._meeting and any(pod.stage is Stage.SUCCEEDED for pod in seen.pods):
-            seen = replace(seen, never_met=self._meeting.missed())
-        seen = node.agents.observe(seen, self._state)
-        plan = decide(self._job, self._state, seen, now)
-        try:
-            node.agents.record(Facts(self._job, self._state, seen, now), plan.state)
-        except OSError as error:
-            node.cannot_write(error)
-        self._state = plan.state
-        status = self._workload.kind.status(self._object, self._job, plan, now)
-        if status != self._object["status"]:
-            self._object["status"] = status
-            try:
-                self.folder.store(self._object)
-            except OSError as error:
-                node.cannot_write(error)
-        if not plan.state.phase.final:
-            self._follow({pod.replica for pod in seen.pods if pod.stage is Stage.RUNNING}, node)
-        if (progress := Progress(plan.state, seen.pods)) != self._progress:
-            self._progress = progress
-            self._tell(progress)
-        return plan
+    def _pass(self, node: Node, requests: Mapping[str, str]) -> Step:
+        self._job_loop.begin(self._object, requests)
+        while True:
+            step = self._job_loop.step(self._observe(), time.time())
+            for effect in step.effects:
+                try:
+                    self._carry_out(effect, node)
+                except OSError as error:
+                    node.cannot_write(error)
+            if step.plan:
+                break
+        if not step.plan.state.phase.final:
+            self._follow({m.replica for m in step.members if m.stage is Stage.RUNNING}, node)
+        self._tell(Progress(step.plan.state, [member.as_shown() for member in step.members]))
+        return step
+
+    def _read_requests(self) -> dict[str, str]:
+        requests = {}
+        for key in (RESTART_REQUEST, STACKS_REQUEST):
+            with contextlib.suppress(OSError, UnicodeError):
+                path = self.folder.path / "requests" / key.removeprefix("oarlock/")
+                requests[key] = path.read_text()[:100]
+        return requests
+
+    def _hear(self, uid: str, report: Report) -> None:
+        if self._job_loop.hear(uid, report):
+            self._changed.set()
 
     def _observe(self) -> Observation:
         for replica, pod in list(self._pods.items()):
@@ -206,10 +224,46 @@ class LocalRun:
                 raise bug
             if pod.gone:
                 del self._pods[replica]
-        pods = tuple(pod.seen for pod in self._pods.values())
-        failing = self._state.phase.live and any(pod.stage is Stage.FAILED for pod in pods)
-        logs = {pod.seen.uid: pod.log for pod in self._pods.values()} if failing else {}
-        return Observation(pods, live=True, logs=logs, prompt=True)
+        pods = [pod.seen for pod in self._pods.values()]
+        succeeding = any(pod.stage is Stage.SUCCEEDED for pod in pods)
+        never_met = bool(succeeding and self._rendezvous and self._rendezvous.missed())
+        seen = Observation(
+            pods, live=True, local=True, never_met=never_met, interrupted=self._interrupts > 0
+        )
+        return self._job_loop.observe(seen)
+
+    def _carry_out(self, effect: Effect, node: Node) -> None:
+        """The folder has whole logs and nothing is cached, so some effects need nothing."""
+        match effect:
+            case ReadLogs(pods):
+                for pod in pods:
+                    if log := self._pods[pod.replica].log:
+                        self._job_loop.hear_log(pod.uid, summarize(log))
+            case KeepEvidence(entries):
+                evidence.keep(self.folder, entries)
+            case TellAgent(pod, order):
+                self._pods[pod.replica].tell_agent(order)
+            case EndPods(actions):
+                for end in actions:
+                    if isinstance(end, Delete):
+                        self._pods[end.pod.replica].delete(end.grace)
+                    else:
+                        self._pods[end.pod.replica].stop()
+            case OpenGates(pods):
+                for pod in pods:
+                    self._pods[pod.replica].open_gate()
+            case CreatePods(creates):
+                made = {each.replica: LocalPod(self._builder, each, node) for each in creates}
+                self._pods |= made
+                self._job_loop.created(made, {}, time.time())
+            case Relabel(members):
+                for member in members:
+                    self._pods[member.replica].label_attempt(member.attempt)
+            case StoreStatus(status):
+                self._object = self._object | {"status": status}
+                self._job_loop.stored()
+                self._changed.set()
+                self.folder.store(self._object)
 
     def _follow(self, running: set[Replica], node: Node) -> None:
         """Keep the job's own ConfigMaps current, and the volumes that show them."""
@@ -224,21 +278,6 @@ class LocalRun:
             except OSError as error:
                 node.cannot_write(error)
 
-    def _perform(self, action: Action, node: Node) -> None:
-        match action:
-            case Create(replica):
-                self._pods[replica] = LocalPod(self._builder, action, node)
-                self._changed.set()
-            case Release(pod):
-                self._pods[pod.replica].release()
-                node.agents.tell(pod.uid, order_for(action))
-            case Restart(pod) | Dismiss(pod):
-                node.agents.tell(pod.uid, order_for(action))
-            case Stop(pod):
-                self._pods[pod.replica].stop()
-            case Delete(pod, grace):
-                self._pods[pod.replica].delete(grace)
-
     def _wind_down(self) -> bool:
         """No process outlives a run, whatever its clean-up policy. Whether any is left."""
         left = [pod for pod in self._pods.values() if not pod.task.done()]
@@ -252,7 +291,8 @@ class LocalRun:
     async def _abandon(self, node: Node) -> None:
         for pod in self._pods.values():
             pod.kill()
-        self._decide(node, interrupted=True)
+        self._interrupts += 1
+        self._pass(node, {})
         await asyncio.gather(*(pod.task for pod in self._pods.values()), return_exceptions=True)
 
     def _tell(self, event: Event) -> None:
@@ -264,6 +304,6 @@ class LocalRun:
             if not self._listener_error:
                 self._listener(event)
         except Exception as error:
-            # It may come from a callback of the loop, where nobody would see it.
+            # The error may come from a callback of the loop, where nobody would see it.
             self._listener_error = error
             self._changed.set()

@@ -1,14 +1,36 @@
-"""What a job asks of its agents, and what they report."""
+"""What agents report. It comes from inside a user's pod, so the annotations bound every field."""
 
 import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from ipaddress import ip_address
+from typing import Annotated
 
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from oarlock.agent import protocol
+from oarlock.model.failure import LogSummary
 from oarlock.model.replica import Replica
+from oarlock.model.state import Loss
+from oarlock.model.text import one_line
 
 # An agent that has said nothing for this long is not heard.
 SILENCE = 10.0
+MAX_RANKS = 256
+MAX_FRAMES = 40
+MAX_GROUPS = 32
+
+_Text = Annotated[str, AfterValidator(lambda text: one_line(text[:400], 200))]
+_Count = Annotated[int, Field(strict=True, ge=0, le=2**53)]
+_Number = Annotated[
+    float, Field(strict=True), AfterValidator(lambda number: min(max(number, 0.0), 1e9))
+]
+# Sent as an age, since the two clocks may differ. The context is the time of its arrival.
+_Moment = Annotated[_Number, AfterValidator(lambda age, info: info.context - age)]
+_Address = Annotated[str, AfterValidator(lambda text: str(ip_address(text)) if text else "")]
+_EMPTY_IS_NONE = BeforeValidator(lambda value: value or None)
+_PER_RANK = BeforeValidator(lambda items: items[:MAX_RANKS])
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,21 +38,23 @@ class Rank:
     """One training process at one moment. Without Python, only its state is known."""
 
     replica: Replica
-    number: int | None = None
+    number: Annotated[_Count | None, Field(alias="rank")] = None
     # The innermost line of the user's own code, such as "train.py:88 in next(loader)".
-    where: str = ""
+    where: _Text = ""
     # Of its main thread, the outermost frame first.
-    stack: tuple[str, ...] = ()
+    stack: Annotated[tuple[_Text, ...], BeforeValidator(lambda frames: frames[-MAX_FRAMES:])] = ()
     # The function of torch.distributed that it is in.
-    collective: str = ""
+    collective: _Text = ""
     # How many collectives it has begun in each of its process groups.
-    groups: Mapping[str, int] = field(default_factory=dict)
+    groups: Annotated[
+        dict[_Text, _Count], BeforeValidator(lambda groups: dict([*groups.items()][:MAX_GROUPS]))
+    ] = field(default_factory=dict)
     # By a signal or a debugger.
     stopped: bool = False
     # Its probe does not answer.
     silent: bool = False
     # For how long it has used no CPU.
-    idle: float = 0.0
+    idle: _Number = 0.0
 
     def __str__(self) -> str:
         return str(self.replica) if self.number is None else f"Rank {self.number} ({self.replica})"
@@ -38,50 +62,52 @@ class Rank:
 
 @dataclass(frozen=True, slots=True)
 class Steps:
-    count: int
-    first_at: float
-    last_at: float
-    rate: float | None = None
-    total: int | None = None
-    loss: float | None = None
+    count: _Count
+    first_at: Annotated[_Moment, Field(alias="first")]
+    last_at: Annotated[_Moment, Field(alias="last")]
+    rate: Annotated[_Number | None, _EMPTY_IS_NONE] = None
+    total: Annotated[_Count | None, _EMPTY_IS_NONE] = None
+    loss: Annotated[Loss | None, _EMPTY_IS_NONE] = None
+
+
+@dataclass(frozen=True, slots=True)
+class CommandExit:
+    code: Annotated[_Count, Field(le=255)]
+    at: Annotated[_Moment, Field(alias="age")]
+    reason: _Text = ""
 
 
 @dataclass(frozen=True, slots=True)
 class Report:
-    """An agent's last word, with times by the runtime's clock. `agent.protocol` has the fields."""
+    """A `protocol.Report`, with times by the runtime's clock."""
 
     at: float
-    attempt: int
-    phase: str
-    since: float = 0.0
-    address: str | None = None
-    exit_code: int | None = None
-    exit_at: float | None = None
-    exit_reason: str = ""
+    attempt: Annotated[_Count, Field(le=10**8)]
+    phase: protocol.Phase
+    began_at: Annotated[_Moment, Field(alias="age")] = 0.0
+    address: _Address = ""
+    exit: CommandExit | None = None
     log: str = ""
-    quiet: float = 0.0
-    still: float = 0.0
-    longest_gap: float = 0.0
+    quiet: _Number = 0.0
+    frozen: Annotated[_Number, Field(alias="still")] = 0.0
+    longest_gap: Annotated[_Number, Field(alias="gap")] = 0.0
     steps: Steps | None = None
-    waits: tuple[tuple[int, float], ...] = ()
-    ranks: tuple[Rank, ...] = ()
-    look: str = ""
-    note: str = ""
+    waits: Annotated[tuple[tuple[_Count, _Number], ...], _PER_RANK] = ()
+    ranks: Annotated[tuple[Rank, ...], _PER_RANK] = ()
+    request: Annotated[_Text | None, Field(alias="look")] = None
+    note: _Text = ""
 
 
 @dataclass(frozen=True, slots=True)
 class Agent:
-    """A pod's agent. The pod itself shows the first two fields, and the hub adds the rest."""
+    """What has been heard from one pod's agent."""
 
-    # The attempt in the pod's label, which follows a restart in place only later.
-    labelled: int = 0
-    # The `template_digest` that the pod was made from. Empty if it cannot restart in place.
-    template: str = ""
-    report: Report | None = None
-    # When it counts as not heard, unless it reports before.
-    silent_at: float = 0.0
-    # Its container has ended, or is about to.
-    gone: bool = False
+    report: Report
+    # What the log of that attempt says, and its last lines, once the agent has sent it.
+    log: LogSummary | None = None
+    last_lines: str = ""
+    # The latest report that answered a request for stacks.
+    answer: Report | None = None
 
 
 def template_digest(template: Mapping[str, object]) -> str:

@@ -14,12 +14,12 @@ MAX_BYTES = 512 * 1024
 # The topic of a replica's last lines. Each begins with its time in RFC 3339, and a space.
 LOG = "log"
 
-# The key of a JSON object that gives each entry's worth.
+# The key of a JSON object that gives each entry's importance.
 _INDEX = "index.json"
 _KEY = re.compile(r"([a-z]+)\.([0-9]{1,9})\.([-.\w]{1,200})", re.ASCII)
 
 
-class Worth(IntEnum):
+class Importance(IntEnum):
     """How telling an entry is: it outlives mere context by this many attempts."""
 
     CONTEXT = 0
@@ -34,7 +34,7 @@ class Entry(NamedTuple):
     # Letters, digits and "-._", such as a replica's name.
     name: str
     text: str
-    worth: int = Worth.CONTEXT
+    importance: int = Importance.CONTEXT
 
     @property
     def key(self) -> str:
@@ -49,11 +49,11 @@ def config_map_name(job_name: str, job_uid: str) -> str:
 def entries_in(data: Mapping[str, str]) -> list[Entry]:
     """Whatever is no entry is skipped, since anyone who may edit ConfigMaps can edit this one."""
     try:
-        worths = {key: int(worth) for key, worth in json.loads(data[_INDEX]).items()}
+        importances = {key: int(importance) for key, importance in json.loads(data[_INDEX]).items()}
     except (KeyError, ValueError, TypeError, AttributeError, OverflowError, RecursionError):
-        worths = {}
+        importances = {}
     return [
-        Entry(parts[1], int(parts[2]), parts[3], text, worths.get(key, Worth.CONTEXT))
+        Entry(parts[1], int(parts[2]), parts[3], text, importances.get(key, Importance.CONTEXT))
         for key, text in data.items()
         if (parts := _KEY.fullmatch(key))
     ]
@@ -67,11 +67,11 @@ def with_entries(data: Mapping[str, str], new: Iterable[Entry]) -> dict[str, str
     entries = {entry.key: entry for entry in new}
     for entry in entries_in(data):
         entries.setdefault(entry.key, entry)
-    room, texts, worths = MAX_BYTES - len(_INDEX) - len("{}"), {}, {}
-    for entry in sorted(entries.values(), key=lambda entry: -(entry.attempt + entry.worth)):
+    room, texts, importances = MAX_BYTES - len(_INDEX) - len("{}"), {}, {}
+    for entry in sorted(entries.values(), key=lambda entry: -(entry.attempt + entry.importance)):
         content = entry.text.encode(errors="replace")
-        size = len(entry.key) + len(content) + len(json.dumps({entry.key: entry.worth}))
+        size = len(entry.key) + len(content) + len(json.dumps({entry.key: entry.importance}))
         if size <= room:
             room -= size
-            texts[entry.key], worths[entry.key] = content.decode(), entry.worth
-    return texts | {_INDEX: json.dumps(worths)}
+            texts[entry.key], importances[entry.key] = content.decode(), entry.importance
+    return texts | {_INDEX: json.dumps(importances)}

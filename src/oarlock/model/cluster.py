@@ -12,12 +12,9 @@ class AgentDelivery:
     """How pods get the agent, and where it finds the operator."""
 
     address: str
-    # Its files, and a digest of their contents.
+    # The ConfigMap with the agent's files, and their paths.
+    config_map: str
     paths: tuple[str, ...]
-    digest: str
-
-    def config_map(self, job_name: str, job_uid: str) -> str:
-        return f"{job_name[:200].rstrip('.-')}-agent-{job_uid[:4]}{self.digest}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,8 +29,6 @@ class ClusterConfig:
     # Upstream's template file, which takes the place of the gate of PyTorchJob workers.
     init_template: str | None = None
     init_max_tries: int = 100
-    # None: no pod gets an agent.
-    agent: AgentDelivery | None = None
     # Who our containers run as in a pod that forbids root and names no user. With None the
     # platform chooses, as OpenShift does.
     unprivileged_user: int | None = None

@@ -17,7 +17,7 @@ class Output:
     container: str | None
     attempt: int
     text: str
-    # It ended in a bare carriage return: a frame of a progress bar.
+    # The line ended in a bare carriage return: a frame of a progress bar.
     partial: bool = False
     # When it was printed, if that was asked for and is known.
     at: float | None = None

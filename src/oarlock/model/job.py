@@ -3,9 +3,10 @@
 from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass, field, replace
 from enum import Enum, StrEnum, auto
-from functools import cached_property
 from itertools import takewhile
 from typing import Any
+
+from propcache import cached_property
 
 from oarlock.model.cause import Obstacle
 from oarlock.model.replica import Replica, replicas_of

@@ -6,6 +6,7 @@ from enum import Enum, auto
 
 from oarlock.model.agent import Agent
 from oarlock.model.cause import Cause, Obstacle
+from oarlock.model.failure import Failure, LogSummary
 from oarlock.model.replica import Replica
 
 
@@ -25,7 +26,9 @@ class Exit:
     code: int | None
     at: float | None = None
     reason: str = ""
+    # Its last lines, and what they say.
     log: str = ""
+    failure: Failure = field(default_factory=Failure)
     init_container: str | None = None
     sidecar: str | None = None
     memory_limit: str | None = None
@@ -35,9 +38,12 @@ class Exit:
 
 @dataclass(frozen=True, slots=True)
 class Pod:
+    """A pod as its kubelet shows it. What its agent says is apart, in `Observation.agents`."""
+
     name: str
     uid: str
     replica: Replica
+    # From its label, which follows a restart in place only some time later.
     attempt: int = 0
     stage: Stage = Stage.PENDING
     created_at: float = 0.0
@@ -86,12 +92,9 @@ class Pod:
     toleration: float | None = None
     # The health signal that its node shows, such as a GPU error.
     node_problem: str | None = None
-    agent: Agent | None = None
-
-    @property
-    def awaits_order(self) -> bool:
-        """Its command has failed, and its agent stays to be restarted or dismissed."""
-        return self.stage is Stage.FAILED and self.agent is not None and not self.agent.gone
+    has_agent: bool = False
+    # If its agent can restart in place: the `template_digest` that the pod was made from.
+    template: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,17 +122,23 @@ class Observation:
     create_errors: Mapping[str, Obstacle] = field(default_factory=dict)
     # A sentence about how this runtime runs the job, for the message of a live job.
     note: str | None = None
-    # The end of the main container's log, by pod UID, for the pods whose log was just read.
-    logs: Mapping[str, str] = field(default_factory=dict)
-    # Every exit is seen at once, as in a local run. On a cluster, news of a node takes time.
-    prompt: bool = False
+    # By pod UID: what the logs that were just read say, and what agents have said.
+    logs: Mapping[str, LogSummary] = field(default_factory=dict)
+    agents: Mapping[str, Agent] = field(default_factory=dict)
+    # Since when this runtime has listened for agents, and since when with today's certificate.
+    listens_since: float = 0.0
+    certified_since: float = 0.0
+    # Why this runtime cannot give the job an agent.
+    no_agents: str = ""
+    # The job runs on this machine, where every exit is seen at once.
+    local: bool = False
     # Another job that comes first, and that needs the room that this one's pods hold.
     yields_to: str | None = None
     # The replicas ran PyTorch, and none connected to the master. False where that cannot be seen.
     never_met: bool = False
     strays: Sequence[Stray] = ()
-    # The runtime cannot vouch that a replica with no pod, and no record of one, never had one.
-    unwitnessed: bool = False
+    # A replica with no pod, and no record of one, may have had one that this runtime never saw.
+    may_have_missed_pods: bool = False
     # The user has asked for the end of the current attempt.
     restart_asked: bool = False
     # The user has interrupted a local run.

@@ -12,19 +12,21 @@ from oarlock.model.state import ReplicaCounts, State
 class Create:
     replica: Replica
     attempt: int
-    # Its gate is open already, so no Release will follow.
+    # The pod's gate is open already, so no Release will follow.
     released: bool = False
-    # The nodes that it should prefer not to run on.
+    # The nodes that the pod should prefer not to run on.
     avoid: tuple[str, ...] = ()
-    # It joins pods that another controller made, and must be like them.
+    # The pod joins pods that another controller made, and must be like them.
     joins: bool = False
+    agent: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Release:
-    """Let a pod through its gate."""
+    """Let a pod through its gate, or have its agent start `attempt`."""
 
     pod: Pod
+    attempt: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,10 +40,11 @@ class Restart:
 
 
 @dataclass(frozen=True, slots=True)
-class Dismiss:
+class Leave:
     """Have a pod's agent end what runs, and exit with the command's code."""
 
     pod: Pod
+    attempt: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +71,7 @@ class ReadLive:
     """Decide again on a live observation."""
 
 
-Action = Create | Release | Restart | Dismiss | Stop | Delete | DeleteJob | ReadLive
+Action = Create | Release | Restart | Leave | Stop | Delete | DeleteJob | ReadLive
 
 
 @dataclass(frozen=True, slots=True)

@@ -91,3 +91,7 @@ def _entry(name: str, value: str | OwnAddress | Json) -> Json:
     if isinstance(value, OwnAddress):
         return {"name": name, "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}
     return {"name": name, "value" if isinstance(value, str) else "valueFrom": value}
+
+
+def grace_period(pod_spec: Json) -> int:
+    return int(pod_spec.get("terminationGracePeriodSeconds", 30))

@@ -16,6 +16,8 @@ GO_BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "
 
 def printable(text: str) -> str:
     """Without anything that a terminal would obey. Tabs and newlines stay."""
+    if text.isprintable():
+        return text
     return _CONTROL.sub("", _ESCAPE_SEQUENCE.sub("", text))
 
 
@@ -27,6 +29,12 @@ def one_line(text: str, most: int = 400) -> str:
 def last_frame(line: bytes) -> str:
     """A progress bar rewrites its line. Only its last state counts."""
     return line.rstrip(b"\r\n").rpartition(b"\r")[2].decode(errors="replace")
+
+
+def last_lines(log: str, most: int = 20) -> str:
+    """Without empty ones, and with only the last state of a progress bar."""
+    frames = (line.rstrip().rpartition("\r")[2] for line in log.rsplit("\n", 2 * most)[-2 * most :])
+    return printable("\n".join([frame for frame in frames if frame][-most:]))
 
 
 def counted(number: int, noun: str) -> str:

@@ -7,7 +7,7 @@ from typing import TypeVar
 from oarlock.kube.errors import ApiError
 from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.text import one_line
-from oarlock.operator.share import SHARE, Superseded
+from oarlock.operator.budget import BUDGET, Superseded
 
 # What all jobs may have in flight beyond one request each. Each takes a connection, whose
 # TLS buffers cost half a MiB.
@@ -44,13 +44,13 @@ async def for_each(items: Iterable[T], act: Callable[[T], Awaitable[None]]) -> N
     """
     if not (pending := list(items)[::-1]):
         return
-    share = SHARE.get()
+    budget = BUDGET.get()
     errors: list[Exception] = []
     busy: set[asyncio.Task[None] | None] = set()
 
     async def act_on_next() -> None:
         try:
-            if share.is_superseded():
+            if budget.is_superseded():
                 raise Superseded
             await act(pending.pop())
         except Exception as error:
@@ -58,7 +58,7 @@ async def for_each(items: Iterable[T], act: Callable[[T], Awaitable[None]]) -> N
 
     async def help_out() -> None:
         while pending and not errors:
-            async with share.spare_requests:
+            async with budget.spare_requests:
                 if pending and not errors:
                     busy.add(asyncio.current_task())
                     await act_on_next()
@@ -78,7 +78,9 @@ async def for_each(items: Iterable[T], act: Callable[[T], Awaitable[None]]) -> N
         raise errors[0]
 
 
-async def cautiously(groups: Sequence[Sequence[T]], act: Callable[[T], Awaitable[None]]) -> None:
+async def first_then_rest(
+    groups: Sequence[Sequence[T]], act: Callable[[T], Awaitable[None]]
+) -> None:
     """One of each group goes first, so that a bad template or a hanging webhook costs only one."""
     await for_each((item for group in groups for item in group[:1]), act)
     await for_each((item for group in groups for item in group[1:]), act)

@@ -1,4 +1,4 @@
-"""Gives each job that needs it a pass of its reconciler, and says what an error leads to."""
+"""Gives each job that needs it a pass of its loop, and says what an error leads to."""
 
 import asyncio
 import time
@@ -8,6 +8,7 @@ from functools import lru_cache, partial
 import orjson
 import structlog
 
+from oarlock.kinds.kind import Kind
 from oarlock.kube.api import Api
 from oarlock.kube.errors import ApiError, Conflict, KubeError, NotFound
 from oarlock.kube.lease import LeaseLost
@@ -16,16 +17,19 @@ from oarlock.kube.resources import NODES
 from oarlock.model.job import Json
 from oarlock.model.record import UnreadableRecord
 from oarlock.model.settings import Settings
+from oarlock.model.timing import TIMING
 from oarlock.operator import metrics, upstream_metrics
-from oarlock.operator.agents.jobs import Agents
+from oarlock.operator.agents.endpoint import Endpoint
 from oarlock.operator.batches import SPARE_REQUESTS
+from oarlock.operator.budget import BUDGET, Budget, Superseded
+from oarlock.operator.driver import JobDriver, Shared
 from oarlock.operator.events import Events
 from oarlock.operator.placement.gangs import Capacity
-from oarlock.operator.preflight import CannotOperate, Scope
-from oarlock.operator.reconciler import Reconciler, Shared, generation
-from oarlock.operator.share import SHARE, Share, Superseded
+from oarlock.operator.preflight import Scope, StatusPruned, check_crd
+from oarlock.operator.spec import generation
 from oarlock.operator.watches import JobKey, StoredJob, Watches
 from oarlock.operator.workers import MAX_OVERCOMMIT, Workers
+from oarlock.reconcile.loop import JobLoop
 
 # Large jobs are reconciled less often. Both the cost of a pass and the number of events grow with
 # a job's pods, so a delay in proportion to the cost keeps the total linear.
@@ -47,21 +51,16 @@ def max_in_flight(workers: int) -> int:
 
 class Controller:
     def __init__(
-        self,
-        api: Api,
-        events: Events,
-        scope: Scope,
-        defaults: Settings,
-        agents: Agents | None = None,
+        self, api: Api, events: Events, scope: Scope, defaults: Settings, endpoint: Endpoint
     ) -> None:
         self._queue: WorkQueue[JobKey] = WorkQueue()
         self.watches = Watches(api, scope, self._queue.add)
-        self._capacity, self._surveys = Capacity(api), NODES not in scope.denied
+        self._surveys = NODES not in scope.denied
         config = replace(scope.config, priorities=self.watches.priorities)
-        agents = agents or Agents()
-        agents.wake = self._queue.add
-        self._shared = Shared(api, events, self.watches, self._capacity, config, defaults, agents)
-        self._reconcilers: dict[JobKey, Reconciler] = {}
+        self._shared = Shared(api, events, self.watches, Capacity(api), config, defaults, endpoint)
+        self._drivers: dict[JobKey, JobDriver] = {}
+        # The kinds whose CRD was replaced by one that prunes our record.
+        self._pruning: set[Kind] = set()
         self._spare_requests = asyncio.Semaphore(SPARE_REQUESTS)
         # What was last said of each job whose status cannot say it.
         self._complaints: dict[JobKey, str] = {}
@@ -73,25 +72,33 @@ class Controller:
     async def run(self, workers: int) -> None:
         async with asyncio.TaskGroup() as tasks:
             if self._surveys:
-                tasks.create_task(self._capacity.run())
+                tasks.create_task(self._shared.capacity.run())
+            tasks.create_task(
+                self._shared.endpoint.serve(self.watches, self._loop_of, self._queue.add)
+            )
             api = self._shared.api
             await Workers[JobKey](workers, lambda: api.replies).run(self._queue, self._try)
 
     async def _try(self, key: JobKey) -> None:
         structlog.contextvars.bind_contextvars(job=str(key))
-        began, result = time.perf_counter(), "requeue"
+        began = time.perf_counter()
+        result = "requeue"
         try:
             wake_at = await self._reconcile(key)
-        except (LeaseLost, CannotOperate):
+        except LeaseLost:
             raise
         except (Conflict, NotFound) as error:
             log.debug("the cache was behind", error=str(error))
             self._queue.retry(key)
         except Superseded:
             self._queue.add(key)
+        except StatusPruned as error:
+            self._pruning.add(key.kind)
+            self._drop(key)
+            self._complain(key, "StatusPruned", f"The job is left alone, since {error}")
+            self._queue.add_after(key, TIMING.reference_poll)
         except UnreadableRecord as error:
-            log.error(f"leaving the job alone: {error}")
-            self.watches.turns.withdraw(key)
+            self._drop(key)
             self._complain(key, "UnreadableStatus", f"The job is left alone: {error}")
         except Exception as error:
             if isinstance(error, ApiError) and _is_too_large(error):
@@ -117,26 +124,35 @@ class Controller:
         manifest = _parse(stored.text) if stored else {}
         deleted = stored and "deletionTimestamp" in manifest["metadata"]
         if not stored or deleted or key.kind.manager(manifest):
-            self._reconcilers.pop(key, None)
-            self._shared.agents.forget(key)
-            self.watches.turns.withdraw(key)
+            self._drop(key)
             return None
-        reconciler = self._reconcilers.get(key)
-        if reconciler and reconciler.generation != generation(manifest):
-            reconciler = None
-        size = reconciler.size if reconciler else sum(key.kind.summary(manifest).sizes.values())
-        costly = reconciler is not None and reconciler.effort > HEAVY_EFFORT
-        heavy = costly or size > HEAVY_REPLICAS or len(stored.text) > HEAVY_BYTES
-        SHARE.set(Share(self._spare_requests, partial(self._has_changed, stored, manifest), heavy))
-        if reconciler is None:
-            reconciler = self._reconcilers[key] = await Reconciler.load(self._shared, key, manifest)
-        wake_at = await reconciler.run(manifest)
-        if reconciler.spent:
-            del self._reconcilers[key]
-        if not reconciler.behind:
-            delay = min(max(reconciler.effort * DELAY_PER_EFFORT, MIN_DELAY), MAX_DELAY)
-            self._queue.hold(key, delay)
+        if key.kind in self._pruning:
+            await check_crd(self._shared.api, key.kind)
+            self._pruning.discard(key.kind)
+        uid = manifest["metadata"]["uid"]
+        if not self._loop_of(key, uid):
+            self._drop(key)
+            self._drivers[key] = JobDriver(self._shared, key, uid)
+        driver = self._drivers[key]
+        heavy = driver.effort > HEAVY_EFFORT or len(stored.text) > HEAVY_BYTES
+        heavy = heavy or driver.replicas(manifest) > HEAVY_REPLICAS
+        BUDGET.set(
+            Budget(self._spare_requests, partial(self._has_changed, stored, manifest), heavy)
+        )
+        wake_at = await driver.run(manifest)
+        if driver.done:
+            self._drop(key)
+        if not driver.urgent:
+            self._queue.hold(key, min(max(driver.effort * DELAY_PER_EFFORT, MIN_DELAY), MAX_DELAY))
         return wake_at
+
+    def _loop_of(self, key: JobKey, uid: str | None) -> JobLoop | None:
+        driver = self._drivers.get(key)
+        return driver.loop if driver and driver.uid == uid else None
+
+    def _drop(self, key: JobKey) -> None:
+        if driver := self._drivers.pop(key, None):
+            driver.close()
 
     def _has_changed(self, stored: StoredJob, manifest: Json) -> bool:
         kind, namespace, name = stored.key
@@ -150,6 +166,7 @@ class Controller:
         stored = self.watches.jobs[key.kind].get(key.namespace, key.name)
         if stored and self._complaints.get(key) != message:
             self._complaints[key] = message
+            log.error(message)
             uid = _parse(stored.text)["metadata"]["uid"]
             self._shared.events.emit(key, uid, "Warning", reason, message[:1000])
 

@@ -11,179 +11,123 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import aclosing, suppress
 from typing import NamedTuple
 
-from oarlock.diagnosis.failures import read_failure
+from oarlock.diagnosis.failures import summarize
 from oarlock.diagnosis.tracebacks import TAIL_BYTES, TAIL_LINES
 from oarlock.kube.api import Api
 from oarlock.kube.errors import KubeError
-from oarlock.model.archive import LOG, Entry, Worth
+from oarlock.model.archive import LOG, Entry, Importance
+from oarlock.model.failure import LogSummary
 from oarlock.model.job import Job
-from oarlock.model.log_lines import marked_attempt
-from oarlock.model.observation import Pod, Stage
-from oarlock.model.plan import Action, Delete
-from oarlock.model.state import Phase, State
-from oarlock.model.text import last_frame
-from oarlock.operator import archive
+from oarlock.model.log_lines import StampedLine, marked_attempt
+from oarlock.model.member import Member
+from oarlock.model.observation import Pod
+from oarlock.operator.evidence import ArchiveWriter
 from oarlock.operator.watches import JobKey
 
 BUDGET = 2.0
-# How many failed pods are read, and how many others.
-MOST_PODS = 32
-KEPT_BYTES = {Worth.CAUSE: 32 * 1024, Worth.LEADER: 16 * 1024, Worth.CONTEXT: 8 * 1024}
+KEPT_BYTES = {
+    Importance.CAUSE: 32 * 1024,
+    Importance.LEADER: 16 * 1024,
+    Importance.CONTEXT: 8 * 1024,
+}
 
 _READ_SECONDS = 1.5
 _LONGEST_LINE = 4096
 _TRACEBACK_LINES = 60
-# The writes that a restart did not wait for. The loop itself holds its tasks only weakly.
-_writes: set[asyncio.Task[bool]] = set()
 
 
 class _Tail(NamedTuple):
-    pod: Pod
-    # Each begins with the kubelet's time stamp and a space.
-    lines: Sequence[str]
-
-    @property
-    def text(self) -> str:
-        return "\n".join(line.partition(" ")[2] for line in self.lines)
+    lines: Sequence[StampedLine]
+    summary: LogSummary
+    # The pod had ended, so its log cannot grow.
+    whole: bool
 
 
 class Logs:
-    def __init__(self, api: Api, key: JobKey, job: Job) -> None:
-        self._api, self._key, self._job = api, key, job
-        # By pod UID, while a failure awaits its answer.
-        self.tails: Mapping[str, str] = {}
-        self._read: dict[str, _Tail] = {}
+    def __init__(self, api: Api, key: JobKey, archive: ArchiveWriter) -> None:
+        self._api, self._key, self._archive = api, key, archive
+        # By pod UID, from the last read until they are kept.
+        self._tails: dict[str, _Tail] = {}
         self._seconds_spent = 0.0
-        self._kept: set[str] = set()
 
-    async def read(self, state: State, pods: Sequence[Pod]) -> None:
-        """Bring `tails` up to date, if a pod has failed."""
-        current = [pod for pod in pods if pod.attempt >= state.attempt_of(pod.replica)]
-        if not _has_new_failure(state, current):
-            return
+    async def read(self, job: Job, pods: Sequence[Pod]) -> dict[str, LogSummary]:
         began = time.monotonic()
-        self._read = {uid: tail for uid, tail in self._read.items() if not tail.pod.alive}
-        await self._fetch(self._most_telling(state, current), _READ_SECONDS)
+        self._tails = {p.uid: tail for p in pods if (tail := self._tails.get(p.uid)) and tail.whole}
+        await self._fetch(job, pods, _READ_SECONDS)
         self._seconds_spent = time.monotonic() - began
         # Of several main containers, the one that was read need not be the one that failed.
-        self.tails = {
-            uid: tail.text for uid, tail in self._read.items() if len(self._mains(tail.pod)) == 1
-        }
+        sole = (pod.uid for pod in pods if len(_main_containers(job, pod)) == 1)
+        return {uid: self._tails[uid].summary for uid in sole if uid in self._tails}
 
-    async def keep(self, state: State, pods: Sequence[Pod], actions: Iterable[Action]) -> None:
-        """To be called before `actions` are carried out, as they may delete the logs."""
-        deleted = {action.pod.uid for action in actions if isinstance(action, Delete)} - self._kept
-        if deleted and any(pod.uid in deleted and _was_cut_off(state, pod) for pod in pods):
-            ended = [pod for pod in pods if _was_cut_off(state, pod)]
-            await self._archive(state, [pod for pod in ended if pod.uid not in self._kept])
-            self._kept = {pod.uid for pod in ended}
-        elif not self._read or _has_new_failure(state, pods):
-            return
-        self.tails, self._read, self._seconds_spent = {}, {}, 0.0
-
-    async def _archive(self, state: State, pods: Sequence[Pod]) -> None:
+    async def keep(self, job: Job, members: Mapping[Member, Importance]) -> None:
         seconds = BUDGET - self._seconds_spent
         deadline = time.monotonic() + seconds
-        await self._fetch(self._most_telling(state, pods), min(seconds, _READ_SECONDS))
+        await self._fetch(job, (member.pod for member in members), min(seconds, _READ_SECONDS))
         entries = [
-            _entry(tail, self._worth(state, tail.pod))
-            for tail in self._read.values()
-            if tail.lines and _was_cut_off(state, tail.pod)
+            Entry(LOG, member.attempt, str(member.replica), _excerpt(tail, importance), importance)
+            for member, importance in members.items()
+            if (tail := self._tails.get(member.pod.uid)) and tail.lines
         ]
+        self.forget()
         if entries:
-            write = asyncio.create_task(archive.keep(self._api, self._key, self._job.uid, entries))
-            _writes.add(write)
-            write.add_done_callback(_writes.discard)
-            await asyncio.wait([write], timeout=deadline - time.monotonic())
+            await asyncio.wait([self._archive.add(entries)], timeout=deadline - time.monotonic())
 
-    def _most_telling(self, state: State, pods: Iterable[Pod]) -> list[Pod]:
-        """The first to fail and some others, with the culprit and the leader before the rest."""
+    def forget(self) -> None:
+        self._tails, self._seconds_spent = {}, 0.0
 
-        def order(pod: Pod) -> tuple[object, ...]:
-            return -self._worth(state, pod), (pod.exit and pod.exit.at) or 0, pod.replica
-
-        readable = sorted(filter(_is_readable, pods), key=order)
-        failed = [pod for pod in readable if pod.stage is Stage.FAILED]
-        others = [pod for pod in readable if pod.stage is not Stage.FAILED]
-        return failed[:MOST_PODS] + others[:MOST_PODS]
-
-    def _worth(self, state: State, pod: Pod) -> Worth:
-        if any((end.replica, end.attempt) == (pod.replica, pod.attempt) for end in state.history):
-            return Worth.CAUSE
-        return Worth.LEADER if pod.replica == self._job.leader else Worth.CONTEXT
-
-    def _mains(self, pod: Pod) -> Sequence[str]:
-        role = self._job.roles.get(pod.replica.role)
-        return role.main_containers if role else ()
-
-    async def _fetch(self, pods: Iterable[Pod], seconds: float) -> None:
+    async def _fetch(self, job: Job, pods: Iterable[Pod], seconds: float) -> None:
         """All at once, so that a kubelet which hangs holds up no other."""
-        unread = [pod for pod in pods if pod.uid not in self._read]
+        reads = (self._fetch_one(job, pod) for pod in pods if pod.uid not in self._tails)
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                await asyncio.gather(*map(self._fetch_one, unread))
+                await asyncio.gather(*reads)
 
-    async def _fetch_one(self, pod: Pod) -> None:
-        container = next(iter(self._mains(pod)), None)
+    async def _fetch_one(self, job: Job, pod: Pod) -> None:
+        container = next(iter(_main_containers(job, pod)), None)
         stream = self._api.logs(
             self._key.namespace, pod.name, container, tail=TAIL_LINES, timestamps=True
         )
-        lines, size = deque[str](), 0
+        lines, size = deque[StampedLine](), 0
         # The permission is optional, and the pod or its node may be gone.
         with suppress(KubeError):
             async with aclosing(stream):
                 async for raw in stream:
-                    stamp, _, rest = raw.partition(b" ")
-                    # The kubelet's own errors come in the same stream, with no stamp.
-                    if not stamp[:4].isdigit():
+                    if not (line := StampedLine.parse(raw)):
                         continue
-                    if marked_attempt(text := _shorten(rest)) is not None:
+                    if marked_attempt(line.text) is not None:
                         lines, size = deque(), 0
                         continue
-                    lines.append(f"{stamp[:40].decode(errors='replace')} {text}")
-                    size += len(lines[-1])
+                    lines.append(line._replace(text=_shorten(line.text)))
+                    size += len(lines[-1].text) + 1
                     while size > TAIL_BYTES:
-                        size -= len(lines.popleft())
-            self._read[pod.uid] = _Tail(pod, list(lines))
+                        size -= len(lines.popleft().text) + 1
+            summary = summarize("\n".join(line.text for line in lines))
+            self._tails[pod.uid] = _Tail(list(lines), summary, whole=not pod.alive)
 
 
-def _has_new_failure(state: State, pods: Iterable[Pod]) -> bool:
-    return any(
-        pod.stage is Stage.FAILED and pod.replica not in state.failed and not pod.deletion_deadline
-        for pod in pods
-    )
+def _main_containers(job: Job, pod: Pod) -> Sequence[str]:
+    role = job.roles.get(pod.replica.role)
+    return role.main_containers if role else ()
 
 
-def _was_cut_off(state: State, pod: Pod) -> bool:
-    """Its attempt has ended in a restart or in the job's failure."""
-    restarted = state.phase.live and pod.attempt < state.attempt_of(pod.replica)
-    return restarted or state.phase is Phase.FAILED
-
-
-def _is_readable(pod: Pod) -> bool:
-    has_run = pod.stage is not Stage.PENDING or pod.exit is not None
-    silent = pod.unreachable_at is not None and pod.unreachable_at <= time.time()
-    return has_run and pod.node is not None and not silent
-
-
-def _shorten(line: bytes) -> str:
+def _shorten(text: str) -> str:
     """The end matters too: DeepSpeed puts an exit code after the whole command."""
-    text, half = last_frame(line), _LONGEST_LINE // 2
+    half = _LONGEST_LINE // 2
     return text if len(text) <= _LONGEST_LINE else f"{text[:half]} ... {text[-half:]}"
 
 
-def _entry(tail: _Tail, worth: Worth) -> Entry:
-    lines = tail.lines
-    start, room = len(lines), KEPT_BYTES[worth]
+def _excerpt(tail: _Tail, importance: Importance) -> str:
+    lines = list(map(str, tail.lines))
+    start, room = len(lines), KEPT_BYTES[importance]
     while start and (room := room - len(lines[start - 1]) - 1) >= 0:
         start -= 1
-    kept = list(lines[start:])
-    # Its peers' errors and its launcher's report can push a culprit's traceback out of the tail.
-    if worth is Worth.CAUSE and start and (excerpt := read_failure(tail.text).excerpt):
+    kept = lines[start:]
+    # Peers' errors and the launcher's report can push a culprit's traceback out of the tail.
+    if importance is Importance.CAUSE and start and (excerpt := tail.summary.exited.excerpt):
         last = excerpt.rpartition("\n")[2][:200]
         at = max((index for index, line in enumerate(lines) if last in line), default=start)
         if at < start + _TRACEBACK_LINES:
             traceback = lines[max(0, at - _TRACEBACK_LINES) : min(at + 1, start)]
-            gap = [f"{lines[at].partition(' ')[0]} [lines left out]"] if at + 1 < start else []
+            gap = [f"{tail.lines[at].stamp} [lines left out]"] if at + 1 < start else []
             kept = [*traceback, *gap, *kept]
-    return Entry(LOG, tail.pod.attempt, str(tail.pod.replica), "\n".join(kept), worth)
+    return "\n".join(kept)

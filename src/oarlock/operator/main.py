@@ -29,6 +29,7 @@ from oarlock.model.text import printable
 from oarlock.model.timing import TIMING
 from oarlock.operator import metrics, upstream_metrics
 from oarlock.operator.agents.endpoint import Endpoint
+from oarlock.operator.agents.trust import Trust
 from oarlock.operator.controller import Controller, max_in_flight
 from oarlock.operator.events import Events
 from oarlock.operator.preflight import CannotOperate, lease_namespace, survey
@@ -97,15 +98,14 @@ async def _operate(options: Flags) -> None:
             )
             api.before_write = events_api.before_write = lease.check
             stack.push_async_callback(lease.release)
-        endpoint = await Endpoint.prepare(side_api, options, lease_namespace(api, options))
-        events, agents = await enter(Events(events_api)), endpoint.agents if endpoint else None
-        controller = Controller(api, events, scope, options.defaults, agents)
-        await _lead(controller, lease, endpoint, options.workers)
+        trust = Trust(side_api, lease_namespace(api, options))
+        endpoint = Endpoint(options.agent_address, options.agent_bind_address, trust)
+        events = await enter(Events(events_api))
+        controller = Controller(api, events, scope, options.defaults, endpoint)
+        await _lead(controller, lease, options.workers)
 
 
-async def _lead(
-    controller: Controller, lease: Lease | None, endpoint: Endpoint | None, workers: int
-) -> None:
+async def _lead(controller: Controller, lease: Lease | None, workers: int) -> None:
     """A standby keeps its caches warm, so it acts as soon as it has the lease."""
     async with asyncio.TaskGroup() as tasks:
         for cache in controller.watches.all:
@@ -119,8 +119,6 @@ async def _lead(
         log.info("leading")
         metrics.LEADER.set(1)
         upstream_metrics.LEADER.labels(LEASE_NAME).set(1)
-        if endpoint:
-            tasks.create_task(endpoint.serve(controller.watches))
         tasks.create_task(controller.run(workers))
 
 

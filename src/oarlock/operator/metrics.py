@@ -1,6 +1,11 @@
 """Upstream's counters, and ours."""
 
+from contextlib import suppress
+
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
+
+from oarlock.model.cause import Cause
+from oarlock.model.state import State
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
@@ -37,3 +42,24 @@ PROGRESS = (
     Gauge("oarlock_job_loss", "The loss that it last reported", _JOB),
 )
 LEADER = Gauge("oarlock_leader", "1 while this process acts on jobs")
+
+
+class JobGauges:
+    """One job's samples of PROGRESS, which exist while it is live and has agents."""
+
+    def __init__(self, *labels: str) -> None:
+        self._labels, self._shown = labels, False
+
+    def update(self, state: State | None) -> None:
+        if state:
+            values: list[float | None] = [state.cause is Cause.STALLED]
+            if training := state.training:
+                values += [training.step, training.rate or 0, training.goodput, training.loss]
+            for gauge, value in zip(PROGRESS, values, strict=False):
+                if value is not None:
+                    gauge.labels(*self._labels).set(value)
+        elif self._shown:
+            for gauge in PROGRESS:
+                with suppress(KeyError):
+                    gauge.remove(*self._labels)
+        self._shown = state is not None

@@ -16,8 +16,8 @@ from oarlock.model.job import CleanPodPolicy, Job, Json
 from oarlock.model.observation import Pod, Stage
 from oarlock.model.replica import Replica
 from oarlock.model.state import State
-from oarlock.operator.batches import Refused, cautiously, for_each
-from oarlock.operator.share import compute
+from oarlock.operator.batches import Refused, first_then_rest, for_each
+from oarlock.operator.budget import compute
 from oarlock.operator.watches import DIGEST_ANNOTATION, CachedObject, JobKey, controller_of, family
 from oarlock.pods.build import Builder
 
@@ -52,7 +52,7 @@ class OwnedObjects:
                 outdated.append((wanted, found is not None))
         # Type by type, since the server refuses a binding to a Role that it does not have yet.
         for _, alike in groupby(outdated, lambda change: change[0].type):
-            await cautiously([list(alike)], lambda change: self._put(*change))
+            await first_then_rest([list(alike)], lambda change: self._put(*change))
         # One without a digest is upstream's, and its pods may still use it.
         surplus = (
             (owned_type, cached)

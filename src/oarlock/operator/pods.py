@@ -1,7 +1,7 @@
-"""Carries out the lifecycle's actions on one job's pods."""
+"""Carries out a pass's effects on one job's pods."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import groupby
 
@@ -10,18 +10,19 @@ from oarlock.kube.api import Api
 from oarlock.kube.cache import Cache
 from oarlock.kube.errors import AlreadyExists, ApiError, Forbidden, Invalid, NotFound
 from oarlock.kube.resources import PODS
-from oarlock.lifecycle.in_place import is_kept
 from oarlock.model.cause import Cause, Obstacle
+from oarlock.model.cluster import AgentDelivery
 from oarlock.model.job import Json
+from oarlock.model.member import Member
 from oarlock.model.observation import Pod, Stage, Stray
-from oarlock.model.plan import Create, Delete, Release, Stop
+from oarlock.model.plan import Create, Delete, Stop
 from oarlock.model.problem import InvalidJob
 from oarlock.model.replica import Replica
 from oarlock.model.text import format_time
 from oarlock.model.timing import TIMING
-from oarlock.operator.batches import Refused, cautiously, for_each
+from oarlock.operator.batches import Refused, first_then_rest, for_each
+from oarlock.operator.budget import compute
 from oarlock.operator.owned import name_taken
-from oarlock.operator.share import compute
 from oarlock.operator.watches import (
     DELEGATED,
     JobKey,
@@ -34,9 +35,9 @@ from oarlock.pods.build import Builder
 from oarlock.pods.draft import ATTEMPT_LABEL
 from oarlock.pods.gate import GATE_ANNOTATION
 from oarlock.pods.observe import STOP
+from oarlock.reconcile.effects import CreatePods
 
 NUDGE_ANNOTATION = "oarlock/nudge"
-LABELS_PER_PASS = 100
 # Ends the tracking of who set which field. That is a third of the server's work on this write
 # and on each of the kubelet's after it, and nobody applies to a training pod.
 _UNTRACKED: Json = {"managedFields": [{}]}
@@ -46,8 +47,6 @@ class Pods:
     def __init__(self, api: Api, cache: Cache[OwnedPod | None], key: JobKey, uid: str) -> None:
         self._api, self._cache, self._key, self._uid = api, cache, key, uid
         self._family = family(key.namespace, key.name)
-        # The pods that were created here, and that the stored status does not name yet.
-        self.unrecorded: set[str] = set()
         # For each pod that ignores its release: since when, and when to nudge it next.
         self._ignoring: dict[str, tuple[float, float]] = {}
 
@@ -65,7 +64,8 @@ class Pods:
 
     async def find_unlabelled(self, workload: Workload) -> list[Stray]:
         """No watch shows a pod without the job label. One that is still ours gets it back."""
-        key, strays = self._key, []
+        key = self._key
+        strays = []
         live = "status.phase!=Succeeded,status.phase!=Failed"
         pages = self._api.pages(PODS, key.namespace, labels=f"!{key.kind.job_label}", fields=live)
         async for page in pages:
@@ -91,32 +91,35 @@ class Pods:
         await for_each(unseen, self._look_for)
 
     async def create(
-        self, builder: Builder, actions: Sequence[Create], seen: Sequence[Pod]
-    ) -> dict[str, Obstacle]:
-        """Returns the roles that were refused, and why."""
+        self, builder: Builder, effect: CreatePods, delivery: AgentDelivery | None
+    ) -> tuple[list[Replica], dict[str, Obstacle]]:
+        """Returns the replicas that got a new pod, and why each role that was refused was."""
+        made: list[Replica] = []
         errors: dict[str, Obstacle] = {}
-        released = {action.replica.role for action in actions if action.released}
-        peers = _peer_lists(builder, released, seen)
 
         async def create(action: Create) -> None:
-            role = action.replica.role
+            replica, role = action.replica, action.replica.role
             if role in errors:
                 return
+            peers = effect.peers[role] if action.released else None
+            agent = delivery if action.agent else None
             try:
-                how = action.replica, action.attempt, peers.get(role), action.avoid
-                pod = await compute(builder.pod, *how)
+                pod = await compute(
+                    builder.pod, replica, action.attempt, peers, action.avoid, agent
+                )
                 if action.joins:
-                    builder.workload.match_upstream(pod, action.replica)
-                await self._create(pod)
+                    builder.workload.match_upstream(pod, replica)
+                if await self._create(pod):
+                    made.append(replica)
             except Refused as refused:
                 errors.setdefault(role, refused.obstacle)
             except InvalidJob as error:
                 errors[role] = Obstacle(Cause.INVALID, f"the init container template {error}")
 
         # Each role has its own template, so each gets its own first batch.
-        by_role = [list(group) for _, group in groupby(actions, lambda action: action.replica.role)]
-        await cautiously(by_role, create)
-        return errors
+        by_role = groupby(effect.actions, lambda action: action.replica.role)
+        await first_then_rest([list(group) for _, group in by_role], create)
+        return made, errors
 
     async def dry_run(self, builder: Builder, doubts: str) -> None:
         """Raises if the server finds a role's pod invalid. `doubts` is what we made of it."""
@@ -130,31 +133,20 @@ class Pods:
                 return  # `create` reports it.
             except ApiError as error:
                 if error.status == 422:
-                    detail = f"{doubts} The API server refused the pod: {error.message}"
+                    detail = f"{doubts:.300} The API server refused the pod: {error.message}"
                     raise Refused(Cause.INVALID, detail) from None
 
-    async def release(
-        self, builder: Builder, actions: Sequence[Release], seen: Sequence[Pod]
-    ) -> None:
-        peers = _peer_lists(builder, {action.pod.replica.role for action in actions}, seen)
+    async def open_gates(self, pods: Sequence[Pod], peers: Mapping[str, str]) -> None:
+        async def open_gate(pod: Pod) -> None:
+            latest = self._cache.get(self._key.namespace, pod.name)
+            if latest and latest.pod.stage is Stage.PENDING:
+                annotations = {GATE_ANNOTATION: peers[pod.replica.role]}
+                await self._patch(pod, {"annotations": annotations, **_UNTRACKED})
 
-        async def release(action: Release) -> None:
-            latest = self._cache.get(self._key.namespace, action.pod.name)
-            if latest and latest.pod.stage is Stage.PENDING and not is_kept(action.pod):
-                annotations = {GATE_ANNOTATION: peers[action.pod.replica.role]}
-                await self._patch(action.pod, {"annotations": annotations, **_UNTRACKED})
+        await for_each(pods, open_gate)
 
-        await for_each(actions, release)
-
-    async def follow_attempts(self, seen: Sequence[Pod]) -> float | None:
-        """Move the label of some pods that restarted in place. Returns when to move the rest."""
-        behind = [pod for pod in seen if is_kept(pod) and pod.stage is not Stage.PENDING]
-
-        async def label(pod: Pod) -> None:
-            await self._patch(pod, {"labels": {ATTEMPT_LABEL: str(pod.attempt)}})
-
-        await for_each(behind[:LABELS_PER_PASS], label)
-        return time.time() + 1 if len(behind) > LABELS_PER_PASS else None
+    async def label_attempt(self, member: Member) -> None:
+        await self._patch(member.pod, {"labels": {ATTEMPT_LABEL: str(member.attempt)}})
 
     async def nudge(self) -> float | None:
         """Make the kubelet look again at pods that ignore their release. Returns when to repeat.
@@ -206,11 +198,11 @@ class Pods:
         if cached:
             self._cache.forget(namespace, name, cached.pod.uid)
 
-    async def _create(self, pod: Json) -> None:
+    async def _create(self, pod: Json) -> bool:
+        """Returns whether the pod is new. Raises Refused."""
         name, namespace = pod["metadata"]["name"], self._key.namespace
         try:
             self._cache.remember(await self._api.create(PODS, namespace, pod))
-            self.unrecorded.add(name)
         except AlreadyExists:
             try:
                 other = await self._api.get(PODS, namespace, name)
@@ -219,8 +211,10 @@ class Pods:
             if controller_of(other).get("uid") != self._uid:
                 raise name_taken("pod", other, self._key) from None
             await self._relabel(other)
+            return False
         except ApiError as error:
             raise Refused.by_server(error, "pod", name) from None
+        return True
 
     async def _relabel(self, pod: Json) -> None:
         metadata, label = pod["metadata"], {self._key.kind.job_label: self._key.name}
@@ -236,8 +230,3 @@ class Pods:
             self._cache.remember(await self._api.patch(PODS, self._key.namespace, pod.name, patch))
         except NotFound:
             self._cache.forget(self._key.namespace, pod.name, pod.uid)
-
-
-def _peer_lists(builder: Builder, roles: set[str], seen: Sequence[Pod]) -> dict[str, str]:
-    pods = {pod.replica: pod for pod in seen} if roles else {}
-    return {role: builder.peers(role, pods) for role in roles}

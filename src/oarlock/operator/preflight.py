@@ -41,15 +41,17 @@ class Scope:
     health_signals: re.Pattern[str] | None = None
 
 
-def pruning_error(kind: Kind) -> CannotOperate:
-    return CannotOperate(
-        f"the installed CRD {kind.plural}.{kind.group} would prune status.oarlock, where attempts"
-        f" and retries are kept: {_remedy(kind)}"
-    )
+class StatusPruned(CannotOperate):
+    def __init__(self, kind: Kind) -> None:
+        super().__init__(
+            f"the installed CRD {kind.plural}.{kind.group} would prune status.oarlock, where"
+            f" attempts and retries are kept: {_remedy(kind)}"
+        )
 
 
 async def survey(api: Api, options: Flags) -> Scope:
-    kinds, namespace = await _served_kinds(api, options), options.namespace
+    kinds = await _served_kinds(api, options)
+    namespace = options.namespace
     config = replace(
         options.config,
         has_volcano=await api.serves(pod_groups("volcano").resource),
@@ -74,13 +76,11 @@ async def survey(api: Api, options: Flags) -> Scope:
             f"missing RBAC permissions {where}: {listed}. Apply what `oarlock manifests` prints"
             " for these flags, or narrow --enable-scheme or --namespace"
         )
-    await asyncio.gather(*(_check_crd(api, kind) for kind in kinds))
-    signals = None if any(lack.resource == NODES for lack in lacking) else options.health_signals
-    # An earlier release's role may list nodes but not watch them, which is enough for gangs.
-    denied = {
-        lack.resource for lack in lacking if (lack.resource, lack.verbs) != (NODES, ("watch",))
-    }
-    return Scope(kinds, namespace, config, frozenset(denied), signals)
+    await asyncio.gather(*(check_crd(api, kind) for kind in kinds))
+    denied = frozenset(lack.resource for lack in lacking)
+    return Scope(
+        kinds, namespace, config, denied, None if NODES in denied else options.health_signals
+    )
 
 
 def lease_namespace(api: Api, options: Flags) -> str:
@@ -119,13 +119,13 @@ async def _lacking(
     return [lack for lack in await asyncio.gather(*map(denied, wanted)) if lack.verbs]
 
 
-async def _check_crd(api: Api, kind: Kind) -> None:
+async def check_crd(api: Api, kind: Kind) -> None:
     try:
         installed = await api.get(CRDS, None, f"{kind.plural}.{kind.group}")
     except Forbidden:
         return  # The first status write will show it.
     if not keeps_our_status(installed, kind):
-        raise pruning_error(kind)
+        raise StatusPruned(kind)
 
 
 def _remedy(kind: Kind) -> str:

@@ -8,7 +8,6 @@ quiet for a while, and that while doubles each time that it comes back.
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import structlog
 
@@ -50,13 +49,6 @@ class Rival:
 
     def stored(self, state: State) -> None:
         self._ours, self._stored_at = state, time.time()
-
-    def with_our_counts(self, state: State) -> State:
-        """Retries that a rewritten status has lost are not granted again."""
-        ours = self._ours
-        if not (ours and state.foreign):
-            return state
-        return replace(state, restarts=ours.restarts, retries=ours.retries, history=ours.history)
 
     def _new_pod(self, pods: Sequence[Pod]) -> str | None:
         known, foreign = self._foreign_pods, [pod for pod in pods if pod.foreign]

@@ -19,7 +19,7 @@ from oarlock.model.job import Json
 from oarlock.model.observation import Pod
 from oarlock.model.text import one_line
 from oarlock.operator import metrics
-from oarlock.operator.placement.claims import Turns
+from oarlock.operator.placement.claims import Claims
 from oarlock.operator.placement.node_health import NodeHealth, read_node
 from oarlock.operator.preflight import Scope
 from oarlock.pods.network import policy_type
@@ -112,7 +112,7 @@ class Watches:
         self._nodes: Cache[NodeHealth] | None = None
         if signals := scope.health_signals:
             self._nodes = self._watch(NODES, partial(read_node, signals), self._wake_for_node)
-        self.turns = Turns(wake)
+        self.claims = Claims(wake)
         self.priorities: dict[str, int] = {}
         has_gangs = any(resource.kind == "PodGroup" for _, resource in self._owned)
         if has_gangs and PRIORITY_CLASSES not in scope.denied:

@@ -33,7 +33,7 @@ class Workers(Generic[K]):
         # When each pass that takes a worker began, the oldest first.
         self._began: dict[K, float] = {}
         self._ended = asyncio.Event()
-        # Progress is the end of a pass, or a reply for every fourth worker.
+        # When a pass last ended or a quarter of the workers had replies, and the replies by then.
         self._progress_at, self._replies_then = 0.0, 0
 
     async def run(self, queue: WorkQueue[K], work: Callable[[K], Awaitable[None]]) -> NoReturn:

@@ -20,17 +20,10 @@ _PYTHON = re.compile(r"([\w./-]*/)?python[\d.]*")
 _ATTEMPT = re.compile(r"\$\$|\$\(OARLOCK_ATTEMPT\)")
 
 
-def why_no_agent(role: Role) -> str | None:
-    if len(role.main_containers) > 1:
-        return f"{role.name} has several training containers"
-    if not role.main_container(role.template["spec"]).get("command"):
-        return f"the container of {role.name} has no `command`"
-    return None
-
-
-def enlist(pod: Json, job: Job, role: Role, attempt: int) -> Json:
+def prepare_for_agent(pod: Json, job: Job, role: Role, attempt: int) -> Json:
     """What both runtimes do to a pod that gets an agent. Returns the agent's settings."""
-    container, settings = role.main_container(pod["spec"]), job.settings
+    container = role.main_container(pod["spec"])
+    settings = job.settings
     # A subPathExpr may name the attempt, and is mounted only once.
     mounts = container.get("volumeMounts", ())
     in_place = role.pod_restart == "Never" and not any("subPathExpr" in m for m in mounts)
@@ -59,11 +52,10 @@ def enlist(pod: Json, job: Job, role: Role, attempt: int) -> Json:
 
 def add_agent(draft: PodDraft) -> None:
     """On a cluster. The agent's files come from a ConfigMap, and it is the pod's gate too."""
-    delivery, job, role = draft.config.agent, draft.job, draft.role
-    if not delivery or not job.settings.asks_for_agent or why_no_agent(role):
+    if not (delivery := draft.agent):
         return
-    container = draft.main_container
-    settings = enlist(draft.pod, job, role, draft.attempt)
+    job, role, container = draft.job, draft.role, draft.main_container
+    settings = prepare_for_agent(draft.pod, job, role, draft.attempt)
     own = {entry["name"] for entry in role.main_container(role.template["spec"]).get("env", ())}
     settings |= {
         "operator": delivery.address,
@@ -85,7 +77,7 @@ def add_agent(draft: PodDraft) -> None:
     if not (draft.spec.get("serviceAccountName") or draft.spec.get("serviceAccount")):
         draft.spec["serviceAccountName"] = "default"  # A token needs one, also with no admission.
     items = [{"key": config_map_key(path), "path": path} for path in delivery.paths]
-    files = {"name": delivery.config_map(job.name, job.uid), "items": items}
+    files = {"name": delivery.config_map, "items": items}
     token = {"audience": protocol.AUDIENCE, "path": "token"}
     gate = {
         "path": "peers",

@@ -7,12 +7,13 @@ import orjson
 
 from oarlock.kinds.kind import Workload
 from oarlock.kinds.owned import OwnedObject
-from oarlock.model.cluster import ClusterConfig
+from oarlock.model.cluster import AgentDelivery, ClusterConfig
 from oarlock.model.job import Json
-from oarlock.model.observation import Pod
+from oarlock.model.member import Member
 from oarlock.model.podspec import add_env, every_container, new_object
 from oarlock.model.replica import Addresses, Replica
-from oarlock.pods import agent, gang, gate, remote_shell
+from oarlock.pods import gang, gate, remote_shell
+from oarlock.pods.agent import add_agent
 from oarlock.pods.draft import ATTEMPT_LABEL, MAIN_CONTAINERS_ANNOTATION, SHAPE_ANNOTATION, PodDraft
 from oarlock.pods.network import network_policy
 
@@ -82,7 +83,7 @@ STEPS: tuple[tuple[Runtime, Callable[[PodDraft], None]], ...] = (
     (Runtime.LOCAL, remote_shell.stand_in_for_workers),
     (Runtime.LOCAL, remote_shell.idle_without_sshd),
     (Runtime.CLUSTER, gang.choose_scheduler),
-    (Runtime.CLUSTER, agent.add_agent),
+    (Runtime.CLUSTER, add_agent),
     (Runtime.CLUSTER, gate.add_gate),
     (Runtime.LOCAL, gate.close_gate),
     (Runtime.CLUSTER, gang.join_gang),
@@ -107,7 +108,12 @@ class Builder:
         self._steps = [step for where, step in STEPS if runtime in where]
 
     def pod(
-        self, replica: Replica, attempt: int, peers: str | None = None, avoid: tuple[str, ...] = ()
+        self,
+        replica: Replica,
+        attempt: int,
+        peers: str | None = None,
+        avoid: tuple[str, ...] = (),
+        agent: AgentDelivery | None = None,
     ) -> Json:
         """With `peers`, its gate is open from the start."""
         template: Json = orjson.loads(orjson.dumps(self.job.roles[replica.role].template))
@@ -120,14 +126,19 @@ class Builder:
         if written.get("finalizers"):
             metadata["finalizers"] = written["finalizers"]
         context = self.workload, self.config, self.addresses, self.gang
-        draft = PodDraft(spec, labels, annotations, pod, replica, attempt, peers, avoid, *context)
+        draft = PodDraft(
+            spec, labels, annotations, pod, replica, attempt, peers, avoid, agent, *context
+        )
         for step in self._steps:
             step(draft)
         self.adopt(pod)
         return pod
 
-    def peers(self, role: str, pods: Mapping[Replica, Pod]) -> str:
-        return gate.peer_list(self.job, role, pods, self.addresses)
+    def peers(self, role: str, members: Mapping[Replica, Member]) -> str:
+        """Lines for /etc/hosts. Replicas that share one machine need none."""
+        if self.addresses.loopback:
+            return ""
+        return gate.peer_list(self.job, role, members, self.addresses)
 
     def objects(
         self, present: Collection[Replica] = (), running: Collection[Replica] = ()

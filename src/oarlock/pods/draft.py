@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from oarlock.kinds.kind import Workload
 from oarlock.kinds.owned import Gang
-from oarlock.model.cluster import OWN_IMAGE, ClusterConfig
+from oarlock.model.cluster import OWN_IMAGE, AgentDelivery, ClusterConfig
 from oarlock.model.job import Job, Json, Role
 from oarlock.model.podspec import accelerators
 from oarlock.model.quantity import parse_quantity
@@ -36,6 +36,7 @@ class PodDraft:
     peers: str | None
     # The nodes that it should prefer not to run on.
     avoid: tuple[str, ...]
+    agent: AgentDelivery | None
     workload: Workload
     config: ClusterConfig
     addresses: Addresses

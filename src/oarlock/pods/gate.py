@@ -16,7 +16,7 @@ import yaml
 from oarlock.manifest.schema.template import check_template
 from oarlock.model.cluster import NO_CONTAINER, OWN_IMAGE
 from oarlock.model.job import Job, Json
-from oarlock.model.observation import Pod
+from oarlock.model.member import Member
 from oarlock.model.podspec import mount
 from oarlock.model.problem import InvalidJob, Problem
 from oarlock.model.replica import Addresses, Replica
@@ -73,7 +73,7 @@ def close_gate(draft: PodDraft) -> None:
         draft.annotations[GATE_ANNOTATION] = ""
 
 
-def peer_list(job: Job, role: str, pods: Mapping[Replica, Pod], addresses: Addresses) -> str:
+def peer_list(job: Job, role: str, members: Mapping[Replica, Member], addresses: Addresses) -> str:
     """What opens a role's gates: lines for /etc/hosts.
 
     A peer that can be replaced while this pod runs on is left to DNS, which follows it.
@@ -81,10 +81,10 @@ def peer_list(job: Job, role: str, pods: Mapping[Replica, Pod], addresses: Addre
     gate = job.roles[role].gate
     lines = ["# Peers, from Oarlock"]
     for peer in gate.peers if gate and len(gate.peers) <= MAX_PINNED else ():
-        pod = pods.get(peer)
-        if pod and pod.address and not job.replaces_alone(peer):
+        member = members.get(peer)
+        if member and member.address and not job.replaces_alone(peer):
             names = dict.fromkeys([addresses.host(peer), addresses.qualified_host(peer)])
-            lines.append(f"{pod.address}\t{' '.join(names)}")
+            lines.append(f"{member.address}\t{' '.join(names)}")
     return "\n".join(lines) + "\n"
 
 

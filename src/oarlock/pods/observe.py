@@ -4,15 +4,16 @@ import re
 from dataclasses import replace
 from sys import intern
 
+from oarlock.diagnosis.failures import read_failure
 from oarlock.kinds.kind import Kind
-from oarlock.model.agent import Agent
 from oarlock.model.cause import Cause, Obstacle
+from oarlock.model.failure import Failure
 from oarlock.model.job import Json
 from oarlock.model.observation import Exit, Pod, Stage
 from oarlock.model.podspec import every_container, is_sidecar, pod_requests
 from oarlock.model.quantity import format_quantity
 from oarlock.model.replica import Replica
-from oarlock.model.text import one_line, parse_time, printable
+from oarlock.model.text import last_lines, one_line, parse_time
 from oarlock.pods.draft import (
     AGENT_ANNOTATION,
     ATTEMPT_LABEL,
@@ -23,7 +24,6 @@ from oarlock.pods.gate import GATE_ANNOTATION, GATE_CONTAINERS, pinned_addresses
 
 # Patched onto a live pod, this ends its containers and keeps their logs.
 STOP = {"activeDeadlineSeconds": 1}
-KEPT_LOG_LINES = 20
 
 _PHASES = {"Running": Stage.RUNNING, "Succeeded": Stage.SUCCEEDED, "Failed": Stage.FAILED}
 # The reasons for which a kubelet fails a pod, by the cause that each stands for.
@@ -60,7 +60,8 @@ def observe(kind: Kind, pod: Json) -> Pod:
         # Another controller made it, and would let it run for as long as any of these does.
         mains = [main for main in mains if "running" in main.get("state", ())] or mains
     stage, end = _progress(spec, status, inits, mains)
-    held, template = annotations.get(GATE_ANNOTATION) == "", annotations.get(AGENT_ANNOTATION)
+    held = annotations.get(GATE_ANNOTATION) == ""
+    template = annotations.get(AGENT_ANNOTATION)
     if held and template is not None and stage is Stage.RUNNING:
         stage = Stage.PENDING  # Only its agent runs.
     busy = (other for other in regular if "running" in other.get("state", ()))
@@ -119,7 +120,8 @@ def observe(kind: Kind, pod: Json) -> Pod:
         failed_sidecar=_failed_sidecar(spec, sidecars, is_over) if alive or is_over else None,
         # A restart in place gives new addresses, and leaves the annotation as it was.
         pinned=pinned_addresses("" if template else annotations.get(GATE_ANNOTATION, "")),
-        agent=None if template is None else Agent(attempt, intern(template)),
+        has_agent=template is not None,
+        template=intern(template) if template else None,
         unreachable_at=unreachable_at,
         toleration=_toleration(spec),
     )
@@ -173,7 +175,8 @@ def _progress(
         return Stage.SUCCEEDED if over or policy != "Always" else Stage.PENDING, last
     if by_phase is Stage.FAILED:
         said = one_line(status.get("message", ""))
-        return Stage.FAILED, Exit(None, reason=one_line(status.get("reason", "")), log=said)
+        reason = one_line(status.get("reason", ""))
+        return Stage.FAILED, Exit(None, reason=reason, log=said, failure=Failure(error=said))
     if any("waiting" in main.get("state", ()) for main in mains):
         return Stage.PENDING, None
     return Stage.RUNNING if mains else by_phase, None
@@ -191,14 +194,14 @@ def _exit(spec: Json, container_status: Json, pod_is_over: bool) -> Exit | None:
         return None
     if ended["exitCode"] == 0:
         return Exit(0, parse_time(ended.get("finishedAt")))
-    # A progress bar rewrites its line; only the last state of each counts.
-    lines = [line.rstrip().rpartition("\r")[2] for line in ended.get("message", "").split("\n")]
+    log = last_lines(ended.get("message", ""))
     limit = container.get("resources", {}).get("limits", {}).get("memory")
     return Exit(
         code=ended["exitCode"],
         at=parse_time(ended.get("finishedAt")),
         reason=one_line(ended.get("reason", "")),
-        log=printable("\n".join([line for line in lines if line][-KEPT_LOG_LINES:])),
+        log=log,
+        failure=read_failure(log, ended["exitCode"]),
         memory_limit=limit and str(limit),
     )
 

@@ -4,20 +4,21 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict
 
+from oarlock.diagnosis.stacks import fold
+from oarlock.lifecycle.agents import explain_absence
 from oarlock.lifecycle.facts import Facts
 from oarlock.lifecycle.progress import leading_steps
-from oarlock.lifecycle.stalls import find_stall, fold
+from oarlock.lifecycle.stalls import find_stall
 from oarlock.model.agent import Rank
-from oarlock.model.archive import Entry, Worth
+from oarlock.model.archive import Entry, Importance
 from oarlock.model.cause import Cause
 from oarlock.model.observation import Pod
 from oarlock.model.replica import name_some, spans
 from oarlock.model.stacks import ASKED, CURVE, STACKS, STALLED, Stack, Stacks
 from oarlock.model.state import State
-from oarlock.reconcile.hub import Hub
 
 # How long a request for stacks waits for the slowest agent.
-LOOK_TIMEOUT = 5.0
+STACKS_TIMEOUT = 5.0
 MAX_STACKS = 24
 MAX_POINTS = 256
 # The curve is written along with the stored progress, but no more often than this.
@@ -25,8 +26,7 @@ CURVE_INTERVAL = 10.0
 
 
 class Recorder:
-    def __init__(self, hub: Hub) -> None:
-        self._hub = hub
+    def __init__(self) -> None:
         self._request = ""
         # While the request is unanswered: when to stop waiting.
         self.answer_by: float | None = None
@@ -35,39 +35,47 @@ class Recorder:
         self._written_at = 0.0
 
     def ask(self, request: str, facts: Facts) -> list[Pod]:
-        """If `request` is new, the pods whose agents must be told to look."""
-        if request in ("", self._request):
+        """If `request` is new, the pods whose agents must be asked for stacks."""
+        if request in ("", self._request) or not facts.state.phase.live:
             return []
-        self._request, self.answer_by = request, facts.now + LOOK_TIMEOUT
+        self._request, self.answer_by = request, facts.now + STACKS_TIMEOUT
         return _watched(facts)
 
     def entries(self, facts: Facts, following: State) -> list[Entry]:
         """What to keep after a decision. `facts` are those that it was taken on."""
+        if not (facts.seen.agents or self.answer_by or self._points):
+            return []
         return [*self._answer(facts), *_stall(facts, following), *self._curve(facts, following)]
 
     def _answer(self, facts: Facts) -> list[Entry]:
         if self.answer_by is None:
             return []
-        answers = {pod.replica: self._hub.answer(pod.uid, self._request) for pod in _watched(facts)}
-        if None in answers.values() and not facts.due(self.answer_by):
+        asked, answers = _watched(facts), {}
+        for pod in asked:
+            agent = facts.seen.agents.get(pod.uid)
+            if agent and agent.answer and agent.answer.request == self._request:
+                answers[pod.replica] = agent.answer
+        if len(answers) < len(asked) and not facts.due(self.answer_by):
             return []
         self.answer_by = None
-        ranks = [rank for answer in answers.values() if answer for rank in answer.ranks]
-        missing = [replica for replica in facts.running if not answers.get(replica)]
+        ranks = [rank for answer in answers.values() for rank in answer.ranks]
+        missing = facts.running.difference(answers)
         message = f"No agent answered for {name_some(missing)}." if missing else ""
-        if missing and not answers:
-            message = 'It runs without the agent: set the annotation oarlock/agent to "true".'
+        if missing and not asked:
+            message = explain_absence(facts) or "Its pods were made without the agent."
         return [_entry(facts, ranks, message or ("" if ranks else "Nothing runs."), self._request)]
 
     def _curve(self, facts: Facts, following: State) -> list[Entry]:
-        state, points, steps = facts.state, self._points, leading_steps(facts)
+        state, points = facts.state, self._points
+        steps = leading_steps(facts)
         ends = following.attempt != state.attempt or following.phase.final
         if steps and not state.phase.final:
             point = round(steps.last_at, 2), steps.count, steps.rate and round(steps.rate, 4)
             if not points or point[0] >= points[-1][0] + (0.1 if ends else self._stride):
                 points.append((*point, steps.loss))
         if len(points) > MAX_POINTS:
-            points[:], self._stride = points[::2], 2 * (points[-1][0] - points[0][0]) / len(points)
+            self._stride = 2 * (points[-1][0] - points[0][0]) / len(points)
+            del points[1::2]
         due = following.training != state.training and facts.due(self._written_at + CURVE_INTERVAL)
         if not points or not (ends or due):
             return []
@@ -75,11 +83,13 @@ class Recorder:
         if ends:
             self._points, self._stride = [], 1.0
         # Named by its start, so that a new operator adds to the curve and replaces none of it.
-        return [Entry(CURVE, state.attempt, f"{points[0][0]:.0f}", json.dumps(points), Worth.CAUSE)]
+        return [
+            Entry(CURVE, state.attempt, f"{points[0][0]:.0f}", json.dumps(points), Importance.CAUSE)
+        ]
 
 
 def _watched(facts: Facts) -> list[Pod]:
-    return [pod for replica in facts.running if (pod := facts.current[replica]).agent]
+    return [pod for replica in facts.running if (pod := facts.pods[replica]).has_agent]
 
 
 def _stall(facts: Facts, following: State) -> list[Entry]:
@@ -103,7 +113,7 @@ def _entry(
     attempt = facts.state.attempt
     stacks = Stacks(attempt, facts.now, tuple(map(_folded, groups)), message, request, culprit)
     return Entry(
-        STACKS, attempt, ASKED if request else STALLED, json.dumps(asdict(stacks)), Worth.CAUSE
+        STACKS, attempt, ASKED if request else STALLED, json.dumps(asdict(stacks)), Importance.CAUSE
     )
 
 

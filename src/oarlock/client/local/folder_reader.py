@@ -13,7 +13,7 @@ from oarlock.client.read.logs import Selection, shown_container
 from oarlock.client.read.reader import JobReader
 from oarlock.client.read.remedies import remedy
 from oarlock.client.read.status import job_kind, job_model, job_sizes, job_state
-from oarlock.local.archive import kept
+from oarlock.local.evidence import kept
 from oarlock.local.folder import LogFile, NotARunFolder, RunFolder
 from oarlock.local.log_files import LogCursor, times_path
 from oarlock.model.archive import Entry

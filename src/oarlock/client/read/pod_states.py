@@ -1,9 +1,9 @@
 """A pod's state in words, for `why`, the live table and the dashboard."""
 
 import time
-from dataclasses import replace
 
-from oarlock.lifecycle.evidence import describe_exit
+from oarlock.lifecycle.describe import describe_exit
+from oarlock.model.failure import Failure
 from oarlock.model.observation import Pod, Stage
 
 # The words of `pod_phase`, trouble first.
@@ -40,7 +40,7 @@ def pod_detail(pod: Pod) -> str:
     if pod.stopped and pod.stage is not Stage.SUCCEEDED:
         return "stopped when the job ended"
     if pod.exit and pod.stage is not Stage.SUCCEEDED:
-        return describe_exit(replace(pod.exit, log=""))[1]
+        return describe_exit(pod.exit, failure=Failure())[1]
     if pod.obstacle:
         return pod.obstacle.detail
     if pod.stage is Stage.PENDING:

@@ -15,9 +15,10 @@ the stored history, and the claims from the pods, so a new operator comes to the
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import takewhile
 from typing import Generic, NamedTuple, TypeVar
+
+from propcache import cached_property
 
 from oarlock.lifecycle.situation import Situation
 from oarlock.model.cause import Cause, Obstacle
@@ -39,7 +40,7 @@ WARM_UP = 5.0
 K = TypeVar("K", bound=Hashable)
 
 
-class Rank(NamedTuple):
+class Precedence(NamedTuple):
     """The least comes first."""
 
     may_yield: bool
@@ -52,7 +53,7 @@ class Rank(NamedTuple):
 class Claim:
     """Room is named by resource, such as nvidia.com/gpu, or is a namespace's quota."""
 
-    rank: Rank
+    precedence: Precedence
     node_selector: Mapping[str, str]
     needs: frozenset[str]
     holds: frozenset[str]
@@ -75,10 +76,10 @@ class Claim:
         return self.competes_with(other, ours) and self.competes_with(other, theirs)
 
     def ahead_among(self, claims: Iterable["Claim"]) -> Iterator["Claim"]:
-        return (other for other in claims if other.rank < self.rank)
+        return (other for other in claims if other.precedence < self.precedence)
 
 
-class Turns(Generic[K]):
+class Claims(Generic[K]):
     """The claims of all jobs.
 
     A long queue of jobs that have nothing yet must not be searched at every pass. So those that
@@ -86,7 +87,7 @@ class Turns(Generic[K]):
     """
 
     def __init__(self, wake: Callable[[K], None]) -> None:
-        self.claims: dict[K, Claim] = {}
+        self.all: dict[K, Claim] = {}
         self.holders: dict[K, Claim] = {}
         self._wake = wake
         # The jobs to wake when the claim of the job of this name shrinks.
@@ -94,61 +95,62 @@ class Turns(Generic[K]):
         self._first_asked: float | None = None
 
     def in_the_way_of(self, claim: Claim) -> Mapping[K, Claim]:
-        """Those that may hold what it lacks. A pod holds its quota even without a node."""
-        return self.claims if claim.holds and any(map(_is_quota, claim.lacks)) else self.holders
+        """The jobs that may hold what `claim` lacks. A pod holds its quota even without a node."""
+        return self.all if claim.holds and any(map(_is_quota, claim.lacks)) else self.holders
 
     def warm_at(self, now: float) -> float:
         self._first_asked = self._first_asked or now
         return self._first_asked + WARM_UP
 
     def wait_for(self, rival: Claim, key: K) -> None:
-        self._waiting.setdefault(rival.rank.name, set()).add(key)
+        self._waiting.setdefault(rival.precedence.name, set()).add(key)
 
     def claim(self, key: K, claim: Claim) -> None:
-        old = self.claims.get(key)
+        old = self.all.get(key)
         if claim == old:
             return
-        self.claims[key] = claim
+        self.all[key] = claim
         self.holders.pop(key, None)
         if claim.nodes or claim.vacated or (claim.holds and any(map(_is_quota, claim.lacks))):
             self.holders[key] = claim
-        for behind, other in (
-            self.in_the_way_of(claim).items() if claim.holds or claim.vacated else ()
-        ):
-            if claim.rank < other.rank and (claim.vacated & other.nodes or claim.deadlocks(other)):
-                self._wake(behind)
+        if claim.holds or claim.vacated:
+            for behind, other in self.in_the_way_of(claim).items():
+                conflicts = claim.vacated & other.nodes or claim.deadlocks(other)
+                if conflicts and claim.precedence < other.precedence:
+                    self._wake(behind)
         if old and (old.lacks != claim.lacks or old.vacated != claim.vacated):
             self._release(old)
 
     def withdraw(self, key: K) -> None:
-        if old := self.claims.pop(key, None):
+        if old := self.all.pop(key, None):
             self.holders.pop(key, None)
             self._release(old)
 
     def _release(self, claim: Claim) -> None:
-        for key in self._waiting.pop(claim.rank.name, ()):
+        for key in self._waiting.pop(claim.precedence.name, ()):
             self._wake(key)
 
 
-class Turn(Generic[K]):
+class Claimant(Generic[K]):
     """One job's standing among the others. `check_at` is when that may change by itself."""
 
-    def __init__(self, turns: Turns[K], key: K, builder: Builder, manifest: Json) -> None:
+    def __init__(self, claims: Claims[K], key: K, builder: Builder, manifest: Json) -> None:
         self.check_at: float | None = None
-        self._turns, self._key, self._builder, self._job = turns, key, builder, builder.job
+        self._claims, self._key, self._builder, self._job = claims, key, builder, builder.job
         self._created: str | None = manifest["metadata"].get("creationTimestamp")
         self._queued = bool(builder.workload.kind.queue(manifest))
-        # What it last lacked, and when it stopped lacking that.
+        # What the job last lacked, and when it stopped lacking that.
         self._lacked: frozenset[str] = frozenset()
         self._found_room_at: float | None = None
         self._deadlocked_at: float | None = None
 
     def consider(self, state: State, seen: Observation, now: float) -> Observation:
-        """Update its claim, and add to `seen` whether it must yield or wait."""
+        """Update the job's claim, and add to `seen` whether it must yield or wait."""
         self.check_at = None
-        old, warm_at = self._turns.claims.get(self._key), self._turns.warm_at(now)
+        old = self._claims.all.get(self._key)
+        warm_at = self._claims.warm_at(now)
         if state.phase not in (Phase.CREATED, Phase.RESTARTING):
-            self._turns.withdraw(self._key)
+            self._claims.withdraw(self._key)
             self._lacked = frozenset()
             return seen
         lacks = _lacks(self._job, seen)
@@ -160,25 +162,27 @@ class Turn(Generic[K]):
             self._found_room_at = self._found_room_at or now
         situation = Situation(self._job, state, seen, now)
         claim = self._claim(situation, lacks, old)
-        self._turns.claim(self._key, claim)
-        if not claim.rank.may_yield or not seen.admitted:
+        self._claims.claim(self._key, claim)
+        if not claim.precedence.may_yield or not seen.admitted:
             return seen
         if rival := self._deadlocked_with(claim, now) or self._displaced(claim, now):
-            seen = replace(seen, yields_to=rival.rank.name)
+            seen = replace(seen, yields_to=rival.precedence.name)
         wait = self._wait_after_yielding(claim, situation, warm_at) or self._wait_for_restart(claim)
         return replace(seen, admitted=False, obstacle=wait) if wait else seen
 
     def _claim(self, situation: Situation, lacks: frozenset[str], old: Claim | None) -> Claim:
-        pods, current = situation.seen.pods, situation.current.values()
+        current = situation.pods.values()
         # Pods carry the priority, so between attempts it is remembered, or taken as the lowest.
-        known = old.rank.negated_priority if old else float("inf")
-        priority = min((-pod.priority for pod in pods), default=known)
+        known = old.precedence.negated_priority if old else float("inf")
+        priority = min((-pod.priority for pod in situation.seen.pods), default=known)
         may_yield = not (situation.has_run or self._is_scheduled_as_one)
         placed = {pod.replica.role for pod in current if pod.node and pod.alive}
         holds = {name for role in placed for name in self._requests[role]}
         quota = {_quota(self._job)}
         return Claim(
-            rank=Rank(may_yield, priority, parse_time(self._created) or 0.0, str(self._key)),
+            precedence=Precedence(
+                may_yield, priority, parse_time(self._created) or 0.0, str(self._key)
+            ),
             node_selector=self._node_selector,
             needs=frozenset(quota.union(*self._requests.values())),
             holds=frozenset(holds | quota if current else ()),
@@ -192,16 +196,16 @@ class Turn(Generic[K]):
         if state.phase is not Phase.RESTARTING or not state.history:
             return frozenset()
         last = state.history[-1]
-        placed = sum(pod.node is not None for pod in situation.current.values())
+        placed = sum(pod.node is not None for pod in situation.pods.values())
         over = situation.due(last.at + RESERVED_FOR) or placed == len(self._job.replicas)
         if over or last.cause is Cause.PARTLY_PLACED:
             return frozenset()
         self._check_by(last.at + RESERVED_FOR)
-        nodes = {last.node, *(pod.node for pod in situation.stale), *(old.vacated if old else ())}
-        return frozenset(filter(None, nodes))
+        nodes = frozenset(filter(None, [last.node, *(m.pod.node for m in situation.stale)]))
+        return nodes | old.vacated if old else nodes
 
     def _deadlocked_with(self, claim: Claim, now: float) -> Claim | None:
-        others = self._turns.in_the_way_of(claim).values() if claim.lacks and claim.holds else ()
+        others = self._claims.in_the_way_of(claim).values() if claim.lacks and claim.holds else ()
         rivals = list(filter(claim.deadlocks, claim.ahead_among(others)))
         self._deadlocked_at = (self._deadlocked_at or now) if rivals else None
         if self._deadlocked_at is None:
@@ -212,10 +216,10 @@ class Turn(Generic[K]):
         return _first(rivals)
 
     def _displaced(self, claim: Claim, now: float) -> Claim | None:
-        """It was waiting until just now, and has got room that a restarting job left."""
+        """The restarting job, if any, whose room this one has just got after waiting for it."""
         if not claim.nodes or now > (self._found_room_at or now) + 2 * PATIENCE:
             return None
-        ahead = claim.ahead_among(self._turns.holders.values())
+        ahead = claim.ahead_among(self._claims.holders.values())
         taken = frozenset(name for name in self._lacked & claim.holds if not _is_quota(name))
         return _first([o for o in ahead if o.vacated & claim.nodes and o.needs & taken])
 
@@ -231,17 +235,17 @@ class Turn(Generic[K]):
             return None
         rivals = [
             other
-            for other in claim.ahead_among(self._turns.claims.values())
+            for other in claim.ahead_among(self._claims.all.values())
             if claim.competes_with(
                 other, claim.needs & (other.needs if other.vacated else other.lacks)
             )
         ]
-        # The nearest, which is the last to find room, so that a long queue wakes it seldom.
-        if rival := max(rivals, key=lambda other: other.rank, default=None):
-            self._turns.wait_for(rival, self._key)
+        # Wait for the job just ahead. That finds room last, so a long queue causes few wake-ups.
+        if rival := max(rivals, key=lambda other: other.precedence, default=None):
+            self._claims.wait_for(rival, self._key)
             self._check_by(until)
             return Obstacle(
-                Cause.PARTLY_PLACED, f"held back until {rival.rank.name} has found room"
+                Cause.PARTLY_PLACED, f"held back until {rival.precedence.name} has found room"
             )
         if now < warm_at:
             self._check_by(warm_at)
@@ -253,13 +257,14 @@ class Turn(Generic[K]):
         quota = _quota(self._job)
         if quota not in self._lacked:
             return None
-        ahead = claim.ahead_among(self._turns.holders.values())
+        ahead = claim.ahead_among(self._claims.holders.values())
         rival = _first([o for o in ahead if o.vacated and quota in o.needs and not o.lacks])
         if rival is None:
             return None
-        self._turns.wait_for(rival, self._key)
+        self._claims.wait_for(rival, self._key)
         return Obstacle(
-            Cause.QUOTA, f"the namespace's quota is kept for {rival.rank.name}, which restarts"
+            Cause.QUOTA,
+            f"the namespace's quota is kept for {rival.precedence.name}, which restarts",
         )
 
     def _check_by(self, moment: float) -> None:
@@ -300,7 +305,7 @@ def _lacks(job: Job, seen: Observation) -> frozenset[str]:
 
 
 def _first(claims: list[Claim]) -> Claim | None:
-    return min(claims, key=lambda claim: claim.rank, default=None)
+    return min(claims, key=lambda claim: claim.precedence, default=None)
 
 
 def _quota(job: Job) -> str:

@@ -2,24 +2,23 @@ from dataclasses import replace
 
 import pytest
 
+from oarlock.kinds.registry import KINDS
 from oarlock.lifecycle import blame, rules
 from oarlock.lifecycle.facts import Facts
-from tests.lifecycle.simulator import simulate
+from oarlock.lifecycle.situation import Situation
+from oarlock.model import member
+from tests.simulator.faults import simulate
 
-SEEDS = range(330)
-# Nothing in the simulated world is invalid, and it is no local run.
-UNREACHED = {"invalid manifest", "hold", "invalid object", "interrupt"}
-# Every job has replicas, and its nodes have room for them.
-UNREACHED |= {"no replicas", "give way", "always rejected"}
-# No status is wiped here. The soak does that.
-UNREACHED |= {"start over"}
-# No other controller and no agent takes part. tests/takeover and tests/agent have those.
-UNREACHED |= {"leave alone", "beyond repair", "restart on request", "no Python"}
+SEEDS = range(400)
 
 
 def test_every_promise_holds_whatever_goes_wrong():
-    used = set().union(*(simulate(seed).rules_used for seed in SEEDS))
-    assert used == {rule.name for rule in rules.RULES} - UNREACHED
+    worlds = [simulate(seed) for seed in SEEDS]
+
+    used = set().union(*(world.referee.rules_used for world in worlds))
+    assert used == {rule.name for rule in rules.RULES}
+    assert {world.kind for world in worlds} == set(KINDS)
+    assert any(world.lost_a_node and world.referee.restarts_in_place for world in worlds)
 
 
 @pytest.mark.slow
@@ -42,12 +41,15 @@ def changed(name, **changes):
         (rules, "RULES", changed("restart", target=None), "undeclared transition"),
         (rules, "RULES", changed("clean up", actions=lambda s: ()), "outlives its job"),
         (rules, "_timers", lambda s: (), "is stuck|causes writes"),
-        (rules.Situation, "lost", frozenset(), "unanswered failure"),
+        (Situation, "lost", frozenset(), "unanswered failure"),
         (Facts, "may_launch", True, "attempts overlap"),
         (blame, "_suspicion", lambda incident: incident.replica, "a victim is blamed"),
         (Facts, "settling", {}, "Succeeded is false"),
-        (Facts, "unreachable", (), "a node's fault|a victim is blamed"),
+        (Facts, "is_unreachable", lambda *_: False, "a node's fault|a victim is blamed"),
         (blame.Incident, "is_free", False, "a disruption none"),
+        (member.Member, "reuses_pod", False, "attempts overlap|before it was stored"),
+        (member, "_ended_waiting", lambda member: False, "a disruption is blamed"),
+        (Situation, "half_restarted", False, "attempts overlap"),
     ],
 )
 def test_the_simulator_notices_a_broken_lifecycle(monkeypatch, owner, name, mutant, complaint):

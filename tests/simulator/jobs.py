@@ -1,6 +1,7 @@
 """Random jobs of every kind and policy, for the simulator."""
 
-from tests.support.manifests import KUBEFLOW, kubeflow_job, role, task, volcano_job
+from tests.support.manifests import KUBEFLOW, kubeflow_job, mpi_v2_job, role, task, volcano_job
+from tests.support.replicated import jobset, replicated, staged_runtime, trainjob
 
 _SHAPES = [
     ("PyTorchJob", {"Master": 1, "Worker": 2}, {}),
@@ -15,6 +16,8 @@ _SHAPES = [
     ("JAXJob", {"Worker": 3}, {}),
     ("MPIJob", {"Launcher": 1, "Worker": 2}, {}),
 ]
+# The objects that a job may name.
+REFERENCED = [staged_runtime(failurePolicy={"maxRestarts": 2})]
 _ACTIONS = ["RestartJob"] * 3 + [
     "RestartTask",
     "RestartPod",
@@ -35,7 +38,14 @@ _MATCHES = [
 
 
 def random_job(random):
-    return _volcano(random) if random.random() < 0.35 else _kubeflow(random)
+    draw = random.choices([_kubeflow, _volcano, _jobset, _trainjob, _mpi_v2], [10, 5, 2, 2, 1])[0]
+    manifest = draw(random)
+    manifest["metadata"] |= {"namespace": "default", "uid": "job-uid"}
+    settings = _some(random, node_timeout=["10s", "90s"], placement_timeout=["8s"])
+    # Agents would report for ever in a job that never ends.
+    if random.random() < 0.5 and "Always" not in str(manifest):
+        settings |= random.choice([{"agent": "true"}, {"hang_timeout": "15s"}])
+    return _annotate(manifest, settings)
 
 
 def _kubeflow(random):
@@ -56,11 +66,39 @@ def _kubeflow(random):
         cleanPodPolicy=["None", "Running", "All"],
     )
     manifest = kubeflow_job(kind, "job", roles, spec=spec, **policy)
-    settings = _some(
-        random, **{"restart-scope": ["group", "replica"], "finish-grace": ["0s", "3s"]}
+    scope, graces = (
+        ["group", "replica"],
+        {"finish_grace": ["0s", "3s"], "sidecar_grace": ["0s", "60s"]},
     )
-    settings |= _some(random, **{"sidecar-grace": ["0s", "60s"], "node-timeout": ["10s", "90s"]})
-    manifest["metadata"]["annotations"] = {f"oarlock/{key}": v for key, v in settings.items()}
+    return _annotate(manifest, _some(random, restart_scope=scope, **graces))
+
+
+def _mpi_v2(random):
+    return mpi_v2_job("job", **_some(random, backoffLimit=[0, 2], cleanPodPolicy=["None", "All"]))
+
+
+def _jobset(random):
+    job = _some(random, backoffLimit=[0, 2])
+    pod = {"restartPolicy": "Never"}
+    after = random.choice([None, None, {"leader": "Ready"}, {"leader": "Complete"}])
+    jobs = [
+        replicated("leader", job=job, pod=pod),
+        replicated("worker", 2, job=job, pod=pod, after=after),
+    ]
+    rules = _some(random, rules=[[{"action": "FailJobSet", "targetReplicatedJobs": ["leader"]}]])
+    success = _some(random, successPolicy=[{"operator": "Any", "targetReplicatedJobs": ["worker"]}])
+    failure = {"maxRestarts": random.choice([0, 1, 3]), **rules}
+    return jobset(*jobs, name="job", failurePolicy=failure, **success)
+
+
+def _trainjob(random):
+    runtime = random.choice(["torch-distributed", "own"])
+    return trainjob(2, runtime, name="job", trainer={"command": ["python", "train.py"]})
+
+
+def _annotate(manifest, settings):
+    named = {f"oarlock/{name.replace('_', '-')}": value for name, value in settings.items()}
+    manifest["metadata"].setdefault("annotations", {}).update(named)
     return manifest
 
 

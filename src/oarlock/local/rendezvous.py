@@ -15,7 +15,7 @@ _LISTENING = "0A"
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 10.0
 
 
-class Meeting:
+class RendezvousWatch:
     def __init__(self, port: int) -> None:
         self._port = port
         self._met = False

@@ -21,20 +21,21 @@ _threads = ThreadPoolExecutor(2, "compute", initializer=sys.setswitchinterval, i
 
 
 class Superseded(Exception):
-    """The job was edited, suspended or deleted, so the rest of this pass is not wanted."""
+    """The job has changed or gone since this pass began, so the rest is not wanted."""
 
 
 @dataclass(slots=True)
-class Share:
+class Budget:
     # Every pass may have one request in flight. Each further one takes one of these.
     spare_requests: asyncio.Semaphore
     is_superseded: Callable[[], bool]
     # The job is large enough for its computations to hold up the loop.
     heavy: bool
+    # The functions that have turned out to be quick, and so stay on the loop.
     quick: set[str] = field(default_factory=set)
 
 
-SHARE: ContextVar[Share] = ContextVar("share")
+BUDGET: ContextVar[Budget] = ContextVar("share")
 
 
 async def compute(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -43,15 +44,16 @@ async def compute(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -
     For a heavy job it runs on a thread. That makes it no faster, but the interpreter then takes
     turns between it and the loop, where the other jobs and the Lease are.
     """
-    share, name = SHARE.get(None), function.__qualname__
-    if not (share and share.heavy) or name in share.quick:
+    budget = BUDGET.get(None)
+    name = function.__qualname__
+    if not (budget and budget.heavy) or name in budget.quick:
         return function(*args, **kwargs)
 
     def timed() -> T:
         began = time.thread_time()
         result = function(*args, **kwargs)
         if time.thread_time() - began < _QUICK_SECONDS:
-            share.quick.add(name)
+            budget.quick.add(name)
         return result
 
     return await asyncio.get_running_loop().run_in_executor(_threads, timed)

@@ -3,19 +3,20 @@
 import signal
 from dataclasses import replace
 
-from oarlock.diagnosis.failures import Failure, Symptom, read_failure
 from oarlock.lifecycle.blame import Incident
 from oarlock.lifecycle.facts import Facts
 from oarlock.model.cause import Cause
+from oarlock.model.failure import Failure, Symptom
 from oarlock.model.job import Trigger
-from oarlock.model.observation import Exit, Pod
+from oarlock.model.member import Member
+from oarlock.model.observation import Exit
 from oarlock.model.state import AttemptEnd
 from oarlock.model.text import counted
 
 KEPT_HISTORY = 10
 
 _SIGNALS = {128 + number.value: number.name for number in signal.Signals}
-# They come from outside, so whatever was printed last has nothing to do with them.
+# These signals come from outside, so whatever was printed last has nothing to do with them.
 _SENT = ("SIGKILL", "SIGTERM")
 _DISRUPTIONS = {
     Cause.EVICTED: "was evicted",
@@ -25,19 +26,19 @@ _DISRUPTIONS = {
 
 
 def ending_of(incident: Incident, facts: Facts) -> AttemptEnd:
-    cause, message = (incident.cause, incident.message) if incident.cause else _account(incident)
-    pod = incident.culprit or incident.pod
-    end = incident.exit if pod is incident.pod else None
-    node = pod.node if pod else None
-    if cause is Cause.NODE_UNREACHABLE and pod not in facts.unreachable:
-        node = facts.state.unreachable_node  # It has come back, and the pod is a victim's.
+    cause, message = (incident.cause, incident.message) if incident.cause else _describe(incident)
+    member = incident.culprit or incident.member
+    end = incident.exit if member is incident.member else None
+    node = member.pod.node if member else None
+    if cause is Cause.NODE_UNREACHABLE and not (member and facts.is_unreachable(member.pod)):
+        node = facts.state.unreachable_node  # The node has come back, and the pod is a victim's.
     return AttemptEnd(
         attempt=facts.state.attempt_of(incident.replica),
         cause=cause,
         message=message,
         at=min(incident.at, facts.now) if incident.trigger is Trigger.FAILED else facts.now,
-        began_at=pod.created_at if pod else facts.state.launched_at,
-        replica=pod.replica if pod else incident.replica,
+        began_at=member.began_at if member else facts.state.launched_at,
+        replica=member.replica if member else incident.replica,
         node=node,
         exit_code=(incident.failure.exit_code or end.code) if end else None,
         reason=end.reason if end else "",
@@ -55,29 +56,29 @@ def with_ending(history: tuple[AttemptEnd, ...], latest: AttemptEnd) -> tuple[At
 
 
 def describe_exit(end: Exit, where: str = "", failure: Failure | None = None) -> tuple[Cause, str]:
-    """A predicate whose subject is the replica."""
-    failure = failure or read_failure(end.log, end.code)
-    code, quote = failure.exit_code or end.code, f'"{failure.error}"' if failure.error else ""
+    """The cause, and the rest of a sentence that begins with the replica's name."""
+    failure = failure or end.failure
+    code = failure.exit_code or end.code
+    error = failure.error
     if end.pod_message:
         return Cause.OUT_OF_STORAGE, f"was evicted{where}: {end.pod_message.rstrip('.')}"
     if end.reason in ("StartError", "ContainerCannotRun"):
-        return Cause.CRASHED, f"could not start{where} (exit code {code}){quote and ': '}{quote}"
+        return Cause.CRASHED, f"could not start{where} (exit code {code}){_quote(error)}"
     if code is None and not failure.where:
-        return (
-            Cause.CRASHED,
-            f"failed{where} ({end.reason or 'no reason given'}){quote and ': '}{quote}",
-        )
+        return Cause.CRASHED, f"failed{where} ({end.reason or 'no reason given'}){_quote(error)}"
 
     cause, how = Cause.CRASHED, "failed"
     if end.reason == "OOMKilled":
         limit = f" (its limit is {end.memory_limit})" if end.memory_limit else ""
-        cause, how, quote = Cause.OUT_OF_MEMORY, f"ran out of memory{limit}", ""
+        cause, how = Cause.OUT_OF_MEMORY, f"ran out of memory{limit}"
+        error = ""
     elif failure.symptom is Symptom.GPU_MEMORY:
         cause, how = Cause.GPU_OUT_OF_MEMORY, "ran out of GPU memory"
     elif end.reason == "DeadlineExceeded":
         how = "ran past its pod's activeDeadlineSeconds"
     elif code in _SIGNALS:
-        how, quote = f"was killed by {_SIGNALS[code]}", "" if _SIGNALS[code] in _SENT else quote
+        how = f"was killed by {_SIGNALS[code]}"
+        error = "" if _SIGNALS[code] in _SENT else error
     elif code == 0:
         how = "ended"
     if end.init_container:
@@ -87,32 +88,36 @@ def describe_exit(end: Exit, where: str = "", failure: Failure | None = None) ->
         cause, how = Cause.SIDECAR_FAILED, f"lost its sidecar {end.sidecar}, which {how}"
     how += where + (f" with exit code {code}" if code is not None else "")
     if failure.where:
-        return cause, f"{how}, at {failure.where}{quote and ': '}{quote}"
-    return cause, f"{how}{quote and ', after printing '}{quote}"
+        return cause, f"{how}, at {failure.where}{_quote(error)}"
+    return cause, how + _quote(error, ", after printing ")
 
 
-def describe_disruption(pod: Pod) -> tuple[Cause, str]:
+def _quote(error: str, lead: str = ": ") -> str:
+    return f'{lead}"{error}"' if error else ""
+
+
+def describe_disruption(member: Member) -> tuple[Cause, str]:
+    pod = member.pod
     what = _DISRUPTIONS[pod.disruption_cause] + (f" on {pod.node}" if pod.node else "")
-    return pod.disruption_cause, f"{pod.replica} {what}: {str(pod.disruption).rstrip('.')}."
+    return pod.disruption_cause, f"{pod.replica} {what}: {str(member.disruption).rstrip('.')}."
 
 
-def _account(incident: Incident) -> tuple[Cause, str]:
-    replica, pod, end = incident.replica, incident.pod, incident.exit
-    where = f" on {pod.node}" if pod and pod.node else ""
-    match incident.trigger:
-        case Trigger.ROLE_COMPLETED:
-            return Cause.POLICY, f"Every {replica.role} replica has succeeded."
-        case Trigger.PENDING:
-            why = f" ({pod.obstacle.detail})" if pod and pod.obstacle else ""
-            return Cause.POLICY, f"{replica} was pending for {incident.policy.delay:g} s{why}."
-        case Trigger.CRASH_LOOP if pod:
-            restarts = counted(pod.container_restarts, "container restart")
-            last = f" and last {describe_exit(end, where)[1]}" if end else ""
-            return Cause.CRASH_LOOP, f"{replica} needed {restarts}{last}."
-    if pod is None:
+def _describe(incident: Incident) -> tuple[Cause, str]:
+    replica, member, end = incident.replica, incident.member, incident.exit
+    if incident.trigger is Trigger.ROLE_COMPLETED:
+        return Cause.POLICY, f"Every {replica.role} replica has succeeded."
+    if member is None:
         return Cause.DELETED, f"The pod of {replica} was deleted, and its result was never seen."
-    if pod.disruption:
-        return describe_disruption(pod)
+    where = f" on {member.pod.node}" if member.pod.node else ""
+    if incident.trigger is Trigger.PENDING:
+        why = f" ({member.obstacle.detail})" if member.obstacle else ""
+        return Cause.POLICY, f"{replica} was pending for {incident.policy.delay:g} s{why}."
+    if incident.trigger is Trigger.CRASH_LOOP:
+        restarts = counted(member.pod.container_restarts, "container restart")
+        last = f" and last {describe_exit(end, where)[1]}" if end else ""
+        return Cause.CRASH_LOOP, f"{replica} needed {restarts}{last}."
+    if member.disruption:
+        return describe_disruption(member)
     if incident.trigger is Trigger.DELETED:
         return Cause.DELETED, f"The pod of {replica}{where} was deleted."
     cause, how = describe_exit(end or Exit(None), where, incident.failure)

@@ -2,12 +2,11 @@
 
 import pytest
 
-from oarlock.lifecycle import decide
 from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.observation import Observation
 from oarlock.model.state import Phase
 from oarlock.model.text import format_time
-from oarlock.operator.placement.claims import FIRST_HOLD, PATIENCE, WARM_UP, Turn, Turns
+from oarlock.operator.placement.claims import FIRST_HOLD, PATIENCE, WARM_UP, Claimant, Claims
 from oarlock.pods.build import Builder
 from tests.lifecycle.bench import START, Bench
 from tests.support.manifests import pytorch_job
@@ -20,7 +19,7 @@ NO_QUOTA = {"worker": Obstacle(Cause.QUOTA, "no room")}
 class Rival(Bench):
     """A master and a worker with a GPU each. A greater `born` is younger."""
 
-    def __init__(self, turns, name, born, labels=None, **pod_spec):
+    def __init__(self, claims, name, born, labels=None, **pod_spec):
         manifest = pytorch_job(name, workers=1, restart="OnFailure")
         manifest["metadata"] |= {"creationTimestamp": format_time(START - 100 + born)}
         manifest["metadata"]["labels"] = labels or {}
@@ -28,18 +27,15 @@ class Rival(Bench):
             role["template"]["spec"] |= pod_spec
             role["template"]["spec"]["containers"][0]["resources"] = {"limits": {GPU: 1, "cpu": 1}}
         super().__init__(manifest)
-        self.join(turns)
+        self.join(claims)
         self.settle()
 
-    def join(self, turns):
+    def join(self, claims):
         builder = Builder(self.kind.load(self.manifest))
-        self.turn = Turn(turns, self.job.name, builder, self.manifest)
+        self.claimant = Claimant(claims, self.job.name, builder, self.manifest)
 
-    def decide(self, live=True):
-        seen = Observation(tuple(self.pods.values()), live, **self.circumstances)
-        return decide(
-            self.job, self.state, self.turn.consider(self.state, seen, self.now), self.now
-        )
+    def observe(self, live=True):
+        return self.claimant.consider(self.state, super().observe(live), self.now)
 
     def half_place(self, priority=0):
         self.change("master-0", node="node-1", obstacle=None, priority=priority)
@@ -56,8 +52,8 @@ def woken():
 
 
 @pytest.fixture
-def turns(woken):
-    return Turns(woken.add)
+def claims(woken):
+    return Claims(woken.add)
 
 
 def stand(*jobs, seconds=PATIENCE):
@@ -67,14 +63,14 @@ def stand(*jobs, seconds=PATIENCE):
     return [job.yields for job in jobs]
 
 
-def deadlock(turns):
-    old, young = Rival(turns, "old", 1).half_place(), Rival(turns, "young", 2).half_place()
+def deadlock(claims):
+    old, young = Rival(claims, "old", 1).half_place(), Rival(claims, "young", 2).half_place()
     assert stand(old, young) == [0, 1]
     return old, young.reap().wait(WARM_UP)
 
 
-def test_the_younger_yields_and_makes_no_pods_until_the_older_has_room(turns, woken):
-    old, young = deadlock(turns)
+def test_the_younger_yields_and_makes_no_pods_until_the_older_has_room(claims, woken):
+    old, young = deadlock(claims)
     assert (young.pods, young.state.retries) == ({}, 0)
     assert "held back until old has found room" in young.state.message
 
@@ -84,84 +80,84 @@ def test_the_younger_yields_and_makes_no_pods_until_the_older_has_room(turns, wo
     assert young.settle().attempts == {"master-0": 1, "worker-0": 1}
 
 
-def test_the_job_that_must_yield_is_woken_when_the_deadlock_closes(turns, woken):
-    young, old = Rival(turns, "young", 2).half_place(), Rival(turns, "old", 1)
+def test_the_job_that_must_yield_is_woken_when_the_deadlock_closes(claims, woken):
+    young, old = Rival(claims, "young", 2).half_place(), Rival(claims, "old", 1)
     old.half_place()
     assert woken == {"young"}
-    assert young.settle().turn.check_at == young.now + PATIENCE
+    assert young.settle().claimant.check_at == young.now + PATIENCE
 
 
-def test_priority_comes_before_age(turns):
-    old, young = Rival(turns, "old", 1).half_place(), Rival(turns, "young", 2).half_place(1000)
+def test_priority_comes_before_age(claims):
+    old, young = Rival(claims, "old", 1).half_place(), Rival(claims, "young", 2).half_place(1000)
     assert stand(old, young) == [1, 0]
 
 
 @pytest.mark.parametrize(
     "managed", [{"labels": {"kueue.x-k8s.io/queue-name": "team"}}, {"schedulerName": "yunikorn"}]
 )
-def test_a_job_under_kueue_or_another_scheduler_never_yields(turns, managed):
-    old, young = Rival(turns, "old", 1), Rival(turns, "young", 2, **managed)
+def test_a_job_under_kueue_or_another_scheduler_never_yields(claims, managed):
+    old, young = Rival(claims, "old", 1), Rival(claims, "young", 2, **managed)
     assert stand(old.half_place(), young.half_place()) == [1, 0]
 
 
-def test_a_job_that_has_done_work_in_this_attempt_never_yields(turns):
-    old, young = Rival(turns, "old", 1), Rival(turns, "young", 2).half_place()
+def test_a_job_that_has_done_work_in_this_attempt_never_yields(claims):
+    old, young = Rival(claims, "old", 1), Rival(claims, "young", 2).half_place()
     young.change("master-0", container_restarts=1)
     assert stand(old.half_place(), young) == [1, 0]
 
 
-def test_jobs_that_do_not_block_each_other_keep_their_pods(turns):
-    too_big = Rival(turns, "too-big", 0).change("master-0", "worker-0", obstacle=NO_GPU)
-    a100 = Rival(turns, "a100", 1, nodeSelector={"gpu": "a100"}).half_place()
-    h100 = Rival(turns, "h100", 2, nodeSelector={"gpu": "h100"}).half_place()
+def test_jobs_that_do_not_block_each_other_keep_their_pods(claims):
+    too_big = Rival(claims, "too-big", 0).change("master-0", "worker-0", obstacle=NO_GPU)
+    a100 = Rival(claims, "a100", 1, nodeSelector={"gpu": "a100"}).half_place()
+    h100 = Rival(claims, "h100", 2, nodeSelector={"gpu": "h100"}).half_place()
     assert stand(too_big, a100, h100, seconds=3600) == [0, 0, 0]
 
 
-def test_a_quota_is_room_too(turns):
-    jobs = Rival(turns, "old", 1), Rival(turns, "young", 2)
+def test_a_quota_is_room_too(claims):
+    jobs = Rival(claims, "old", 1), Rival(claims, "young", 2)
     for job in jobs:
         job.circumstances["create_errors"] = NO_QUOTA
     assert stand(*jobs) == [0, 1]
 
 
-def test_one_may_hold_the_quota_and_the_other_the_devices(turns):
-    old, young = Rival(turns, "old", 1), Rival(turns, "young", 2)
+def test_one_may_hold_the_quota_and_the_other_the_devices(claims):
+    old, young = Rival(claims, "old", 1), Rival(claims, "young", 2)
     old.change("master-0", "worker-0", obstacle=NO_GPU)
     young.circumstances["create_errors"] = NO_QUOTA
     assert stand(old, young.change("master-0", node="node-1")) == [0, 1]
 
 
-def test_the_quota_of_a_restarting_job_is_kept_for_it(turns, woken):
-    running, waiting = Rival(turns, "running", 1).start(), Rival(turns, "waiting", 2)
+def test_the_quota_of_a_restarting_job_is_kept_for_it(claims, woken):
+    running, waiting = Rival(claims, "running", 1).start(), Rival(claims, "waiting", 2)
     waiting.circumstances["create_errors"] = NO_QUOTA
     waiting.settle()
     running.exit("worker-0", code=1)
     del waiting.circumstances["create_errors"]
-    seen = waiting.turn.consider(waiting.state, Observation(), waiting.now)
+    seen = waiting.claimant.consider(waiting.state, Observation(), waiting.now)
     assert not seen.admitted
     assert "kept for running" in seen.obstacle.detail
     running.reap().start()
     assert "waiting" in woken
-    assert waiting.turn.consider(waiting.state, Observation(), waiting.now).admitted
+    assert waiting.claimant.consider(waiting.state, Observation(), waiting.now).admitted
 
 
-def test_a_long_queue_is_not_searched(turns):
+def test_a_long_queue_is_not_searched(claims):
     for number in range(3):
-        Rival(turns, f"queued-{number}", number).change("master-0", "worker-0", obstacle=NO_GPU)
-    assert not turns.in_the_way_of(turns.claims["queued-2"])
+        Rival(claims, f"queued-{number}", number).change("master-0", "worker-0", obstacle=NO_GPU)
+    assert not claims.in_the_way_of(claims.all["queued-2"])
 
 
-def test_a_hold_expires_and_the_next_is_twice_as_long(turns):
-    old, young = deadlock(turns)
+def test_a_hold_expires_and_the_next_is_twice_as_long(claims):
+    old, young = deadlock(claims)
     assert young.wait(FIRST_HOLD).pods
     assert stand(old, young.half_place()) == [0, 2]
     assert not young.reap().wait(FIRST_HOLD).pods
     assert young.wait(FIRST_HOLD).pods
 
 
-def test_a_new_operator_keeps_the_hold_whichever_job_it_sees_first(turns, woken):
-    old, young = deadlock(turns)
-    successor = Turns(woken.add)
+def test_a_new_operator_keeps_the_hold_whichever_job_it_sees_first(claims, woken):
+    old, young = deadlock(claims)
+    successor = Claims(woken.add)
     old.join(successor)
     young.join(successor)
     assert not young.settle().pods
@@ -172,8 +168,8 @@ def test_a_new_operator_keeps_the_hold_whichever_job_it_sees_first(turns, woken)
     assert young.settle().pods
 
 
-def test_a_waiting_job_gives_back_the_room_that_a_restart_left(turns):
-    running, waiting = Rival(turns, "running", 1).start(), Rival(turns, "waiting", 2)
+def test_a_waiting_job_gives_back_the_room_that_a_restart_left(claims):
+    running, waiting = Rival(claims, "running", 1).start(), Rival(claims, "waiting", 2)
     waiting.change("master-0", "worker-0", obstacle=NO_GPU)
     assert running.exit("worker-0", code=1).state.phase is Phase.RESTARTING
     waiting.change("master-0", "worker-0", node="node-1", obstacle=None)
@@ -183,12 +179,12 @@ def test_a_waiting_job_gives_back_the_room_that_a_restart_left(turns):
     assert waiting.settle().pods
 
 
-def test_a_job_that_never_waited_is_not_disturbed_by_a_restart_beside_it(turns):
-    running, starting = Rival(turns, "running", 1).start(), Rival(turns, "starting", 2)
+def test_a_job_that_never_waited_is_not_disturbed_by_a_restart_beside_it(claims):
+    running, starting = Rival(claims, "running", 1).start(), Rival(claims, "starting", 2)
     running.exit("worker-0", code=1)
     assert starting.change("master-0", "worker-0", node="node-1").yields == 0
 
 
-def test_an_ordinary_job_has_no_claim(turns):
-    job = Rival(turns, "plain", 1).change("master-0", node="node-1")
-    assert job.job.name not in turns.claims
+def test_an_ordinary_job_has_no_claim(claims):
+    job = Rival(claims, "plain", 1).change("master-0", node="node-1")
+    assert job.job.name not in claims.all

@@ -1,0 +1,149 @@
+"""A replica's part in one attempt: its pod, and beside that its agent.
+
+An agent knows sooner than the kubelet that the command has failed, and only the agent knows of
+restarts in place. `join` says whose word counts for what, so that blame and retries need not.
+"""
+
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+from oarlock.agent import protocol
+from oarlock.model.agent import SILENCE, Agent, Report
+from oarlock.model.cause import Obstacle
+from oarlock.model.failure import Failure, LogSummary
+from oarlock.model.observation import Exit, Observation, Pod, Stage
+from oarlock.model.replica import Replica
+from oarlock.model.state import State
+
+
+class AgentState(Enum):
+    # The pod has no agent.
+    NONE = auto()
+    # The agent has said nothing about the member's attempt.
+    UNHEARD = auto()
+    # The phases of `protocol`.
+    WAITING = auto()
+    RUNNING = auto()
+    FAILED = auto()
+    LEAVING = auto()
+    # The agent's container has ended.
+    ENDED = auto()
+
+
+# The states in which the agent's word gives the stage. In the others, the kubelet's does.
+_STAGES = {
+    AgentState.WAITING: Stage.PENDING,
+    AgentState.RUNNING: Stage.RUNNING,
+    AgentState.FAILED: Stage.FAILED,
+    AgentState.LEAVING: Stage.RUNNING,
+}
+
+
+@dataclass(slots=True, eq=False)
+class Member:
+    pod: Pod
+    replica: Replica
+    # These mean what they do in a Pod, for this attempt.
+    attempt: int
+    stage: Stage
+    began_at: float
+    held: bool
+    address: str | None
+    obstacle: Obstacle | None
+    exit: Exit | None
+    disruption: str | None
+    log: LogSummary | None = None
+    agent: AgentState = AgentState.NONE
+    report: Report | None = None
+    # When an agent that is still there counts as not heard, unless it reports before.
+    silent_at: float | None = None
+
+    @classmethod
+    def of(cls, pod: Pod) -> "Member":
+        """As far as the pod alone tells."""
+        return cls(
+            pod,
+            pod.replica,
+            pod.attempt,
+            pod.stage,
+            pod.created_at,
+            pod.held,
+            pod.address,
+            pod.obstacle,
+            pod.exit,
+            pod.disruption,
+        )
+
+    def as_shown(self) -> Pod:
+        """The pod for a display, which need not know who has said what."""
+        return replace(
+            self.pod, attempt=self.attempt, stage=self.stage, held=self.held, exit=self.exit
+        )
+
+    @property
+    def reuses_pod(self) -> bool:
+        """Whether the pod has restarted in place, and still has an earlier attempt's label."""
+        return self.pod.attempt < self.attempt
+
+
+def join(pod: Pod, state: State, seen: Observation) -> Member:
+    member = Member.of(pod)
+    member.log = seen.logs.get(pod.uid)
+    if not pod.has_agent:
+        return member
+    agent = seen.agents.get(pod.uid)
+    ended = pod.exit is not None or not pod.alive
+    if pod.template:
+        member.attempt = max(pod.attempt, _attempt_in_place(pod, agent, state, ended))
+    member.agent = AgentState.ENDED if ended else AgentState.UNHEARD
+    if agent and agent.report.attempt >= member.attempt:
+        _take_report(member, agent)
+    if member.agent not in (AgentState.LEAVING, AgentState.ENDED):
+        heard_at = member.report.at if member.report else max(seen.listens_since, pod.created_at)
+        member.silent_at = heard_at + SILENCE
+    if ended and pod.template and not pod.disruption and _ended_waiting(member):
+        member.disruption = "its agent ended while it waited to start"
+    return member
+
+
+def _attempt_in_place(pod: Pod, agent: Agent | None, state: State, ended: bool) -> int:
+    """The attempt of a pod that can restart in place, even if its agent is not heard.
+
+    An agent is told to start an attempt only once its replica is in the stored `launched` of that
+    attempt. So a launched replica's pod belongs to the current attempt, and no other pod can be
+    running that attempt.
+    """
+    due = state.attempt_of(pod.replica)
+    reported = agent.report.attempt if agent else 0
+    # An agent that is ahead of the state means that the status was wiped.
+    if pod.replica in state.launched or reported > due:
+        return max(due, reported)
+    is_going = ended or pod.deletion_deadline is not None
+    return min(reported, due - 1 if is_going else due)
+
+
+def _take_report(member: Member, agent: Agent) -> None:
+    member.report = report = agent.report
+    member.address = member.address or report.address or None
+    member.log = agent.log or member.log
+    if member.pod.template and report.attempt:
+        member.began_at = max(member.began_at, report.began_at)
+    if member.agent is not AgentState.ENDED:
+        member.agent = AgentState[report.phase.upper()]
+        member.stage = _STAGES[member.agent]
+        member.held = member.agent is AgentState.WAITING
+        member.obstacle = None
+    # A failure stays the command's own, however the container has ended since.
+    if report.phase == protocol.FAILED and (end := report.exit):
+        failure = agent.log.failure(end.code) if agent.log else Failure()
+        member.exit = Exit(end.code, end.at, end.reason, agent.last_lines, failure)
+        member.stage = Stage.FAILED
+        member.held = False
+
+
+def _ended_waiting(member: Member) -> bool:
+    """Whether the container ended between attempts, which is no fault of the user's command."""
+    if member.pod.exit and member.pod.exit.log.endswith(protocol.GAVE_UP):
+        return True
+    report = member.report
+    return bool(report and report.phase == protocol.WAITING and report.attempt > member.pod.attempt)

@@ -1,0 +1,331 @@
+"""Drives one job's loop on a cluster: observes through the caches, and acts through the API."""
+
+import time
+from dataclasses import dataclass, replace
+from functools import partial
+
+import structlog
+
+from oarlock.kube.api import Api
+from oarlock.kube.errors import ApiError
+from oarlock.kube.resources import EVENTS
+from oarlock.model import record
+from oarlock.model.cause import Cause, Obstacle
+from oarlock.model.cluster import AgentDelivery, ClusterConfig
+from oarlock.model.job import Json
+from oarlock.model.observation import Observation, Pod, Stage, Stray
+from oarlock.model.plan import Delete, DeleteJob, ReadLive
+from oarlock.model.settings import Settings
+from oarlock.model.timing import TIMING
+from oarlock.operator import metrics
+from oarlock.operator.agents.endpoint import Endpoint
+from oarlock.operator.agents.files import NoAgents
+from oarlock.operator.batches import Refused, for_each
+from oarlock.operator.budget import Superseded, compute
+from oarlock.operator.events import Events, report
+from oarlock.operator.evidence import ArchiveWriter
+from oarlock.operator.logs import Logs
+from oarlock.operator.owned import OwnedObjects
+from oarlock.operator.placement.claims import Claimant
+from oarlock.operator.placement.gangs import Capacity, GangStatus
+from oarlock.operator.placement.node_health import with_node_health
+from oarlock.operator.pods import Pods
+from oarlock.operator.preflight import StatusPruned
+from oarlock.operator.rivals import Rival
+from oarlock.operator.spec import generation, load_spec
+from oarlock.operator.watches import JobKey, Watches
+from oarlock.reconcile.backoff import Backoff
+from oarlock.reconcile.effects import (
+    CreatePods,
+    Effect,
+    EndPods,
+    KeepEvidence,
+    KeepLogs,
+    OpenGates,
+    ReadLogs,
+    Relabel,
+    StoreStatus,
+    TellAgent,
+)
+from oarlock.reconcile.loop import JobLoop, Step
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True)
+class Shared:
+    """What all jobs share."""
+
+    api: Api
+    events: Events
+    watches: Watches
+    capacity: Capacity
+    config: ClusterConfig
+    defaults: Settings
+    endpoint: Endpoint
+
+
+class JobDriver:
+    """Lasts through every edit of the job, so that the loop forgets nothing."""
+
+    def __init__(self, shared: Shared, key: JobKey, uid: str) -> None:
+        self.uid = uid
+        self.loop = JobLoop(key.kind, time.time(), TIMING.progress_delay)
+        # Of the last pass: the seconds spent deciding, and whether the next should follow at once.
+        self.effort, self.urgent = 0.0, False
+        # The job has ended, and has no agent left to give orders to.
+        self.done = False
+        self._shared, self._key = shared, key
+        self._emit = partial(shared.events.emit, key, uid)
+        self._announce = partial(shared.events.changed, key, uid)
+        self._pods = Pods(shared.api, shared.watches.pods(key.kind), key, uid)
+        self._archive = ArchiveWriter(shared.api, key, uid)
+        self._logs = Logs(shared.api, key, self._archive)
+        self._rival = Rival(shared.api, key, partial(self._emit, "Warning"))
+        self._gauges = metrics.JobGauges(key.namespace, key.kind.title, key.name)
+        self._generation: object = None
+        # By attempt: why its pods could not be given the agent.
+        self._no_agents: dict[int, str] = {}
+
+    def close(self) -> None:
+        self._shared.watches.claims.withdraw(self._key)
+        self._gauges.update(None)
+
+    def replicas(self, manifest: Json) -> int:
+        if self._generation == generation(manifest):
+            return len(self._spec.job.replicas)
+        return sum(self._key.kind.summary(manifest).sizes.values())
+
+    async def run(self, manifest: Json) -> float | None:
+        """Make one pass. Returns when the job needs the next, if nothing changes before."""
+        self.effort, self.urgent = 0.0, False
+        self._manifest = manifest
+        self._unlabelled: list[Stray] = []
+        await compute(self.loop.begin, manifest, manifest["metadata"].get("annotations") or {})
+        # Nothing watches the objects that a manifest names, so a missing one is polled.
+        if self._generation != generation(manifest) or self._spec.lacks_reference:
+            await self._load(manifest)
+        pods = self._pods.cached()
+        if until := await self._rival.holds_until(manifest, self.loop.state, pods):
+            return until
+        await self._sync_owned(pods)
+        step = await self._steps()
+        assert step.plan
+        state = step.plan.state
+        self._rival.stored(state)
+        if state.cause is Cause.TRAINING:
+            self._logs.forget()
+        with_agents = any(pod.has_agent and pod.alive for pod in pods)
+        self._gauges.update(state if with_agents and state.phase.live else None)
+        self.urgent, self.done = step.urgent, state.phase.final and not with_agents
+        polls = self._spec.lacks_reference and not state.phase.final
+        timers = (
+            step.wake_at,
+            await self._pods.nudge(),
+            self._gang.check_at,
+            self._claimant.check_at if self._claimant else None,
+            self._backoff.retry_at if self._object_error else None,
+            time.time() + TIMING.reference_poll if polls else None,
+        )
+        return min(filter(None, timers), default=None)
+
+    async def _steps(self) -> Step:
+        failure: ApiError | None = None
+        while True:
+            began = time.perf_counter()
+            step = await compute(self.loop.step, self._observe(), time.time())
+            self.effort += time.perf_counter() - began
+            try:
+                for effect in step.effects:
+                    await self._carry_out(effect)
+            except ApiError as error:
+                if step.plan or ReadLive() in step.effects:
+                    raise
+                failure = error  # What cannot be done must not keep what is known from the status.
+            if step.plan and failure:
+                raise failure
+            if step.plan:
+                return step
+
+    async def _load(self, manifest: Json) -> None:
+        shared, key = self._shared, self._key
+        self._spec = spec = await load_spec(
+            shared.api, key, manifest, shared.defaults, shared.config
+        )
+        self._generation = generation(manifest)
+        self.loop.load(spec.job, spec.builder)
+        self._owned = OwnedObjects(shared.api, shared.watches.owned(key.kind), key, spec.job)
+        self._object_error: Obstacle | None = None
+        self._backoff = Backoff()
+        self._gang = GangStatus()
+        self._needs_dry_run = bool(spec.doubts)
+        claims = shared.watches.claims
+        self._claimant = Claimant(claims, key, spec.builder, manifest) if spec.builder else None
+        if not self._claimant:
+            claims.withdraw(key)
+        # The job runs despite these, so they are events.
+        if spec.doubts and not self.loop.state.phase.final:
+            self._emit("Warning", "ManifestWarning", spec.doubts)
+        if spec.note and not manifest.get("status"):
+            self._emit("Warning", "SchedulerFallback", spec.note)
+
+    async def _sync_owned(self, pods: list[Pod]) -> None:
+        """What pods need comes first: Services, a PodGroup, the agent's files and the like."""
+        state, spec = self.loop.state, self._spec
+        if not state.phase.live:
+            self._object_error, self._gang = None, GangStatus()
+            if not (state.foreign and state.phase.final):
+                await self._owned.clean_up(state, pods)
+            return
+        if not spec.builder or spec.job.suspended:
+            return
+        if not self._backoff.holds(time.time()):
+            try:
+                if self._needs_dry_run and not (pods or state.attempt):
+                    # So that an invalid role fails the job before another role has started.
+                    await self._pods.dry_run(spec.builder, spec.doubts)
+                    self._needs_dry_run = False
+                made = await self._owned.ensure(spec.builder, pods)
+                services = [body["metadata"]["name"] for body in made if body["kind"] == "Service"]
+                self._announce("Create", "Service", services)
+                self._object_error = None
+                self._backoff.succeeded()
+            except Refused as refused:
+                self._object_error = refused.obstacle
+                self._backoff.failed(time.time())
+        if gang := spec.builder.gang:
+            group = next(iter(self._owned.of_type(gang.type)), None)
+            self._gang.update(spec.builder, group, pods, self._shared.capacity)
+        if any(pod.has_agent and self._mount_failure(pod) for pod in pods):
+            await self._deliver_agent()
+
+    def _observe(self) -> Observation:
+        state = self.loop.state
+        seen = Observation(
+            pods=[self._with_surroundings(pod) for pod in self._pods.cached()],
+            strays=[*self._pods.strays(), *self._unlabelled],
+            admitted=self._object_error is None and self._gang.admitted,
+            obstacle=self._object_error or self._gang.obstacle,
+            note=self._spec.note,
+            no_agents=self._shared.endpoint.why_not or self._no_agents.get(state.attempt, ""),
+            certified_since=self._shared.endpoint.trust.created_at,
+        )
+        seen = self.loop.observe(seen)
+        return self._claimant.consider(state, seen, time.time()) if self._claimant else seen
+
+    def _with_surroundings(self, pod: Pod) -> Pod:
+        """Add what the pod's status does not show: its node's health, and a failure to mount."""
+        pod = with_node_health(pod, self._shared.watches.node(pod.node))
+        if message := self._mount_failure(pod):
+            return replace(pod, obstacle=Obstacle(Cause.MISSING_OBJECT, message))
+        return pod
+
+    def _mount_failure(self, pod: Pod) -> str | None:
+        # A pod gets its address after its volumes, so an older event is then void.
+        if pod.stage is not Stage.PENDING or not pod.node or pod.address or pod.obstacle:
+            return None
+        failures = self._shared.watches.mount_failures.members(pod.uid)
+        # A busy kubelet gives up on its own cache after a second, and tries again.
+        return min((f.message for f in failures if "failed to sync" not in f.message), default=None)
+
+    async def _carry_out(self, effect: Effect) -> None:
+        match effect:
+            case ReadLive():
+                await self._read_live()
+            case ReadLogs(pods):
+                for uid, summary in (await self._logs.read(self._spec.job, pods)).items():
+                    self.loop.hear_log(uid, summary)
+            case KeepLogs(members):
+                await self._logs.keep(self._spec.job, members)
+            case KeepEvidence(entries):
+                self._archive.add(entries)
+            case TellAgent(pod, order):
+                self._shared.endpoint.tell(pod.uid, order)
+            case EndPods(actions):
+                await for_each(actions, self._pods.end)
+                deleted = (action.pod for action in actions if isinstance(action, Delete))
+                names = [pod.name for pod in deleted if pod.deletion_deadline is None]
+                self._announce("Delete", "Pod", names)
+            case OpenGates(pods, peers):
+                await self._pods.open_gates(pods, peers)
+            case CreatePods():
+                await self._create(effect)
+            case Relabel(members):
+                await for_each(members, self._pods.label_attempt)
+            case StoreStatus():
+                await self._store(effect)
+            case DeleteJob():
+                await self._delete_job()
+
+    async def _read_live(self) -> None:
+        """Raises Superseded if the cache had an old copy of the job."""
+        kind, namespace, name = self._key
+        state, builder = self.loop.state, self._spec.builder
+        expected = state.launched - state.succeeded - state.failed
+        await self._pods.read_live(
+            set(map(builder.workload.pod_name, expected)) if builder else set()
+        )
+        if builder and not state.launched:
+            self._unlabelled = await self._pods.find_unlabelled(builder.workload)
+        live = await self._shared.api.get(kind.resource, namespace, name)
+        self._shared.watches.jobs[kind].remember(live)
+        if live["metadata"]["resourceVersion"] != self._manifest["metadata"]["resourceVersion"]:
+            raise Superseded
+
+    async def _create(self, effect: CreatePods) -> None:
+        builder = self._spec.builder
+        assert builder
+        with_agent = any(action.agent for action in effect.actions)
+        delivery = await self._deliver_agent() if with_agent else None
+        made, refused = await self._pods.create(builder, effect, delivery)
+        self._announce("Create", "Pod", [*map(builder.workload.pod_name, sorted(made))])
+        if refused:
+            self._owned.forget_reused()
+            if not self.loop.create_errors:
+                why = next(iter(refused.values())).detail
+                self._emit("Warning", "FailedCreatePod", f"Error creating: {why}")
+        self.loop.created(made, refused, time.time())
+
+    async def _deliver_agent(self) -> AgentDelivery | None:
+        try:
+            return await self._shared.endpoint.deliver(self._shared.api, self._key.namespace)
+        except NoAgents as why:
+            self._no_agents = {self.loop.state.attempt: str(why)}
+            return None
+
+    async def _store(self, effect: StoreStatus) -> None:
+        kind, namespace, name = self._key
+        if await self._namespace_is_going(effect):
+            log.info("its namespace is being deleted, so the loss of its pods is not answered")
+            return
+        # The version makes the write fail if the job has changed since it was read.
+        metadata = self._manifest["metadata"]
+        identity = {key: metadata[key] for key in ("name", "uid", "resourceVersion")}
+        body = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": identity}
+        written = await self._shared.api.replace(
+            kind.resource, namespace, name, body | {"status": effect.status}, subresource="status"
+        )
+        if record.KEY not in written["status"]:
+            raise StatusPruned(kind)
+        self._shared.watches.jobs[kind].remember(written)
+        self.loop.stored()
+        report(self._shared.events, self._key, self.uid, effect.before, effect.after)
+
+    async def _namespace_is_going(self, effect: StoreStatus) -> bool:
+        """Deleting a namespace takes its pods before its jobs, and that is no failure of theirs."""
+        end = effect.after.last_end
+        if not end or end.cause is not Cause.DELETED or end == self.loop.state.last_end:
+            return False
+        try:
+            # We may not read namespaces, but one that is being deleted refuses all that is new.
+            probe = {"metadata": {"name": self._key.name}}
+            await self._shared.api.create(EVENTS, self._key.namespace, probe, dry_run=True)
+        except ApiError as error:
+            return "because it is being terminated" in error.message
+        return False
+
+    async def _delete_job(self) -> None:
+        kind, namespace, name = self._key
+        if await self._shared.api.delete(kind.resource, namespace, name, uid=self.uid):
+            metrics.DELETED.labels(namespace, kind.framework).inc()
+        self._shared.watches.jobs[kind].forget(namespace, name, self.uid)
