@@ -53,7 +53,7 @@ docs: .venv/dev.stamp
 
 # As an installed package has. Under PYTHONDONTWRITEBYTECODE, each process would compile it anew.
 bytecode: .venv/dev.stamp
-	$(IN_VENV) python -m compileall -q src
+	$(IN_VENV) python -m compileall -q src testbed soak tests/support
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv

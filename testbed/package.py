@@ -13,15 +13,16 @@ def build_wheel(folder: Path, source: Path = ROOT) -> Path:
     return next((folder / "dist").glob("*.whl"))
 
 
-def install(package: str | Path, venv: Path, python: str | Path) -> Path:
-    """Make `venv`, with nothing in it but `package` and its dependencies."""
+def install(package: str | Path, venv: Path, python: str | Path, *more: str) -> Path:
+    """Make `venv`, with nothing in it but `package` and its dependencies. `more` is for uv."""
     subprocess.run([python, "-m", "venv", "--without-pip", venv], check=True)
     options = "--python", venv / "bin/python", "--constraint", ROOT / "constraints.txt"
-    uv("pip", "install", *options, "--link-mode=copy", "--compile-bytecode", package)
+    uv("pip", "install", *options, *more, package)
     return venv
 
 
 def as_in_the_image(folder: Path, source: Path = ROOT) -> Path:
     """Return a venv in `folder` like the one that the Dockerfile makes."""
     python = environment("python") / "bin/python"
-    return install(build_wheel(folder, source), folder / "oarlock", python)
+    options = "--link-mode=copy", "--compile-bytecode"
+    return install(build_wheel(folder, source), folder / "oarlock", python, *options)

@@ -6,11 +6,13 @@ import pytest
 from testbed.apiserver import ApiServer
 from testbed.node import Node
 from tests.support.cluster import Tenant
-from tests.support.operator import POD_GROUP_CRDS, SHIPPED, Operator, install_crds
+from tests.support.operator import POD_GROUP_CRDS, Operator, install_crds
 
 
 def pytest_configure():
-    """A background shell or nohup ignores these, and every process that tests start would too."""
+    # Go's programs, the API server above all, then spend less on collecting garbage.
+    os.environ.setdefault("GOGC", "300")
+    # A background shell or nohup ignores these, and every process that tests start would too.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:
         signal.signal(signal.SIGHUP, lambda *_: None)
@@ -73,7 +75,7 @@ def cluster(_served):
 @pytest.fixture(scope="session")
 def _live(node):
     install_crds(node)
-    with Operator(node, program=SHIPPED) as operator:
+    with Operator(node, forked=False) as operator:
         yield node, operator
 
 

@@ -111,14 +111,12 @@ def test_restricted_pods_restart_in_place_and_show_their_stacks(tenant):
 
 
 def test_a_job_of_the_last_release_keeps_its_pods_and_agents_and_restarts_in_place(
-    tenant, tmp_path, monkeypatch
+    tenant, tmp_path
 ):
-    with monkeypatch.context() as patched:
-        patched.setenv("PYTHONPATH", str(last_source(tmp_path)))
-        with operating(tenant):
-            tenant.create(job := obedient())
-            await_attempt(tenant, job, 0)
-            tenant.oarlock("stacks", "train", check=True)  # So both agents are heard.
+    with operating(tenant, PYTHONPATH=str(last_source(tmp_path))):
+        tenant.create(job := obedient())
+        await_attempt(tenant, job, 0)
+        assert ranks_with_stacks(tenant) == [0, 1]
     before = uids(tenant, job)
 
     with operating(tenant):

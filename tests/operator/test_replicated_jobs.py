@@ -1,8 +1,5 @@
 """TrainJobs and JobSets on a real API server."""
 
-import subprocess
-import sys
-
 import pytest
 import yaml
 
@@ -42,8 +39,7 @@ def test_the_server_stores_the_defaults_that_kueue_reads(cluster):
 
 
 def test_the_server_accepts_the_stock_runtimes(cluster):
-    argv = [sys.executable, "-m", "oarlock", "manifests", "--runtimes"]
-    printed = subprocess.check_output(argv, text=True)
+    printed = cluster.oarlock("manifests", "--runtimes", check=True).stdout
     applied = cluster.kubectl("apply", "--dry-run=server", "-f", "-", input=printed).stdout
     assert "/torch-distributed created" in applied and applied.count("created") == 8
 

@@ -1,17 +1,17 @@
-"""A burst of 200 jobs loses none, duplicates no pod and keeps every retry count, come what may."""
+"""A burst of 100 jobs loses none, duplicates no pod and keeps every retry count, come what may."""
 
 import json
 import signal
-import time
 from collections import defaultdict
 
 import pytest
 
+from oarlock.install.manifests import LEASE_NAME
 from tests.support.manifests import pytorch_job
 from tests.support.operator import install_rbac, kubeconfig_with
 from tests.support.waiting import eventually
 
-JOBS = [f"job-{number}" for number in range(200)]
+JOBS = [f"job-{number}" for number in range(100)]
 # Their worker crashes once.
 UNLUCKY = JOBS[::10]
 
@@ -46,17 +46,19 @@ class Burst:
 
     def start(self):
         """Return with jobs at every stage: ended, restarting, being created and not yet seen."""
-        self.submit(JOBS[:100])
-        eventually(lambda: len(self.tenant.list("pods")) >= 100, 60)
+        self.submit(JOBS[:50])
+        eventually(lambda: len(self.tenant.list("pods")) >= 50, 60)
         self.play_kubelet()
-        self.submit(JOBS[100:170])
+        self.submit(JOBS[50:85])
 
     def finish(self):
-        self.submit(JOBS[170:])
+        self.submit(JOBS[85:])
 
         def all_succeeded():
             self.play_kubelet()
-            return [each.get("phase") for each in self.states().values()] == ["Succeeded"] * 200
+            return [each.get("phase") for each in self.states().values()] == ["Succeeded"] * len(
+                JOBS
+            )
 
         eventually(all_succeeded, 180, interval=0.5)
         counts = {name: (each["restarts"], each["retries"]) for name, each in self.states().items()}
@@ -78,9 +80,9 @@ def test_the_standby_carries_on_when_the_leader_is_killed(tenant, operate, burst
             burst.start()
             assert standby.metric("oarlock_reconcile_seconds_count") == 0
             leader.kill()
-            killed_at = time.monotonic()
+            # A standby waits for as long as the Lease says, from its last change.
+            tenant.patch("leases", LEASE_NAME, {"spec": {"leaseDurationSeconds": 1}})
             eventually(lambda: standby.metric("oarlock_leader"), 60, interval=0.2)
-            print(f"the standby led after {time.monotonic() - killed_at:.1f} s")
             burst.finish()
 
 

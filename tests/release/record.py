@@ -27,7 +27,7 @@ from tests.support import replicated as sets
 from tests.support.cluster import Tenant
 from tests.support.manifests import kubeflow_job, pytorch_job, task, volcano_job
 from tests.support.node import operating
-from tests.support.operator import SHIPPED, Operator
+from tests.support.operator import Operator
 from tests.support.waiting import eventually
 
 # No Secrets: their keys do not belong in a repository.
@@ -82,7 +82,7 @@ def record_release(checkout, scratch):
     surface = {"commands": ask("commands"), "api": ask("api"), **documented(checkout)}
     with ApiServer(scratch / "server") as server:
         install_crds(server)
-        with Operator(server, *scenarios.UNLISTED_FLAGS, program=SHIPPED) as operator:
+        with Operator(server, *scenarios.UNLISTED_FLAGS, forked=False) as operator:
             surface["metrics"] = scenarios.metrics(Tenant(server), operator)
             surface["routes"] = scenarios.routes(operator, ("/metrics", "/healthz", "/readyz"))
             makers = (restarted, failed, suspended, mpi, volcano, jobset, trainjob)

@@ -2,8 +2,6 @@
 
 import json
 import re
-import subprocess
-import sys
 import time
 import uuid
 
@@ -13,6 +11,7 @@ from oarlock.kinds.owned import pod_groups
 from oarlock.kinds.registry import KINDS, kind_of
 from oarlock.kube.resources import BUILT_IN, Resource
 from oarlock.model.text import format_time
+from tests.support import forked
 from tests.support.waiting import eventually
 
 _RESOURCES = {
@@ -88,8 +87,7 @@ class Tenant:
         self.kubectl("create", "-f", "-", input=json.dumps(configuration))
 
     def oarlock(self, command, *args, **options):
-        argv = [sys.executable, "-m", "oarlock", command, "-n", self.namespace, *map(str, args)]
-        return subprocess.run(argv, env=self.server.env, capture_output=True, text=True, **options)
+        return forked.run(command, "-n", self.namespace, *args, env=self.server.env, **options)
 
     def edit(self, job, patch):
         return self.patch(kind_of(job).title, job["metadata"]["name"], patch)

@@ -28,14 +28,14 @@ def apply(tenant, manifest, environment=None):
 
 
 @contextmanager
-def operating(tenant, *flags):
+def operating(tenant, *flags, **variables):
     """An operator in the node's own network, where agents can reach it."""
     node = tenant.server
     argv = [sys.executable, "-m", "oarlock", "operator", f"--namespace={tenant.namespace}"]
     argv += ["--metrics-bind-address=0", "--health-probe-bind-address=0"]
     log = node.folder / "log" / f"operator-{tenant.namespace}.log"
     argv += [f"--agent-address={AGENT_ADDRESS}", *flags]
-    daemon = Daemon(node.command(*argv), log, env=node.env)
+    daemon = Daemon(node.command(*argv), log, env=node.env | variables)
     try:
         yield daemon
     finally:

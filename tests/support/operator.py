@@ -4,7 +4,6 @@ import json
 import socket
 import sys
 import uuid
-from pathlib import Path
 
 import requests
 
@@ -12,12 +11,10 @@ from oarlock.install.manifests import manifests
 from oarlock.kinds.registry import KINDS
 from oarlock.manifest.writer import to_yaml
 from testbed.daemon import Daemon
+from tests.support.forked import Forked
 from tests.support.waiting import eventually
 
 _ALL_KINDS = [kind.enable_flag for kind in KINDS if kind.opt_in]
-# What Python runs: Oarlock with short timers, or just as it is shipped.
-QUICK = ("-P", str(Path(__file__).with_name("quick_operator.py")))
-SHIPPED = ("-m", "oarlock")
 _ANY_OBJECT = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
 POD_GROUP_CRDS = [
     {
@@ -49,20 +46,28 @@ def install_crds(server, *others):
 
 
 class Operator:
-    """Serves every kind unless `flags` say otherwise. As a context, it waits until it is ready."""
+    """Serves every kind unless `flags` say otherwise. As a context, it waits until it is ready.
 
-    def __init__(self, server, *flags, kubeconfig=None, opt_in=_ALL_KINDS, program=QUICK):
+    A `forked` one starts at once and has short timers. Any other is just as it is shipped.
+    """
+
+    def __init__(self, server, *flags, kubeconfig=None, opt_in=_ALL_KINDS, forked=True):
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.address = f"127.0.0.1:{free.getsockname()[1]}"
         self.log = server.folder / "log" / f"operator-{uuid.uuid4().hex[:8]}.log"
         binds = [f"--{each}-bind-address={self.address}" for each in ("metrics", "health-probe")]
-        command = [sys.executable, *program, "operator", *opt_in, *binds, *flags]
+        args = ["operator", *opt_in, *binds, *flags]
         env = server.env | {"KUBECONFIG": str(kubeconfig or server.kubeconfig)}
-        self._daemon = Daemon(command, self.log, env=env)
-        self.process = self._daemon.process
+        if forked:
+            self.process = Forked(args, env, self.log, self.log)
+        else:
+            self.process = Daemon(
+                [sys.executable, "-m", "oarlock", *args], self.log, env=env
+            ).process
 
     def __enter__(self):
-        self._daemon.wait_until(lambda: self.get("/readyz") == "ok")
+        eventually(lambda: self.process.poll() is not None or self.get("/readyz") == "ok", 180)
+        assert self.process.poll() is None, self.log.read_text()[-3000:]
         return self
 
     def __exit__(self, *_):
@@ -71,7 +76,8 @@ class Operator:
         assert not bugs, bugs[0]["exception"]
 
     def kill(self):
-        self._daemon.kill()
+        self.process.kill()
+        self.process.wait()
 
     def get(self, path):
         try:

@@ -1,8 +1,6 @@
 """`oarlock doctor` through a switch and back, on a real API server."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 import yaml
@@ -10,6 +8,7 @@ import yaml
 from oarlock.install.manifests import manifests
 from oarlock.manifest.writer import to_yaml
 from testbed.apiserver import ApiServer
+from tests.support import forked
 from tests.support.cluster import Tenant
 from tests.support.manifests import kubeflow_job, pytorch_job, role
 from tests.support.operator import Operator
@@ -67,8 +66,7 @@ def upstreams_crds():
 
 
 def oarlock(server, *args):
-    argv = [sys.executable, "-m", "oarlock", *args]
-    return subprocess.run(argv, env=server.env, capture_output=True, text=True)
+    return forked.run(*args, env=server.env)
 
 
 def doctor(server, *args):

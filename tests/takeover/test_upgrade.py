@@ -12,7 +12,7 @@ from testbed.apiserver import ApiServer
 from tests.release.recorded import last_source
 from tests.support.cluster import Tenant
 from tests.support.manifests import kubeflow_job, pytorch_job, volcano_job
-from tests.support.operator import SHIPPED, Operator
+from tests.support.operator import Operator
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
@@ -26,7 +26,7 @@ def test_running_jobs_pass_to_the_new_leader_with_no_restart(tmp_path, monkeypat
             command = [sys.executable, "-m", "oarlock", "manifests", "--crds", "--volcano-jobs"]
             server.kubectl("apply", "-f", "-", input=subprocess.check_output(command, text=True))
             server.kubectl("wait", "--for=condition=Established", "crd", "--all")
-            old = Operator(server, "--leader-elect", opt_in=["--volcano-jobs"], program=SHIPPED)
+            old = Operator(server, "--leader-elect", opt_in=["--volcano-jobs"], forked=False)
         with old:
             jobs = {
                 3: pytorch_job("static"),
