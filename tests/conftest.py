@@ -1,5 +1,7 @@
+import gc
 import os
 import signal
+import sys
 
 import pytest
 
@@ -8,9 +10,14 @@ from testbed.node import Node
 from tests.support.cluster import Tenant
 from tests.support.operator import POD_GROUP_CRDS, Operator, install_crds
 
+_SERVERS = ("unserved", "_served", "apiserver")
+
 
 def pytest_configure():
-    # Go's programs, the API server above all, then spend less on collecting garbage.
+    # Without their bytecode, each worker would rewrite the assertions of every test at each run.
+    sys.dont_write_bytecode = False
+    # Spend less on collecting garbage: here, and in the API server and Go's other programs.
+    gc.set_threshold(50_000)
     os.environ.setdefault("GOGC", "300")
     # A background shell or nohup ignores these, and every process that tests start would too.
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -22,14 +29,15 @@ def pytest_configure():
 def pytest_collection_modifyitems(items):
     """Sends the tests that share a server, or a module's fixture, to one xdist worker.
 
-    So each is set up once, and a test may restart its server or change it as a whole.
+    So each is set up once, and a test may restart its server or change it as a whole. A module
+    that names a group of its own gets servers of its own.
     """
     for item in items:
-        fixtures = item._fixtureinfo.name2fixturedefs
-        groups = [name for name in ("unserved", "_served", "apiserver") if name in fixtures]
-        if any(each[-1].scope == "module" for each in fixtures.values()):
+        scopes = {name: each[-1].scope for name, each in item._fixtureinfo.name2fixturedefs.items()}
+        groups = [name for name in _SERVERS if scopes.get(name) == "session"]
+        if "module" in scopes.values():
             groups.append(item.module.__name__)
-        if groups:
+        if groups and not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group(groups[0]))
 
 

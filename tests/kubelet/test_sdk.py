@@ -1,7 +1,6 @@
 """Kubeflow's own Python SDK, against Oarlock."""
 
 import pytest
-from kubeflow.training import TrainingClient
 
 pytestmark = pytest.mark.kubelet
 
@@ -20,6 +19,8 @@ def train():
 
 
 def test_the_sdk_creates_a_job_from_a_function_and_manages_it(live):
+    from kubeflow.training import TrainingClient  # Slow to import, and other tiers collect this.
+
     live.server.load_image(IMAGE)
     sdk = TrainingClient(config_file=str(live.server.kubeconfig), namespace=live.namespace)
     sdk.create_job(name="sdk", train_func=train, base_image=IMAGE, num_workers=2)

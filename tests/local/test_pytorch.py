@@ -12,8 +12,9 @@ from tests.support.local import EXAMPLES, Trial, documents_in, pytorch_job, role
 ALL_REDUCE = documents_in(EXAMPLES / "volcano-pytorch.yaml")[1]
 
 
-def example(name, **env):
+def example(name, workers, **env):
     manifest, *companions = documents_in(EXAMPLES / f"{name}.yaml")
+    manifest["spec"]["pytorchReplicaSpecs"]["Worker"]["replicas"] = workers
     for each in manifest["spec"]["pytorchReplicaSpecs"].values():
         [container] = each["template"]["spec"]["containers"]
         kept = [entry for entry in container.get("env", ()) if entry["name"] not in env]
@@ -44,13 +45,13 @@ def sums(world):
 async def test_a_killed_worker_costs_one_restart_and_changes_no_weight():
     steps = {"STEPS": "100", "SAVE_EVERY": "10"}
 
-    async with example("pytorch", **steps) as calm, example("pytorch", **steps) as troubled:
-        [greeting] = await troubled.printed("pid", "worker-1")
+    async with example("pytorch", 1, **steps) as calm, example("pytorch", 1, **steps) as troubled:
+        [greeting] = await troubled.printed("pid", "worker-0")
         await troubled.printed("step 20 ")
         os.kill(int(greeting.split()[-1]), signal.SIGKILL)
 
     [ending] = troubled.assert_succeeded().state.history
-    assert (str(ending.replica), ending.exit_code) == ("worker-1", 137)
+    assert (str(ending.replica), ending.exit_code) == ("worker-0", 137)
     assert (troubled.state.restarts, calm.assert_succeeded().state.restarts) == (1, 0)
     assert any(line.startswith("resumed from step") for line in troubled.lines("master-0"))
     assert await troubled.printed("weights ") == await calm.printed("weights ")
@@ -82,7 +83,7 @@ async def test_a_volcano_job_joins_its_ranks():
 
 @pytest.mark.timeout(240)
 async def test_an_elastic_job_loses_a_worker_and_goes_on():
-    async with example("pytorch-elastic", STEPS="30", STEP_SECONDS="0.1") as trial:
+    async with example("pytorch-elastic", 3, STEPS="30", STEP_SECONDS="0.1") as trial:
         await trial.printed("step 10 world=3", "worker-2")
         *_, greeting = await trial.printed("torchrun ", "worker-2")
         os.kill(int(greeting.split()[-1]), signal.SIGKILL)

@@ -9,6 +9,8 @@ from tests.support.manifests import kubeflow_job, pytorch_job, task, volcano_job
 from tests.support.operator import install_rbac, kubeconfig_with
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.xdist_group("strain")
+
 
 def pod_spec(job):
     return job["spec"]["pytorchReplicaSpecs"]["Master"]["template"]["spec"]

@@ -10,6 +10,8 @@ from oarlock.reconcile.loop import CREATES_PER_PASS
 from tests.support.manifests import pytorch_job
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.xdist_group("strain")
+
 
 @pytest.fixture
 def stalled_events(tenant):

@@ -11,6 +11,8 @@ from tests.support.manifests import pytorch_job
 from tests.support.operator import install_rbac, kubeconfig_with
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.xdist_group("strain")
+
 JOBS = [f"job-{number}" for number in range(100)]
 # Their worker crashes once.
 UNLUCKY = JOBS[::10]

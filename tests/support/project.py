@@ -3,6 +3,7 @@
 import zipfile
 from pathlib import Path
 
+# With no DDP or optimizer: they import PyTorch's compiler, which doubles the cost of a rank.
 TRAIN = """\
 import os, sys, time
 from pathlib import Path
@@ -18,12 +19,12 @@ if checkpoint.exists():
     first, weights = torch.load(checkpoint)
     net.load_state_dict(weights)
     print("resumed from step", first)
-model = torch.nn.parallel.DistributedDataParallel(net)
-optimizer = torch.optim.SGD(model.parameters(), lr=tiny_schedule.RATE)
 for step in range(first + 1, 21):
-    optimizer.zero_grad()
-    (model(torch.ones(4, 2)) - 1).square().mean().backward()
-    optimizer.step()
+    net.zero_grad()
+    (net(torch.ones(4, 2)) - 1).square().mean().backward()
+    for weight in net.parameters():
+        dist.all_reduce(weight.grad)
+        weight.data -= tiny_schedule.RATE * weight.grad
     if step == 10:
         if rank == 0:
             torch.save((step, net.state_dict()), checkpoint)
