@@ -100,7 +100,7 @@ class Agent:
             self._link, self._log_sent = operator.life, False
             operator.wake()
         self._linked_at = now
-        report: protocol.Report = {
+        report: protocol.ReportMessage = {
             "attempt": run.attempt,
             "phase": self.phase,
             "age": now - self.since,

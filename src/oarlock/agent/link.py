@@ -36,7 +36,7 @@ class Link:
         else:
             self._redial(0)
 
-    def send(self, message: dict[str, Any]) -> None:
+    def send(self, message: protocol.ReportMessage) -> None:
         if not self.socket:
             return
         remote = "fd" not in self._config
@@ -48,8 +48,8 @@ class Link:
         except OSError:
             self._drop()
 
-    def receive(self) -> list[dict[str, Any]]:
-        """Call it when the socket is readable."""
+    def receive(self, uid: str) -> list[protocol.Order]:
+        """The orders for the pod with this UID. Call it when the socket is readable."""
         assert self.socket
         self.socket.settimeout(0.01)  # What was readable may have been TLS's own.
         try:
@@ -63,7 +63,8 @@ class Link:
             return []
         self.heard_at = self._active_at = time.monotonic()
         *lines, self._buffer = (self._buffer + data).split(b"\n")
-        return [json.loads(line) for line in lines if line]
+        orders = (json.loads(line) for line in lines if line)
+        return [order for order in orders if order.get("uid", "") == uid]
 
     def _drop(self) -> None:
         assert self.socket
@@ -77,7 +78,7 @@ class Link:
         threading.Thread(target=self._dial, args=(pause,), daemon=True).start()
 
     def _dial(self, pause: float) -> None:
-        import ssl  # It is a quarter of the agent's memory, and a local run has no use for it.
+        import ssl  # ssl is a quarter of the agent's memory, and a local run has no use for it.
 
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.load_verify_locations(self._config["ca"])
@@ -90,7 +91,7 @@ class Link:
                 plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 secure = context.wrap_socket(plain, server_hostname=protocol.AUDIENCE)
                 # The kubelet renews the token, so it is read each time.
-                hello = {"version": protocol.VERSION, "token": read(self._config["token"])}
+                hello = protocol.Hello(version=protocol.VERSION, token=read(self._config["token"]))
                 secure.sendall(json.dumps(hello).encode() + b"\n")
             except OSError:
                 pause = next(pauses, 0.5 + os.urandom(1)[0] / 512)

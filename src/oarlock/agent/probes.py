@@ -25,7 +25,7 @@ _LIBRARY = re.compile(r"/(site|dist)-packages/|/lib(64)?/python\d|^<frozen |/oar
 _COMMUNICATION = re.compile(r"/torch/distributed/(distributed_c10d|rendezvous)\.py$")
 
 
-class Probe:
+class ProbeLink:
     def __init__(self, connection: socket.socket) -> None:
         self.socket = connection
         connection.setblocking(False)
@@ -114,12 +114,12 @@ class Probe:
                 self.waited.append(backward or bool(self.collective))
 
 
-def ranks_among(probes: list[Probe], members: dict[int, processes.Stat]) -> list[Probe]:
+def ranks_among(probes: list[ProbeLink], members: dict[int, processes.Stat]) -> list[ProbeLink]:
     """Leave out launchers, and helpers such as data loaders."""
     found = [p for p in probes if p.pid in members and not p.seen.get("launcher")]
     below = {p: processes.family(p.pid, members) - {p.pid} for p in found}
 
-    def launches(parent: Probe) -> bool:
+    def launches(parent: ProbeLink) -> bool:
         children = (p for p in found if p.pid in below[parent])
         return any(p.trains or p.seen.get("rank") != parent.seen.get("rank") for p in children)
 

@@ -3,7 +3,7 @@
 Both sides state how things are, never what has changed, so a message may be lost or repeated.
 Times are ages in seconds, because the two clocks may differ. Fields can be added freely.
 
-Over TLS, an agent first sends a Hello, and from then on Reports. It obeys an Order if that has its
+Over TLS, an agent first sends a Hello, and from then on reports. It obeys an Order if that has its
 pod's "uid". An empty line only shows that the link is alive.
 """
 
@@ -14,13 +14,11 @@ from typing import Any, Final, Literal, TypedDict, Union
 # Pods outlive an upgrade, so the operator serves every version up to its own.
 VERSION = 1
 
+# `machine` says what each means.
 Phase = Literal["waiting", "running", "failed", "leaving"]
-# At its gate or between attempts. Nothing of an earlier attempt runs.
 WAITING: Final = "waiting"
 RUNNING: Final = "running"
-# The command has failed, and the agent stays for an order.
 FAILED: Final = "failed"
-# The container is about to end, so the kubelet will tell the rest.
 LEAVING: Final = "leaving"
 
 MAX_REPORT_BYTES = 1024 * 1024
@@ -43,7 +41,7 @@ class Hello(TypedDict):
     token: str
 
 
-class Report(TypedDict, total=False):
+class ReportMessage(TypedDict, total=False):
     """`model.agent.Report` reads this, and describes the nested objects."""
 
     attempt: int

@@ -14,6 +14,7 @@ Its settings come in the variable OARLOCK_AGENT:
 from __future__ import annotations
 
 import json
+import math
 import os
 import select
 import signal
@@ -25,7 +26,8 @@ from typing import Any, NoReturn
 from . import peers, probes, processes, protocol
 from .command import Command, why_not_preload, write
 from .link import Link
-from .probes import Probe
+from .machine import PHASES, TRANSITIONS, Event, State
+from .probes import ProbeLink
 from .trainer_status import TrainerStatus
 from .watch import Watch
 
@@ -60,55 +62,90 @@ class Supervisor:
     def __init__(self, argv: list[str], env: dict[str, str], config: dict[str, Any]) -> None:
         self._argv, self._env, self._config = argv, env, config
         self._uid, self._address = env.pop("OARLOCK_POD_UID", ""), env.pop("OARLOCK_POD_IP", "")
+        self._state = State.WAITING
+        # The attempt, since when, and what the orders have said: the next one, and the peers.
         self._attempt: int = config["attempt"]
-        self._phase, self._since = protocol.WAITING, time.monotonic()
+        self._since = time.monotonic()
+        self._next_attempt, self._peers = self._attempt, ""
+        self._kill_at = math.inf
         self._command: Command | None = None
         self._watch: Watch | None = None
         # The command's exit code, when it came, and the kubelet's word for it.
         self._exit: tuple[int, float, str] | None = None
-        self._log = ""
-        self._sent: object = None
-        # While the command is being stopped: the attempt that follows, and when to kill.
-        self._stopping: tuple[int, float] | None = None
+        self._start_error = ""
+        self._log_sent: object = None
         self._parked: Command | None = None
         self._note = why_not_preload(argv) if config.get("preload") else ""
         self._longest_gap = 0.0
         # A request for stacks, and when to answer it.
-        self._look: tuple[str, float] | None = None
-        self._pace, self._report_at, self._sample_at = SAMPLE_INTERVAL, 0.0, 0.0
-        self._probes: dict[socket.socket, Probe] = {}
+        self._request: tuple[str, float] | None = None
+        self._pace = SAMPLE_INTERVAL
+        self._report_at = self._sample_at = 0.0
+        self._probes: dict[socket.socket, ProbeLink] = {}
         self._listener: socket.socket | None = None
         self._metrics: dict[str, float] = {}
         self._oom_kills = processes.oom_kills()
-        self._link: Link
-        self._woken, self._waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._link: Link | None = None
+        # A signal only puts its number into this pipe, so nothing changes behind the loop's back.
+        self._signals, self._waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(self._waker, warn_on_full_buffer=False)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
-        for number in _FORWARDED:
-            signal.signal(number, self._forward)
+        for number in (signal.SIGCHLD, *_FORWARDED):
+            signal.signal(number, lambda *_: None)
         processes.adopt_orphans()
 
     def run(self) -> NoReturn:
         self._listen()
         self._link = Link(self._config, self._greet)
         while True:
-            self._reap()
             self._advance()
-            self._wait()
+            if time.monotonic() >= self._sample_at:
+                self._sample()
+            self._report_if_due(self._link)
+            self._wait(self._link)
 
     def run_blind(self) -> NoReturn:
         """After a fault of our own: be a plain first process, which the runtime does not hear."""
-        for connection in (self._listener, *self._probes):
-            if connection:
-                connection.close()
-        while self._at_first_gate and self._phase == protocol.WAITING:
-            self._pass_gate()
-            time.sleep(0.1)
-        while self._command and not self._exit:
-            self._reap()
-            time.sleep(0.1)
-        self._clear()
-        self._quit()
+        for connection in filter(None, (self._listener, *self._probes)):
+            connection.close()
+        self._link, self._probes = None, {}
+        while True:
+            self._advance()
+            select.select([self._signals], [], [], 0.1)
+            self._take_signals()
+
+    def _fire(self, event: Event) -> None:
+        if not (following := TRANSITIONS[self._state].get(event)):
+            return
+        self._state, self._report_at = following, 0.0
+        if following is State.WAITING:
+            self._begin_next_attempt()
+        elif following is State.RUNNING:
+            self._start()
+        elif following is State.STOPPING:
+            self._stop()
+        elif following is State.GONE:
+            self._leave()
+
+    def _advance(self) -> None:
+        """Fire the events that no order and no signal brings."""
+        self._reap()
+        if self._state is State.WAITING and self._attempt == self._config["attempt"]:
+            gate = self._config.get("gate")
+            self._peers = processes.read(gate) if gate else ""
+            if self._peers or not gate:
+                self._fire(Event.START)
+        elif self._state in (State.WAITING, State.FAILED) and self._is_deserted():
+            if self._state is State.WAITING:
+                write(2, f"{protocol.GAVE_UP}\n".encode())
+            self._fire(Event.DESERTED)
+        if self._exit and self._state is not State.FAILED:
+            # Only the kubelet can say that a container ran out of memory, once that has ended.
+            out_of_memory = os.getpid() == 1 and processes.oom_kills() > self._oom_kills
+            stays = self._exit[0] and self._config["in_place"] and not out_of_memory
+            self._fire(Event.CRASH if stays and self._clear() else Event.EXIT)
+        elif time.monotonic() >= self._kill_at:
+            self._kill_at = math.inf
+            self._fire(Event.GRACE_OVER)
 
     def _listen(self) -> None:
         name = f"oarlock-{os.urandom(8).hex()}"
@@ -125,36 +162,37 @@ class Supervisor:
         self._report_at = 0.0
         os.write(self._waker, b"\0")
 
-    def _forward(self, number: int, _: object) -> None:
-        if number in _ENDING:
-            self._phase, self._report_at = protocol.LEAVING, 0.0
-        if self._command and not self._exit:
-            processes.send(self._command.pid, number)
+    def _take_signals(self) -> None:
+        with suppress(BlockingIOError):
+            for number in os.read(self._signals, 4096):
+                if number in _FORWARDED and self._command and not self._exit:
+                    processes.send(self._command.pid, number)
+                if number in _ENDING:
+                    self._fire(Event.SIGTERM)
 
-    def _wait(self) -> None:
+    def _wait(self, link: Link) -> None:
         """Sleep until something happens or is due, and take in what has arrived."""
-        due = [self._sample_at, self._report_at]
-        due += [pending[1] for pending in (self._stopping, self._look) if pending]
-        if self._at_first_gate and self._phase == protocol.WAITING:
-            due.append(time.monotonic() + 0.1)
-        link, poller = self._link.socket, select.poll()
-        for source in filter(None, (self._woken, self._listener, link, *self._probes)):
+        due = min(self._sample_at, self._report_at, self._kill_at)
+        if self._request:
+            due = min(due, self._request[1])
+        if self._state is State.WAITING:
+            due = min(due, time.monotonic() + 0.1)
+        linked, poller = link.socket, select.poll()
+        for source in filter(None, (self._signals, self._listener, linked, *self._probes)):
             poller.register(source, select.POLLIN)
-        ready = dict(poller.poll(max(min(due) - time.monotonic(), 0.001) * 1000))
-        if self._woken in ready:
-            os.read(self._woken, 4096)
-        for connection in [known for known in self._probes if known.fileno() in ready]:
-            self._hear(self._probes[connection])
+        ready = dict(poller.poll(max(due - time.monotonic(), 0.001) * 1000))
+        self._take_signals()
+        for probe in [probe for known, probe in self._probes.items() if known.fileno() in ready]:
+            self._hear(probe)
         if self._listener and self._listener.fileno() in ready:
             connection = self._listener.accept()[0]
-            self._probes[connection] = Probe(connection)
+            self._probes[connection] = ProbeLink(connection)
             self._probes[connection].ask()
-        if link and link.fileno() in ready:
-            for order in self._link.receive():
-                if order.get("uid", "") == self._uid:
-                    self._obey(order)
+        if linked and linked.fileno() in ready:
+            for order in link.receive(self._uid):
+                self._obey(order)
 
-    def _hear(self, probe: Probe) -> None:
+    def _hear(self, probe: ProbeLink) -> None:
         if not probe.receive():
             del self._probes[probe.socket]
             probe.socket.close()
@@ -164,65 +202,28 @@ class Supervisor:
             if before != (watch.raised_at, watch.has_stepped):
                 self._report_at = min(self._report_at, time.monotonic() + 0.05)
 
-    def _obey(self, order: dict[str, Any]) -> None:
-        verb, attempt, now = order["do"], order.get("attempt", -1), time.monotonic()
-        if verb == "pace":
+    def _obey(self, order: protocol.Order) -> None:
+        if order["do"] == "pace":
             self._pace = order["seconds"]
-        elif verb == "look":
-            self._sample_at, self._look = 0.0, (order["look"], now + 2 * SAMPLE_INTERVAL)
-        elif verb == "start" and (attempt, self._phase) == (self._attempt, protocol.WAITING):
-            self._start(order["peers"])
-        elif verb == "leave" and attempt >= self._attempt:
-            self._clear()
-            self._leave()
-        elif verb == "restart" and attempt > self._attempt and self._phase != protocol.LEAVING:
-            if not self._stopping and self._command and not self._exit:
-                processes.send(self._command.pid, signal.SIGTERM)
-                for pid, stat in self._members().items():
-                    if stat.state == "T":  # It would sit out the grace period.
-                        processes.send(pid)
-            following, kill_at = self._stopping or (attempt, now + order["grace"])
-            self._stopping = max(attempt, following), kill_at
+        elif order["do"] == "look":
+            self._sample_at = 0.0
+            self._request = order["look"], time.monotonic() + 2 * SAMPLE_INTERVAL
+        elif order["do"] == "start" and order["attempt"] == self._attempt:
+            self._peers = order["peers"]
+            self._fire(Event.START)
+        elif order["do"] == "leave" and order["attempt"] >= self._attempt:
+            self._fire(Event.LEAVE)
+        elif order["do"] == "restart" and order["attempt"] > self._next_attempt:
+            self._next_attempt = order["attempt"]
+            if self._state is State.RUNNING:
+                self._kill_at = time.monotonic() + order["grace"]
+            self._fire(Event.RESTART)
 
-    def _advance(self) -> None:
-        now, over = time.monotonic(), bool(self._exit or not self._command)
-        if self._phase == protocol.LEAVING:
-            self._stopping = None
-            if over:
-                self._clear()
-                self._leave()
-        elif self._stopping:
-            if over or now >= self._stopping[1]:
-                self._take_up(self._stopping[0])
-        elif self._phase == protocol.RUNNING and self._exit:
-            self._conclude()
-        elif self._phase == protocol.WAITING and self._at_first_gate:
-            self._pass_gate()
-        elif self._phase != protocol.RUNNING and self._deserted:
-            if self._phase == protocol.WAITING:
-                write(2, f"{protocol.GAVE_UP}\n".encode())
-            self._leave()
-        if now >= self._sample_at:
-            self._sample_at = now + SAMPLE_INTERVAL
-            self._sample()
-        self._report_if_due()
-
-    @property
-    def _at_first_gate(self) -> bool:
-        return bool(self._attempt == self._config["attempt"])
-
-    @property
-    def _deserted(self) -> bool:
+    def _is_deserted(self) -> bool:
+        if not self._link or "fd" in self._config:
+            return not (self._link and self._link.socket)
         heard_at = self._link.heard_at
-        if "fd" in self._config:
-            return not self._link.socket
         return heard_at is None or time.monotonic() - heard_at > ORDER_TIMEOUT
-
-    def _pass_gate(self) -> None:
-        gate = self._config.get("gate")
-        lines = processes.read(gate) if gate else ""
-        if lines or not gate:
-            self._start(lines)
 
     def _filled_in(self, attempt: int) -> tuple[list[str], dict[str, str]]:
         def fill(text: str) -> str:
@@ -231,27 +232,30 @@ class Supervisor:
         env = {name: fill(value) for name, value in self._env.items()}
         return list(map(fill, self._argv)), {**env, "OARLOCK_ATTEMPT": str(attempt)}
 
-    def _start(self, peer_lines: str) -> None:
+    def _start(self) -> None:
         argv, env = self._filled_in(self._attempt)
         named = {name: env[name] for name in self._config.get("variables", ()) if name in env}
-        env.update(peers.pin(peer_lines, named))
+        env.update(peers.pin(self._peers, named))
         if self._parked and self._parked.argv != argv:
             self._parked.discard()
             self._parked = None
-        if self._phase == protocol.WAITING:  # A signal may just have changed it.
-            self._phase, self._report_at = protocol.RUNNING, 0.0
         self._metrics.clear()
         try:
             self._command, self._parked = self._parked or Command(argv, env), None
         except OSError as error:
-            self._log = f"{argv[0]}: {error.strerror}"
+            self._start_error = f"{argv[0]}: {error.strerror}"
             self._exit = START_ERROR, time.monotonic(), "StartError"
-            write(2, os.fsencode(f"{self._log}\n"))
+            write(2, os.fsencode(f"{self._start_error}\n"))
             return
         self._command.begin(env)
         self._watch = Watch(self._command, self._metrics)
-        if self._phase == protocol.LEAVING:  # The signal came while there was nobody to pass it to.
+
+    def _stop(self) -> None:
+        if self._command and not self._exit:
             processes.send(self._command.pid, signal.SIGTERM)
+        for pid, stat in self._members().items():
+            if stat.state == "T":  # A stopped process would sit out the grace period.
+                processes.send(pid)
 
     def _reap(self) -> None:
         with suppress(ChildProcessError):
@@ -281,78 +285,70 @@ class Supervisor:
             self._hear(probe)
         return not left
 
-    def _conclude(self) -> None:
-        """The command has ended by itself."""
-        assert self._exit
-        # Only the kubelet can say that a container ran out of memory, and only once it has ended.
-        out_of_memory = os.getpid() == 1 and processes.oom_kills() > self._oom_kills
-        stays = self._clear() and self._exit[0] and self._config["in_place"] and not out_of_memory
-        if not stays or self._phase == protocol.LEAVING:
-            self._leave()
-        self._phase, self._report_at = protocol.FAILED, 0.0
-
-    def _take_up(self, attempt: int) -> None:
-        if not self._clear() or self._phase == protocol.LEAVING:
+    def _begin_next_attempt(self) -> None:
+        if not self._clear():
             self._leave()
         if "fd" not in self._config:
-            unfinished = self._command and self._command.tail[-1:] not in (b"", b"\n")
-            mark = "\n" * bool(unfinished) + protocol.ATTEMPT_MARK.format(attempt)
-            write(1, f"{mark}\n".encode())
-        self._attempt, self._phase, self._since = attempt, protocol.WAITING, time.monotonic()
-        self._command = self._watch = self._exit = self._stopping = None
-        self._log, self._report_at = "", 0.0
+            if self._command and self._command.tail[-1:] not in (b"", b"\n"):
+                write(1, b"\n")
+            write(1, f"{protocol.ATTEMPT_MARK.format(self._next_attempt)}\n".encode())
+        self._attempt, self._since = self._next_attempt, time.monotonic()
+        self._command = self._watch = self._exit = None
+        self._start_error, self._kill_at = "", math.inf
 
     def _sample(self) -> None:
+        self._sample_at = time.monotonic() + SAMPLE_INTERVAL
         if not self._watch or self._exit:
             return
         self._watch.sample(list(self._probes.values()), self._members())
         self._longest_gap = max(self._longest_gap, self._watch.longest_gap)
-        if self._look or self._watch.quiet >= self._config["look_after"]:
+        if self._request or self._watch.quiet >= self._config["look_after"]:
             self._watch.force_stacks()
         for probe in self._probes.values():
             probe.ask()
         modules = self._config["in_place"] and self._config.get("preload")
         settled = self._watch.has_stepped or time.monotonic() - self._since > PARK_AFTER
-        if modules and settled and not (self._parked or self._note or self._stopping):
+        wanted = modules and not (self._parked or self._note)
+        if wanted and settled and self._state is State.RUNNING:
             try:
                 self._parked = Command(*self._filled_in(self._attempt + 1), ",".join(modules))
             except OSError as error:
                 self._note = str(error)
 
-    def _report_if_due(self) -> None:
-        now, look = time.monotonic(), None
+    def _report_if_due(self, link: Link) -> None:
+        now, request = time.monotonic(), None
         answered = all(probe.asked_at is None for probe in self._probes.values())
-        if self._look and (answered or now >= self._look[1]):
-            look, self._look = self._look[0], None
-        if look or now >= self._report_at:
+        if self._request and (answered or now >= self._request[1]):
+            request, self._request = self._request[0], None
+        if request or now >= self._report_at:
             self._report_at = now + self._pace
-            self._link.send(self._report(look))
+            link.send(self._report(link, request))
 
-    def _report(self, look: str | None = None) -> dict[str, Any]:
+    def _report(self, link: Link, request: str | None = None) -> protocol.ReportMessage:
         now, watch = time.monotonic(), self._watch
-        report = {"attempt": self._attempt, "phase": self._phase, "age": now - self._since}
-        report.update(address=self._address, gap=self._longest_gap, note=self._note, look=look)
-        report.update(watch.report() if watch else {})
-        if self._exit and not self._stopping:
+        report = watch.report() if watch else protocol.ReportMessage()
+        report.update({"attempt": self._attempt, "phase": PHASES[self._state], "look": request})
+        report.update({"age": now - self._since, "address": self._address})
+        report.update({"gap": self._longest_gap, "note": self._note})
+        if self._exit:
             code, at, reason = self._exit
             report["exit"] = {"code": code, "age": now - at, "reason": reason}
-        # After an exception that it outlives, its later output is no longer news.
+        # After an exception that the command outlives, its later output is no longer news.
         if self._exit[0] if self._exit else watch and now < watch.raised_at + RAISED_WINDOW:
-            tail = self._command.tail.decode(errors="ignore") if self._command else ""
-            if self._sent != (sent := (self._link.socket, self._attempt, self._log or tail)):
-                self._sent, report["log"] = sent, self._log or tail
-        if watch and not self._exit and (look or watch.quiet >= self._config["look_after"]):
+            log = self._command.tail.decode(errors="ignore") if self._command else self._start_error
+            if self._log_sent != (sent := (link.socket, self._attempt, log)):
+                self._log_sent, report["log"] = sent, log
+        if watch and not self._exit and (request or watch.quiet >= self._config["look_after"]):
             report["ranks"] = ranks = watch.describe_ranks()
             if len(json.dumps(report)) >= protocol.MAX_REPORT_BYTES:
                 report["ranks"] = [{**rank, "stack": []} for rank in ranks[:64]]
         return report
 
     def _leave(self) -> NoReturn:
-        self._phase = protocol.LEAVING
-        self._link.send(self._report())
-        self._quit()
-
-    def _quit(self) -> NoReturn:
+        self._state = State.GONE
+        self._clear()
+        if self._link:
+            self._link.send(self._report(self._link))
         if self._parked:
             processes.send(self._parked.pid)
         os._exit(self._exit[0] if self._exit else 128 + signal.SIGTERM)

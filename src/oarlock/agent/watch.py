@@ -11,9 +11,9 @@ import time
 from collections import deque
 from typing import Any
 
-from . import processes
+from . import processes, protocol
 from .command import Command
-from .probes import Probe, ranks_among
+from .probes import ProbeLink, ranks_among
 
 # Less than these, between two samples, is the chatter of idle connections and threads.
 _MIN_BYTES = 4096
@@ -33,7 +33,7 @@ class Watch:
         # When a process first died of an uncaught exception.
         self.raised_at = float("-inf")
         self._members: dict[int, processes.Stat] = {}
-        self._ranks: list[Probe] = []
+        self._ranks: list[ProbeLink] = []
         self._launchers: set[int] = set()
         self._counts: dict[int, object] = {}
         self._stacks: dict[int, object] = {}
@@ -53,7 +53,7 @@ class Watch:
     def has_stepped(self) -> bool:
         return bool(self._steps)
 
-    def hear(self, probe: Probe) -> None:
+    def hear(self, probe: ProbeLink) -> None:
         seen, now = probe.seen, time.monotonic()
         if not seen:
             return
@@ -75,7 +75,7 @@ class Watch:
             self._moved_at = now
         self._counts[probe.pid], self._stacks[probe.pid] = counts, list(probe.stack)
 
-    def sample(self, probes: list[Probe], members: dict[int, processes.Stat]) -> None:
+    def sample(self, probes: list[ProbeLink], members: dict[int, processes.Stat]) -> None:
         now, command = time.monotonic(), self._command
         self._advance(now if command.blocked else command.printed_at)
         if (posted := self._metrics.get("current_step", 0)) != self._posted_step:
@@ -108,10 +108,10 @@ class Watch:
             if probe.silent and self._members[probe.pid].state not in "Tt":
                 probe.force_stack()
 
-    def report(self) -> dict[str, Any]:
+    def report(self) -> protocol.ReportMessage:
         now = time.monotonic()
         still = now - max(self._moved_at, self._advanced_at)
-        report: dict[str, Any] = {"quiet": round(self.quiet, 2), "still": round(still, 2)}
+        report: protocol.ReportMessage = {"quiet": round(self.quiet, 2), "still": round(still, 2)}
         if self._steps and self._first_step_at:
             (then, earlier), (last, count) = self._steps[0], self._steps[-1]
             step, total = self._metrics.get("current_step", count), self._metrics.get("total_steps")
@@ -127,7 +127,7 @@ class Watch:
                 "loss": str(self._metrics.get("loss", "")),
             }
         report["waits"] = [
-            [probe.seen["rank"], round(sum(probe.waited) / len(probe.waited), 2)]
+            (probe.seen["rank"], round(sum(probe.waited) / len(probe.waited), 2))
             for probe in self._ranks
             if len(probe.waited) >= _MIN_SAMPLES and probe.seen["rank"] is not None
         ]

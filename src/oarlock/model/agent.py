@@ -79,7 +79,7 @@ class CommandExit:
 
 @dataclass(frozen=True, slots=True)
 class Report:
-    """A `protocol.Report`, with times by the runtime's clock."""
+    """A `protocol.ReportMessage`, with times by the runtime's clock."""
 
     at: float
     attempt: Annotated[_Count, Field(le=10**8)]
