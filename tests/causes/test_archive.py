@@ -5,14 +5,12 @@ import asyncio
 import pytest
 
 from oarlock.kube.errors import Forbidden, NotFound
-from oarlock.local import evidence as local_archive
 from oarlock.local.folder import RunFolder
 from oarlock.model.archive import MAX_BYTES, Entry, Importance, entries_in, with_entries
 from oarlock.operator import logs as operator_logs
 from oarlock.operator.evidence import ArchiveWriter
 from oarlock.operator.logs import Logs
 from oarlock.operator.watches import JobKey
-from oarlock.reconcile.effects import KeepLogs, ReadLogs
 from oarlock.reconcile.logs import MOST_PODS
 from tests.causes.test_recordings import recorded
 from tests.lifecycle.bench import Bench
@@ -54,10 +52,10 @@ def test_an_edited_archive_is_still_read(index):
 def test_a_run_folder_keeps_the_same_entries(tmp_path):
     folder, data = RunFolder(tmp_path), {}
     for number in range(2):
-        local_archive.keep(folder, attempt(number, 60_000))
+        folder.keep(attempt(number, 60_000))
         data = with_entries(data, attempt(number, 60_000))
 
-    assert sorted(local_archive.kept(folder)) == sorted(entries_in(data))
+    assert sorted(folder.archive()) == sorted(entries_in(data))
 
 
 class Server:
@@ -81,14 +79,14 @@ class Server:
 async def restart(log, workers=1, culprit="worker-0"):
     """A replica fails, and the logs that its loop asks for are read and kept."""
     bench, server = Bench(pytorch_job(workers=workers, restart="OnFailure")).start(), Server(log)
-    assert not any(isinstance(effect, ReadLogs | KeepLogs) for effect in bench.effects)
+    assert not any(step.read_logs or step.keep_logs for step in bench.steps)
     key = JobKey(bench.kind, "default", "train")
     logs = Logs(server, key, ArchiveWriter(server, key, "uid"))
-    for effect in bench.exit(culprit, code=1).effects:
-        if isinstance(effect, ReadLogs):
-            await logs.read(bench.job, effect.pods)
-        elif isinstance(effect, KeepLogs):
-            await logs.keep(bench.job, effect.members)
+    for step in bench.exit(culprit, code=1).steps:
+        if step.read_logs:
+            await logs.read(bench.job, step.read_logs)
+        if step.keep_logs:
+            await logs.keep(bench.job, step.keep_logs)
     assert bench.state.attempt == 1
     return server, {entry.name: entry for entry in entries_in(server.data or {})}
 

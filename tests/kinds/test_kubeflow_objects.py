@@ -4,6 +4,7 @@ import pytest
 
 from oarlock.kinds.crd import crd
 from oarlock.kinds.registry import kind_named
+from oarlock.model.member import Member
 from oarlock.model.observation import Pod
 from oarlock.model.replica import Replica
 from tests.kinds.built import Built, main_container
@@ -92,7 +93,7 @@ def test_only_an_address_that_cannot_change_is_pinned(scope, pinned):
     manifest = pytorch_job("j")
     manifest["metadata"]["annotations"] = {"oarlock/restart-scope": scope}
     master = Pod("j-master-0", "uid", Replica("master", 0), address="10.0.0.5")
-    hosts = Built(manifest).builder.peers("worker", {master.replica: master})
+    hosts = Built(manifest).builder.peers("worker", {master.replica: Member(master)})
     assert ("10.0.0.5\tj-master-0 j-master-0.default.svc\n" in hosts) == pinned
 
 

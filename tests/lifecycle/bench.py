@@ -10,7 +10,6 @@ from oarlock.model.plan import Create, Delete, DeleteJob, Release, Stop
 from oarlock.model.replica import Replica
 from oarlock.model.state import State
 from oarlock.pods.build import Builder
-from oarlock.reconcile.effects import CreatePods, EndPods, OpenGates, StoreStatus
 from oarlock.reconcile.loop import JobLoop
 
 START = 1_800_000_000.0
@@ -57,7 +56,7 @@ class Bench:
 
     def settle(self):
         """Make passes until nothing changes. `actions` and `writes` tell what it took."""
-        self.effects, self.actions = [], []
+        self.steps, self.actions = [], []
         self.loop.load(self.job, None if self.job.blocked else Builder(self.workload))
         for _ in range(10):
             before = dict(self.pods), self.writes
@@ -70,16 +69,15 @@ class Bench:
         self.loop.begin(self.manifest | {}, self.manifest["metadata"].get("annotations", {}))
         while True:
             step = self.loop.step(self.observe(), self.now)
-            self.effects += step.effects
-            for effect in step.effects:
-                self._carry_out(effect)
+            self.steps.append(step)
+            self._carry_out(step)
             if step.plan:
                 self.wake_at = step.wake_at
                 return
 
     @property
     def writes(self):
-        return sum(isinstance(effect, StoreStatus) for effect in self.effects)
+        return sum(bool(step.write) for step in self.steps)
 
     def wait(self, seconds):
         self.now += seconds
@@ -124,25 +122,20 @@ class Bench:
             f"{self.job.name}-{name}", uid, Replica.parse(name), attempt, **fields
         )
 
-    def _carry_out(self, effect):
-        match effect:
-            case CreatePods(actions):
-                self.actions += actions
-                for create in actions:
-                    self._create(create)
-            case EndPods(actions):
-                self.actions += actions
-                for end in actions:
-                    self._end(end)
-            case OpenGates(pods):
-                for pod in pods:
-                    self.actions.append(Release(pod, pod.attempt))
-                    self._update(pod, held=False)
-            case StoreStatus(status):
-                self.manifest["status"] = status
-                self.loop.stored()
-            case DeleteJob():
-                self.actions.append(effect)
+    def _carry_out(self, step):
+        releases = [Release(pod, pod.attempt) for pod in step.open_gates]
+        self.actions += [*step.ends, *releases, *step.creates]
+        for end in step.ends:
+            self._end(end)
+        for pod in step.open_gates:
+            self._update(pod, held=False)
+        for create in step.creates:
+            self._create(create)
+        if step.write:
+            self.manifest["status"] = step.write.status
+            self.loop.stored()
+        if step.delete_job:
+            self.actions.append(DeleteJob())
 
     def _create(self, action: Create):
         self.avoided = action.avoid

@@ -3,17 +3,8 @@
 from oarlock.diagnosis.failures import summarize
 from oarlock.diagnosis.reports import read_report
 from oarlock.model.observation import Observation
-from oarlock.model.plan import Delete, DeleteJob, ReadLive
+from oarlock.model.plan import Delete
 from oarlock.model.timing import TIMING
-from oarlock.reconcile.effects import (
-    CreatePods,
-    EndPods,
-    OpenGates,
-    ReadLogs,
-    Relabel,
-    StoreStatus,
-    TellAgent,
-)
 from oarlock.reconcile.loop import JobLoop
 
 
@@ -114,52 +105,54 @@ class Operator:
         for _ in range(5):
             before = self.loop.state
             seen = self.loop.observe(Observation(tuple(self._seen), interrupted=self.interrupted))
-            step = self._step = self.loop.step(seen, self.world.now)
-            for effect in step.effects:
-                self._carry_out(effect)
+            step = self.loop.step(seen, self.world.now)
+            self._carry_out(step)
             if step.plan:
                 self.world.referee.check_plan(before, step.plan)
                 return step.wake_at
         raise AssertionError("the pass never ends")
 
-    def _carry_out(self, effect):
-        world, referee = self.world, self.world.referee
-        match effect:
-            case ReadLive():
-                referee.rules_used.add("read live")
-                self.job, self._seen = self._read_job(), list(self._read_pods())
-                if self.job[0] != self._version:
-                    self.wake()
-                    raise OldCopy
-            case ReadLogs(pods):
-                for pod in filter(None, map(world.find, pods)):
-                    if pod.node not in world.silent:
-                        self.loop.hear_log(pod.uid, summarize(pod.run.log))
-            case TellAgent(seen, order) if pod := world.find(seen):
+    def _carry_out(self, step):
+        world = self.world
+        if step.read_live:
+            self._read_live()
+        for pod in filter(None, map(world.find, step.read_logs)):
+            if pod.node not in world.silent:
+                self.loop.hear_log(pod.uid, summarize(pod.run.log))
+        for seen, order in step.orders:
+            if pod := world.find(seen):
                 pod.agent.obey(order)
-            case EndPods(actions):
-                for action in actions:
-                    self._end(action)
-            case OpenGates(pods, peers):
-                for pod in filter(None, map(world.find, pods)):
-                    world.open_gate(pod, peers[pod.replica.role])
-            case CreatePods():
-                self._create(effect)
-            case Relabel(members):
-                for member in members:
-                    if pod := world.find(member.pod):
-                        world.relabel(pod, member.attempt)
-            case StoreStatus(status, _, after):
-                if self._version != world.version:
-                    raise OldCopy
-                referee.check_change(after, self._step.plan.rule)
-                world.edit({**world.manifest, "status": status})
-                self.job = self._read_job()
-                self.loop.stored()
-                self.wake()
-            case DeleteJob():
-                assert referee.state.phase.final, "a live job was deleted"
-                world.edit(None)
+                self._may_crash()
+        for action in step.ends:
+            self._end(action)
+        for pod in filter(None, map(world.find, step.open_gates)):
+            world.open_gate(pod, step.peers[pod.replica.role])
+        if step.creates:
+            self._create(step)
+        if step.write:
+            self._store(step.write, step.plan.rule)
+        for member in step.relabel:
+            if pod := world.find(member.pod):
+                world.relabel(pod, member.attempt)
+        if step.delete_job:
+            assert world.referee.state.phase.final, "a live job was deleted"
+            world.edit(None)
+
+    def _read_live(self):
+        self.world.referee.rules_used.add("read live")
+        self.job, self._seen = self._read_job(), list(self._read_pods())
+        if self.job[0] != self._version:
+            self.wake()
+            raise OldCopy
+
+    def _store(self, write, rule):
+        if self._version != self.world.version:
+            raise OldCopy
+        self.world.referee.check_change(write.after, rule)
+        self.world.edit({**self.world.manifest, "status": write.status})
+        self.job = self._read_job()
+        self.loop.stored()
+        self.wake()
         self._may_crash()
 
     def _end(self, action):
@@ -173,11 +166,11 @@ class Operator:
             self.world.stop(pod)
         self._may_crash()
 
-    def _create(self, effect):
+    def _create(self, step):
         world = self.world
         made, refused = [], {}
-        for action in effect.actions:
-            peers = effect.peers[action.replica.role] if action.released else None
+        for action in step.creates:
+            peers = step.peers[action.replica.role] if action.released else None
             if world.refusal:
                 refused[action.replica.role] = world.refusal
             elif pod := world.create(self._loaded[1], action, peers):

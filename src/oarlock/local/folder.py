@@ -11,6 +11,7 @@ volumes/                                   the pods' volumes, as folders
 import itertools
 import os
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,7 @@ from typing import NamedTuple, Self
 import orjson
 import psutil
 
+from oarlock.model.archive import Entry, entries_in, with_entries
 from oarlock.model.job import Json
 from oarlock.model.replica import Replica
 
@@ -27,7 +29,7 @@ RUNS = Path(".oarlock/runs")
 
 
 class NotARunFolder(Exception):
-    """Its message names the path and the remedy."""
+    """The message names the path and the remedy."""
 
 
 class LogFile(NamedTuple):
@@ -98,9 +100,7 @@ class RunFolder:
         return self._read("job.json", "apiVersion", "kind", "metadata")
 
     def store(self, job: Json) -> None:
-        draft = self.path / "job.json.new"
-        draft.write_bytes(orjson.dumps(job, option=orjson.OPT_INDENT_2))
-        draft.replace(self.path / "job.json")
+        self._write("job.json", orjson.dumps(job, option=orjson.OPT_INDENT_2))
 
     def log_path(self, replica: Replica, attempt: int, container: str) -> Path:
         return self.path / "logs" / str(replica) / str(attempt) / f"{container}.log"
@@ -112,6 +112,32 @@ class RunFolder:
             if attempt.isdecimal() and replica.rpartition("-")[2].isdecimal():
                 found.append(LogFile(Replica.parse(replica), int(attempt), path.stem, path))
         return sorted(found)
+
+    def archive(self) -> list[Entry]:
+        return entries_in(self._evidence())
+
+    def keep(self, entries: Iterable[Entry]) -> None:
+        """Add to the archive, which has a file for each entry. Raises OSError."""
+        before = self._evidence()
+        after = with_entries(before, entries)
+        (self.path / "evidence").mkdir(exist_ok=True)
+        for name, text in after.items() - before.items():
+            self._write(f"evidence/{name}", text.encode())
+        for name in {entry.key for entry in entries_in(before)} - after.keys():
+            (self.path / "evidence" / name).unlink(missing_ok=True)
+
+    def _evidence(self) -> dict[str, str]:
+        files = {}
+        for path in sorted(self.path.glob("evidence/*")):
+            with suppress(OSError):  # A run that is under way may just have dropped it.
+                files[path.name] = path.read_bytes().decode(errors="replace")
+        return files
+
+    def _write(self, name: str, content: bytes) -> None:
+        """A reader never sees half a file."""
+        draft = self.path / "draft"
+        draft.write_bytes(content)
+        draft.replace(self.path / name)
 
     def _header(self) -> Json:
         return self._read("run.json", "version", "beganAt", "pid", "pidStartedAt")

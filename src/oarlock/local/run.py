@@ -12,7 +12,6 @@ from pathlib import Path
 
 from oarlock.diagnosis.failures import summarize
 from oarlock.kinds.kind import Workload
-from oarlock.local import evidence
 from oarlock.local.addresses import Loopback
 from oarlock.local.caveats import caveats
 from oarlock.local.container import Node
@@ -36,18 +35,8 @@ from oarlock.model.replica import Replica
 from oarlock.model.stacks import RESTART_REQUEST, STACKS_REQUEST
 from oarlock.model.text import format_time
 from oarlock.pods.build import Builder
-from oarlock.reconcile.effects import (
-    CreatePods,
-    Effect,
-    EndPods,
-    KeepEvidence,
-    OpenGates,
-    ReadLogs,
-    Relabel,
-    StoreStatus,
-    TellAgent,
-)
-from oarlock.reconcile.loop import JobLoop, Step
+from oarlock.reconcile.loop import JobLoop
+from oarlock.reconcile.step import Step
 
 # Other commands leave their requests in the run's folder, which is read this often.
 _POLL_SECONDS = 0.2
@@ -193,11 +182,7 @@ class LocalRun:
         self._job_loop.begin(self._object, requests)
         while True:
             step = self._job_loop.step(self._observe(), time.time())
-            for effect in step.effects:
-                try:
-                    self._carry_out(effect, node)
-                except OSError as error:
-                    node.cannot_write(error)
+            self._carry_out(step, node)
             if step.plan:
                 break
         if not step.plan.state.phase.final:
@@ -232,38 +217,36 @@ class LocalRun:
         )
         return self._job_loop.observe(seen)
 
-    def _carry_out(self, effect: Effect, node: Node) -> None:
+    def _carry_out(self, step: Step, node: Node) -> None:
         """The folder has whole logs and nothing is cached, so some effects need nothing."""
-        match effect:
-            case ReadLogs(pods):
-                for pod in pods:
-                    if log := self._pods[pod.replica].log:
-                        self._job_loop.hear_log(pod.uid, summarize(log))
-            case KeepEvidence(entries):
-                evidence.keep(self.folder, entries)
-            case TellAgent(pod, order):
-                self._pods[pod.replica].tell_agent(order)
-            case EndPods(actions):
-                for end in actions:
-                    if isinstance(end, Delete):
-                        self._pods[end.pod.replica].delete(end.grace)
-                    else:
-                        self._pods[end.pod.replica].stop()
-            case OpenGates(pods):
-                for pod in pods:
-                    self._pods[pod.replica].open_gate()
-            case CreatePods(creates):
-                made = {each.replica: LocalPod(self._builder, each, node) for each in creates}
-                self._pods |= made
-                self._job_loop.created(made, {}, time.time())
-            case Relabel(members):
-                for member in members:
-                    self._pods[member.replica].label_attempt(member.attempt)
-            case StoreStatus(status):
-                self._object = self._object | {"status": status}
-                self._job_loop.stored()
-                self._changed.set()
+        for pod in step.read_logs:
+            if log := self._pods[pod.replica].log:
+                self._job_loop.hear_log(pod.uid, summarize(log))
+        for pod, order in step.orders:
+            self._pods[pod.replica].tell_agent(order)
+        for end in step.ends:
+            if isinstance(end, Delete):
+                self._pods[end.pod.replica].delete(end.grace)
+            else:
+                self._pods[end.pod.replica].stop()
+        for pod in step.open_gates:
+            self._pods[pod.replica].open_gate()
+        if made := {each.replica: LocalPod(self._builder, each, node) for each in step.creates}:
+            self._pods |= made
+            self._job_loop.created(made, {}, time.time())
+        for member in step.relabel:
+            self._pods[member.replica].label_attempt(member.attempt)
+        if step.write:
+            self._object = self._object | {"status": step.write.status}
+            self._job_loop.stored()
+            self._changed.set()
+        try:
+            if step.evidence:
+                self.folder.keep(step.evidence)
+            if step.write:
                 self.folder.store(self._object)
+        except OSError as error:
+            node.cannot_write(error)
 
     def _follow(self, running: set[Replica], node: Node) -> None:
         """Keep the job's own ConfigMaps current, and the volumes that show them."""

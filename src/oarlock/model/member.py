@@ -4,15 +4,13 @@ An agent knows sooner than the kubelet that the command has failed, and only the
 restarts in place. `join` says whose word counts for what, so that blame and retries need not.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import Enum, auto
 
 from oarlock.agent import protocol
 from oarlock.model.agent import SILENCE, Agent, Report
-from oarlock.model.cause import Obstacle
 from oarlock.model.failure import Failure, LogSummary
 from oarlock.model.observation import Exit, Observation, Pod, Stage
-from oarlock.model.replica import Replica
 from oarlock.model.state import State
 
 
@@ -39,40 +37,18 @@ _STAGES = {
 }
 
 
-@dataclass(slots=True, eq=False)
 class Member:
-    pod: Pod
-    replica: Replica
-    # These mean what they do in a Pod, for this attempt.
-    attempt: int
-    stage: Stage
-    began_at: float
-    held: bool
-    address: str | None
-    obstacle: Obstacle | None
-    exit: Exit | None
-    disruption: str | None
-    log: LogSummary | None = None
-    agent: AgentState = AgentState.NONE
-    report: Report | None = None
-    # When an agent that is still there counts as not heard, unless it reports before.
-    silent_at: float | None = None
-
-    @classmethod
-    def of(cls, pod: Pod) -> "Member":
-        """As far as the pod alone tells."""
-        return cls(
-            pod,
-            pod.replica,
-            pod.attempt,
-            pod.stage,
-            pod.created_at,
-            pod.held,
-            pod.address,
-            pod.obstacle,
-            pod.exit,
-            pod.disruption,
-        )
+    def __init__(self, pod: Pod) -> None:
+        self.pod, self.replica = pod, pod.replica
+        # These begin as the pod's own, and `join` brings them up to date.
+        self.attempt, self.began_at = pod.attempt, pod.created_at
+        self.stage, self.exit, self.disruption = pod.stage, pod.exit, pod.disruption
+        self.held, self.obstacle, self.address = pod.held, pod.obstacle, pod.address
+        self.log: LogSummary | None = None
+        self.agent = AgentState.NONE
+        self.report: Report | None = None
+        # When an agent that is still there counts as not heard, unless it reports before.
+        self.silent_at: float | None = None
 
     def as_shown(self) -> Pod:
         """The pod for a display, which need not know who has said what."""
@@ -87,7 +63,7 @@ class Member:
 
 
 def join(pod: Pod, state: State, seen: Observation) -> Member:
-    member = Member.of(pod)
+    member = Member(pod)
     member.log = seen.logs.get(pod.uid)
     if not pod.has_agent:
         return member

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 from oarlock.model.observation import Pod
 from oarlock.model.replica import Replica
@@ -72,6 +73,7 @@ class ReadLive:
 
 
 Action = Create | Release | Restart | Leave | Stop | Delete | DeleteJob | ReadLive
+A = TypeVar("A", bound=Action)
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,3 +89,6 @@ class Plan:
     counts: Mapping[str, ReplicaCounts]
     actions: tuple[Action, ...] = ()
     wake_at: float | None = None
+
+    def of(self, kind: type[A]) -> list[A]:
+        return [action for action in self.actions if isinstance(action, kind)]

@@ -14,7 +14,7 @@ from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.cluster import AgentDelivery, ClusterConfig
 from oarlock.model.job import Json
 from oarlock.model.observation import Observation, Pod, Stage, Stray
-from oarlock.model.plan import Delete, DeleteJob, ReadLive
+from oarlock.model.plan import Delete
 from oarlock.model.settings import Settings
 from oarlock.model.timing import TIMING
 from oarlock.operator import metrics
@@ -35,19 +35,8 @@ from oarlock.operator.rivals import Rival
 from oarlock.operator.spec import generation, load_spec
 from oarlock.operator.watches import JobKey, Watches
 from oarlock.reconcile.backoff import Backoff
-from oarlock.reconcile.effects import (
-    CreatePods,
-    Effect,
-    EndPods,
-    KeepEvidence,
-    KeepLogs,
-    OpenGates,
-    ReadLogs,
-    Relabel,
-    StoreStatus,
-    TellAgent,
-)
-from oarlock.reconcile.loop import JobLoop, Step
+from oarlock.reconcile.loop import JobLoop
+from oarlock.reconcile.step import StatusWrite, Step
 
 log = structlog.get_logger()
 
@@ -136,10 +125,9 @@ class JobDriver:
             step = await compute(self.loop.step, self._observe(), time.time())
             self.effort += time.perf_counter() - began
             try:
-                for effect in step.effects:
-                    await self._carry_out(effect)
+                await self._carry_out(step)
             except ApiError as error:
-                if step.plan or ReadLive() in step.effects:
+                if step.plan or step.read_live:
                     raise
                 failure = error  # What cannot be done must not keep what is known from the status.
             if step.plan and failure:
@@ -228,34 +216,29 @@ class JobDriver:
         # A busy kubelet gives up on its own cache after a second, and tries again.
         return min((f.message for f in failures if "failed to sync" not in f.message), default=None)
 
-    async def _carry_out(self, effect: Effect) -> None:
-        match effect:
-            case ReadLive():
-                await self._read_live()
-            case ReadLogs(pods):
-                for uid, summary in (await self._logs.read(self._spec.job, pods)).items():
-                    self.loop.hear_log(uid, summary)
-            case KeepLogs(members):
-                await self._logs.keep(self._spec.job, members)
-            case KeepEvidence(entries):
-                self._archive.add(entries)
-            case TellAgent(pod, order):
-                self._shared.endpoint.tell(pod.uid, order)
-            case EndPods(actions):
-                await for_each(actions, self._pods.end)
-                deleted = (action.pod for action in actions if isinstance(action, Delete))
-                names = [pod.name for pod in deleted if pod.deletion_deadline is None]
-                self._announce("Delete", "Pod", names)
-            case OpenGates(pods, peers):
-                await self._pods.open_gates(pods, peers)
-            case CreatePods():
-                await self._create(effect)
-            case Relabel(members):
-                await for_each(members, self._pods.label_attempt)
-            case StoreStatus():
-                await self._store(effect)
-            case DeleteJob():
-                await self._delete_job()
+    async def _carry_out(self, step: Step) -> None:
+        if step.read_live:
+            await self._read_live()
+        if step.read_logs:
+            for uid, summary in (await self._logs.read(self._spec.job, step.read_logs)).items():
+                self.loop.hear_log(uid, summary)
+        for pod, order in step.orders:
+            self._shared.endpoint.tell(pod.uid, order)
+        if step.keep_logs:
+            await self._logs.keep(self._spec.job, step.keep_logs)
+        await for_each(step.ends, self._pods.end)
+        deleted = (end.pod for end in step.ends if isinstance(end, Delete))
+        self._announce("Delete", "Pod", [pod.name for pod in deleted if not pod.deletion_deadline])
+        await for_each(step.open_gates, partial(self._pods.open_gate, step.peers))
+        if step.creates:
+            await self._create(step)
+        if step.evidence:
+            self._archive.add(step.evidence)
+        if step.write:
+            await self._store(step.write)
+        await for_each(step.relabel, self._pods.label_attempt)
+        if step.delete_job:
+            await self._delete_job()
 
     async def _read_live(self) -> None:
         """Raises Superseded if the cache had an old copy of the job."""
@@ -272,12 +255,12 @@ class JobDriver:
         if live["metadata"]["resourceVersion"] != self._manifest["metadata"]["resourceVersion"]:
             raise Superseded
 
-    async def _create(self, effect: CreatePods) -> None:
+    async def _create(self, step: Step) -> None:
         builder = self._spec.builder
         assert builder
-        with_agent = any(action.agent for action in effect.actions)
+        with_agent = any(action.agent for action in step.creates)
         delivery = await self._deliver_agent() if with_agent else None
-        made, refused = await self._pods.create(builder, effect, delivery)
+        made, refused = await self._pods.create(builder, step, delivery)
         self._announce("Create", "Pod", [*map(builder.workload.pod_name, sorted(made))])
         if refused:
             self._owned.forget_reused()
@@ -293,9 +276,9 @@ class JobDriver:
             self._no_agents = {self.loop.state.attempt: str(why)}
             return None
 
-    async def _store(self, effect: StoreStatus) -> None:
+    async def _store(self, write: StatusWrite) -> None:
         kind, namespace, name = self._key
-        if await self._namespace_is_going(effect):
+        if await self._namespace_is_going(write):
             log.info("its namespace is being deleted, so the loss of its pods is not answered")
             return
         # The version makes the write fail if the job has changed since it was read.
@@ -303,17 +286,17 @@ class JobDriver:
         identity = {key: metadata[key] for key in ("name", "uid", "resourceVersion")}
         body = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": identity}
         written = await self._shared.api.replace(
-            kind.resource, namespace, name, body | {"status": effect.status}, subresource="status"
+            kind.resource, namespace, name, body | {"status": write.status}, subresource="status"
         )
         if record.KEY not in written["status"]:
             raise StatusPruned(kind)
         self._shared.watches.jobs[kind].remember(written)
         self.loop.stored()
-        report(self._shared.events, self._key, self.uid, effect.before, effect.after)
+        report(self._shared.events, self._key, self.uid, write.before, write.after)
 
-    async def _namespace_is_going(self, effect: StoreStatus) -> bool:
+    async def _namespace_is_going(self, write: StatusWrite) -> bool:
         """Deleting a namespace takes its pods before its jobs, and that is no failure of theirs."""
-        end = effect.after.last_end
+        end = write.after.last_end
         if not end or end.cause is not Cause.DELETED or end == self.loop.state.last_end:
             return False
         try:

@@ -1,7 +1,7 @@
 """Carries out a pass's effects on one job's pods."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from itertools import groupby
 
@@ -35,7 +35,7 @@ from oarlock.pods.build import Builder
 from oarlock.pods.draft import ATTEMPT_LABEL
 from oarlock.pods.gate import GATE_ANNOTATION
 from oarlock.pods.observe import STOP
-from oarlock.reconcile.effects import CreatePods
+from oarlock.reconcile.step import Step
 
 NUDGE_ANNOTATION = "oarlock/nudge"
 # Ends the tracking of who set which field. That is a third of the server's work on this write
@@ -91,7 +91,7 @@ class Pods:
         await for_each(unseen, self._look_for)
 
     async def create(
-        self, builder: Builder, effect: CreatePods, delivery: AgentDelivery | None
+        self, builder: Builder, step: Step, delivery: AgentDelivery | None
     ) -> tuple[list[Replica], dict[str, Obstacle]]:
         """Returns the replicas that got a new pod, and why each role that was refused was."""
         made: list[Replica] = []
@@ -101,7 +101,7 @@ class Pods:
             replica, role = action.replica, action.replica.role
             if role in errors:
                 return
-            peers = effect.peers[role] if action.released else None
+            peers = step.peers[role] if action.released else None
             agent = delivery if action.agent else None
             try:
                 pod = await compute(
@@ -117,7 +117,7 @@ class Pods:
                 errors[role] = Obstacle(Cause.INVALID, f"the init container template {error}")
 
         # Each role has its own template, so each gets its own first batch.
-        by_role = groupby(effect.actions, lambda action: action.replica.role)
+        by_role = groupby(step.creates, lambda action: action.replica.role)
         await first_then_rest([list(group) for _, group in by_role], create)
         return made, errors
 
@@ -136,14 +136,11 @@ class Pods:
                     detail = f"{doubts:.300} The API server refused the pod: {error.message}"
                     raise Refused(Cause.INVALID, detail) from None
 
-    async def open_gates(self, pods: Sequence[Pod], peers: Mapping[str, str]) -> None:
-        async def open_gate(pod: Pod) -> None:
-            latest = self._cache.get(self._key.namespace, pod.name)
-            if latest and latest.pod.stage is Stage.PENDING:
-                annotations = {GATE_ANNOTATION: peers[pod.replica.role]}
-                await self._patch(pod, {"annotations": annotations, **_UNTRACKED})
-
-        await for_each(pods, open_gate)
+    async def open_gate(self, peers: Mapping[str, str], pod: Pod) -> None:
+        latest = self._cache.get(self._key.namespace, pod.name)
+        if latest and latest.pod.stage is Stage.PENDING:
+            annotations = {GATE_ANNOTATION: peers[pod.replica.role]}
+            await self._patch(pod, {"annotations": annotations, **_UNTRACKED})
 
     async def label_attempt(self, member: Member) -> None:
         await self._patch(member.pod, {"labels": {ATTEMPT_LABEL: str(member.attempt)}})

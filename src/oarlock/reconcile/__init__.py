@@ -6,8 +6,7 @@ what they see and hear, and carry out the effects that it returns:
     loop.begin(manifest, requests)
     while True:
         step = loop.step(loop.observe(Observation(pods)), now)
-        for effect in step.effects:
-            carry_out(effect)
+        carry_out(step)
         if step.plan:
             return step.wake_at
 """

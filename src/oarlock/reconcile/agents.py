@@ -1,11 +1,12 @@
 """Keeps what one job's agents have said, and words their orders."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from oarlock.agent import protocol
 from oarlock.diagnosis.failures import summarize
 from oarlock.model.agent import SILENCE, Agent, Report
-from oarlock.model.plan import Leave, Release, Restart
+from oarlock.model.observation import Pod
+from oarlock.model.plan import Leave, Plan, Release, Restart
 from oarlock.model.text import last_lines
 
 
@@ -28,13 +29,15 @@ def is_news(known: Agent | None, report: Report) -> bool:
     return _gist(known.report) != _gist(report)
 
 
-def order_for(action: Release | Restart | Leave, peers: Mapping[str, str]) -> protocol.Order:
-    match action:
-        case Restart(_, attempt, grace):
-            return {"do": "restart", "attempt": attempt, "grace": grace}
-        case Release(pod, attempt):
-            return {"do": "start", "attempt": attempt, "peers": peers[pod.replica.role]}
-    return {"do": "leave", "attempt": action.attempt}
+def orders(plan: Plan, peers: Mapping[str, str]) -> Iterator[tuple[Pod, protocol.Order]]:
+    for action in plan.actions:
+        match action:
+            case Restart(pod, attempt, grace):
+                yield pod, {"do": "restart", "attempt": attempt, "grace": grace}
+            case Release(pod, attempt) if pod.has_agent:
+                yield pod, {"do": "start", "attempt": attempt, "peers": peers[pod.replica.role]}
+            case Leave(pod, attempt):
+                yield pod, {"do": "leave", "attempt": attempt}
 
 
 def _gist(report: Report) -> tuple[object, ...]:

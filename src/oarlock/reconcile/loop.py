@@ -1,7 +1,7 @@
 """One job's loop: each pass observes, decides, acts and stores, in a few steps."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 from oarlock.kinds.kind import Kind
 from oarlock.lifecycle.rules import assess, plan_for
@@ -10,17 +10,14 @@ from oarlock.model.agent import Agent, Report
 from oarlock.model.cause import Obstacle
 from oarlock.model.failure import LogSummary
 from oarlock.model.job import Job, Json
-from oarlock.model.member import Member
 from oarlock.model.observation import Observation, Stage
 from oarlock.model.plan import (
     Create,
     Delete,
     DeleteJob,
-    Leave,
     Plan,
     ReadLive,
     Release,
-    Restart,
     Stop,
 )
 from oarlock.model.replica import Replica
@@ -30,34 +27,13 @@ from oarlock.model.text import one_line
 from oarlock.pods.build import Builder
 from oarlock.reconcile import agents, logs
 from oarlock.reconcile.backoff import Backoff
-from oarlock.reconcile.effects import (
-    CreatePods,
-    Effect,
-    EndPods,
-    KeepEvidence,
-    KeepLogs,
-    OpenGates,
-    ReadLogs,
-    Relabel,
-    TellAgent,
-)
 from oarlock.reconcile.recorder import Recorder
 from oarlock.reconcile.status import StoredStatus
+from oarlock.reconcile.step import Step
 
 # A huge job is decided again after this many pods, so that it can be stopped on the way up.
 CREATES_PER_PASS = 1000
 LABELS_PER_PASS = 100
-
-
-@dataclass(frozen=True, slots=True)
-class Step:
-    effects: Sequence[Effect]
-    # The last step of a pass has its outcome, and when the next pass is due if nothing changes.
-    plan: Plan | None = None
-    members: Sequence[Member] = ()
-    wake_at: float | None = None
-    # The next pass will have work that waits for nothing else, so it should not be put off.
-    urgent: bool = False
 
 
 class JobLoop:
@@ -142,82 +118,69 @@ class JobLoop:
         situation = assess(self._job, self.state, seen, now)
         if self._has_acted:
             # The status now names the new pods at once, which saves a write.
-            return self._finish(situation, plan_for(situation), [])
+            return self._finish(Step(), situation, plan_for(situation))
         if not logs.has_new_failure(situation):
             self._logs = {}
         elif seen.live and not self._has_read_logs:
             self._has_read_logs = True
             unread = (m for m in situation.current.values() if not (m.report and m.log))
-            return Step([ReadLogs([m.pod for m in logs.most_telling(situation, unread)])])
+            return Step(read_logs=[m.pod for m in logs.most_telling(situation, unread)])
         plan = plan_for(situation)
-        if ReadLive() in plan.actions:
+        if plan.of(ReadLive):
             self._has_read_live = True
-            return Step([ReadLive()])
-        if DeleteJob() in plan.actions:
-            return Step([DeleteJob()], plan)
-        effects = list(self._effects_of(plan, situation))
-        self._has_acted = any(isinstance(effect, EndPods | CreatePods) for effect in effects)
-        return Step(effects) if self._has_acted else self._finish(situation, plan, effects)
+            return Step(read_live=True)
+        if plan.of(DeleteJob):
+            return Step(delete_job=True, plan=plan)
+        step = self._act(situation, plan)
+        self._has_acted = bool(step.ends or step.creates)
+        return step if self._has_acted else self._finish(step, situation, plan)
 
-    def _effects_of(self, plan: Plan, situation: Situation) -> Iterator[Effect]:
-        ends = [action for action in plan.actions if isinstance(action, Stop | Delete)]
-        releases = [action for action in plan.actions if isinstance(action, Release)]
-        creates = [action for action in plan.actions if isinstance(action, Create)]
-        opening = {action.pod.replica.role for action in releases}
-        opening.update(action.replica.role for action in creates if action.released)
-        builder = self._builder
-        peers = {role: builder.peers(role, situation.current) for role in opening if builder}
-
-        for action in plan.actions:
-            if isinstance(action, Release | Restart | Leave) and action.pod.has_agent:
-                yield TellAgent(action.pod, agents.order_for(action, peers))
-        if ends:
-            yield from self._keep_logs(ends, situation)
-            yield EndPods(ends)
+    def _act(self, situation: Situation, plan: Plan) -> Step:
+        releases, creates = plan.of(Release), plan.of(Create)
+        step = Step(ends=[*plan.of(Stop), *plan.of(Delete)])
+        if builder := self._builder:
+            opening = {release.pod.replica.role for release in releases}
+            opening.update(create.replica.role for create in creates if create.released)
+            step.peers = {role: builder.peers(role, situation.current) for role in opening}
+        step.orders = list(agents.orders(plan, step.peers))
         # A pod that restarts in place is past its gate, and starts on its agent's order alone.
-        if gated := [action.pod for action in releases if action.attempt == action.pod.attempt]:
-            yield OpenGates(gated, peers)
+        step.open_gates = [each.pod for each in releases if each.attempt == each.pod.attempt]
+        if deleted := {delete.pod.uid for delete in plan.of(Delete)} - self._logs_kept:
+            cut_off = [m for m in situation.members if logs.was_cut_off(situation, m)]
+            if any(member.pod.uid in deleted for member in cut_off):
+                unkept = [m for m in cut_off if m.pod.uid not in self._logs_kept]
+                step.keep_logs = logs.most_telling(situation, unkept)
+                self._logs_kept = {member.pod.uid for member in cut_off}
         if not creates:
             self.create_errors = {}
         elif not self._backoff.holds(situation.now):
             self._has_more = len(creates) > CREATES_PER_PASS
-            yield CreatePods(creates[:CREATES_PER_PASS], peers)
+            step.creates = creates[:CREATES_PER_PASS]
+        return step
 
-    def _keep_logs(self, ends: Sequence[Stop | Delete], situation: Situation) -> Iterator[KeepLogs]:
-        deleted = {end.pod.uid for end in ends if isinstance(end, Delete)}
-        cut_off = [member for member in situation.members if logs.was_cut_off(situation, member)]
-        unkept = [member for member in cut_off if member.pod.uid not in self._logs_kept]
-        if any(member.pod.uid in deleted for member in unkept):
-            self._logs_kept = {member.pod.uid for member in cut_off}
-            yield KeepLogs(logs.most_telling(situation, unkept))
-
-    def _finish(self, situation: Situation, plan: Plan, effects: list[Effect]) -> Step:
+    def _finish(self, step: Step, situation: Situation, plan: Plan) -> Step:
         now, state = situation.now, plan.state
+        step.plan, step.members = plan, situation.members
         request = one_line(self._requests.get(STACKS_REQUEST, ""), 64)
         for pod in self._recorder.ask(request, situation):
-            effects.append(TellAgent(pod, {"do": "look", "look": request}))
-        if entries := self._recorder.entries(situation, state):
-            effects.append(KeepEvidence(entries))
-        if store := self._status.update(self._job, plan, now):
-            effects.append(store)
+            step.orders.append((pod, {"do": "look", "look": request}))
+        step.evidence = self._recorder.entries(situation, state)
+        step.write = self._status.update(self._job, plan, now)
         if state.launched or not state.phase.live:
             self._unrecorded.clear()
-
         restarting = state.phase is Phase.RESTARTING
-        started = (member for member in situation.members if member.stage is not Stage.PENDING)
-        reused = [] if restarting else [member for member in started if member.reuses_pod]
-        if reused:
-            effects.append(Relabel(reused[:LABELS_PER_PASS]))
+        reused = [m for m in situation.members if m.reuses_pod and m.stage is not Stage.PENDING]
+        step.relabel = [] if restarting else reused[:LABELS_PER_PASS]
         timers = (
             plan.wake_at,
-            None if store else self._status.due_at,
+            None if step.write else self._status.due_at,
             self._recorder.answer_by,
             self._backoff.retry_at if self.create_errors else None,
-            now + 1 if len(reused) > LABELS_PER_PASS else None,
-            now if ReadLive() in plan.actions else None,
+            now + 1 if len(step.relabel) == LABELS_PER_PASS else None,
+            now if plan.of(ReadLive) else None,
         )
+        step.wake_at = min(filter(None, timers), default=None)
         # A restart in place takes several passes, and none of them waits for the server.
-        urgent = (self._has_more or (restarting and bool(self.agents))) and not self.create_errors
-        return Step(
-            effects, plan, situation.members, min(filter(None, timers), default=None), urgent
-        )
+        in_place = restarting and bool(self.agents)
+        step.urgent = (self._has_more or in_place) and not self.create_errors
+        return step

@@ -9,7 +9,7 @@ from oarlock.model.cause import Trait
 from oarlock.model.job import Job, Json
 from oarlock.model.plan import Plan
 from oarlock.model.state import State
-from oarlock.reconcile.effects import StoreStatus
+from oarlock.reconcile.step import StatusWrite
 
 
 class StoredStatus:
@@ -48,7 +48,7 @@ class StoredStatus:
         self._manifest, self._stored = manifest, stored
         self._matched = None
 
-    def update(self, job: Job, plan: Plan, now: float) -> StoreStatus | None:
+    def update(self, job: Job, plan: Plan, now: float) -> StatusWrite | None:
         """Building a status costs time in proportion to the job, so that is done last."""
         matched, routine = self._matched, self._is_routine(plan.state)
         changed = not matched or (matched.state, matched.counts) != (plan.state, plan.counts)
@@ -65,7 +65,7 @@ class StoredStatus:
                 self._unstored, self.due_at = plan.state, now + self._delay
                 return None
             else:
-                return StoreStatus(status, self._stored, plan.state)
+                return StatusWrite(status, self._stored, plan.state)
         self.written()
         return None
 

@@ -13,7 +13,6 @@ from oarlock.client.read.logs import Selection, shown_container
 from oarlock.client.read.reader import JobReader
 from oarlock.client.read.remedies import remedy
 from oarlock.client.read.status import job_kind, job_model, job_sizes, job_state
-from oarlock.local.evidence import kept
 from oarlock.local.folder import LogFile, NotARunFolder, RunFolder
 from oarlock.local.log_files import LogCursor, times_path
 from oarlock.model.archive import Entry
@@ -50,7 +49,7 @@ class FolderReader(JobReader):
         return replace(diagnosis, cause=Cause.ABANDONED.value, message=message, advice=(advice,))
 
     async def archive(self) -> list[Entry]:
-        return kept(self._folder)
+        return self._folder.archive()
 
     async def ask(self, request: str, value: str) -> None:
         if not self._folder.active:
