@@ -7,12 +7,17 @@ import ssl
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from unittest.mock import AsyncMock
 
 import pytest
 
 from oarlock.agent import protocol
+from oarlock.kube.api import Api
+from oarlock.kube.credentials import load_credentials
+from oarlock.kube.errors import Unreachable
 from oarlock.operator.agents import endpoint
+from oarlock.operator.agents.trust import Trust
 from tests.agent.jobs import annotated
 from tests.support.cluster import Tenant
 from tests.support.manifests import pytorch_job
@@ -129,6 +134,69 @@ def test_progress_reaches_the_metrics_and_heartbeats_write_nothing(served):
         served.edit(job, {"metadata": {"annotations": {"oarlock/stacks-request": "1"}}})
         assert next(orders)["do"] == "look"  # So a pass has been made since.
         assert served.status(job) == stored
+
+
+def files_of(tenant, name):
+    volumes = tenant.get("pods", f"{name}-master-0")["spec"]["volumes"]
+    return next(each["configMap"]["name"] for each in volumes if each["name"] == "oarlock-agent")
+
+
+def test_jobs_share_the_agents_files_which_are_made_again_once_deleted(served):
+    job, pod = submit(served, "first")
+    submit(served, "second")
+    name = files_of(served, "first")
+    assert files_of(served, "second") == name
+
+    served.delete("configmaps", name)
+    served.delete("pods", pod["name"], grace=0)
+    served.pods(job, count=1, attempt=1)
+    assert "supervisor.py" in served.get("configmaps", name)["data"]
+
+    served.delete("configmaps", name)
+    served.bind("second-master-0")
+    taken_up = {"status": {"startTime": "2026-01-01T00:00:00Z"}}
+    waiting = served.patch("pods", "second-master-0", taken_up, "status")["metadata"]
+    about = {key: waiting[key] for key in ("name", "namespace", "uid")}
+    event = {"apiVersion": "v1", "kind": "Event", "metadata": {"name": "no-files"}}
+    served.create(event | {"reason": "FailedMount", "message": "gone", "involvedObject": about})
+    eventually(lambda: name in served.list("configmaps"))
+
+
+def test_other_files_under_that_name_are_not_given_to_pods(served):
+    submit(served, "genuine")
+    name = files_of(served, "genuine")
+    served.delete("configmaps", name)
+    other = {"metadata": {"name": name}, "data": {"start.py": "print('hello')"}}
+    served.create({"apiVersion": "v1", "kind": "ConfigMap", **other})
+    try:
+        job, pod = submit(served, "wary")
+        assert "oarlock/agent-template" not in pod["annotations"]
+        served.wait(job, saying=f"without the agent, since the ConfigMap {name} holds other files")
+    finally:
+        served.delete("configmaps", name)
+
+
+def test_silent_connections_are_bounded_and_do_not_keep_an_agent_out(served):
+    token = token_of(served, submit(served, "crowded")[1])
+    before = served.operator.metric("process_open_fds")
+    most = before + endpoint.MAX_ANONYMOUS + 20
+
+    with ExitStack() as stack:
+        for _ in range(endpoint.MAX_ANONYMOUS + 100):
+            stack.enter_context(socket.create_connection(("127.0.0.1", served.port), 60))
+        with connected(served, token, FAILED) as (_, orders):
+            assert next(orders)["do"] == "restart"
+            assert 0 < served.operator.metric("process_open_fds") < most
+
+
+async def test_a_failed_request_for_the_certificate_is_made_again(served, monkeypatch):
+    async with Api(await load_credentials(str(served.server.kubeconfig))) as api:
+        agents = endpoint.Endpoint("operator:8443", ("127.0.0.1", 0), Trust(api, served.namespace))
+        with monkeypatch.context() as outage, pytest.raises(Unreachable):
+            outage.setattr(api, "get", AsyncMock(side_effect=Unreachable("timed out")))
+            await agents.deliver(api, served.namespace)
+
+        assert "ca.crt" in (await agents.deliver(api, served.namespace)).paths
 
 
 def test_an_operator_with_no_agents_does_not_load_cryptography():

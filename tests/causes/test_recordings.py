@@ -4,6 +4,7 @@ The logs in recordings/ are those of PyTorch 2.13, accelerate and Open MPI 4, wi
 LAUNCHER-MISTAKE-RANK.N.log is that of the Nth replica of a job in which that rank went wrong.
 """
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -186,3 +187,13 @@ def test_a_failure_is_read_through_its_launcher(name, rank, local_rank, code, er
     else:
         assert (failure.symptom, failure.where) == (Symptom.UNKNOWN, "")
         assert failure.error.endswith("is up")
+
+
+@pytest.mark.parametrize("path", sorted(RECORDINGS.glob("*.log")), ids=lambda path: path.stem)
+def test_the_output_that_is_skipped_before_a_failure_changes_nothing(path, monkeypatch):
+    log = "".join(f"step {step} loss 0.{step}\n" for step in range(100)) + path.read_text()
+    quickly = summarize(log)
+
+    monkeypatch.setattr("oarlock.diagnosis.failures._first_sign", lambda log: 0)
+    monkeypatch.setattr("oarlock.diagnosis.launchers._HINT", re.compile(""))
+    assert summarize(log) == quickly

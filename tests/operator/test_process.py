@@ -11,7 +11,8 @@ from oarlock.install.flags import parse_flags
 from oarlock.install.manifests import LEASE_NAME
 from oarlock.kinds.crd import crd, crds_of
 from oarlock.kinds.registry import KINDS, kind_named
-from tests.support.manifests import pytorch_job, volcano_job
+from tests.support.cluster import Tenant
+from tests.support.manifests import kubeflow_job, pytorch_job, volcano_job
 from tests.support.operator import Operator, install_rbac, kubeconfig_with
 from tests.support.waiting import eventually
 
@@ -152,6 +153,32 @@ def test_a_missing_or_pruning_crd_is_named_at_start(apiserver):
         assert "podgroups.scheduling.volcano.sh is missing" in words
     finally:
         apiserver.kubectl("delete", "-f", "-", input=json.dumps(crds))
+
+
+def test_a_crd_that_is_replaced_holds_only_its_own_kind_until_it_is_mended(unserved):
+    def install(definition):
+        unserved.kubectl("apply", "-f", "-", input=json.dumps(definition))
+
+    def prunes():
+        probe = {"status": {"oarlock": {"version": 2}}}
+        return "oarlock" not in other.patch("jaxjobs", "probe", probe, "status").get("status", {})
+
+    ours, upstreams = crd(kind_named("jaxjob")), crd(kind_named("jaxjob"))
+    schema = upstreams["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    del schema["properties"]["status"]["properties"]["oarlock"]
+    tenant, other = Tenant(unserved), Tenant(unserved)
+    other.create(kubeflow_job("JAXJob", "probe", {"Worker": 1}))
+    with Operator(unserved, f"--namespace={tenant.namespace}"):
+        try:
+            install(upstreams)
+            eventually(prunes)
+            held = tenant.create(kubeflow_job("JAXJob", "held", {"Worker": 1}))
+            eventually(lambda: "StatusPruned" in tenant.events(held))
+            tenant.wait(tenant.create(pytorch_job()), phase="Created")
+        finally:
+            install(ours)
+        tenant.wait(held, phase="Created")
+    other.delete("jaxjobs", "probe")
 
 
 def test_text_logs_take_in_libraries_and_warnings_and_carry_no_escapes():

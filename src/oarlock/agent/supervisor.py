@@ -308,8 +308,8 @@ class Supervisor:
             probe.ask()
         modules = self._config["in_place"] and self._config.get("preload")
         settled = self._watch.has_stepped or time.monotonic() - self._since > PARK_AFTER
-        wanted = modules and not (self._parked or self._note)
-        if wanted and settled and self._state is State.RUNNING:
+        is_due = settled and self._state is State.RUNNING and not (self._parked or self._note)
+        if modules and is_due:
             try:
                 self._parked = Command(*self._filled_in(self._attempt + 1), ",".join(modules))
             except OSError as error:

@@ -12,13 +12,7 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
 
-from oarlock.diagnosis.launchers import (
-    GONE_ON,
-    LAUNCHER_WORDS,
-    LauncherReport,
-    is_launchers,
-    read_launcher,
-)
+from oarlock.diagnosis.launchers import GONE_ON, LauncherReport, is_launchers, read_launcher
 from oarlock.diagnosis.tracebacks import Line, Raised, find_errors, is_output, lines_of
 from oarlock.model.failure import (
     EXCEPTION_CODES,
@@ -95,9 +89,9 @@ def summarize(log: str) -> LogSummary:
 
 
 def _first_sign(log: str) -> int:
-    """Where the first stack or the first word of a launcher is, or else the end."""
+    """Where the first stack or a launcher's first report may be, or else the end."""
     first = len(log)
-    for sign in ("Traceback", 'File "', "Fatal Python", *LAUNCHER_WORDS):
+    for sign in ('File "', "rocess", "exit"):
         if (at := log.find(sign, 0, first)) >= 0:
             first = at
     return first

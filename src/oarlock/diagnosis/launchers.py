@@ -12,17 +12,7 @@ from oarlock.model.failure import Ended
 GONE_ON = 20
 
 # Every line that a pattern below matches has one of these, which is far quicker to look for.
-LAUNCHER_WORDS = (
-    "rocess",
-    "exitcode",
-    "local_rank",
-    "Exit code",
-    "exits ",
-    "signal",
-    "Primary job",
-)
-
-_HINT = re.compile("|".join(LAUNCHER_WORDS))
+_HINT = re.compile("rocess|xit|local_rank|signal|Primary job")
 _STOPS = (128 + Signals.SIGTERM, 128 + Signals.SIGKILL)
 _FIRST_FAILURE = re.compile(
     r"failed \(exitcode: (?P<code>-?\d{1,3})\) local_rank: (?P<local>\d{1,4})"

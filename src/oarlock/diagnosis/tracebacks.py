@@ -18,7 +18,7 @@ TAIL_LINES = 1000
 # The kubelet cuts a termination message to this, in mid-line.
 _MESSAGE_BYTES = 2048
 _HALF_LINE = 400
-_CONTEXT_LINES = 32
+_CONTEXT_LINES = 24
 
 # PyTorch's mark of a rank, which can follow a progress bar, then mpirun's and Horovod's.
 _RANK = re.compile(r"\[rank(\d{1,7})\]: ?|^\[(?:\d{1,9},)?(\d{1,7})\]<std(?:out|err)>: ?")
