@@ -2,7 +2,7 @@
 
 A page asks for one with a pair of markers, which name a function in a module of `docs.sections`:
 
-    <!-- generated: lifecycle.rules -->
+    <!-- generated: status.rules -->
     <!-- end generated -->
 
 The function takes nothing and returns Markdown. There is nothing else to register.

@@ -4,7 +4,7 @@
 #   kubectl apply -f examples/accelerate.yaml
 #
 # Kill either node while it trains: both restart, and resume from the last checkpoint.
-# docs/recipes.md says what to change for GPUs.
+# docs/frameworks.md says what to change for GPUs.
 apiVersion: kubeflow.org/v1
 kind: PyTorchJob
 metadata:

@@ -2,9 +2,10 @@
 
 import inspect
 import re
+import typing
 
 import oarlock
-from docs.sections.markdown import code, table
+from docs.sections.markdown import bullets, code
 from oarlock.client.source.loading import Source
 
 
@@ -21,7 +22,7 @@ def _is_error(member):
 
 
 def _function(function):
-    heading = f"### {code(function.__name__)}"
+    heading = f"## {code(function.__name__)}"
     return f"{heading}\n\n```text\n{_signature(function, 80)}\n```\n\n{inspect.getdoc(function)}"
 
 
@@ -32,14 +33,13 @@ def _class(cls):
         for name, member in public.items()
         if isinstance(member, property)
     }
-    rows = [(code(name), code(_type(annotation))) for name, annotation in types.items()]
-    methods = [
-        f"- {code(_signature(member))} {' '.join(member.__doc__.split())}"
+    attributes = bullets(code(f"{name}: {_type(each)}") for name, each in types.items())
+    methods = bullets(
+        f"{code(_signature(member))} {' '.join(member.__doc__.split())}"
         for member in public.values()
         if inspect.isfunction(member)
-    ]
-    attributes = rows and table(["Attribute", "Type"], rows)
-    parts = [f"### {code(cls.__name__)}", inspect.getdoc(cls), attributes, "\n".join(methods)]
+    )
+    parts = [f"## {code(cls.__name__)}", inspect.getdoc(cls), attributes, methods]
     return "\n\n".join(filter(None, parts))
 
 
@@ -63,5 +63,7 @@ def _signature(function, width=None):
 
 def _type(annotation):
     """As the source writes it: without module names, and with `X | None` for Optional."""
+    if typing.get_origin(annotation) is typing.Unpack:
+        return f"Unpack[{typing.get_args(annotation)[0].__name__}]"
     text = inspect.formatannotation(annotation).replace(str(Source), "Source")
     return re.sub(r"^Optional\[(.*)\]$", r"\1 | None", re.sub(r"\b(\w+\.)+(?=\w)", "", text))

@@ -2,18 +2,35 @@
 
 import inspect
 
-from docs.sections.markdown import code, table
+from docs.sections.markdown import bullets, code
 from oarlock.cli.app import COMMANDS, load_command
 
 
 def reference():
-    return "\n\n".join(_command(name, load_command(name)) for name in COMMANDS)
+    """Flags that several commands share are listed once, and each command links to them."""
+    commands = {name: load_command(name) for name in COMMANDS}
+    flags = {name: list(map(_described, command.params)) for name, command in commands.items()}
+    shared = {
+        "Job flags": [flag for flag in flags["run"] if flag in flags["submit"]],
+        "Cluster flags": [flag for flag in flags["get"] if flag in flags["logs"]],
+    }
+    sections = [f"## {title}\n\n{bullets(group)}" for title, group in shared.items()]
+    sections += [_command(name, commands[name].help, flags[name], shared) for name in commands]
+    return "\n\n".join(sections)
 
 
-def _command(name, command):
-    paragraphs = map(_paragraph, inspect.cleandoc(command.help).split("\n\n"))
-    rows = [(_spelling(param), param.help) for param in command.params]
-    return "\n\n".join([f"### {name}", *paragraphs, table(["Argument", "Meaning"], rows)])
+def _command(name, help_text, flags, shared):
+    links = []
+    for title, group in shared.items():
+        if set(group) <= set(flags):
+            flags = [flag for flag in flags if flag not in group]
+            links.append(f"[{title}](#{title.lower().replace(' ', '-')})")
+    paragraphs = map(_paragraph, inspect.cleandoc(help_text).split("\n\n"))
+    return "\n\n".join([f"## {name}", *paragraphs, bullets([*flags, *links])])
+
+
+def _described(parameter):
+    return f"{_spelling(parameter)}: {parameter.help}"
 
 
 def _paragraph(text):

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable, Mapping
 
 from docs.sections.markdown import code, table
 from oarlock.kinds.kubeflow.table import KUBEFLOW_KINDS
-from oarlock.kinds.metadata import MAX_NAME_LENGTH, MAX_REPLICAS
 from oarlock.kinds.volcano.flags import DEFAULTS
 from oarlock.kinds.volcano.kind import VOLCANO_JOB
 from oarlock.model.cluster import ClusterConfig
@@ -73,14 +72,6 @@ def plugins() -> str:
         cells = ("<br>".join(map(code, each)) for each in (defaults, variables))
         rows.append((code(plugin), *cells))
     return table(["Plugin", "Flags, with any default", "Variables of `master-0`"], rows)
-
-
-def limits() -> str:
-    rows = [
-        ("Replicas in a job", f"{MAX_REPLICAS:,}"),
-        ("Characters in the longest pod name (MPIJob: in the job's name)", MAX_NAME_LENGTH),
-    ]
-    return table(["Limit", "At most"], rows)
 
 
 def _template(container: str) -> Json:

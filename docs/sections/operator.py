@@ -1,40 +1,40 @@
-"""The operator's flags, RBAC permissions and metrics."""
+"""The operator's RBAC permissions, health signals and metrics."""
 
-import argparse
 from collections import defaultdict
 
 from prometheus_client.metrics import MetricWrapperBase
 
 from docs.sections.markdown import code, table
-from oarlock.install.flags import build_parser
+from oarlock.install.health_signals import USUAL_SIGNALS
 from oarlock.install.permissions import permissions
 from oarlock.kinds.registry import KINDS
 from oarlock.model.cluster import ClusterConfig
 from oarlock.operator import metrics as our_metrics
 
 
-def flags():
-    rows = [
-        (code(f"{each.option_strings[0]} {each.metavar}"), each.help)
-        for each in build_parser()._actions
-        if each.metavar and each.help != argparse.SUPPRESS
-    ]
-    return table(["Flag", "Meaning"], rows)
+def health_signals():
+    rows = [(source, code(*signals)) for source, signals in USUAL_SIGNALS.items()]
+    return table(["`usual` has those of", "Signals"], rows)
 
 
 def granted():
-    """One row for each resource. The jobs' own are the same for every kind, and left out."""
+    """Resources with the same grants share a row. The jobs' own are left out."""
     users = defaultdict(lambda: defaultdict(set))
     for kind in KINDS:
         for permission in permissions([kind], ClusterConfig()):
             if permission.resource != kind.resource:
                 for verb in permission.verbs:
-                    users[permission.name, permission.resource.group][verb].add(kind)
-    rows = [
-        (code(name), code(group) if group else "core", _grants(kinds_by_verb))
-        for (name, group), kinds_by_verb in users.items()
-    ]
-    return table(["Resource", "API group", "Verbs, and the kinds that need them"], rows)
+                    users[_qualified(permission)][verb].add(kind)
+    resources = defaultdict(list)
+    for name, kinds_by_verb in users.items():
+        resources[_grants(kinds_by_verb)].append(name)
+    rows = [(code(*names), grants) for grants, names in resources.items()]
+    return table(["Resources", "Verbs, and the kinds that need them"], rows)
+
+
+def _qualified(permission):
+    group = permission.resource.group
+    return f"{permission.name}.{group}" if group else permission.name
 
 
 def _grants(kinds_by_verb):
@@ -46,15 +46,22 @@ def _grants(kinds_by_verb):
 
 
 def metrics():
-    declared = (each for each in vars(our_metrics).values() if isinstance(each, MetricWrapperBase))
     rows = [
         (
             code(f"{family.name}_total" if family.type == "counter" else family.name),
             family.type,
-            code(*each._labelnames),
+            code(*metric._labelnames),
             family.documentation,
         )
-        for each in declared
-        for family in each.describe()
+        for metric in _declared(vars(our_metrics).values())
+        for family in metric.describe()
     ]
     return table(["Metric", "Type", "Labels", "Meaning"], rows)
+
+
+def _declared(values):
+    for value in values:
+        if isinstance(value, MetricWrapperBase):
+            yield value
+        elif isinstance(value, tuple):
+            yield from _declared(value)

@@ -5,6 +5,7 @@ import pytest
 from docs.generate import PAGES
 
 README = PAGES.parent / "README.md"
+ALL = [README, PAGES.parent / "CHANGELOG.md", *sorted(PAGES.glob("*.md"))]
 
 
 def anchors(page):
@@ -12,7 +13,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
 
 
-@pytest.mark.parametrize("page", [README, *sorted(PAGES.glob("*.md"))], ids=lambda path: path.name)
+@pytest.mark.parametrize("page", ALL, ids=lambda path: path.name)
 def test_every_link_leads_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / name if name else page

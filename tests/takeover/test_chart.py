@@ -23,7 +23,7 @@ def test_the_generated_files_are_current():
 
 def test_helm_refuses_a_kubernetes_older_than_the_manual_asks_for():
     """The FlowSchema's API came with 1.29."""
-    assert "Kubernetes 1.29 or later" in (ROOT / "docs/install.md").read_text()
+    assert "Kubernetes 1.29 or later" in (ROOT / "docs/operator.md").read_text()
     words = ("template", CHART, "--set=image=registry.example/oarlock:1", "--kube-version")
     assert "kind: FlowSchema" in helm(*words, "1.29.0")
     with pytest.raises(AssertionError, match="requires kubeVersion"):

@@ -1,6 +1,6 @@
 """The lifecycle: one ordered list of rules, of which the first that applies decides.
 
-The package's docstring says how it works. docs/lifecycle.md is generated from this list.
+The package's docstring says how it works. docs/status.md is generated from this list.
 """
 
 from collections.abc import Callable, Iterable, Iterator

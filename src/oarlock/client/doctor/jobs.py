@@ -118,7 +118,7 @@ def _images(found: Survey, workload: Workload) -> Iterator[Verdict]:
                     continue
                 advice = (
                     "If the nodes cannot pull it, name a mirror, or `own` for the job's image:"
-                    " see Images in docs/install.md."
+                    " see Images in docs/operator.md."
                 )
                 message = f"Pods will need {image}, which no node lists."
                 yield Verdict(Level.NOTE, "Images", message, advice)

@@ -1,27 +1,34 @@
-"""The lifecycle's rules, as a table and as a diagram."""
+"""The lifecycle's rules, as a table and as a diagram, and the causes."""
 
 from collections import defaultdict
 
-from docs.sections.markdown import table
+from docs.sections.markdown import code, table
 from oarlock.lifecycle.rules import FINAL, LIVE, OPEN, RULES
+from oarlock.model.cause import Cause
 from oarlock.model.state import Phase
 
 _GROUPS = {LIVE: "live", OPEN: "live, Suspended", FINAL: "final"}
 
 
+def causes() -> str:
+    rows = [
+        (code(cause), cause.about.meaning, cause.about.remedy.format(job="JOB", n=""))
+        for cause in Cause
+    ]
+    return table(["Cause", "What it means", "What to do"], rows)
+
+
 def rules() -> str:
     rows = (
         (
-            number,
             rule.name,
             _GROUPS.get(rule.phases) or ", ".join(rule.phases),
             rule.when,
-            rule.target or "",
-            rule.then,
+            f"**{rule.target}.** {rule.then}" if rule.target else rule.then,
         )
-        for number, rule in enumerate(RULES, start=1)
+        for rule in RULES
     )
-    return table(["#", "Rule", "In phase", "When", "Goes to", "Does"], rows)
+    return table(["Rule", "In phase", "When", "Then"], rows)
 
 
 def diagram() -> str:
