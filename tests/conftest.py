@@ -4,6 +4,7 @@ import signal
 import sys
 
 import pytest
+import xdist
 
 from testbed.apiserver import ApiServer
 from testbed.node import Node
@@ -39,6 +40,15 @@ def pytest_collection_modifyitems(items):
             groups.append(item.module.__name__)
         if groups and not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group(groups[0]))
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown(item, nextitem):
+    """Stops a group's servers after its last test, since even idle ones take CPU."""
+    group = item.get_closest_marker("xdist_group")
+    following = nextitem and nextitem.get_closest_marker("xdist_group")
+    if group and group != following and xdist.is_xdist_worker(item.session):
+        item.session._setupstate.teardown_exact(None)
 
 
 @pytest.fixture(scope="session")
