@@ -81,7 +81,8 @@ class Agent:
 
     def _beat(self):
         world, run = self.world, self.pod.run
-        if not self.pod.alive or (world.referee.state.phase.final and not self.exit):
+        is_over = world.referee.state.phase.final and not self.exit
+        if not self.pod.alive or is_over or world.manifest is None:
             return
         self.report()
         waits = self.phase == protocol.WAITING and run.attempt != self.first_attempt

@@ -144,7 +144,7 @@ FAULTS = {
     _wipe_status: 1,
     _restart_and_wipe: 1,
     _use_up_quota: 1,
-    _interrupt: 0.3,
+    _interrupt: 0.6,
     lambda world: world.operator.die(): 3,
 }
 
@@ -196,7 +196,7 @@ BEGINNINGS = {
     lambda world: setattr(world, "refusal", Obstacle(Cause.INVALID, "the pod is invalid")): 1,
     lambda world: setattr(world, "full_until", EPOCH + 30): 6,
     lambda world: setattr(world, "rejects_pods", True): 2,
-    lambda world: setattr(world, "lacks_python", True): 3,
+    lambda world: setattr(world, "lacks_python", True): 4,
     _empty_for_a_while: 5,
     _made_by_upstream: 5,
 }

@@ -156,7 +156,8 @@ class Referee:
                 if pod.stage is Stage.FAILED and pod.replica not in state.succeeded:
                     assert tolerated, "Succeeded follows an unanswered failure"
                 named = pod.replica.role in state.message and "did not wait" in state.message
-                if pod.stage is Stage.RUNNING and not (role.is_server or tolerated):
+                # Of a job that cannot be loaded, the operator knows no roles to name.
+                if pod.stage is Stage.RUNNING and not tolerated and self.world.loaded[1]:
                     assert named, "a replica that is stopped in mid-work is not named"
                 if pod.sidecars and pod.replica in state.succeeded:
                     assert "sidecar helper" in state.message, (
@@ -166,7 +167,9 @@ class Referee:
             # An initializer's success outlasts a restart.
             attempts = range(state.attempt_of(replica), -1, -1)
             latest = next(filter(None, (self.world.history.get((replica, n)) for n in attempts)))
-            assert latest.finished, "Succeeded is false: a replica that did not finish counts"
+            # With the status wiped, a pod that has gone too leaves no sign of why its peers ended.
+            untraceable = self.lost_track and latest.fate == "victim"
+            assert latest.finished or untraceable, "Succeeded is false"
 
     def check_rest(self):
         world, state = self.world, self.state

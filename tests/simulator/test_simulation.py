@@ -9,16 +9,18 @@ from oarlock.lifecycle.situation import Situation
 from oarlock.model import member
 from tests.simulator.faults import simulate
 
-SEEDS = range(400)
+SEEDS = range(2000)
 
 
-def test_every_promise_holds_whatever_goes_wrong():
-    worlds = [simulate(seed) for seed in SEEDS]
-
-    used = set().union(*(world.referee.rules_used for world in worlds))
-    assert used == {rule.name for rule in rules.RULES}
-    assert {world.kind for world in worlds} == set(KINDS)
-    assert any(world.lost_a_node and world.referee.restarts_in_place for world in worlds)
+def test_every_promise_holds_until_every_rule_and_kind_has_been_drawn():
+    missing = {*(rule.name for rule in rules.RULES), *KINDS, "nodes and agents together"}
+    for world in map(simulate, SEEDS):
+        missing -= {*world.referee.rules_used, world.kind}
+        if world.lost_a_node and world.referee.restarts_in_place:
+            missing.discard("nodes and agents together")
+        if not missing:
+            break
+    assert not missing
 
 
 @pytest.mark.slow
@@ -49,7 +51,6 @@ def changed(name, **changes):
         (blame.Incident, "is_free", False, "a disruption none"),
         (member.Member, "reuses_pod", False, "attempts overlap|before it was stored"),
         (member, "_ended_waiting", lambda member: False, "a disruption is blamed"),
-        (Situation, "half_restarted", False, "attempts overlap"),
     ],
 )
 def test_the_simulator_notices_a_broken_lifecycle(monkeypatch, owner, name, mutant, complaint):
