@@ -43,9 +43,9 @@ def main(
         Path | None,
         typer.Option(exists=True, dir_okay=False, help="Its CRDs, if Oarlock's will not do."),
     ] = None,
-    release: Annotated[
+    oarlock: Annotated[
         Path | None,
-        typer.Option(exists=True, file_okay=False, help="A checkout of Oarlock, to be the peer."),
+        typer.Option(exists=True, dir_okay=False, help="Measure this command's operator instead."),
     ] = None,
     repeats: Annotated[int, typer.Option(min=1, help="Runs behind each median.")] = 3,
     peer_repeats: Annotated[
@@ -71,15 +71,11 @@ def main(
         raise typer.BadParameter(f"no scenario is called {unknown[0]}: choose from {NAMES}")
     if json and not json.parent.is_dir():
         raise typer.BadParameter(f"{json.parent} is not a folder", param_hint="--json")
-    if peer and release:
-        raise typer.BadParameter("there is one peer: leave out --peer", param_hint="--release")
     peer_argv = _command_line(peer) if peer else None
     folder = Path(tempfile.mkdtemp(prefix="oarlock-bench-"))
-    competing: dict[Contender, operators.Operator] = {"oarlock": operators.oarlock(folder)}
+    competing: dict[Contender, operators.Operator] = {"oarlock": operators.oarlock(folder, oarlock)}
     if peer_argv:
         competing["peer"] = operators.peer(peer_argv, peer_crds)
-    elif release:
-        competing["peer"] = operators.oarlock(folder / "release", release.resolve())
     run = Run(
         folder=folder,
         operators=competing,
@@ -98,8 +94,8 @@ def main(
     ]
     if peer:
         notes.append(f"Peer: {peer} (its recoveries were run {peer_repeats} x)")
-    elif release:
-        notes.append(f"Peer: the checkout {release}, installed as Oarlock is")
+    if oarlock:
+        notes.append(f"The operator is that of {oarlock}, on its own Python.")
     if scale != 1:
         notes.append(f"SCALED: the loads were {scale:g} x the sizes named, so no target applies.")
 

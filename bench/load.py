@@ -81,10 +81,6 @@ SAME_PODS = Figure("1 x 1,000: all pods exist, if the floor posts Oarlock's own 
 LARGE_BURST = _tenfold("2,500 x 4", BURST)
 LARGE_WIDE = _tenfold("1 x 10,000", WIDE, "meanwhile")
 
-_WITHIN_A_FIFTH = dict.fromkeys(("cpu", "rss", "writes"), Target("peer", 1.2))
-RELEASE_BURST = _figures("250 x 4, beside a release", **_WITHIN_A_FIFTH)
-RELEASE_WIDE = _figures("1 x 1,000, beside a release", **_WITHIN_A_FIFTH)
-
 IDLE_WRITES = Figure("5,000 finished: API writes while idle", (Target(plus=0),))
 IDLE_RENEWALS = Figure("5,000 finished: lease renewals while idle")
 IDLE_CPU = Figure("5,000 finished: CPU while idle (% of a core)", (Target(plus=1),))
@@ -160,7 +156,7 @@ async def burst(run: Run, _: None) -> None:
 
 async def gated_burst(run: Run, _: None) -> None:
     """The driver can outrun the operator, and spare it writes that a kubelet would wait for."""
-    for contender in run.turns({"floor": 0, "peer": 0}):
+    for contender in run.turns({"floor": 0}):
         with run.attempt(f"gated, {contender}"):
             async with new_rig(run, contender) as rig:
                 rig.driver.respects_gates = True
@@ -176,20 +172,6 @@ async def wide(run: Run, _: None) -> None:
             with run.attempt("wide, the floor with Oarlock's pods"):
                 async with new_rig(run, contender) as rig:
                     await _post_rendered(run, rig, run.scaled(WIDTH))
-
-
-async def against_release(run: Run, _: None) -> None:
-    """With every gate opened, since how many a pass would miss otherwise is a matter of chance."""
-    if "peer" not in run.operators or run.operators["peer"].name != "release":
-        run.say("  skipped, as it needs --release")
-        return
-    loads = (RELEASE_BURST, run.scaled(JOBS), JOB_SIZE), (RELEASE_WIDE, 1, run.scaled(WIDTH))
-    for figures, count, size in loads:
-        for contender in run.turns({"floor": 0}):
-            with run.attempt(f"release, {contender}"):
-                async with new_rig(run, contender) as rig:
-                    rig.driver.respects_gates = True
-                    await _measure(run, rig, figures, count, size)
 
 
 async def _post_rendered(run: Run, rig: Rig, size: int) -> None:

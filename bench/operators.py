@@ -19,7 +19,7 @@ from oarlock.kube.resources import PODS, SERVICES, Resource
 from testbed.cluster import Cluster
 from testbed.daemon import Daemon
 from testbed.node import Node
-from testbed.package import ROOT, as_in_the_image
+from testbed.package import as_in_the_image
 
 OARLOCK = str(Path(sys.executable).with_name("oarlock"))
 
@@ -33,31 +33,23 @@ class Operator:
     crds: Callable[[], str]
 
 
-def oarlock(folder: Path, release: Path | None = None) -> Operator:
-    """Installed in `folder` when first needed, on the Python that its image has.
-
-    With `release`, the code is that of another checkout.
-    """
-    venv = cache(lambda: as_in_the_image(folder, release or ROOT))
-
-    @cache
-    def serves_agents() -> bool:
-        """An installed operator does, if its release can."""
-        usage = subprocess.check_output([venv() / "bin/oarlock", "operator", "--help"], text=True)
-        return "--agent-address" in usage
+def oarlock(folder: Path, command: Path | None = None) -> Operator:
+    """With no `command`, this checkout is installed in `folder` as its image would have it."""
+    program = cache(lambda: command or as_in_the_image(folder) / "bin/oarlock")
 
     def argv(elect: bool) -> list[str]:
         here = f"127.0.0.1:{free_port()}"
         return [
-            str(venv() / "bin/oarlock"),
+            str(program()),
             "operator",
             f"--metrics-bind-address=127.0.0.1:{free_port()}",
             f"--health-probe-bind-address=127.0.0.1:{free_port()}",
             *(["--leader-elect"] if elect else []),
-            *(["--agent-address", here, "--agent-bind-address", here] if serves_agents() else []),
+            f"--agent-address={here}",
+            f"--agent-bind-address={here}",
         ]
 
-    return Operator("release" if release else "oarlock", argv, _oarlock_crds)
+    return Operator("oarlock", argv, _oarlock_crds)
 
 
 def peer(argv: Sequence[str], crds: Path | None) -> Operator:

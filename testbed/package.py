@@ -8,8 +8,8 @@ from testbed.environments import environment, uv
 ROOT = Path(__file__).resolve().parents[1]
 
 
-def build_wheel(folder: Path, source: Path = ROOT) -> Path:
-    uv("build", "--wheel", "--out-dir", folder / "dist", source)
+def build_wheel(folder: Path) -> Path:
+    uv("build", "--wheel", "--out-dir", folder / "dist", ROOT)
     return next((folder / "dist").glob("*.whl"))
 
 
@@ -21,8 +21,8 @@ def install(package: str | Path, venv: Path, python: str | Path, *more: str) -> 
     return venv
 
 
-def as_in_the_image(folder: Path, source: Path = ROOT) -> Path:
+def as_in_the_image(folder: Path) -> Path:
     """Return a venv in `folder` like the one that the Dockerfile makes."""
     python = environment("python") / "bin/python"
     options = "--link-mode=copy", "--compile-bytecode"
-    return install(build_wheel(folder, source), folder / "oarlock", python, *options)
+    return install(build_wheel(folder), folder / "oarlock", python, *options)
