@@ -63,6 +63,23 @@ def test_a_log_is_read_once_and_not_at_all_once_the_failure_is_answered(monkeypa
     assert (len(read), str(job.state.last_end.replica)) == (101, "worker-150")
 
 
+def test_agents_start_again_only_after_a_live_search_for_a_lost_pod():
+    """The cache does not show a pod that has lost its labels, and that may still be training."""
+    job = with_agents().lose("worker-1")
+    job.loop.hear(job.pods["master-0"].uid, Report(job.now, 1, "waiting"))
+    job.loop.hear(job.pods["worker-0"].uid, Report(job.now, 1, "waiting"))
+
+    assert job.decide(live=False).rule == "read live"
+
+
+def test_agents_that_all_wait_start_again_with_no_live_read():
+    job = hear(with_agents(), "worker-1", phase="failed", log=OWN_ERROR)
+    for pod in job.pods.values():
+        job.loop.hear(pod.uid, Report(job.now, 1, "waiting"))
+
+    assert job.decide(live=False).rule == "wait"
+
+
 def test_a_failure_is_stored_as_data():
     log = "".join(f"[rank2]: {line}\n" for line in OWN_ERROR.splitlines())
 

@@ -1,6 +1,8 @@
 """No pod starts beside a rank of an earlier attempt, or of an earlier job of the same name."""
 
-from tests.support.manifests import pytorch_job
+import pytest
+
+from tests.support.manifests import kubeflow_job, pytorch_job, role
 from tests.support.waiting import eventually
 
 MASTER, WORKER = "train-master-0", "train-worker-0"
@@ -51,6 +53,20 @@ def test_a_new_attempt_waits_for_a_pod_that_lost_its_owner_and_its_labels(cluste
     assert list(cluster.list("pods")) == [WORKER]
     cluster.delete("pods", WORKER, grace=0)
     cluster.pods(job, 2, attempt=1)
+
+
+@pytest.mark.parametrize("lost", [["ownerReferences"], ["ownerReferences", "labels"]])
+def test_a_new_attempt_waits_for_an_mpi_launcher_that_lost_its_owner(cluster, lost):
+    roles = dict.fromkeys(("Launcher", "Worker"), role(restart="OnFailure", container="mpi"))
+    job = cluster.create(kubeflow_job("MPIJob", "train", roles))
+    for pod in cluster.pods(job, 2):
+        cluster.bind(pod)
+        cluster.start(pod)
+    cluster.wait(job, phase="Running")
+    cluster.patch("pods", "train-launcher", {"metadata": dict.fromkeys(lost)})
+    remove_once_deleted(cluster, WORKER)
+    cluster.wait(job, cause="Refused", saying="the pod train-launcher may still be training")
+    assert list(cluster.list("pods")) == ["train-launcher"]
 
 
 def test_a_new_attempt_waits_for_a_pod_that_lost_its_labels_on_its_way_out(cluster):

@@ -58,7 +58,10 @@ class Situation(Facts):
             replica.role in self.job.roles_restarted_whole and self.job.has(replica)
             for replica in self.state.replaced.keys() - self.launched
         )
-        starts_again = restarted and self.may_launch
+        # Agents that wait count as launched, while the old pod of another replica may still run.
+        waiting = (member.held and member.reuses_pod for member in self.current.values())
+        in_part = len(self.launched) < len(self.job.replicas) and any(waiting)
+        starts_again = (restarted or in_part) and self.may_launch
         # What an agent reports comes through no cache. But victims alone call for others' logs.
         from_agent = (i.member and i.member.agent is AgentState.FAILED for i in self.incidents)
         skip = all(from_agent) and not self.awaits_culprit

@@ -248,7 +248,7 @@ class JobDriver:
         await self._pods.read_live(
             set(map(builder.workload.pod_name, expected)) if builder else set()
         )
-        if builder and not state.launched:
+        if builder and not state.launched.issuperset(self._spec.job.replicas):
             self._unlabelled = await self._pods.find_unlabelled(builder.workload)
         live = await self._shared.api.get(kind.resource, namespace, name)
         self._shared.watches.jobs[kind].remember(live)

@@ -29,7 +29,6 @@ from oarlock.operator.watches import (
     OwnedPod,
     controller_of,
     family,
-    is_named_for,
 )
 from oarlock.pods.build import Builder
 from oarlock.pods.draft import ATTEMPT_LABEL
@@ -65,6 +64,7 @@ class Pods:
     async def find_unlabelled(self, workload: Workload) -> list[Stray]:
         """No watch shows a pod without the job label. One that is still ours gets it back."""
         key = self._key
+        names = set(map(workload.pod_name, workload.job.replicas))
         strays = []
         live = "status.phase!=Succeeded,status.phase!=Failed"
         pages = self._api.pages(PODS, key.namespace, labels=f"!{key.kind.job_label}", fields=live)
@@ -73,10 +73,8 @@ class Pods:
                 name = pod["metadata"]["name"]
                 if controller_of(pod).get("uid") == self._uid:
                     await self._relabel(pod)
-                elif is_named_for(key.name, name):
-                    role, _, index = name.removeprefix(f"{key.name}-").rpartition("-")
-                    if workload.job.has(Replica(role, int(index))):
-                        strays.append(Stray(name, "deletionTimestamp" in pod["metadata"]))
+                elif name in names:
+                    strays.append(Stray(name, "deletionTimestamp" in pod["metadata"]))
         return strays
 
     async def read_live(self, expected: set[str]) -> None:

@@ -207,7 +207,7 @@ class Watches:
             if kind is None or kind not in kinds:
                 return None
             seen = observe(kind, pod)
-            if not owner and not is_named_for(name, seen.name):
+            if not owner and not _is_named_for(name, seen.name):
                 return None
             key = JobKey(kind, intern(pod["metadata"]["namespace"]), name)
             return OwnedPod(key, intern(owner["uid"]) if owner else None, seen)
@@ -259,8 +259,10 @@ class Watches:
                 self._wake(owned.key)
 
 
-def is_named_for(job: str, pod: str) -> bool:
-    return pod.startswith(f"{job}-") and pod.rpartition("-")[2].isdecimal()
+def _is_named_for(job: str, pod: str) -> bool:
+    """The name of every pod ends in its index, except that of an MPIJob's launcher."""
+    has_index = pod.startswith(f"{job}-") and pod.rpartition("-")[2].isdecimal()
+    return has_index or pod == f"{job}-launcher"
 
 
 def _cached(key: JobKey, obj: Json) -> CachedObject:
