@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from soak.jobs import OPT_IN
 from soak.run import soak
 from testbed.apiserver import ApiServer
 
@@ -26,7 +27,7 @@ def main(
 ) -> None:
     """Inject random faults into jobs on a real API server, and check the operator's answers."""
     command, folder = shlex.split(oarlock), tempfile.mkdtemp(prefix="oarlock-soak-")
-    crds = subprocess.check_output([*command, "manifests", "--crds"], text=True)
+    crds = subprocess.check_output([*command, "manifests", "--crds", *OPT_IN], text=True)
     with ApiServer(folder) as server:
         server.kubectl("apply", "--filename=-", input=crds)
         server.kubectl("wait", "--for=condition=Established", "crd", "--all")
@@ -36,7 +37,8 @@ def main(
     for violation in outcome.violations:
         print(f"BROKEN: {violation}")
     totals = f"{outcome.faults.total()} faults, {outcome.pods} pods"
-    print(f"{totals}, {len(outcome.violations)} violations")
+    in_place = f"{outcome.starts_in_place.total()} commands started again in place"
+    print(f"{totals}, {in_place}, {len(outcome.violations)} violations")
     if outcome.violations:
         sys.exit(f"The logs are in {folder}")
     shutil.rmtree(folder)

@@ -1,35 +1,39 @@
 """One soak: inject the faults, let the jobs settle, and say what broke."""
 
 import asyncio
+import socket
 import ssl
 import sys
 import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import aiohttp
 
 from soak.checker import Checker
-from soak.client import JOBS, PODS, SERVICES, Client, Listener
+from soak.client import ACCOUNTS, OWNED, PODS, Client, Json, Listener
 from soak.faults import Faults
-from soak.world import RANKS, World, job_named
+from soak.jobs import KINDS, NAMES, OPT_IN, RANKS, RUNTIME, RUNTIMES, Kind, job_named, kind_of
+from soak.world import World
 from testbed.apiserver import ApiServer
 from testbed.daemon import Daemon
 
-JOB_COUNT = 16
 # Each lane has its own jobs. Their next fault often comes while the last is still being answered.
 LANES, SECONDS_PER_FAULT = 4, 0.2
 FINISH_CHANCE = 0.03
 # Above the longest back-off.
 SETTLE_SECONDS = 360
-_FLAGS = "--enable-scheme=pytorchjob", "--metrics-bind-address=0", "--health-probe-bind-address=0"
+_FLAGS = "--namespace=default", "--metrics-bind-address=0", "--health-probe-bind-address=0"
 
 
 @dataclass(frozen=True)
 class Outcome:
     faults: Counter[str]
     pods: int
+    # How many commands started again in their pods, by job name.
+    starts_in_place: Counter[str]
     violations: list[str]
 
 
@@ -42,19 +46,20 @@ async def soak(server: ApiServer, operator: Sequence[str], count: int, seed: int
         connector=aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=server.ca_file)),
         headers={"Authorization": f"Bearer {server.token}"},
         timeout=aiohttp.ClientTimeout(total=None),
+        read_bufsize=2**20,  # A watch sends the agent's ConfigMap as one line.
     )
-    argv = [*operator, *_FLAGS, "--namespace=default"]
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    for_agents = f"--agent-address={address}", f"--agent-bind-address={address}"
+    argv = [*operator, *_FLAGS, *OPT_IN, *for_agents]
     async with session, asyncio.TaskGroup() as tasks:
-        world = World(client := Client(session), tasks, seed)
-        listeners: dict[str, list[Listener]] = {
-            PODS: [checker.see_pod, world.see_pod],
-            JOBS: [checker.see_job, world.see_job],
-            SERVICES: [world.see_service],
-        }
+        world = World(client := Client(session), tasks, checker, seed)
         watches = [
-            tasks.create_task(client.watch(path, await client.version(path), *listeners[path]))
-            for path in listeners
+            tasks.create_task(client.watch(path, await client.list(path, listener), listener))
+            for path, listener in _listeners(checker, world).items()
         ]
+        await client.create(ACCOUNTS, {"metadata": {"name": "default"}})
+        await client.create(RUNTIMES, RUNTIME)
         faults = Faults(world, lambda: Daemon(argv, log, env=server.env))
 
         def goes_on() -> bool:
@@ -64,7 +69,11 @@ async def soak(server: ApiServer, operator: Sequence[str], count: int, seed: int
             deadline = time.monotonic() + SETTLE_SECONDS
             while goes_on() and time.monotonic() < deadline:
                 await asyncio.sleep(1)
-                if not world.under_way and not any(checker.unsettled()):
+                if (
+                    len(world.jobs) == len(NAMES)
+                    and not world.under_way
+                    and not any(checker.unsettled())
+                ):
                     return
 
         async def harass(victims: list[str]) -> None:
@@ -76,11 +85,12 @@ async def soak(server: ApiServer, operator: Sequence[str], count: int, seed: int
                     print(f"{injected.total()} faults so far", file=sys.stderr)
 
         try:
-            names = [f"job-{number}" for number in range(JOB_COUNT)]
-            for name in names:
-                await client.create(JOBS, job_named(name))
+            for name in NAMES:
+                await client.create(kind_of(name).path, job_named(name))
             await settle()
-            await asyncio.gather(*(harass(names[start::LANES]) for start in range(LANES)))
+            # A job that cannot start by itself must not be rescued by a fault.
+            checker.violations += checker.unsettled()
+            await asyncio.gather(*(harass(NAMES[start::LANES]) for start in range(LANES)))
             await settle()
             died = faults.operator.process.poll() is not None
             violations = checker.violations or checker.conclude()
@@ -88,9 +98,30 @@ async def soak(server: ApiServer, operator: Sequence[str], count: int, seed: int
             faults.operator.kill()
         for watch in watches:
             watch.cancel()
+        world.close()
     bugs = [line for line in log.read_text().splitlines() if '"exception"' in line]
-    violations += [f"the operator logged {line}" for line in bugs] + ["the operator exited"] * died
-    return Outcome(injected, checker.pods_seen, violations)
+    violations += [f"the operator logged {line}" for line in bugs]
+    if died:
+        violations.append("the operator exited")
+    return Outcome(injected, checker.pods_seen, checker.starts_in_place, violations)
+
+
+def _listeners(checker: Checker, world: World) -> dict[str, Listener]:
+    def see_pod(change: str, pod: Json) -> None:
+        checker.see_pod(change, pod)
+        world.see_pod(change, pod)
+
+    def see_job(kind: Kind, change: str, job: Json) -> None:
+        # Each version of MPIJob shows the jobs of both.
+        if kind_of(job["metadata"]["name"]) is kind:
+            checker.see_job(change, job)
+            world.see_job(change, job)
+
+    return {
+        PODS: see_pod,
+        **{kind.path: partial(see_job, kind) for kind in KINDS.values()},
+        **{path: partial(world.see_owned, path) for path in OWNED},
+    }
 
 
 async def _inject(world: World, faults: Faults, names: list[str]) -> list[str]:
