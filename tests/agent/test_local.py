@@ -12,7 +12,7 @@ from oarlock.client.local.folder_reader import FolderReader
 from oarlock.client.read import requests
 from oarlock.client.read.status import status_of
 from oarlock.model.cause import Cause
-from oarlock.model.events import Progress
+from oarlock.model.events import Snapshot
 from oarlock.model.stacks import curve_in
 from tests.agent.jobs import annotated
 from tests.support.local import Trial, is_alive, pytorch_job, role, shell, variables
@@ -41,7 +41,7 @@ def job_of(master, worker=None, **settings):
 
 
 def uids(trial):
-    return {pod.uid for event in trial.of(Progress) for pod in event.pods}
+    return {pod.uid for event in trial.of(Snapshot) for pod in event.pods}
 
 
 async def test_a_restart_keeps_the_pods_and_ends_every_process_of_the_last_attempt():

@@ -7,7 +7,7 @@ import pytest
 from oarlock.model.agent import SILENCE, CommandExit, Report, template_digest
 from oarlock.model.cause import Cause
 from oarlock.model.state import Phase
-from oarlock.reconcile import agents
+from oarlock.reconcile import loop
 from oarlock.reconcile.loop import JobLoop
 from tests.lifecycle.bench import Bench
 from tests.simulator.world import LOST_PEER, OWN_ERROR
@@ -49,8 +49,8 @@ def test_a_success_that_waits_to_be_written_outlives_its_pod_and_an_edit():
 
 
 def test_a_log_is_read_once_and_not_at_all_once_the_failure_is_answered(monkeypatch):
-    read, summarize = [], agents.summarize
-    monkeypatch.setattr(agents, "summarize", lambda log: read.append(log) or summarize(log))
+    read, summarize = [], loop.summarize
+    monkeypatch.setattr(loop, "summarize", lambda log: read.append(log) or summarize(log))
     job = with_agents(workers=200)
     victims = list(job.pods)[:100]
 
@@ -129,3 +129,9 @@ def test_a_job_gets_the_agent_or_says_why_not(settings, circumstances, gets_agen
 
     assert {create.agent for create in job.settle().actions} == {gets_agent}
     assert job.state.message.partition("without the agent, since ")[2] == why
+
+
+def test_a_log_of_one_huge_line_does_not_swell_the_status():
+    job = hear(with_agents(), "worker-1", phase="failed", log="." * 500_000)
+
+    assert 0 < len(job.state.last_end.log) <= 2048

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from oarlock.model.events import Notice, Output, Progress
+from oarlock.model.events import Notice, Output, Snapshot
 from oarlock.model.observation import Stage
 from oarlock.model.problem import InvalidJob
 from tests.support.local import Trial, documents_in
@@ -55,7 +55,7 @@ def test_a_case_ends_as_it_states(name, outcomes):
     else:
         phase, message = outcome.state.phase, outcome.state.message
         assert {state.phase for state in outcome.states if state.phase.final} <= {phase}
-        assert not any(pod.alive for pod in outcome.of(Progress)[-1].pods)
+        assert not any(pod.alive for pod in outcome.of(Snapshot)[-1].pods)
 
     assert phase == EXPECTED[name], message
     assert [words for words in WORDS.get(name, ()) if words not in message] == [], message
@@ -74,7 +74,7 @@ def test_the_evaluator_is_waited_for_and_the_server_is_no_failure(outcomes):
 def test_a_failed_job_keeps_the_failed_pod_and_its_log(outcomes):
     trial = outcomes["failed-job-stops-surviving-ranks"]
 
-    codes = {str(pod.replica): pod.exit.code for pod in trial.of(Progress)[-1].pods}
+    codes = {str(pod.replica): pod.exit.code for pod in trial.of(Snapshot)[-1].pods}
     assert codes == {"master-0": 143, "worker-0": 6}
     assert {str(log.replica) for log in trial.run.folder.logs()} == codes.keys()
 
@@ -90,14 +90,14 @@ def test_the_group_restarts_as_one_and_attempts_never_overlap(outcomes):
 
     assert [each.attempt for each in trial.of(Output)] == [0, 0, 1, 1, 2, 2]
     assert (
-        max(len({pod.attempt for pod in each.pods if not pod.held}) for each in trial.of(Progress))
+        max(len({pod.attempt for pod in each.pods if not pod.held}) for each in trial.of(Snapshot))
         == 1
     )
     assert trial.state.retries == 2
 
 
 def test_the_job_is_running_only_once_every_rank_is(outcomes):
-    changes = outcomes["running-only-when-every-rank-runs"].of(Progress)
+    changes = outcomes["running-only-when-every-rank-runs"].of(Snapshot)
 
     first = next(n for n, each in enumerate(changes) if each.state.phase == "Running")
     assert [pod.stage for pod in changes[first].pods] == [Stage.RUNNING] * 2
@@ -107,7 +107,7 @@ def test_the_job_is_running_only_once_every_rank_is(outcomes):
 def test_a_suspended_job_starts_nothing_and_says_why(outcomes):
     trial = outcomes["suspended-job-with-ttl-stays-suspended"]
 
-    assert not any(each.pods for each in trial.of(Progress))
+    assert not any(each.pods for each in trial.of(Snapshot))
     assert ["suspends" in each.text for each in trial.of(Notice)] == [True]
 
 

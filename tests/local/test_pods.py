@@ -1,7 +1,7 @@
 """The order in which a pod's containers start, restart and stop."""
 
 from oarlock.model.cause import Cause
-from oarlock.model.events import Progress
+from oarlock.model.events import Snapshot
 from tests.support.local import Trial, is_alive, pytorch_job, role, shell, task, volcano_job
 from tests.support.waiting import eventually_async
 
@@ -58,7 +58,7 @@ async def test_on_failure_restarts_a_container_in_its_pod_with_back_off():
     trial = await Trial(volcano_job(task("main", flaky, restart="OnFailure")))
 
     assert trial.assert_succeeded().lines() == ["try 0"] * 3
-    pods = [pod for each in trial.of(Progress) for pod in each.pods]
+    pods = [pod for each in trial.of(Snapshot) for pod in each.pods]
     *_, second, last = sorted({pod.exit.at for pod in pods if pod.exit})
     assert last - second >= 1
     assert (len({pod.uid for pod in pods}), pods[-1].container_restarts) == (1, 2)
@@ -92,6 +92,6 @@ async def test_sigkill_follows_sigterm_after_the_grace_period():
     trial = await Trial(job)
 
     pid, *rest = trial.lines("master-0")
-    master = next(pod for pod in trial.of(Progress)[-1].pods if pod.replica.role == "master")
+    master = next(pod for pod in trial.of(Snapshot)[-1].pods if pod.replica.role == "master")
     assert (rest, master.exit.code, is_alive(pid)) == (["ignored"], 137, False)
     assert master.exit.at - trial.state.ended_at >= 0.99

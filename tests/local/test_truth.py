@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from oarlock.model.events import Progress
+from oarlock.model.events import Snapshot
 from oarlock.model.observation import Stage
 from tests.support.local import Trial, documents_in
 from tests.support.node import CASES
@@ -58,7 +58,7 @@ def test_volcano_crash_loop_ends(trial):
 
 
 def test_volcano_mpi_master_waits_for_workers(trial):
-    changes = trial.assert_succeeded().of(Progress)
+    changes = trial.assert_succeeded().of(Snapshot)
     stages = [{pod.replica.role: pod.stage for pod in change.pods} for change in changes]
     first = next(seen for seen in stages if seen.get("master", Stage.PENDING) is not Stage.PENDING)
     assert first["worker"] is Stage.RUNNING

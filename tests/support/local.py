@@ -10,7 +10,7 @@ from oarlock.kinds.registry import kind_of, state_of
 from oarlock.local.options import Options
 from oarlock.local.run import LocalRun
 from oarlock.manifest import parse
-from oarlock.model.events import Notice, Output, Progress
+from oarlock.model.events import Notice, Output, Snapshot
 from tests.support.waiting import eventually_async
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -120,7 +120,7 @@ class Trial:
 
     @property
     def states(self):
-        return [each.state for each in self.of(Progress)]
+        return [each.state for each in self.of(Snapshot)]
 
     @property
     def state(self):

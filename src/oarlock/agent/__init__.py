@@ -12,3 +12,6 @@ library of Python 3.8, and imports nothing of Oarlock.
     watch        steps, stacks and other signs of life
     probe/       what runs inside the user's Python processes
 """
+
+# Not in `protocol`, which a Python that is too old cannot import.
+TOO_OLD = "oarlock: the agent needs Python 3.8 or later"

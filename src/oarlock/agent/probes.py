@@ -14,14 +14,13 @@ from contextlib import suppress
 from typing import Any
 
 from . import processes
+from .protocol import LIBRARY_FRAME, MAX_FRAMES
 
 FOLDER = os.path.join(os.path.dirname(__file__), "probe")
 # A probe that takes longer to answer cannot get the GIL, or its process is stopped.
 ANSWER_TIME = 0.9
-MAX_FRAMES = 40
 
 _DUMPED_FRAME = re.compile(r'  File "(.*)", line (\d+) in (.*)')
-_LIBRARY = re.compile(r"/(site|dist)-packages/|/lib(64)?/python\d|^<frozen |/oarlock_probe\.py$")
 _COMMUNICATION = re.compile(r"/torch/distributed/(distributed_c10d|rendezvous)\.py$")
 
 
@@ -81,7 +80,7 @@ class ProbeLink:
         return bool(data)
 
     def describe(self) -> dict[str, Any]:
-        own = next((frame for frame in self.stack if not _LIBRARY.search(frame[0])), None)
+        own = next((frame for frame in self.stack if not LIBRARY_FRAME.search(frame[0])), None)
         shown = self.stack[:MAX_FRAMES]
         described = {
             "stack": [f"{path}:{line} in {name}"[-200:] for path, line, name in reversed(shown)],

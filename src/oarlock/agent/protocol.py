@@ -9,7 +9,8 @@ pod's "uid". An empty line only shows that the link is alive.
 
 from __future__ import annotations
 
-from typing import Any, Final, Literal, TypedDict, Union
+import re
+from typing import Any, Final, Literal, TypedDict
 
 # Pods outlive an upgrade, so the operator serves every version up to its own.
 VERSION = 1
@@ -22,6 +23,7 @@ FAILED: Final = "failed"
 LEAVING: Final = "leaving"
 
 MAX_REPORT_BYTES = 1024 * 1024
+MAX_FRAMES = 40
 # The audience of a pod's token, and the name in the operator's certificate.
 AUDIENCE = "oarlock"
 
@@ -33,7 +35,11 @@ ATTEMPT_PLACEHOLDER = "<oarlock-attempt>"
 # Lines that the agent adds to a container's log.
 ATTEMPT_MARK = "--- oarlock: attempt {} ---"
 GAVE_UP = "oarlock: the operator was out of reach in the middle of a restart"
-TOO_OLD = "oarlock: the agent needs Python 3.8 or later"
+
+# Matches the path of a stack frame that is not the user's own code.
+LIBRARY_FRAME = re.compile(
+    r"(site|dist)-packages/|/lib(64)?/python\d|^<frozen |/bin/[\w-]+$|/oarlock_probe\.py$"
+)
 
 
 class Hello(TypedDict):
@@ -60,41 +66,19 @@ class ReportMessage(TypedDict, total=False):
     note: str  # Why preloading does not work.
 
 
-class RestartOrder(TypedDict):
-    """End what runs, and wait for the start of this attempt."""
+class Order(TypedDict, total=False):
+    """`do` is one of these, and says which other fields there are:
 
-    do: Literal["restart"]
+    restart   End what runs, with SIGKILL after `grace`, and wait for the start of `attempt`.
+    start     Start `attempt`, if that is waited for. `peers` are lines for /etc/hosts.
+    leave     End what runs, up to `attempt`, and exit with the command's code.
+    look      Report every rank's stack, as the answer to the request `look`.
+    pace      Report every so many `seconds`.
+    """
+
+    do: Literal["restart", "start", "leave", "look", "pace"]
     attempt: int
     grace: float
-
-
-class StartOrder(TypedDict):
-    """Start the attempt that is waited for. `peers` are lines for /etc/hosts."""
-
-    do: Literal["start"]
-    attempt: int
     peers: str
-
-
-class LeaveOrder(TypedDict):
-    """End what runs, and exit with the command's code."""
-
-    do: Literal["leave"]
-    attempt: int
-
-
-class StacksOrder(TypedDict):
-    """Report every rank's stack, as the answer to the request `look`."""
-
-    do: Literal["look"]
     look: str
-
-
-class PaceOrder(TypedDict):
-    """Report this often."""
-
-    do: Literal["pace"]
     seconds: float
-
-
-Order = Union[RestartOrder, StartOrder, LeaveOrder, StacksOrder, PaceOrder]

@@ -11,5 +11,5 @@ if __name__ == "__main__":
     parent, package = os.path.split(os.path.dirname(os.path.abspath(__file__)))
     sys.path.append(parent)
     if sys.hexversion < 0x03080000:
-        sys.exit(importlib.import_module(package + ".protocol").TOO_OLD)
+        sys.exit(importlib.import_module(package).TOO_OLD)
     importlib.import_module(package + ".supervisor").main(sys.argv[1:])

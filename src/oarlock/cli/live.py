@@ -17,7 +17,7 @@ from oarlock.client.read.pod_states import POD_COLOURS, pod_detail, pod_phase
 from oarlock.client.read.progress import progress_of
 from oarlock.client.read.report import PHASE_COLOURS, duration
 from oarlock.model.cause import Cause
-from oarlock.model.events import Event, Output, Progress
+from oarlock.model.events import Event, Output, Snapshot
 from oarlock.model.observation import Pod
 from oarlock.model.replica import Replica, name_some, replicas_of
 from oarlock.model.state import State
@@ -38,7 +38,7 @@ class LiveTable:
         self.unprinted: list[str] = []
         self._sizes = sizes
         self._on_closed = on_closed
-        self._progress: dict[str, Progress] = {}
+        self._progress: dict[str, Snapshot] = {}
         self._frames: dict[str, dict[Replica, str]] = defaultdict(dict)
         self._console = Console(file=stream)
         self._live = Live(
@@ -53,7 +53,7 @@ class LiveTable:
 
     def update(self, job: str, event: Event) -> None:
         match event:
-            case Progress():
+            case Snapshot():
                 self._progress[job] = event
             case Output(partial=True):
                 self._frames[job][event.replica] = event.text

@@ -16,7 +16,7 @@ from oarlock.cli.streams import ExitCode, abandon, is_terminal
 from oarlock.client.read.logs import with_time
 from oarlock.client.read.report import StyledLine, outcome_lines
 from oarlock.model.cause import Cause, Trait
-from oarlock.model.events import Event, Notice, Output, Progress
+from oarlock.model.events import Event, Notice, Output, Snapshot
 from oarlock.model.state import Phase, State
 from oarlock.model.text import printable
 
@@ -81,7 +81,7 @@ class Screen:
                 self._output(job, event)
             case Notice():
                 self._notice(job, str(event), event.warning)
-            case Progress():
+            case Snapshot():
                 self._progress(job, event)
 
     def conclude(self, job: str, state: State, footer: str) -> None:
@@ -101,7 +101,7 @@ class Screen:
         text = self._painter.paint(with_time(event.text, event.at))
         self._show(self._stream, f"{self._prefixes[label]}{text}\n")
 
-    def _progress(self, job: str, event: Progress) -> None:
+    def _progress(self, job: str, event: Snapshot) -> None:
         before = self._states.get(job)
         state = self._states[job] = event.state
         if state.phase.final:

@@ -14,17 +14,7 @@ from typing import NamedTuple
 
 from oarlock.diagnosis.launchers import GONE_ON, LauncherReport, is_launchers, read_launcher
 from oarlock.diagnosis.tracebacks import Line, Raised, find_errors, is_output, lines_of
-from oarlock.model.failure import (
-    EXCEPTION_CODES,
-    KILLED,
-    WAITING,
-    Ended,
-    Failure,
-    LogSummary,
-    Symptom,
-    Waiter,
-    is_signal,
-)
+from oarlock.model.failure import KILLED, Ended, Failure, LogSummary, Symptom, Waiter, is_signal
 from oarlock.model.text import one_line
 
 EXCERPT_LINES = 20
@@ -54,12 +44,12 @@ _GPU_MEMORY = re.compile(
     r"|Cuda failure (2 )?'out of memory'"
     r"|OOM when allocating tensor.*GPU|RESOURCE_EXHAUSTED: Out of memory"
 )
-# These give their reason in the lines that follow.
+# Errors that give their reason in the lines that follow.
 _CONTINUED = re.compile(r"DistBackendError|NCCL error|^tensorflow\.|Graph execution error")
 _WARNING = re.compile(r"\[?W\d{3,4} |NCCL WARN|WARNING|Warning")
 
 
-class _Error(NamedTuple):
+class _RankError(NamedTuple):
     raised: Raised
     symptom: Symptom
     # How many lines of ordinary output follow it.
@@ -67,7 +57,7 @@ class _Error(NamedTuple):
 
     @property
     def waits(self) -> bool:
-        return self.symptom in WAITING
+        return self.symptom.waits
 
 
 def read_failure(log: str, code: int | None = None) -> Failure:
@@ -100,8 +90,8 @@ def _first_sign(log: str) -> int:
 def _failure(
     lines: Sequence[Line],
     report: LauncherReport,
-    errors: Sequence[_Error],
-    error: _Error | None,
+    errors: Sequence[_RankError],
+    error: _RankError | None,
     ended: Ended | None,
 ) -> Failure:
     waiters = (Waiter(each.raised.rank, each.raised.where) for each in errors if each.waits)
@@ -145,11 +135,11 @@ def _failure(
 
 
 def _blame(
-    errors: Sequence[_Error], report: LauncherReport, code: int | None
-) -> tuple[_Error | None, Ended | None]:
+    errors: Sequence[_RankError], report: LauncherReport, code: int | None
+) -> tuple[_RankError | None, Ended | None]:
     """The error and the exit that best explain the replica's end. They are of one process."""
 
-    def exit_of(error: _Error) -> Ended | None:
+    def exit_of(error: _RankError) -> Ended | None:
         rank = error.raised.rank
         for ended in report.failed:
             if rank is not None and ended.rank == rank:
@@ -161,7 +151,7 @@ def _blame(
             return Ended(unclaimed[0].code) if mixed else unclaimed[0]
         if unclaimed and unclaimed[0].rank is None:
             return Ended(unclaimed[0].code, rank)
-        # Its launcher stopped it on its way out.
+        # The launcher stopped the process on its way out.
         return Ended(1, rank) if report.failed else None
 
     marked = {error.raised.rank for error in errors} - {None}
@@ -179,13 +169,13 @@ def _blame(
             explained = ended.code != KILLED
         else:
             could_be_its = waiting and (None in waiting_ranks or ended.rank is None)
-            explained = bool(could_be_its) and ended.code in EXCEPTION_CODES
+            explained = bool(could_be_its) and ended.by_exception
         if not explained:
             return None, ended
     return (waiting[0], exit_of(waiting[0])) if waiting else (None, None)
 
 
-def _can_explain(error: _Error, code: int | None) -> bool:
+def _can_explain(error: _RankError, code: int | None) -> bool:
     if not is_signal(code):
         return True
     uncaught = error.raised.rank is not None and code != KILLED
@@ -194,7 +184,7 @@ def _can_explain(error: _Error, code: int | None) -> bool:
 
 def _last_errors(
     lines: Sequence[Line], raised: list[Raised], report: LauncherReport
-) -> Iterator[_Error]:
+) -> Iterator[_RankError]:
     """The last error of each process, oldest first, unless the program went on after it."""
     quiet_from = len(lines) if report.start is None else report.start
     ordinary = [index < quiet_from and is_output(line) for index, line in enumerate(lines)]
@@ -213,13 +203,13 @@ def _last_errors(
     handled = {id(found.context) for found in raised}
     # Unmarked errors are those of several processes only under a launcher.
     several = bool(report.failed or report.closing)
-    last: dict[object, _Error] = {}
+    last: dict[object, _RankError] = {}
     for found in sorted((*messages, *raised), key=_strength):
         age = printed[-1] - printed[found.end]
         uncaught = found.rank is not None and found.innermost
         stale = found.end < report.since or (age > GONE_ON and not uncaught)
         if not (stale or id(found) in handled or is_launchers(found)):
-            error = _Error(*_root_of(found, lines), age)
+            error = _RankError(*_root_of(found, lines), age)
             apart = several and found.rank is None
             last[(error.waits, bool(found.innermost)) if apart else found.rank] = error
     if any(error.raised.innermost or error.waits for error in last.values()):
@@ -233,7 +223,7 @@ def _strength(found: Raised) -> tuple[bool, bool, int]:
     return bool(found.innermost), not found.error.startswith("Fatal Python error"), found.end
 
 
-def _is_firm(error: _Error) -> bool:
+def _is_firm(error: _RankError) -> bool:
     """Whether the error has a stack other than an abort's, a rank, or a known form."""
     found = error.raised
     has_stack = found.innermost or (found.where and not found.error.endswith("Aborted"))
@@ -251,11 +241,11 @@ def _root_of(found: Raised, lines: Sequence[Line]) -> tuple[Raised, Symptom]:
         del chain[0]
     symptoms = [(link, _classify(link, lines)) for link in chain]
     root, symptom = symptoms[-1]
-    if symptom in WAITING or symptom is Symptom.GPU_MEMORY:
+    if symptom.waits or symptom is Symptom.GPU_MEMORY:
         return root, symptom
-    if symptoms[0][1] in WAITING and not root.where:
+    if symptoms[0][1].waits and not root.where:
         return symptoms[0]  # A library's own handling, such as a refused connection to the store.
-    return next(pair for pair in symptoms if pair[1] not in WAITING)
+    return next(pair for pair in symptoms if not pair[1].waits)
 
 
 def _classify(found: Raised, lines: Sequence[Line]) -> Symptom:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from oarlock.agent.protocol import LIBRARY_FRAME
 from oarlock.model.text import printable
 
 # How much of the end of a log is read. Eight ranks' tracebacks and a launcher's report fit.
@@ -29,7 +30,6 @@ _RAISED = re.compile(r"[A-Za-z_][\w.<>]*(:( .*)?)?$")
 _BARE_ERROR = re.compile(r"[\w.]*(Error|Exception): \S| *what\(\): ")
 _CHAINED = ("During handling of the above exception", "The above exception was the direct cause")
 _SURVIVED = ("Exception ignored", "Exception in thread")
-_LIBRARY = re.compile(r"(site|dist)-packages/|/lib/python\d|^<frozen |/bin/[\w-]+$")
 # What libraries and launchers print on the way out, as opposed to a program that goes on.
 _NOISE = re.compile(
     r"\s|\W*$|\[?[WEF]\d{3,4} |frame #|wandb: |terminate called|Exception raised|\w+Error$"
@@ -160,7 +160,7 @@ class _Reader:
 
 def _own_line(frame: re.Match[str]) -> str:
     _, path, number, function = frame.groups()
-    if _LIBRARY.search(path):
+    if LIBRARY_FRAME.search(path):
         return ""
     place = f"{PurePosixPath(path).name[-60:]}:{number}"
     return place if function in (None, "<module>") else f"{place} in {function[:60]}"

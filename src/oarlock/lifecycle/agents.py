@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from oarlock.agent import protocol
+from oarlock.agent import TOO_OLD
 from oarlock.lifecycle.facts import Facts
 from oarlock.model.cause import Cause
 from oarlock.model.job import Role
 from oarlock.model.member import AgentState
-from oarlock.model.plan import Leave
+from oarlock.model.plan import Tell
 from oarlock.model.replica import name_some
 
 
@@ -58,12 +58,12 @@ def lack_python(facts: Facts) -> bool:
         end = member.exit
         if member.agent is AgentState.ENDED and end and not (member.report or end.init_container):
             absent = end.reason in ("StartError", "ContainerCannotRun") and "python" in end.log
-            if absent or protocol.TOO_OLD in end.log:
+            if absent or TOO_OLD in end.log:
                 return True
     return False
 
 
-def send_away(facts: Facts) -> Iterator[Leave]:
+def send_away(facts: Facts) -> Iterator[Tell]:
     """Agents that wait for a restart which will not come, and hung replicas that are tolerated."""
     state = facts.state
     if not (state.phase.final or state.failed):
@@ -73,10 +73,10 @@ def send_away(facts: Facts) -> Iterator[Leave]:
         given_up = state.phase.final or member.replica in state.failed
         hangs = member.replica in hung and member.silent_at and not state.phase.final
         if hangs or (given_up and member.agent is AgentState.FAILED):
-            yield Leave(member.pod, member.attempt)
+            yield Tell(member.pod, {"do": "leave", "attempt": member.attempt})
 
 
-def timers(facts: Facts) -> Iterator[float | None]:
+def next_silence(facts: Facts) -> float | None:
     """When the first agent that is heard may no longer be."""
     moments = (member.silent_at for member in facts.members)
-    yield min((at for at in moments if at and at > facts.now), default=None)
+    return min((at for at in moments if at and at > facts.now), default=None)

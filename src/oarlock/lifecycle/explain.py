@@ -10,7 +10,6 @@ from oarlock.lifecycle.describe import describe_exit
 from oarlock.lifecycle.facts import Facts
 from oarlock.lifecycle.nodes import explain_unreachable
 from oarlock.lifecycle.stalls import find_stall
-from oarlock.lifecycle.teardown import overdue
 from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.job import Role
 from oarlock.model.member import Member
@@ -18,6 +17,7 @@ from oarlock.model.observation import Pod, Stage
 from oarlock.model.replica import Replica, name_some
 from oarlock.model.state import Phase
 from oarlock.model.text import counted, format_time
+from oarlock.model.timing import TIMING
 
 MAX_OBSTACLES = 3
 
@@ -72,11 +72,13 @@ def explain_lost_pods(facts: Facts) -> tuple[Cause, str] | None:
     """Pods that are out of reach: on a silent node, or not going although they were deleted."""
     if unreachable := explain_unreachable(facts):
         return Cause.NODE_UNREACHABLE, unreachable
-    stuck = name_stuck(overdue(facts.seen.pods, facts.now))
+    stuck = name_stuck(facts.seen.pods, facts.now)
     return (Cause.STUCK_TERMINATING, stuck) if stuck else None
 
 
-def name_stuck(stuck: Sequence[Pod]) -> str | None:
+def name_stuck(pods: Sequence[Pod], now: float) -> str | None:
+    overdue = now - TIMING.stuck_after
+    stuck = [pod for pod in pods if pod.deletion_deadline and pod.deletion_deadline <= overdue]
     if not stuck:
         return None
     first = min(stuck, key=lambda pod: pod.replica)
@@ -141,9 +143,8 @@ def _why_absent(facts: Facts, role: Role) -> Obstacle:
         return Obstacle(Cause.STARTING, "the last attempt is being stopped")
     if stray := min(facts.seen.strays, key=lambda pod: (pod.leaving, pod.name), default=None):
         if stray.leaving:
-            return Obstacle(
-                Cause.STARTING, f"the pod {stray.name} of an earlier job is still there"
-            )
+            detail = f"the pod {stray.name} of an earlier job is still there"
+            return Obstacle(Cause.STARTING, detail)
         detail = f"the pod {stray.name} may still be training, and the job no longer owns it"
         return Obstacle(Cause.REFUSED, f"{detail}: delete that pod")
     if role.after and (awaited := role.after.succeeded - facts.confirmed):
@@ -151,7 +152,6 @@ def _why_absent(facts: Facts, role: Role) -> Obstacle:
         return Obstacle(Cause.WAITING_FOR_PEER, detail)
     if role.after and role.name not in facts.creatable:
         needed = frozenset[Replica]().union(*(quorum.members for quorum in role.after.quorums))
-        return Obstacle(
-            Cause.WAITING_FOR_PEER, f"not created until {name_some(needed)} has started"
-        )
+        detail = f"not created until {name_some(needed)} has started"
+        return Obstacle(Cause.WAITING_FOR_PEER, detail)
     return facts.seen.obstacle or Obstacle(Cause.STARTING, "being created")

@@ -29,13 +29,13 @@ def with_training(facts: Facts, following: State) -> State:
     state = facts.state
     if state.phase.final or not (facts.seen.agents or state.training):
         return following
-    reports = _reports(facts)
+    every = _steps(facts)
     milestone = (following.phase, following.cause, following.restarts)
     changed = milestone != (state.phase, state.cause, state.restarts)
     new = old = state.training
     due = old and facts.due(old.at + _interval(facts))
-    if reports and (changed or due or _gains(old, reports)):
-        new = _updated(facts, reports)
+    if every and (changed or due or _gains(old, every)):
+        new = _updated(facts, every)
     if new and following.phase.final:
         ended_well = following.phase is Phase.SUCCEEDED
         cause = Cause.FINISHING if ended_well else _cause_since(following, new.counted_to)
@@ -45,17 +45,15 @@ def with_training(facts: Facts, following: State) -> State:
 
 
 def leading_steps(facts: Facts) -> Steps | None:
-    every = (report.steps for report in _reports(facts).values() if report.steps)
-    return max(every, key=_authority, default=None)
+    return max(_steps(facts), key=_authority, default=None)
 
 
 def has_trained(facts: Facts) -> bool:
-    steps = (report.steps for report in _reports(facts).values())
-    return any(s and s.last_at - s.first_at >= TRAINED_ENOUGH for s in steps)
+    return any(steps.last_at - steps.first_at >= TRAINED_ENOUGH for steps in _steps(facts))
 
 
 def timers(facts: Facts) -> Iterator[float]:
-    if (training := facts.state.training) and _reports(facts):
+    if (training := facts.state.training) and _steps(facts):
         interval = _interval(facts)
         yield facts.now + interval - (facts.now - training.at) % interval
 
@@ -69,26 +67,24 @@ def _interval(facts: Facts) -> float:
     return LOCAL_INTERVAL if facts.seen.local else INTERVAL
 
 
-def _reports(facts: Facts) -> dict[Replica, Report]:
-    """The reports that tell of steps."""
-    return {m.replica: m.report for m in facts.current.values() if m.report and m.report.steps}
+def _steps(facts: Facts) -> list[Steps]:
+    return [m.report.steps for m in facts.current.values() if m.report and m.report.steps]
 
 
-def _gains(old: Training | None, reports: dict[Replica, Report]) -> bool:
-    """The job's first rate and its first loss are not kept waiting."""
-    every = (report.steps for report in reports.values() if report.steps)
+def _gains(old: Training | None, every: list[Steps]) -> bool:
+    """Whether `every` has the job's first rate or its first loss, which are stored at once."""
     if old is None:
         return any(steps.rate for steps in every)
     return old.loss is None and any(steps.loss is not None for steps in every)
 
 
-def _updated(facts: Facts, reports: dict[Replica, Report]) -> Training:
+def _updated(facts: Facts, every: list[Steps]) -> Training:
     state = facts.state
     old = state.training or Training(step=0, counted_to=state.started_at or facts.now)
-    every = [report.steps for report in reports.values() if report.steps]
+    reports = {r: m.report for r, m in facts.current.items() if m.report and m.report.steps}
     lead = max(every, key=_authority)
     first_at, last_at = min(s.first_at for s in every), max(s.last_at for s in every)
-    if state.training and last_at < old.counted_to + 0.05 and not _gains(old, reports):
+    if state.training and last_at < old.counted_to + 0.05 and not _gains(old, every):
         if state.cause is not Cause.STALLED:
             return old  # No step since, and the pause may yet turn out to be part of one.
         stalled = _add(old, Cause.STALLED, facts.now - old.counted_to)

@@ -6,17 +6,8 @@ The package's docstring says how it works. docs/status.md is generated from this
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from oarlock.lifecycle import (
-    adoption,
-    agents,
-    explain,
-    in_place,
-    nodes,
-    progress,
-    stalls,
-    teardown,
-    transitions,
-)
+from oarlock.lifecycle import agents, explain, nodes, progress, stalls, teardown, transitions
+from oarlock.lifecycle.adoption import adopt
 from oarlock.lifecycle.blame import Incident, answer_at, crash_loop
 from oarlock.lifecycle.situation import MAX_REJECTIONS, Situation
 from oarlock.model.cause import Cause
@@ -95,31 +86,28 @@ def _hold(s: Situation) -> State:
 
 def _running(s: Situation) -> State:
     cause, message = explain.explain_running(s)
-    message = f"{message} {agents.explain_trouble(s)}".strip()
-    return replace(transitions.with_progress(s), phase=RUNNING, cause=cause, message=message)
+    return transitions.go_on(s, RUNNING, cause, f"{message} {agents.explain_trouble(s)}".strip())
 
 
 def _awaiting_culprit(s: Situation) -> State:
     victim = s.incidents[0]
     message = f"{victim.replica} has lost a peer. Waiting to learn which replica or node failed."
-    return replace(transitions.with_progress(s), cause=Cause.PEER_LOST, message=message)
+    return transitions.go_on(s, s.state.phase, Cause.PEER_LOST, message)
 
 
 def _empty(s: Situation) -> State:
     message = "The job has no replicas, so nothing runs."
-    state = transitions.with_progress(s)
-    return replace(state, phase=CREATED, cause=Cause.NO_REPLICAS, message=message)
+    return transitions.go_on(s, CREATED, Cause.NO_REPLICAS, message)
 
 
 def _waiting(s: Situation) -> State:
-    cause, message = explain.explain_waiting(s)
-    return replace(transitions.with_progress(s), cause=cause, message=message)
+    return transitions.go_on(s, s.state.phase, *explain.explain_waiting(s))
 
 
 def _converge(s: Situation) -> Iterator[Action]:
     """End the pods of ended attempts, open the gates that may open, and create what is due."""
     ended = [member for member in s.stale if member.attempt < s.state.attempt_of(member.replica)]
-    yield from in_place.end_attempts(s, ended)
+    yield from teardown.end_attempts(s, ended)
     busy = s.job.roles_restarted_whole & {member.replica.role for member in ended}
     ready = s.creatable - busy if s.may_launch and not s.unaccounted else frozenset()
     for replica, member in s.current.items():
@@ -130,13 +118,14 @@ def _converge(s: Situation) -> Iterator[Action]:
             if is_open and (stored or not member.reuses_pod):
                 yield Release(member.pod, member.attempt)
     taken = s.launched.union(s.succeeded, (member.replica for member in s.stale))
+    avoid = nodes.nodes_to_avoid(s.state, s.now)
     for replica in s.job.replicas:
         if replica not in taken and replica.role in ready:
             yield Create(
                 replica,
                 s.state.attempt_of(replica),
                 released=replica.role in s.open_gates,
-                avoid=s.nodes_to_avoid,
+                avoid=avoid,
                 joins=s.adopted,
                 agent=agents.why_no_agent(s, s.job.roles[replica.role]) is None,
             )
@@ -266,7 +255,7 @@ def decide(job: Job, state: State, seen: Observation, now: float) -> Plan:
 
 
 def assess(job: Job, state: State, seen: Observation, now: float) -> Situation:
-    state = adoption.adopt(state, seen, now)
+    state = adopt(state, seen, now)
     return Situation(job if state.adopted_at is None else job.as_adopted, state, seen, now)
 
 
@@ -304,7 +293,7 @@ def _timers(s: Situation) -> Iterator[float | None]:
         yield from (s.deadline_at, s.finish_by, s.state.not_before)
         yield from s.settling.values()
         yield s.now + STRAY_POLL if s.seen.strays else None
-        yield from (*agents.timers(s), *stalls.timers(s), *progress.timers(s))
+        yield from (agents.next_silence(s), *stalls.timers(s), *progress.timers(s))
         yield None if s.state.phase is RUNNING else s.placement_ends_at
         for incident in s.incidents:
             yield from (answer_at(incident, s), answer_at(incident, s, patient=False))

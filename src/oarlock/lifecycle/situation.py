@@ -4,7 +4,7 @@ from propcache import cached_property
 
 from oarlock.lifecycle.blame import Incident, answer_at, find_incidents
 from oarlock.lifecycle.facts import Facts
-from oarlock.lifecycle.nodes import NOTICE_TIME, nodes_to_avoid
+from oarlock.lifecycle.nodes import NOTICE_TIME
 from oarlock.model.cause import Cause, Trait
 from oarlock.model.job import LOSSES, Response, RetryLimit
 from oarlock.model.member import AgentState, Member
@@ -201,10 +201,6 @@ class Situation(Facts):
     def over_limit(self, more: int = 0) -> bool:
         limit = self.retry_limit
         return limit is not None and self.retries_spent + more > limit.allowed
-
-    @cached_property
-    def nodes_to_avoid(self) -> tuple[str, ...]:
-        return nodes_to_avoid(self.state, self.now)
 
     @property
     def awaits_culprit(self) -> bool:

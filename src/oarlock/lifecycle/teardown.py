@@ -1,19 +1,60 @@
-"""Which pods must go, and how gently."""
+"""Which pods must go, how gently, and which restart in place instead.
 
-from collections.abc import Iterable, Iterator
+A restart in place has three steps. The new attempt is stored. Every agent is told to stop, and
+confirms by reporting the new attempt. Once no pod of the old attempt is left, all are released.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 
 from oarlock.lifecycle.facts import Facts
-from oarlock.lifecycle.nodes import force_deletion_at, gives_up_at
-from oarlock.model.cause import Trait
+from oarlock.lifecycle.nodes import force_deletion_at, gives_up_at, nodes_to_avoid
+from oarlock.model.agent import template_digest
+from oarlock.model.cause import Cause, Trait
 from oarlock.model.job import CleanPodPolicy
 from oarlock.model.member import AgentState, Member
 from oarlock.model.observation import Pod, Stage
-from oarlock.model.plan import Action, Delete, Stop
+from oarlock.model.plan import Action, Delete, Stop, Tell
+from oarlock.model.podspec import grace_period
 from oarlock.model.state import Phase
 from oarlock.model.timing import TIMING
 
 # After a crash the survivors are blocked in a collective and have nothing to save.
 CRASH_GRACE = 2
+# After so many failures in a row with no progress, new pods may cure what new processes did not.
+MAX_STREAK = 3
+
+
+def end_attempts(facts: Facts, members: Sequence[Member]) -> Iterator[Action]:
+    """Restart in place those of `members` that can, and delete the pods of the others."""
+    state, job = facts.state, facts.job
+    last = state.last_end
+    if not last or last.cause.has(Trait.NEW_PODS) or not any(m.pod.template for m in members):
+        yield from remove(facts, members)
+        return
+    futile = state.streak >= MAX_STREAK and last.cause is not Cause.RESTART_REQUESTED
+    digests = {name: template_digest(role.template) for name, role in job.roles.items()}
+    # With every pod on one node, nothing shows that there is another to go to.
+    spread = len({pod.node for pod in facts.seen.pods}) > 1
+    avoided = nodes_to_avoid(state, facts.now) if spread else ()
+    for member in members:
+        pod, replica = member.pod, member.replica
+        fits = job.has(replica) and (pod.template, pod.shape) == (digests[replica.role], job.shape)
+        moves = replica == last.replica and pod.node in avoided
+        if fits and not (futile or moves) and _can_restart(facts, member):
+            grace = _grace(facts, member) or grace_period(job.roles[replica.role].template["spec"])
+            yield Tell(pod, {"do": "restart", "attempt": state.attempt_of(replica), "grace": grace})
+        else:
+            yield from remove(facts, [member])
+
+
+def _can_restart(facts: Facts, member: Member) -> bool:
+    pod = member.pod
+    listens = member.silent_at is not None and not facts.due(member.silent_at)
+    # An agent that runs and has not reported yet may be looking for a new leader.
+    has_started = member.report is not None or member.stage is Stage.RUNNING
+    is_going = pod.deletion_deadline is not None or pod.stopped or member.disruption
+    is_sick = pod.failed_sidecar or pod.node_problem or facts.is_unreachable(pod)
+    return listens and has_started and not is_going and not is_sick
 
 
 def remove(facts: Facts, members: Iterable[Member]) -> Iterator[Action]:
@@ -23,7 +64,7 @@ def remove(facts: Facts, members: Iterable[Member]) -> Iterator[Action]:
         if (not pod.alive and not pod.force_deleted) or facts.due(_force_at(facts, pod)):
             yield Delete(pod, 0)
         elif pod.deletion_deadline is None:
-            yield Delete(pod, grace(facts, member))
+            yield Delete(pod, _grace(facts, member))
 
 
 def clean_up(facts: Facts) -> Iterator[Action]:
@@ -40,14 +81,6 @@ def clean_up(facts: Facts) -> Iterator[Action]:
             yield from remove(facts, [member])
         elif pod.alive and not pod.stopped and pod.deletion_deadline is None:
             yield Stop(pod)
-
-
-def overdue(pods: Iterable[Pod], now: float) -> list[Pod]:
-    return [
-        pod
-        for pod in pods
-        if pod.deletion_deadline and now >= pod.deletion_deadline + TIMING.stuck_after
-    ]
 
 
 def timers(facts: Facts) -> Iterator[float | None]:
@@ -77,7 +110,7 @@ def _force_at(facts: Facts, pod: Pod) -> float | None:
     return min(filter(None, times), default=None)
 
 
-def grace(facts: Facts, member: Member) -> int | None:
+def _grace(facts: Facts, member: Member) -> int | None:
     """None is the pod's own grace period."""
     state, role = facts.state, facts.job.roles.get(member.replica.role)
     crashed = state.last_end and state.last_end.cause.has(Trait.NOTHING_TO_SAVE)

@@ -21,6 +21,8 @@ from oarlock.model.text import counted
 BACKOFF_RESET = 120.0
 MAX_BACKOFF = 300.0
 
+_FREE_RESTART = "Restarting the whole group (costs no retry)."
+
 
 def with_progress(facts: Facts) -> State:
     """The stored state, plus all that the pods have shown since. Every transition starts here.
@@ -61,10 +63,12 @@ def with_progress(facts: Facts) -> State:
     )
 
 
+def go_on(facts: Facts, phase: Phase, cause: Cause, message: str) -> State:
+    return replace(with_progress(facts), phase=phase, cause=cause, message=message)
+
+
 def end(facts: Facts, phase: Phase, cause: Cause, message: str) -> State:
-    return replace(
-        with_progress(facts), phase=phase, cause=cause, message=message, ended_at=facts.now
-    )
+    return replace(go_on(facts, phase, cause, message), ended_at=facts.now)
 
 
 def succeed(facts: Facts) -> State:
@@ -97,11 +101,8 @@ def fail_because(
 ) -> State:
     ending = replace(ending_of(incident, facts), policy=policy)
     state = end(facts, Phase.FAILED, cause or ending.cause, f"{ending.message} {why}".strip())
-    return replace(
-        state,
-        failed=state.failed | _lost([incident]),
-        history=with_ending(state.history, ending),
-    )
+    history = with_ending(state.history, ending)
+    return replace(state, failed=state.failed | _lost([incident]), history=history)
 
 
 def fail_unserved(facts: Situation) -> State:
@@ -139,12 +140,8 @@ def restart(facts: Facts, incident: Incident, incidents: Sequence[Incident]) -> 
     limit = facts.job.retry_limit
     cost = f"retry {retries}" + (f" of {limit.allowed}" if limit else "")
     cost = "costs no retry" if incident.is_free else cost
-    return replace(
-        _restarting(state, ending, f"Restarting {what} ({cost})."),
-        retries=retries,
-        streak=streak,
-        not_before=not_before,
-    )
+    state = _restarting(state, ending, f"Restarting {what} ({cost}).")
+    return replace(state, retries=retries, streak=streak, not_before=not_before)
 
 
 def refund(facts: Situation) -> State:
@@ -167,34 +164,31 @@ def give_way(facts: Situation) -> State:
     message = f"Only part of its pods found room, and {why}. {explain_obstacles(facts)[1]}"
     if not facts.partly_placed:
         message = f"Its pods took the room that {other} left in order to restart."
-    ending = _interruption(facts, Cause.PARTLY_PLACED, message)
-    state = _restarting(_next_attempt(facts), ending, "Giving up its pods, to try again later.")
+    then = "Giving up its pods, to try again later."
+    state = _start_anew(facts, Cause.PARTLY_PLACED, message, then)
     # After a timeout, others get as long to take the room as this job held it.
     return replace(state, not_before=None if other else facts.now + min(timeout, MAX_BACKOFF))
 
 
 def resize(facts: Facts) -> State:
     message = f"The job was resized to {counted(len(facts.job.replicas), 'replica')}."
-    ending = _interruption(facts, Cause.RESIZED, message)
-    return _restarting(_next_attempt(facts), ending, "Restarting the whole group.")
+    return _start_anew(facts, Cause.RESIZED, message, "Restarting the whole group.")
 
 
 def start_over(facts: Situation) -> State:
     message = "The status lost its record in the middle of a restart."
     if absent := facts.unaccounted:
         message = f"The status had no record of the job's pods, and {name_some(absent)} had none."
-    ending = _interruption(facts, Cause.DELETED, message)
-    return _restarting(_next_attempt(facts), ending, "Restarting the whole group (costs no retry).")
+    return _start_anew(facts, Cause.DELETED, message)
 
 
 def restart_on_request(facts: Facts) -> State:
-    ending = _interruption(facts, Cause.RESTART_REQUESTED, "A restart was requested.")
-    return _restarting(_next_attempt(facts), ending, "Restarting the whole group (costs no retry).")
+    return _start_anew(facts, Cause.RESTART_REQUESTED, "A restart was requested.")
 
 
 def drop_agent(facts: Facts) -> State:
-    ending = _interruption(facts, Cause.NO_PYTHON, "The image has no Python for the agent.")
-    state = _restarting(_next_attempt(facts), ending, "Making the pods again (costs no retry).")
+    message = "The image has no Python for the agent."
+    state = _start_anew(facts, Cause.NO_PYTHON, message, "Making the pods again (costs no retry).")
     return replace(state, without_agent=True)
 
 
@@ -255,19 +249,21 @@ def _restart_scope(facts: Facts, incidents: Sequence[Incident]) -> set[Replica] 
     """None is the whole group."""
     replicas, roles = set(), set()
     for incident in incidents:
-        if (
-            incident.policy.response is Response.RESTART_GROUP
-            or incident.replica == facts.job.anchor
-        ):
+        response = incident.policy.response
+        if response is Response.RESTART_GROUP or incident.replica == facts.job.anchor:
             return None
         replicas.add(incident.replica)
-        if incident.policy.response is Response.RESTART_ROLE:
+        if response is Response.RESTART_ROLE:
             roles.add(incident.replica.role)
     return replicas.union(*(facts.job.roles[role].members for role in roles))
 
 
 def _interruption(facts: Facts, cause: Cause, message: str) -> AttemptEnd:
     return AttemptEnd(facts.state.attempt, cause, message, facts.now, facts.state.launched_at)
+
+
+def _start_anew(facts: Facts, cause: Cause, message: str, then: str = _FREE_RESTART) -> State:
+    return _restarting(_next_attempt(facts), _interruption(facts, cause, message), then)
 
 
 def _restarting(state: State, ending: AttemptEnd, message: str) -> State:

@@ -25,7 +25,7 @@ from oarlock.local.rendezvous import RendezvousWatch
 from oarlock.local.sources import Sources
 from oarlock.local.volumes import SECRETS, normal
 from oarlock.model.agent import Report
-from oarlock.model.events import Event, Listener, Notice, Progress
+from oarlock.model.events import Event, Listener, Notice, Snapshot
 from oarlock.model.job import Json
 from oarlock.model.observation import Observation, Stage
 from oarlock.model.plan import Delete
@@ -187,7 +187,7 @@ class LocalRun:
                 break
         if not step.plan.state.phase.final:
             self._follow({m.replica for m in step.members if m.stage is Stage.RUNNING}, node)
-        self._tell(Progress(step.plan.state, [member.as_shown() for member in step.members]))
+        self._tell(Snapshot(step.plan.state, [member.as_shown() for member in step.members]))
         return step
 
     def _read_requests(self) -> dict[str, str]:

@@ -10,6 +10,7 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from oarlock.agent import protocol
+from oarlock.agent.protocol import MAX_FRAMES
 from oarlock.model.failure import LogSummary
 from oarlock.model.replica import Replica
 from oarlock.model.state import Loss
@@ -18,7 +19,6 @@ from oarlock.model.text import one_line
 # An agent that has said nothing for this long is not heard.
 SILENCE = 10.0
 MAX_RANKS = 256
-MAX_FRAMES = 40
 MAX_GROUPS = 32
 
 _Text = Annotated[str, AfterValidator(lambda text: one_line(text[:400], 200))]

@@ -10,12 +10,15 @@ from collections.abc import Iterable, Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
+from pydantic import TypeAdapter
+
 MAX_BYTES = 512 * 1024
 # The topic of a replica's last lines. Each begins with its time in RFC 3339, and a space.
 LOG = "log"
 
 # The key of a JSON object that gives each entry's importance.
 _INDEX = "index.json"
+_IMPORTANCES = TypeAdapter(dict[str, int])
 _KEY = re.compile(r"([a-z]+)\.([0-9]{1,9})\.([-.\w]{1,200})", re.ASCII)
 
 
@@ -49,8 +52,8 @@ def config_map_name(job_name: str, job_uid: str) -> str:
 def entries_in(data: Mapping[str, str]) -> list[Entry]:
     """Whatever is no entry is skipped, since anyone who may edit ConfigMaps can edit this one."""
     try:
-        importances = {key: int(importance) for key, importance in json.loads(data[_INDEX]).items()}
-    except (KeyError, ValueError, TypeError, AttributeError, OverflowError, RecursionError):
+        importances = _IMPORTANCES.validate_json(data.get(_INDEX, "{}"))
+    except ValueError:
         importances = {}
     return [
         Entry(parts[1], int(parts[2]), parts[3], text, importances.get(key, Importance.CONTEXT))
@@ -67,7 +70,8 @@ def with_entries(data: Mapping[str, str], new: Iterable[Entry]) -> dict[str, str
     entries = {entry.key: entry for entry in new}
     for entry in entries_in(data):
         entries.setdefault(entry.key, entry)
-    room, texts, importances = MAX_BYTES - len(_INDEX) - len("{}"), {}, {}
+    room = MAX_BYTES - len(_INDEX) - len("{}")
+    texts, importances = {}, {}
     for entry in sorted(entries.values(), key=lambda entry: -(entry.attempt + entry.importance)):
         content = entry.text.encode(errors="replace")
         size = len(entry.key) + len(content) + len(json.dumps({entry.key: entry.importance}))

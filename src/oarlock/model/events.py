@@ -35,12 +35,12 @@ class Notice:
 
 
 @dataclass(frozen=True, slots=True)
-class Progress:
+class Snapshot:
     """The job or one of its pods has changed."""
 
     state: State
     pods: Sequence[Pod]
 
 
-Event = Output | Notice | Progress
+Event = Output | Notice | Snapshot
 Listener = Callable[[Event], None]

@@ -23,8 +23,9 @@ class Symptom(Enum):
     # The log could not be read, and the launcher's report fills the termination message.
     UNREAD = auto()
 
-
-WAITING = (Symptom.LOST_PEER, Symptom.TIMED_OUT)
+    @property
+    def waits(self) -> bool:
+        return self in (Symptom.LOST_PEER, Symptom.TIMED_OUT)
 
 
 class Ended(NamedTuple):
@@ -33,6 +34,10 @@ class Ended(NamedTuple):
     code: int
     rank: int | None = None
     local_rank: int | None = None
+
+    @property
+    def by_exception(self) -> bool:
+        return self.code in EXCEPTION_CODES
 
 
 class Waiter(NamedTuple):
@@ -61,7 +66,7 @@ class Failure:
 
     # About all of the replica's processes, for finding a culprit by elimination.
     waiters: tuple[Waiter, ...] = ()
-    # Those that the launcher names as failed, and as stopped by itself.
+    # The processes that the launcher names as failed, and as stopped by itself.
     failed: tuple[Ended, ...] = ()
     stopped: tuple[Ended, ...] = ()
     # How many the launcher has asked to stop, named or not.
@@ -70,7 +75,7 @@ class Failure:
     @property
     def is_victim(self) -> bool:
         """Nothing shows that it failed for a reason of its own."""
-        return self.symptom in (*WAITING, Symptom.TOLD_TO_STOP, Symptom.UNREAD)
+        return self.symptom.waits or self.symptom in (Symptom.TOLD_TO_STOP, Symptom.UNREAD)
 
     @property
     def hides_error(self) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
+from oarlock.agent.protocol import Order
 from oarlock.model.observation import Pod
 from oarlock.model.replica import Replica
 from oarlock.model.state import ReplicaCounts, State
@@ -31,21 +32,11 @@ class Release:
 
 
 @dataclass(frozen=True, slots=True)
-class Restart:
-    """Have a pod's agent end what runs, and hold `attempt` for a Release."""
+class Tell:
+    """Send an order to a pod's agent."""
 
     pod: Pod
-    attempt: int
-    # Seconds between SIGTERM and SIGKILL.
-    grace: int
-
-
-@dataclass(frozen=True, slots=True)
-class Leave:
-    """Have a pod's agent end what runs, and exit with the command's code."""
-
-    pod: Pod
-    attempt: int
+    order: Order
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +63,7 @@ class ReadLive:
     """Decide again on a live observation."""
 
 
-Action = Create | Release | Restart | Leave | Stop | Delete | DeleteJob | ReadLive
+Action = Create | Release | Tell | Stop | Delete | DeleteJob | ReadLive
 A = TypeVar("A", bound=Action)
 
 

@@ -1,11 +1,11 @@
 """Stacks and curves, as the archive of evidence keeps them. These are stored formats."""
 
-import json
-import math
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+from pydantic import AfterValidator, Field, TypeAdapter
 
 from oarlock.model.archive import Entry
 from oarlock.model.text import one_line
@@ -18,7 +18,8 @@ ASKED, STALLED = "asked", "stalled"
 RESTART_REQUEST = "oarlock/restart-request"
 STACKS_REQUEST = "oarlock/stacks-request"
 
-_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
+_Line = Annotated[str, AfterValidator(lambda text: one_line(text, 1000))]
+_Time = Annotated[float, Field(ge=0, lt=1e11)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,12 +27,12 @@ class Stack:
     """Where some ranks are. `frames` are the main thread's, the outermost first."""
 
     ranks: tuple[int, ...]
-    replicas: tuple[str, ...]
+    replicas: tuple[_Line, ...]
     # The innermost line of the user's own code.
-    where: str
-    frames: tuple[str, ...]
+    where: _Line
+    frames: tuple[_Line, ...]
     # "stopped", "holds the GIL", "waits in all_reduce" or nothing.
-    state: str
+    state: _Line
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,14 +40,14 @@ class Stacks:
     """Every rank's stack at one moment, with like ones folded together and the rarest first."""
 
     attempt: int
-    at: float
+    at: _Time
     stacks: tuple[Stack, ...]
     # What is worth knowing besides, such as who did not answer.
-    message: str = ""
+    message: _Line = ""
     # The request that this answers. Empty if they were taken at a stall.
-    request: str = ""
+    request: _Line = ""
     # At a stall: the replica that the others wait for, if that is known.
-    culprit: str = ""
+    culprit: _Line = ""
 
 
 class Point(NamedTuple):
@@ -57,8 +58,12 @@ class Point(NamedTuple):
     loss: float | None
 
 
+_STACKS = TypeAdapter(Stacks)
+_CURVE = TypeAdapter(list[tuple[_Time, int, float | None, float | None]])
+
+
 def restart_request(job_uid: str, attempt: int) -> str:
-    """It names what it ends, so it has no effect a second time, or on a copy of the job."""
+    """A request names what it ends, so it has no effect a second time, or on a copy of the job."""
     return f"{job_uid}/{attempt}"
 
 
@@ -66,22 +71,9 @@ def stacks_in(entries: Iterable[Entry]) -> list[Stacks]:
     """Oldest first. Whoever may edit ConfigMaps can damage an entry, which is then skipped."""
     found = []
     for entry in entries:
-        with suppress(*_DAMAGE):
-            if entry.topic == STACKS:
-                kept = json.loads(entry.text)
-                stacks = tuple(
-                    Stack(
-                        tuple(map(int, stack["ranks"])),
-                        tuple(map(one_line, stack["replicas"])),
-                        one_line(stack["where"]),
-                        tuple(map(one_line, stack["frames"])),
-                        one_line(stack["state"]),
-                    )
-                    for stack in kept["stacks"]
-                )
-                texts = one_line(kept["message"], 1000), one_line(kept["request"])
-                culprit = one_line(kept["culprit"])
-                found.append(Stacks(entry.attempt, _time(kept["at"]), stacks, *texts, culprit))
+        if entry.topic == STACKS:
+            with suppress(ValueError):
+                found.append(_STACKS.validate_json(entry.text))
     return sorted(found, key=lambda stacks: stacks.at)
 
 
@@ -89,14 +81,8 @@ def curve_in(entries: Iterable[Entry]) -> list[Point]:
     """Oldest first, over all attempts."""
     points = []
     for entry in entries:
-        with suppress(*_DAMAGE):
-            for at, step, *measures in json.loads(entry.text) if entry.topic == CURVE else ():
-                rate, loss = (None if number is None else float(number) for number in measures)
-                points.append(Point(_time(at), entry.attempt, int(step), rate, loss))
+        if entry.topic == CURVE:
+            with suppress(ValueError):
+                for at, step, rate, loss in _CURVE.validate_json(entry.text):
+                    points.append(Point(at, entry.attempt, step, rate, loss))
     return sorted(points, key=lambda point: point.at)
-
-
-def _time(seconds: float) -> float:
-    if not (math.isfinite(seconds) and 0 <= seconds < 1e11):
-        raise ValueError(seconds)
-    return float(seconds)

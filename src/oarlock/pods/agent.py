@@ -9,7 +9,7 @@ from oarlock.model.agent import template_digest
 from oarlock.model.job import Job, Json, Role
 from oarlock.model.podspec import add_env, every_container, mount
 from oarlock.pods.draft import AGENT_ANNOTATION, PodDraft
-from oarlock.pods.gate import GATE_ANNOTATION
+from oarlock.pods.gate import GATE_ANNOTATION, PEERS_FILE
 
 FOLDER = "/oarlock/agent"
 CA_FILE = "ca.crt"
@@ -56,7 +56,8 @@ def add_agent(draft: PodDraft) -> None:
         return
     job, role, container = draft.job, draft.role, draft.main_container
     settings = prepare_for_agent(draft.pod, job, role, draft.attempt)
-    own = {entry["name"] for entry in role.main_container(role.template["spec"]).get("env", ())}
+    written = role.main_container(role.template["spec"])
+    own = {entry["name"] for entry in written.get("env", ())}
     settings |= {
         "operator": delivery.address,
         "ca": f"{FOLDER}/{CA_FILE}",
@@ -67,8 +68,8 @@ def add_agent(draft: PodDraft) -> None:
         settings["gate"] = f"{_POD_FOLDER}/peers"
         draft.annotations[GATE_ANNOTATION] = draft.peers or ""
     # The command's own interpreter is sure to exist, and may not be on the PATH.
-    written = role.main_container(role.template["spec"])["command"][0]
-    python = written if _PYTHON.fullmatch(written) else "python3"
+    program = written["command"][0]
+    python = program if _PYTHON.fullmatch(program) else "python3"
     container["command"] = [python, "-I", "-S", f"{FOLDER}/start.py", *container["command"]]
     add_env(container, {protocol.CONFIG_VARIABLE: orjson.dumps(settings).decode()})
     fields = {"OARLOCK_POD_UID": "metadata.uid", "OARLOCK_POD_IP": "status.podIP"}
@@ -79,11 +80,7 @@ def add_agent(draft: PodDraft) -> None:
     items = [{"key": config_map_key(path), "path": path} for path in delivery.paths]
     files = {"name": delivery.config_map, "items": items}
     token = {"audience": protocol.AUDIENCE, "path": "token"}
-    gate = {
-        "path": "peers",
-        "fieldRef": {"fieldPath": f"metadata.annotations['{GATE_ANNOTATION}']"},
-    }
-    sources = [{"serviceAccountToken": token}, {"downwardAPI": {"items": [gate]}}]
+    sources = [{"serviceAccountToken": token}, PEERS_FILE]
     for path, volume in (
         (FOLDER, {"name": "oarlock-agent", "configMap": files}),
         (_POD_FOLDER, {"name": "oarlock-pod", "projected": {"sources": sources}}),

@@ -24,35 +24,22 @@ class Runtime(Flag):
     BOTH = CLUSTER | LOCAL
 
 
-def _identify(draft: PodDraft) -> None:
+def _add_basics(draft: PodDraft) -> None:
     draft.labels[ATTEMPT_LABEL] = str(draft.attempt)
     draft.annotations[MAIN_CONTAINERS_ANNOTATION] = ",".join(draft.role.main_containers)
     draft.annotations[SHAPE_ANNOTATION] = draft.job.shape
-
-
-def _set_restart_policy(draft: PodDraft) -> None:
     draft.spec["restartPolicy"] = draft.role.pod_restart
-
-
-def _keep_last_lines(draft: PodDraft) -> None:
-    """The kubelet then puts a failed container's last lines in the pod's status."""
-    for container in every_container(draft.spec):
-        container.setdefault("terminationMessagePolicy", "FallbackToLogsOnError")
-
-
-def _set_attempt_variable(draft: PodDraft) -> None:
-    for container in every_container(draft.spec):
-        add_env(container, {"OARLOCK_ATTEMPT": str(draft.attempt)})
-
-
-def _set_identity_variables(draft: PodDraft) -> None:
     env = {
         "OARLOCK_JOB_NAME": draft.job.name,
         "OARLOCK_REPLICA": str(draft.replica),
         "OARLOCK_RANK": str(draft.job.rank(draft.replica)),
+        "OARLOCK_ATTEMPT": str(draft.attempt),
     }
     for container in every_container(draft.spec):
+        # The kubelet then puts a failed container's last lines in the pod's status.
+        container.setdefault("terminationMessagePolicy", "FallbackToLogsOnError")
         add_env(container, env)
+    draft.workload.configure(draft.pod, draft.replica, draft.attempt, draft.addresses)
 
 
 def _avoid_nodes(draft: PodDraft) -> None:
@@ -66,19 +53,10 @@ def _avoid_nodes(draft: PodDraft) -> None:
     preferred.append({"weight": 100, "preference": {"matchFields": fields}})
 
 
-def _configure_as_upstream(draft: PodDraft) -> None:
-    draft.workload.configure(draft.pod, draft.replica, draft.attempt, draft.addresses)
-
-
 # All that is done to a copy of the role's template, in order. To add something to every pod of
 # every kind, add a line.
 STEPS: tuple[tuple[Runtime, Callable[[PodDraft], None]], ...] = (
-    (Runtime.BOTH, _identify),
-    (Runtime.BOTH, _set_restart_policy),
-    (Runtime.BOTH, _keep_last_lines),
-    (Runtime.BOTH, _set_attempt_variable),
-    (Runtime.BOTH, _set_identity_variables),
-    (Runtime.BOTH, _configure_as_upstream),
+    (Runtime.BOTH, _add_basics),
     (Runtime.CLUSTER, remote_shell.deliver_kubectl),
     (Runtime.LOCAL, remote_shell.stand_in_for_workers),
     (Runtime.LOCAL, remote_shell.idle_without_sshd),
@@ -101,7 +79,8 @@ class Builder:
         *,
         local: Addresses | None = None,
     ) -> None:
-        self.workload, self.job, self.config = workload, workload.job, config or ClusterConfig()
+        self.workload, self.job = workload, workload.job
+        self.config = config or ClusterConfig()
         self.addresses = local or workload.addresses(self.config)
         self.gang = None if local else workload.gang(self.config)
         runtime = Runtime.LOCAL if local else Runtime.CLUSTER
@@ -146,7 +125,7 @@ class Builder:
         """All that the job owns besides pods, while the `present` replicas have one."""
         group = [gang.pod_group(self.gang, self.job, self.config.priorities)] if self.gang else []
         objects = [*group, *self.workload.objects(self.addresses, present, running)]
-        if self.workload.job.settings.network_policy and not self.addresses.loopback:
+        if self.job.settings.network_policy and not self.addresses.loopback:
             objects.insert(0, network_policy(self.workload))
         for owned in objects:
             self.adopt(owned.body)

@@ -82,7 +82,7 @@ class PodDraft:
             "securityContext": security,
             "terminationMessagePolicy": "FallbackToLogsOnError",
         }
-        self.spec.setdefault("volumes", [])  # It is about to mount one.
+        self.spec.setdefault("volumes", [])  # The caller mounts one.
         self.spec.setdefault("initContainers", []).append(container)
         return container
 

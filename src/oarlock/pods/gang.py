@@ -1,7 +1,7 @@
 """Which scheduler places a job's pods, and its PodGroup for Volcano or for scheduler-plugins."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from decimal import Decimal
 
@@ -45,10 +45,10 @@ def join_gang(draft: PodDraft) -> None:
 
 
 def pod_group(gang: Gang, job: Job, priorities: Mapping[str, int]) -> OwnedObject:
-    resources = {name: format_quantity(n) for name, n in needs(gang, job, priorities).items()}
+    resources = needs(gang, job, priorities)
     if gang.quota_keys:
-        resources |= _quota_keys(gang, job, priorities)
-    optional: Json = {"minResources": resources}
+        resources |= _total(_quota_usage, gang, job, priorities)
+    optional: Json = {"minResources": {name: format_quantity(n) for name, n in resources.items()}}
     if gang.volcano:
         optional |= {
             "minTaskMember": dict(gang.minimums),
@@ -69,24 +69,15 @@ def needs(gang: Gang, job: Job, priorities: Mapping[str, int]) -> dict[str, Deci
     """The least resources with which the gang can start."""
     if gang.resources:
         return {name: parse_quantity(amount) for name, amount in gang.resources.items()}
-    total: dict[str, Decimal] = defaultdict(Decimal)
-    for role, count in _first_members(gang, job, priorities):
-        for name, amount in pod_requests(job.roles[role].template["spec"]).items():
-            total[name] += amount * count
-    return dict(sorted(total.items()))
+    return _total(pod_requests, gang, job, priorities)
 
 
-def _quota_keys(gang: Gang, job: Job, priorities: Mapping[str, int]) -> dict[str, str]:
-    """The gang's needs as a ResourceQuota names them, for Volcano's resourcequota plugin."""
-    total: dict[str, Decimal] = defaultdict(Decimal)
-    for role, count in _first_members(gang, job, priorities):
-        spec = job.roles[role].template["spec"]
-        usage = {f"requests.{name}": amount for name, amount in pod_requests(spec).items()}
-        limits = pod_requests(_only_limits(spec))
-        usage |= {f"limits.{name}": limits[name] for name in _LIMITED if name in limits}
-        for name, amount in (usage | dict.fromkeys(("pods", "count/pods"), Decimal(1))).items():
-            total[name] += amount * count
-    return {name: format_quantity(total[name]) for name in sorted(total)}
+def _quota_usage(spec: Json) -> dict[str, Decimal]:
+    """A pod's needs as a ResourceQuota names them, for Volcano's resourcequota plugin."""
+    usage = {f"requests.{name}": amount for name, amount in pod_requests(spec).items()}
+    limits = pod_requests(_only_limits(spec))
+    usage |= {f"limits.{name}": limits[name] for name in _LIMITED if name in limits}
+    return usage | dict.fromkeys(("pods", "count/pods"), Decimal(1))
 
 
 def _only_limits(holder: Json) -> Json:
@@ -96,19 +87,22 @@ def _only_limits(holder: Json) -> Json:
     return copy | {field: [*map(_only_limits, holder[field])] for field in lists}
 
 
-def _first_members(
-    gang: Gang, job: Job, priorities: Mapping[str, int]
-) -> Iterator[tuple[str, int]]:
-    """Each role's minimum if the gang covers them all, then the rest by priority."""
+def _total(
+    usage: Callable[[Json], dict[str, Decimal]], gang: Gang, job: Job, priorities: Mapping[str, int]
+) -> dict[str, Decimal]:
+    """Sums the first pods: each role's minimum if the gang covers all, then others by priority."""
 
     def priority(role: str) -> int:
         return priorities.get(job.roles[role].template["spec"].get("priorityClassName"), 0)
 
     minimums = gang.minimums if sum(gang.minimums.values()) <= gang.size else {}
     room = gang.size - sum(minimums.values())
+    total: dict[str, Decimal] = defaultdict(Decimal)
     for role in sorted(gang.roles, key=priority, reverse=True):
         least = minimums.get(role, 0)
         extra = min(room, job.sizes[role] - least)
         room -= extra
         if least + extra:
-            yield role, least + extra
+            for name, amount in usage(job.roles[role].template["spec"]).items():
+                total[name] += amount * (least + extra)
+    return dict(sorted(total.items()))

@@ -37,7 +37,8 @@ done
 cat /etc/hosts /oarlock/gate/peers > /oarlock/names/hosts
 """
 _CHECK = '[ $((tries += 1)) -le {tries} ] || {{ echo "no master after {timeout} s"; exit 1; }}\n  '
-_PEERS = {"path": "peers", "fieldRef": {"fieldPath": f"metadata.annotations['{GATE_ANNOTATION}']"}}
+_FIELD = f"metadata.annotations['{GATE_ANNOTATION}']"
+PEERS_FILE = {"downwardAPI": {"items": [{"path": "peers", "fieldRef": {"fieldPath": _FIELD}}]}}
 
 
 def add_gate(draft: PodDraft) -> None:
@@ -59,7 +60,7 @@ def add_gate(draft: PodDraft) -> None:
         return  # The agent waits.
     check = _CHECK.format(tries=gate.timeout * 10, timeout=gate.timeout) if gate.timeout else ""
     waiter = draft.add_init_container(gate.container, image, _SCRIPT.format(check=check))
-    signal = {"name": "oarlock-gate", "downwardAPI": {"items": [_PEERS]}}
+    signal = {"name": "oarlock-gate", **PEERS_FILE}
     names = {"name": "oarlock-names", "emptyDir": {}}
     mount(spec, signal, [waiter], "/oarlock/gate")
     mount(spec, names, [waiter], "/oarlock/names")
@@ -80,7 +81,8 @@ def peer_list(job: Job, role: str, members: Mapping[Replica, Member], addresses:
     """
     gate = job.roles[role].gate
     lines = ["# Peers, from Oarlock"]
-    for peer in gate.peers if gate and len(gate.peers) <= MAX_PINNED else ():
+    pinned = gate.peers if gate and len(gate.peers) <= MAX_PINNED else ()
+    for peer in pinned:
         member = members.get(peer)
         if member and member.address and not job.replaces_alone(peer):
             names = dict.fromkeys([addresses.host(peer), addresses.qualified_host(peer)])
@@ -90,7 +92,7 @@ def peer_list(job: Job, role: str, members: Mapping[Replica, Member], addresses:
 
 @lru_cache(maxsize=256)
 def pinned_addresses(peers: str) -> frozenset[str]:
-    """Those in a `peer_list`. The pods of a role share one list, and so one set."""
+    """The addresses in a `peer_list`. The pods of a role share one list, and so one set."""
     return frozenset(line.partition("\t")[0] for line in peers.splitlines() if "\t" in line)
 
 
@@ -112,7 +114,7 @@ def render_init_template(template: str, master: str, image: str, max_tries: int)
         raise InvalidJob([Problem((), f"is not YAML: {' '.join(str(error).split())}")]) from None
     if containers:
         problems = check_template({"spec": {"containers": containers}}, ())
-        # It may mount volumes of the job, which are not known here.
+        # The template may mount volumes of the job, which are not known here.
         errors = [p for p in problems if not p.warning and "volumeMounts" not in p.path]
         if errors:
             raise InvalidJob(Problem(error.path[2:], error.message) for error in errors)

@@ -14,12 +14,7 @@ from oarlock.model.podspec import every_container, is_sidecar, pod_requests
 from oarlock.model.quantity import format_quantity
 from oarlock.model.replica import Replica
 from oarlock.model.text import last_lines, one_line, parse_time
-from oarlock.pods.draft import (
-    AGENT_ANNOTATION,
-    ATTEMPT_LABEL,
-    MAIN_CONTAINERS_ANNOTATION,
-    SHAPE_ANNOTATION,
-)
+from oarlock.pods import draft
 from oarlock.pods.gate import GATE_ANNOTATION, GATE_CONTAINERS, pinned_addresses
 
 # Patched onto a live pod, this ends its containers and keeps their logs.
@@ -47,7 +42,7 @@ _START_ERRORS = {"CreateContainerConfigError", "CreateContainerError", "RunConta
 def observe(kind: Kind, pod: Json) -> Pod:
     metadata, spec, status = pod["metadata"], pod["spec"], pod.get("status") or {}
     annotations = metadata.get("annotations") or {}
-    named = annotations.get(MAIN_CONTAINERS_ANNOTATION)
+    named = annotations.get(draft.MAIN_CONTAINERS_ANNOTATION)
     main_containers = named.split(",") if named else kind.main_containers(spec)
     ignored = {init["name"] for init in spec.get("initContainers", ()) if is_sidecar(init)}
     if spec.get("restartPolicy") != "Never":
@@ -58,20 +53,19 @@ def observe(kind: Kind, pod: Json) -> Pod:
     mains = [main for main in regular if main["name"] in main_containers]
     if not named:
         # Another controller made it, and would let it run for as long as any of these does.
-        mains = [main for main in mains if "running" in main.get("state", ())] or mains
+        mains = [main for main in mains if _runs(main)] or mains
     stage, end = _progress(spec, status, inits, mains)
     held = annotations.get(GATE_ANNOTATION) == ""
-    template = annotations.get(AGENT_ANNOTATION)
+    template = annotations.get(draft.AGENT_ANNOTATION)
     if held and template is not None and stage is Stage.RUNNING:
         stage = Stage.PENDING  # Only its agent runs.
-    busy = (other for other in regular if "running" in other.get("state", ()))
-    if not named and stage is Stage.SUCCEEDED and any(busy):
+    if not named and stage is Stage.SUCCEEDED and any(map(_runs, regular)):
         stage, end = Stage.RUNNING, None
 
     deletion_deadline = parse_time(metadata.get("deletionTimestamp"))
     grace = metadata.get("deletionGracePeriodSeconds", 0)
-    # It left because it was told to, unless it is known to have left before the request. The
-    # kubelet's own deletion, with no grace period, overwrites the time of that request.
+    # A deleted pod ended because it was told to, unless it is known to have ended before. The
+    # kubelet's own deletion, with no grace period, overwrites the time of the request.
     done_before = grace and end and deletion_deadline and (end.at or 0) < deletion_deadline - grace
     if stage is Stage.SUCCEEDED and deletion_deadline and not done_before:
         stage = Stage.FAILED
@@ -81,8 +75,8 @@ def observe(kind: Kind, pod: Json) -> Pod:
     cause, disruption = _disruption(status, end) if is_going else (Cause.EVICTED, None)
     # Another controller's pod has no sidecars: it runs for as long as any container does.
     sidecars = [other for other in regular if named and other["name"] not in main_containers]
-    unreachable_at = _unreachable_at(spec, status) if alive else None
-    label = (metadata.get("labels") or {}).get(ATTEMPT_LABEL, "")
+    at_gate = any(_runs(init) for init in every_init if init["name"] in GATE_CONTAINERS)
+    label = (metadata.get("labels") or {}).get(draft.ATTEMPT_LABEL, "")
     attempt = int(label) if label.isdecimal() else 0
     restarts = sum(map(_restarts, (*inits, *mains, *sidecars)))
     # A restart that the kubelet has yet to make is as good as made.
@@ -100,11 +94,10 @@ def observe(kind: Kind, pod: Json) -> Pod:
         alive=alive,
         finalizers=tuple(metadata.get("finalizers", ())) if deletion_deadline else (),
         ready=all(main.get("ready", True) for main in mains),
-        shape=intern(annotations.get(SHAPE_ANNOTATION, "")),
+        shape=intern(annotations.get(draft.SHAPE_ANNOTATION, "")),
         foreign=not (label or named),
         held=held,
-        ignores_release=bool(annotations.get(GATE_ANNOTATION))
-        and any(map(_is_running_gate, every_init)),
+        ignores_release=bool(annotations.get(GATE_ANNOTATION)) and at_gate,
         stopped=STOP.items() <= spec.items(),
         deletion_deadline=deletion_deadline,
         force_deleted=deletion_deadline is not None and grace == 0,
@@ -115,14 +108,14 @@ def observe(kind: Kind, pod: Json) -> Pod:
         obstacle=_obstacle(spec, status, inits, end) if stage is Stage.PENDING else None,
         last_crash=_last_crash(spec, mains) if restarts else None,
         settled=is_over,
-        sidecars=tuple(other["name"] for other in sidecars if "running" in other.get("state", ())),
+        sidecars=tuple(other["name"] for other in sidecars if _runs(other)),
         # Once all has ended, the phase is awaited: it may say that an eviction stopped the sidecar.
         failed_sidecar=_failed_sidecar(spec, sidecars, is_over) if alive or is_over else None,
         # A restart in place gives new addresses, and leaves the annotation as it was.
         pinned=pinned_addresses("" if template else annotations.get(GATE_ANNOTATION, "")),
         has_agent=template is not None,
         template=intern(template) if template else None,
-        unreachable_at=unreachable_at,
+        unreachable_at=_unreachable_at(spec, status) if alive else None,
         toleration=_toleration(spec),
     )
 
@@ -236,7 +229,7 @@ def _container(spec: Json, name: str) -> Json:
 
 
 def _passed_storage_limit(status: Json) -> bool:
-    """That eviction is the pod's own doing, and would happen again."""
+    """Such an eviction is the pod's own doing, and would happen again."""
     return status.get("reason") == "Evicted" and "exceed" in status.get("message", "")
 
 
@@ -300,7 +293,7 @@ def _obstacle(spec: Json, status: Json, inits: list[Json], end: Exit | None) -> 
     if not _every_status(status) and "startTime" not in status:
         return Obstacle(Cause.STARTING, "its node's kubelet has not reported on it yet")
     for init in inits:
-        if "running" in init.get("state", {}) and init["name"] not in GATE_CONTAINERS:
+        if _runs(init) and init["name"] not in GATE_CONTAINERS:
             return Obstacle(Cause.INIT_RUNNING, f"init container {init['name']} is still running")
     return None
 
@@ -324,8 +317,8 @@ def _every_status(status: Json) -> list[Json]:
     return [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
 
 
-def _is_running_gate(init_status: Json) -> bool:
-    return init_status["name"] in GATE_CONTAINERS and "running" in init_status.get("state", {})
+def _runs(container_status: Json) -> bool:
+    return "running" in container_status.get("state", ())
 
 
 def _condition(status: Json, name: str) -> Json:

@@ -3,29 +3,22 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+from oarlock.diagnosis.failures import EXCERPT_BYTES, summarize
 from oarlock.kinds.kind import Kind
 from oarlock.lifecycle.rules import assess, plan_for
 from oarlock.lifecycle.situation import Situation
-from oarlock.model.agent import Agent, Report
+from oarlock.model.agent import SILENCE, Agent, Report
 from oarlock.model.cause import Obstacle
 from oarlock.model.failure import LogSummary
 from oarlock.model.job import Job, Json
 from oarlock.model.observation import Observation, Stage
-from oarlock.model.plan import (
-    Create,
-    Delete,
-    DeleteJob,
-    Plan,
-    ReadLive,
-    Release,
-    Stop,
-)
+from oarlock.model.plan import Create, Delete, DeleteJob, Plan, ReadLive, Release, Stop, Tell
 from oarlock.model.replica import Replica
 from oarlock.model.stacks import RESTART_REQUEST, STACKS_REQUEST, restart_request
 from oarlock.model.state import Phase, State
-from oarlock.model.text import one_line
+from oarlock.model.text import last_lines, one_line
 from oarlock.pods.build import Builder
-from oarlock.reconcile import agents, logs
+from oarlock.reconcile import logs
 from oarlock.reconcile.backoff import Backoff
 from oarlock.reconcile.recorder import Recorder
 from oarlock.reconcile.status import StoredStatus
@@ -74,11 +67,20 @@ class JobLoop:
     def hear(self, uid: str, report: Report) -> bool:
         """Take in the report of a pod's agent. Returns whether that calls for a pass."""
         known = self.agents.get(uid)
-        # Once a failure is answered, the logs of its other victims change nothing.
-        log = report.log if report.attempt >= self.state.attempt else ""
         latest = replace(report, log="") if report.log else report
-        self.agents[uid] = agents.with_report(known, latest, log)
-        return agents.is_news(known, report)
+        answer = latest if report.request else known.answer if known else None
+        # The log comes once, so what it says is kept. Once a failure is answered, it is not read.
+        if report.log and report.attempt >= self.state.attempt:
+            tail = last_lines(report.log[-EXCERPT_BYTES:])
+            agent = Agent(latest, summarize(report.log), tail, answer)
+        elif known and known.report.attempt == report.attempt:
+            agent = Agent(latest, known.log, known.last_lines, answer)
+        else:
+            agent = Agent(latest, answer=answer)
+        self.agents[uid] = agent
+        if known is None or report.request or report.log or report.at - known.report.at > SILENCE:
+            return True
+        return _gist(known.report) != _gist(report)
 
     def hear_log(self, uid: str, log: LogSummary) -> None:
         self._logs[uid] = log
@@ -86,7 +88,7 @@ class JobLoop:
     def created(
         self, made: Collection[Replica], refused: Mapping[str, Obstacle], now: float
     ) -> None:
-        """`refused` says why, for each role whose pods were."""
+        """`refused` gives the reason for each role whose pods the server refused."""
         self._unrecorded.update(made)
         self.create_errors = refused
         if refused:
@@ -142,7 +144,12 @@ class JobLoop:
             opening = {release.pod.replica.role for release in releases}
             opening.update(create.replica.role for create in creates if create.released)
             step.peers = {role: builder.peers(role, situation.current) for role in opening}
-        step.orders = list(agents.orders(plan, step.peers))
+        step.orders = [(tell.pod, tell.order) for tell in plan.of(Tell)]
+        for release in releases:
+            pod, attempt = release.pod, release.attempt
+            if pod.has_agent:
+                peers = step.peers[pod.replica.role]
+                step.orders.append((pod, {"do": "start", "attempt": attempt, "peers": peers}))
         # A pod that restarts in place is past its gate, and starts on its agent's order alone.
         step.open_gates = [each.pod for each in releases if each.attempt == each.pod.attempt]
         if deleted := {delete.pod.uid for delete in plan.of(Delete)} - self._logs_kept:
@@ -159,8 +166,10 @@ class JobLoop:
         return step
 
     def _finish(self, step: Step, situation: Situation, plan: Plan) -> Step:
-        now, state = situation.now, plan.state
-        step.plan, step.members = plan, situation.members
+        now = situation.now
+        state = plan.state
+        step.plan = plan
+        step.members = situation.members
         request = one_line(self._requests.get(STACKS_REQUEST, ""), 64)
         for pod in self._recorder.ask(request, situation):
             step.orders.append((pod, {"do": "look", "look": request}))
@@ -184,3 +193,10 @@ class JobLoop:
         in_place = restarting and bool(self.agents)
         step.urgent = (self._has_more or in_place) and not self.create_errors
         return step
+
+
+def _gist(report: Report) -> tuple[object, ...]:
+    """What makes a report more than a heartbeat, which is left to timers."""
+    steps = report.steps
+    has_numbers = steps and (steps.rate is not None, steps.loss is not None)
+    return report.attempt, report.phase, has_numbers, report.note

@@ -25,7 +25,7 @@ from oarlock.kube.errors import Forbidden, Invalid, NotFound, Overloaded, Unreac
 from oarlock.kube.resources import PODS
 from oarlock.kube.watch import Change, changes
 from oarlock.model.archive import Entry
-from oarlock.model.events import Event, Notice, Output, Progress
+from oarlock.model.events import Event, Notice, Output, Snapshot
 from oarlock.model.job import Json
 from oarlock.model.log_lines import StampedLine, marked_attempt
 from oarlock.model.observation import Pod
@@ -201,7 +201,7 @@ class Follower:
                     await self._finish_logs()
                 for stored in self._stored():
                     yield stored
-                yield Progress(self._state, tuple(self._pods.values()))
+                yield Snapshot(self._state, tuple(self._pods.values()))
             for stored in self._stored():
                 yield stored
 

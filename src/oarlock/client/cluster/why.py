@@ -19,7 +19,6 @@ from oarlock.kube.errors import Forbidden
 from oarlock.kube.resources import EVENTS, LEASES
 from oarlock.lifecycle.explain import name_stuck
 from oarlock.lifecycle.rules import decide
-from oarlock.lifecycle.teardown import overdue
 from oarlock.model.cause import Cause
 from oarlock.model.job import Job, Json
 from oarlock.model.observation import Observation, Pod, Stage
@@ -84,7 +83,7 @@ async def diagnose_on_cluster(cluster: ClusterClient, job: Json) -> Diagnosis:
 
 def _with_stuck_pods(diagnosis: Diagnosis, pods: list[Pod], job_arg: str) -> Diagnosis:
     """Add the pods that still hold a node. A final status never changes, so it cannot."""
-    stuck = name_stuck(overdue(pods, time.time()))
+    stuck = name_stuck(pods, time.time())
     if not stuck:
         return diagnosis
     status = diagnosis.status

@@ -42,7 +42,7 @@ class JobReader(ABC):
     def events(self, selection: Selection, *, follow: bool) -> AsyncGenerator[Event, None]:
         """The output so far and notices about it. With `follow`, until the job has ended.
 
-        Following a cluster job gives Progress too. Raises Error if no replica is selected.
+        Following a cluster job gives Snapshots too. Raises Error if no replica is selected.
         """
 
     async def logs(self, selection: Selection, *, follow: bool) -> AsyncGenerator[LogLine, None]:
