@@ -8,9 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oarlock.agent import protocol
-from oarlock.diagnosis.reports import BadReport, read_report
 from oarlock.diagnosis.stacks import describe, find_culprits
-from oarlock.model.agent import MAX_RANKS
+from oarlock.model.agent import MAX_RANKS, BadReport, read_report
 from oarlock.model.replica import Replica
 from oarlock.model.text import printable
 

@@ -1,7 +1,7 @@
 """The product's own loop, in an operator whose caches lag and whose process dies in mid-pass."""
 
 from oarlock.diagnosis.failures import summarize
-from oarlock.diagnosis.reports import read_report
+from oarlock.model.agent import read_report
 from oarlock.model.observation import Observation
 from oarlock.model.plan import Delete
 from oarlock.model.timing import TIMING

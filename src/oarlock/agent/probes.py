@@ -30,7 +30,7 @@ class ProbeLink:
         connection.setblocking(False)
         credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
         self.pid: int = struct.unpack("3i", credentials)[0]
-        # Its last answer.
+        # The probe's last answer.
         self.seen: dict[str, Any] = {}
         # File, line and function, the innermost first.
         self.stack: list[tuple[str, int, str]] = []

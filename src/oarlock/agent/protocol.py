@@ -24,6 +24,8 @@ LEAVING: Final = "leaving"
 
 MAX_REPORT_BYTES = 1024 * 1024
 MAX_FRAMES = 40
+# The exit code of a command that could not start, as a container runtime gives it.
+START_ERROR = 128
 # The audience of a pod's token, and the name in the operator's certificate.
 AUDIENCE = "oarlock"
 

@@ -39,7 +39,6 @@ KILL_TIMEOUT = 20.0
 # Preloading waits for the first step, or this long, so as not to slow the start.
 PARK_AFTER = 20.0
 RAISED_WINDOW = 3.0
-START_ERROR = 128
 
 _ENDING = (signal.SIGTERM, signal.SIGINT)
 _FORWARDED = [*_ENDING, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2]
@@ -66,7 +65,8 @@ class Supervisor:
         # The attempt, since when, and what the orders have said: the next one, and the peers.
         self._attempt: int = config["attempt"]
         self._since = time.monotonic()
-        self._next_attempt, self._peers = self._attempt, ""
+        self._next_attempt = self._attempt
+        self._peers = ""
         self._kill_at = math.inf
         self._command: Command | None = None
         self._watch: Watch | None = None
@@ -116,7 +116,8 @@ class Supervisor:
     def _fire(self, event: Event) -> None:
         if not (following := TRANSITIONS[self._state].get(event)):
             return
-        self._state, self._report_at = following, 0.0
+        self._state = following
+        self._report_at = 0.0
         if following is State.WAITING:
             self._begin_next_attempt()
         elif following is State.RUNNING:
@@ -177,7 +178,8 @@ class Supervisor:
             due = min(due, self._request[1])
         if self._state is State.WAITING:
             due = min(due, time.monotonic() + 0.1)
-        linked, poller = link.socket, select.poll()
+        linked = link.socket
+        poller = select.poll()
         for source in filter(None, (self._signals, self._listener, linked, *self._probes)):
             poller.register(source, select.POLLIN)
         ready = dict(poller.poll(max(due - time.monotonic(), 0.001) * 1000))
@@ -244,7 +246,7 @@ class Supervisor:
             self._command, self._parked = self._parked or Command(argv, env), None
         except OSError as error:
             self._start_error = f"{argv[0]}: {error.strerror}"
-            self._exit = START_ERROR, time.monotonic(), "StartError"
+            self._exit = protocol.START_ERROR, time.monotonic(), "StartError"
             write(2, os.fsencode(f"{self._start_error}\n"))
             return
         self._command.begin(env)
@@ -294,7 +296,8 @@ class Supervisor:
             write(1, f"{protocol.ATTEMPT_MARK.format(self._next_attempt)}\n".encode())
         self._attempt, self._since = self._next_attempt, time.monotonic()
         self._command = self._watch = self._exit = None
-        self._start_error, self._kill_at = "", math.inf
+        self._start_error = ""
+        self._kill_at = math.inf
 
     def _sample(self) -> None:
         self._sample_at = time.monotonic() + SAMPLE_INTERVAL
@@ -316,7 +319,8 @@ class Supervisor:
                 self._note = str(error)
 
     def _report_if_due(self, link: Link) -> None:
-        now, request = time.monotonic(), None
+        now = time.monotonic()
+        request = None
         answered = all(probe.asked_at is None for probe in self._probes.values())
         if self._request and (answered or now >= self._request[1]):
             request, self._request = self._request[0], None
@@ -325,7 +329,8 @@ class Supervisor:
             link.send(self._report(link, request))
 
     def _report(self, link: Link, request: str | None = None) -> protocol.ReportMessage:
-        now, watch = time.monotonic(), self._watch
+        now = time.monotonic()
+        watch = self._watch
         report = watch.report() if watch else protocol.ReportMessage()
         report.update({"attempt": self._attempt, "phase": PHASES[self._state], "look": request})
         report.update({"age": now - self._since, "address": self._address})

@@ -16,6 +16,7 @@ from contextlib import suppress
 URL_VARIABLE = "KUBEFLOW_TRAINER_SERVER_URL"
 
 _MAX_BODY = 64 * 1024
+_HEAD = b"HTTP/1.0 %s\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
 _KEPT = ("current_step", "total_steps", "loss")
 
 
@@ -49,10 +50,7 @@ class TrainerStatus:
                     status, body = b"200 OK", self._take(client)
                 except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
                     status, body = b"422 Unprocessable Entity", b"{}"
-                head = (
-                    b"HTTP/1.0 %s\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
-                )
-                client.sendall(head % (status, len(body)) + body)
+                client.sendall(_HEAD % (status, len(body)) + body)
 
     def _take(self, client: socket.socket) -> bytes:
         length = 0

@@ -54,7 +54,8 @@ class Watch:
         return bool(self._steps)
 
     def hear(self, probe: ProbeLink) -> None:
-        seen, now = probe.seen, time.monotonic()
+        seen = probe.seen
+        now = time.monotonic()
         if not seen:
             return
         if seen["raised"] and self.raised_at < 0:
@@ -76,7 +77,8 @@ class Watch:
         self._counts[probe.pid], self._stacks[probe.pid] = counts, list(probe.stack)
 
     def sample(self, probes: list[ProbeLink], members: dict[int, processes.Stat]) -> None:
-        now, command = time.monotonic(), self._command
+        now = time.monotonic()
+        command = self._command
         self._advance(now if command.blocked else command.printed_at)
         if (posted := self._metrics.get("current_step", 0)) != self._posted_step:
             self._posted_step = posted

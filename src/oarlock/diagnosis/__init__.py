@@ -1,1 +1,1 @@
-"""Turns a log or an agent's report into data, once, when it arrives."""
+"""Turns a log or the ranks' stacks into data."""

@@ -26,10 +26,11 @@ _TOLD_TO_STOP = re.compile(
 _MPI_NOTE = re.compile(r"Primary job +terminated normally|\w+ detected that one or more processes")
 _MPI_RANK = re.compile(r" +Process name: \[\S+,(\d{1,7})\]$")
 _MPI_EXIT = re.compile(r" +Exit code: +(\d{1,3})$")
-# Reports of one line: DeepSpeed's, Open MPI's, and torch.multiprocessing's three.
+# Reports of one line: torchrun's, DeepSpeed's, Open MPI's, and torch.multiprocessing's three.
 _ONE_LINE = [
     re.compile(pattern)
     for pattern in (
+        _FIRST_FAILURE,
         r"\] exits with return code = (?P<code>-?\d{1,3})$",
         r"noticed that process rank (?P<rank>\d{1,7}) .{0,300} exited on signal (?P<signal>\d\d?)",
         r"Exception: process (?P<local>\d{1,4}) terminated with signal (?P<signal>\w{1,9})",
@@ -95,7 +96,7 @@ def read_launcher(lines: Sequence[Line], errors: Sequence[Raised]) -> LauncherRe
             rank = int(found[1])
         elif rank is not None and (found := _MPI_EXIT.match(text)):
             report.failed.append(Ended(int(found[1]), rank))
-        elif found := _one_line_report(text):
+        elif found := next(filter(None, (form.search(text) for form in _ONE_LINE)), None):
             report.failed.append(_ended(found))
         else:
             found = _MPI_NOTE.match(text)
@@ -109,10 +110,6 @@ def read_launcher(lines: Sequence[Line], errors: Sequence[Raised]) -> LauncherRe
         if raised.end >= report.since and (report.start is None or raised.start < report.start):
             report.start = raised.start
     return report
-
-
-def _one_line_report(text: str) -> re.Match[str] | None:
-    return next(filter(None, (form.search(text) for form in (_FIRST_FAILURE, *_ONE_LINE))), None)
 
 
 def _is_root_cause(lines: Sequence[Line], index: int) -> bool:

@@ -63,7 +63,8 @@ def lines_of(log: str, since: int = 0) -> list[Line]:
     if len(texts) > 1 and (len(log) > TAIL_BYTES or at_limit):
         del texts[0]
     needed = log[since:].rstrip().count("\n") + 1
-    lines, context = [], 0
+    lines = []
+    context = 0
     while texts and context < _CONTEXT_LINES:
         lines.append(_line(texts.pop()))
         if len(lines) > needed and is_output(lines[-1]):
@@ -109,7 +110,7 @@ class _Reader:
         self._rank = rank
         self._open: Raised | None = None
         self._last: Raised | None = None
-        self._indent = 0
+        self._indent = ""
         self._chained = self._survived = False
         # What faulthandler prints at a fatal signal: the error first, then frames, innermost first.
         self._dump: Raised | None = None
@@ -125,15 +126,15 @@ class _Reader:
         elif text.startswith(_CHAINED):
             self._chained = True
         elif _HEADER.search(text):
-            self._open, self._indent = Raised(self._rank, index), 0
+            self._open = Raised(self._rank, index)
+            self._indent = ""
         elif frame := _FRAME.match(text):
             # A syntax error has no header, and a log that was cut may have lost it.
             self._open = raised = self._open or Raised(self._rank, index)
-            self._indent, raised.innermost = len(frame[1]), frame[2]
+            self._indent = frame[1]
+            raised.innermost = frame[2]
             raised.where = _own_line(frame) or raised.where
-        elif (
-            self._open and not text.startswith(" " * self._indent) and _RAISED.match(text.lstrip())
-        ):
+        elif self._open and not text.startswith(self._indent) and _RAISED.match(text.lstrip()):
             return self._close(self._open, index, text)
         elif _BARE_ERROR.match(text):
             return self._close(Raised(self._rank, index), index, text)
@@ -143,7 +144,8 @@ class _Reader:
         raised.end, raised.error = index, text.strip().removeprefix("what():").lstrip()
         raised.context = self._last if self._chained else None
         survived = self._survived
-        self._open, self._last, self._chained, self._survived = None, raised, False, False
+        self._open, self._last = None, raised
+        self._chained = self._survived = False
         return None if survived else raised
 
     def _read_dump(self, dump: Raised, index: int, text: str) -> bool:

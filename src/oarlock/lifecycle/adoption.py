@@ -22,7 +22,7 @@ def adopt(state: State, seen: Observation, now: float) -> State:
 
 
 def restarts_made(pod: Pod) -> int:
-    """Those that upstream counts: none in a pod that is still initialising, and none to come."""
+    """The container restarts that upstream counts: none to come, and none during init."""
     initialised = pod.stage is Stage.RUNNING or (pod.exit and not pod.exit.init_container)
     if not (pod.foreign and pod.alive and initialised):
         return 0

@@ -154,11 +154,10 @@ def _node_faults(facts: Facts, losses: list[Incident]) -> Iterator[Incident]:
             message = f"Node {pod.node}, which has {replica}, is unhealthy: {pod.node_problem}."
             yield replace(incident, cause=Cause.NODE_UNHEALTHY, message=message)
     if peer := facts.moved_peer:
-        message = (
-            f"{peer.replica} has a new address, as after a reboot of its node {peer.pod.node}."
-        )
-        restart = PolicyRule(peer.replica.role, DISRUPTIONS, Response.RESTART_GROUP)
-        incident = Incident(peer.replica, Trigger.EVICTED, restart, facts.now, peer)
+        replica = peer.replica
+        message = f"{replica} has a new address, as after a reboot of its node {peer.pod.node}."
+        restart = PolicyRule(replica.role, DISRUPTIONS, Response.RESTART_GROUP)
+        incident = Incident(replica, Trigger.EVICTED, restart, facts.now, peer)
         yield replace(incident, cause=Cause.NODE_RESTARTED, message=message)
 
 
@@ -195,7 +194,8 @@ def _hang(facts: Facts) -> Iterator[Incident]:
 
 
 def _explain_victims(facts: Facts, victims: list[Incident]) -> Incident:
-    first, state = victims[0], facts.state
+    first = victims[0]
+    state = facts.state
     excused = _incident(facts, first.replica, Trigger.DELETED, first.exit)
     if state.unreachable_at and first.at < state.unreachable_at + 2 * nodes.LONGEST_COLLECTIVE:
         message = f"Node {state.unreachable_node} was unreachable, so {first.replica} lost a peer."
@@ -227,8 +227,10 @@ def _explain_victims(facts: Facts, victims: list[Incident]) -> Incident:
 
 
 def _incident(facts: Facts, replica: Replica, trigger: Trigger, end: Exit | None) -> Incident:
-    role, member = facts.job.roles[replica.role], facts.current.get(replica)
-    failure, own_code = Failure(), None
+    role = facts.job.roles[replica.role]
+    member = facts.current.get(replica)
+    failure = Failure()
+    own_code = None
     if member and end and trigger is Trigger.FAILED:
         failure = facts.failure_of(member, end)
         # A sidecar fails its pod with 1, and so in the end does a launcher that still runs.

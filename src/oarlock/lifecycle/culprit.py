@@ -56,9 +56,7 @@ class _Suspect(NamedTuple):
 def find_culprit(facts: Facts, victims: Sequence[Member]) -> Culprit:
     """`victims` are in the order of their exits."""
     failures = {member: facts.failure_of(member) for member in (*victims, *_peers(facts, victims))}
-    running = {
-        member: failure for member, failure in failures.items() if member.replica in facts.running
-    }
+    running = [member for member in failures if member.replica in facts.running]
     # A launcher can take half a minute to exit after its trainer has raised.
     for replica in sorted(facts.running):
         failure = facts.failure_of(member := facts.current[replica])
@@ -93,8 +91,8 @@ def find_culprit(facts: Facts, victims: Sequence[Member]) -> Culprit:
         return Culprit(left[0].member, Cause.LEFT_EARLY, message, left[0].rank)
     if timed_out:
         return _waited_for(suspects, failures, names, error)
-    for member, failure in running.items():
-        if failure.closing and not failure.waiters:
+    for member in running:
+        if failures[member].closing and not failures[member].waiters:
             message = f"A process of {member.replica} died, and its launcher has yet to say how."
             return Culprit(member, Cause.PEER_LOST, message, last_wait=LAUNCHER_WAIT)
     message = f"{names} lost the connection to a peer, and it is not known which{error}."
@@ -104,7 +102,7 @@ def find_culprit(facts: Facts, victims: Sequence[Member]) -> Culprit:
 
 
 def _peers(facts: Facts, victims: Sequence[Member]) -> Iterator[Member]:
-    """Those that could be in a collective with the victims: no server, evaluator or initializer."""
+    """Who could be in a collective with the victims: no server, evaluator or initializer."""
     job = facts.job
     roles = {victim.replica.role for victim in victims}
     stages = {stage for role in job.roles.values() if role.after for stage in role.after.succeeded}
@@ -131,9 +129,8 @@ def _waited_for(
         return Culprit(suspects[0].member, Cause.PEER_TIMEOUT, message, suspects[0].rank)
     if not suspects and len(places) == 2:
         (usual, most), (odd, fewest) = places
-        one, other = (
-            next(who for who, where in waiters if where == place) for place in (odd, usual)
-        )
+        one = next(who for who, where in waiters if where == odd)
+        other = next(who for who, where in waiters if where == usual)
         if fewest == 1 < most:
             message = f"{one.subject} timed out at {odd}, while the other ranks waited at {usual}."
             return Culprit(one.member, Cause.PEER_TIMEOUT, message, one.rank)
@@ -150,9 +147,7 @@ def _waited_for(
 
 def _suspects(facts: Facts, failures: Mapping[Member, Failure]) -> Iterator[_Suspect]:
     """The ranks, or else the replicas, that did not say that they waited."""
-    ends = (
-        member.exit.at for member, failure in failures.items() if failure.is_victim and member.exit
-    )
+    ends = (m.exit.at for m, failure in failures.items() if failure.is_victim and m.exit)
     failed_at = min(filter(None, ends), default=facts.now)
     lost = any(failure.symptom is Symptom.LOST_PEER for failure in failures.values())
     size = _ranks_per_replica(failures)

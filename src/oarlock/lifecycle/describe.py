@@ -16,7 +16,7 @@ from oarlock.model.text import counted
 KEPT_HISTORY = 10
 
 _SIGNALS = {128 + number.value: number.name for number in signal.Signals}
-# These signals come from outside, so whatever was printed last has nothing to do with them.
+# Signals that come from outside, so whatever was printed last has nothing to do with them.
 _SENT = ("SIGKILL", "SIGTERM")
 _DISRUPTIONS = {
     Cause.EVICTED: "was evicted",

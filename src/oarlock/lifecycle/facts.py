@@ -28,7 +28,7 @@ class Facts:
 
     @cached_property
     def members(self) -> list[Member]:
-        """One for each pod, of whatever attempt."""
+        """A member for each pod, of whatever attempt."""
         return [join(pod, self.state, self.seen) for pod in self.seen.pods]
 
     @cached_property
@@ -59,7 +59,8 @@ class Facts:
     @cached_property
     def succeeded(self) -> frozenset[Replica]:
         """A failed sidecar that nothing would restart fails its pod, as it does upstream."""
-        roles, exited = self.job.roles, self._at(Stage.SUCCEEDED)
+        roles = self.job.roles
+        exited = self._at(Stage.SUCCEEDED)
         spoiled = {
             replica
             for replica in exited
@@ -118,8 +119,8 @@ class Facts:
     @cached_property
     def unfinished(self) -> tuple[Replica, ...]:
         """The replicas whose end is worth waiting for."""
-        roles, ended = self.job.roles, self.ended
-        return tuple(r for r in self.job.replicas if r not in ended and not roles[r.role].is_server)
+        trainers = (r for r in self.job.replicas if not self.job.roles[r.role].is_server)
+        return tuple(replica for replica in trainers if replica not in self.ended)
 
     @cached_property
     def goal_reached_at(self) -> float | None:
@@ -178,7 +179,7 @@ class Facts:
 
     @cached_property
     def unreachable(self) -> list[Pod]:
-        """Such pods of any attempt, the longest silent first."""
+        """The unreachable pods of any attempt, the longest silent first."""
         silent = filter(self.is_unreachable, self.seen.pods)
         return sorted(silent, key=lambda pod: (pod.unreachable_at, pod.replica))
 
@@ -248,7 +249,8 @@ class Facts:
     def counts(self) -> Mapping[str, ReplicaCounts]:
         counts: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
         for member in self.members:
-            pod, count = member.pod, counts[member.replica.role]
+            pod = member.pod
+            count = counts[member.replica.role]
             if pod.deletion_deadline is not None or self.current.get(pod.replica) is not member:
                 count["terminating"] += pod.alive
             elif member.stage is Stage.PENDING and pod.replica not in self.ended:
@@ -270,9 +272,7 @@ class Facts:
         return met >= dependency.count and dependency.succeeded <= self.confirmed
 
     def _is_open(self, gate: Gate) -> bool:
-        if gate.until_ready and not all(
-            self.pods[p].ready for p in self.running.intersection(gate.peers)
-        ):
+        if gate.until_ready and not self.running.intersection(gate.peers) <= self._ready:
             return False
         if gate.until_started:
             return self.started.issuperset(gate.peers)

@@ -75,11 +75,9 @@ def explain_unreachable(facts: Facts) -> str | None:
         evicted_at = (pod.unreachable_at or facts.now) + pod.toleration
         sentences.append(f"Kubernetes evicts its pods at about {format_time(evicted_at)}.")
     if forced_at:
-        outlook = f"Unless it returns, its pods are removed by force at {format_time(forced_at)}."
+        then = f"Unless it returns, its pods are removed by force at {format_time(forced_at)}."
     elif waits_for_node(facts):
-        outlook = (
-            "The job waits until the node returns or is deleted, since its pods may still run."
-        )
+        then = "The job waits until the node returns or is deleted, since its pods may still run."
     else:
-        outlook = "After that, oarlock/force-delete-after removes them."
-    return " ".join([*sentences, outlook])
+        then = "After that, oarlock/force-delete-after removes them."
+    return " ".join([*sentences, then])

@@ -68,15 +68,9 @@ class Situation(Facts):
         answers = not skip and any(
             self.due(answer_at(i, self, patient=False)) for i in self.incidents
         )
-        return bool(
-            self.ahead
-            or answers
-            or gives_up
-            or self.must_give_way
-            or starts_again
-            or self.unaccounted
-            or self.replica_is_down
-        )
+        if self.ahead or answers or gives_up or starts_again:
+            return True
+        return bool(self.must_give_way or self.unaccounted or self.replica_is_down)
 
     @property
     def replica_is_down(self) -> bool:
@@ -88,12 +82,8 @@ class Situation(Facts):
 
     def answered_by(self, *responses: Response) -> list[Incident]:
         """The incidents that call for one of these, and have no delay left to wait out."""
-        return [
-            incident
-            for incident in self.incidents
-            if incident.policy.response in responses
-            and (not incident.policy.delay or self.due(answer_at(incident, self)))
-        ]
+        called = (i for i in self.incidents if i.policy.response in responses)
+        return [i for i in called if not i.policy.delay or self.due(answer_at(i, self))]
 
     @property
     def done(self) -> bool:
@@ -112,14 +102,9 @@ class Situation(Facts):
     @property
     def cannot_finish(self) -> bool:
         """Whoever has yet to finish depends on replicas that have failed."""
-        return (
-            bool(self.failed)
-            and not self.settling
-            and not any(
-                replica in self.launched or replica.role in self.creatable
-                for replica in self.unfinished
-            )
-        )
+        if not self.failed or self.settling:
+            return False
+        return not any(r in self.launched or r.role in self.creatable for r in self.unfinished)
 
     @property
     def resized(self) -> bool:

@@ -73,9 +73,8 @@ def _reports(facts: Facts) -> list[Report]:
     reports = []
     for replica in facts.running - facts.failed:
         member = facts.current[replica]
-        if not member.report or member.agent is not AgentState.RUNNING:
-            return []
-        if facts.due(member.silent_at):
+        is_heard = member.agent is AgentState.RUNNING and not facts.due(member.silent_at)
+        if not (is_heard and member.report):
             return []
         reports.append(member.report)
     return reports

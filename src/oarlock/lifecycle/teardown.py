@@ -112,7 +112,8 @@ def _force_at(facts: Facts, pod: Pod) -> float | None:
 
 def _grace(facts: Facts, member: Member) -> int | None:
     """None is the pod's own grace period."""
-    state, role = facts.state, facts.job.roles.get(member.replica.role)
+    state = facts.state
+    role = facts.job.roles.get(member.replica.role)
     crashed = state.last_end and state.last_end.cause.has(Trait.NOTHING_TO_SAVE)
     ended = member.attempt < state.attempt_of(member.replica)
     restarting = ended and state.phase is Phase.RESTARTING

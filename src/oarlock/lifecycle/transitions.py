@@ -41,7 +41,8 @@ def with_progress(facts: Facts) -> State:
         for member in facts.stale
         if member.attempt >= state.attempt_of(member.replica) and not facts.job.has(member.replica)
     }
-    attempt, ahead = state.attempt, {}
+    attempt = state.attempt
+    ahead = {}
     if facts.ahead and facts.current:
         attempt = max(attempt, min(member.attempt for member in facts.current.values()))
         ahead = {m.replica: m.attempt for m in facts.current.values() if m.attempt > attempt}

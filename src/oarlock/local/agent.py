@@ -12,8 +12,7 @@ import orjson
 
 from oarlock import agent
 from oarlock.agent import protocol
-from oarlock.diagnosis.reports import BadReport, read_report
-from oarlock.model.agent import Report
+from oarlock.model.agent import BadReport, Report, read_report
 from oarlock.model.job import Json
 from oarlock.model.replica import Replica
 

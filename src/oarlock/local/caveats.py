@@ -94,15 +94,13 @@ def _of_volume(path: FieldPath, volume: Json) -> Iterator[_Warning]:
 
 def _unreachable_mounts(path: FieldPath, written: Json, launch: Launch) -> Iterator[_Warning]:
     """Nothing is really mounted, so a program finds a volume only by a path that it is given."""
-    volumes, folder = launch.volumes, written.get("workingDir", "")
-    named = launch.paths.named_in(
-        "\n".join([*launch.command_line, *launch.declared.values(), folder])
-    )
+    texts = [*launch.command_line, *launch.declared.values(), written.get("workingDir", "")]
+    named = launch.paths.named_in("\n".join(texts))
     in_files = launch.paths.named_in(_mounted_text(launch))
     for index, mount in enumerate(written.get("volumeMounts", ())):
         inside = normal(mount["mountPath"])
         same = launch.paths.rewrite(inside) == inside
-        if mount in volumes.mounts(written) and not same and inside not in named - in_files:
+        if mount in launch.volumes.mounts(written) and not same and inside not in named - in_files:
             message = (
                 f"{inside} is replaced only in command, args, env and workingDir, so a program"
                 " that spells it out will not find the volume: pass the path in one of those"

@@ -23,7 +23,6 @@ from oarlock.model.job import Json
 from oarlock.model.replica import Replica
 from oarlock.model.text import format_time
 
-START_ERROR = 128
 MAX_BACKOFF = 300.0
 # A container that lives this long resets its back-off.
 HEALTHY_AFTER = 600.0
@@ -92,8 +91,9 @@ class Container:
         delay = 0.0
         while not self._stopping.is_set():
             began = time.monotonic()
-            with self._agent_link() as link:
-                await self._run_once(link)
+            self.link = AgentLink(self.replica, self.agent, self._hear) if self.agent else None
+            with contextlib.closing(self.link) if self.link else contextlib.nullcontext():
+                await self._run_once(self.link)
             if not self._restarts():
                 break
             if time.monotonic() - began >= HEALTHY_AFTER:
@@ -115,12 +115,6 @@ class Container:
     def _restarts(self) -> bool:
         wanted = {"Always": True, "OnFailure": not self.succeeded}.get(self.restart_policy, False)
         return wanted and not self._stopping.is_set()
-
-    def _agent_link(self) -> contextlib.AbstractContextManager[AgentLink | None]:
-        if self.agent is None:
-            return contextlib.nullcontext()
-        self.link = AgentLink(self.replica, self.agent, self._hear)
-        return contextlib.closing(self.link)
 
     def _hear(self, report: Report) -> None:
         """Output comes before the report that follows it, and goes into its own attempt's log."""
@@ -144,7 +138,7 @@ class Container:
             share = node.machine.share(self.replica, launch.container, launch.declared)
             self._process = Process(launch, share, node.reaper, transcript, self._attached, agent)
         except (OSError, ValueError, Unresolved) as error:
-            self._end(START_ERROR, time.time(), "StartError", _describe_error(error))
+            self._end(protocol.START_ERROR, time.time(), "StartError", _describe_error(error))
             return
         self._enter("running", startedAt=format_time(time.time(), precise=True))
         code, at = await self._process.ending()
@@ -155,10 +149,8 @@ class Container:
             node.tell(Notice(message, warning=True))
 
     def _end(self, code: int, at: float, reason: str, message: str) -> None:
-        finished = format_time(at, precise=True)
-        self._enter(
-            "terminated", exitCode=code, finishedAt=finished, reason=reason, message=message
-        )
+        ended = format_time(at, precise=True)
+        self._enter("terminated", exitCode=code, finishedAt=ended, reason=reason, message=message)
 
     def _enter(self, state: str, **details: object) -> None:
         self.status["state"] = {state: details}

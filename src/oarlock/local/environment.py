@@ -101,7 +101,8 @@ def looked_up(source: Json, container: Json, pod: Json, sources: Sources) -> str
 
 
 def field_value(pod: Json, reference: Json) -> str:
-    metadata, path = pod["metadata"], reference.get("fieldPath", "")
+    metadata = pod["metadata"]
+    path = reference.get("fieldPath", "")
     if match := _LABEL_OR_ANNOTATION.fullmatch(path):
         return str(metadata[match[1]].get(match[2], ""))
     match path.split("."):

@@ -35,13 +35,16 @@ class LogCursor:
     def __init__(self, path: Path, tail: int | None = None, since: float | None = None) -> None:
         """`since` is ignored if the log has no times."""
         self._path = path
-        self._offset = 0 if tail is None else _start_of_last(path, tail)
+        self._offset = 0
+        if tail is not None:
+            size = path.stat().st_size
+            self._offset = _after_newline(path, size - 1, tail) if tail else size
         self._since = since
         # The last frame of a progress bar whose line has not ended.
         self._frame = b""
         if since is not None:
             with _Times(path) as times:
-                self._offset = max(self._offset, _start_of_line(path, times.offset_at(since)))
+                self._offset = max(self._offset, _after_newline(path, times.offset_at(since), 1))
 
     def lines(self, *, growing: bool) -> Iterator[TimedLine]:
         """While the log is `growing`, an unfinished line is left for later."""
@@ -67,7 +70,8 @@ class LogCursor:
         with _Times(self._path) as times:
             for raw in data.removesuffix(b"\n").split(b"\n"):
                 self._offset += len(raw)
-                text, self._frame = last_frame(raw) or self._frame.decode(), b""
+                text = last_frame(raw) or self._frame.decode()
+                self._frame = b""
                 at = times.time_at(self._offset - bool(raw))
                 self._offset += 1
                 if self._since is None or at is None or at >= self._since:
@@ -105,15 +109,6 @@ class _Times(ExitStack):
     def _stamp(self, position: int) -> tuple[int, float]:
         offset, moment = STAMP.unpack_from(self._data, position)
         return offset, moment
-
-
-def _start_of_last(path: Path, count: int) -> int:
-    size = path.stat().st_size
-    return _after_newline(path, size - 1, count) if count else size
-
-
-def _start_of_line(path: Path, offset: int) -> int:
-    return _after_newline(path, offset, 1)
 
 
 def _after_newline(path: Path, end: int, count: int) -> int:

@@ -80,7 +80,8 @@ class Machine:
         """As on a cluster, but for the devices that a PyTorch container really has."""
         if "NODE_RANK" not in env and "PET_NNODES" not in env:
             return {}
-        nodes, world = len(self._job.replicas), env.get("WORLD_SIZE", "")
+        nodes = len(self._job.replicas)
+        world = env.get("WORLD_SIZE", "")
         processes = max(int(world) // nodes, 1) if world.isdecimal() else 1
         devices: int | None = min(gpus(container) or len(self._devices), len(self._devices))
         if not devices and any(map(glob.glob, _OTHER_DEVICES)):
@@ -102,9 +103,7 @@ class Machine:
                     yield from ((replica, container["name"], count) for replica in role.members)
 
     def _pod_gpus(self, replica: Replica) -> list[str]:
-        assigned = (
-            devices for (owner, _), devices in self._assigned_gpus.items() if owner == replica
-        )
+        assigned = (own for (owner, _), own in self._assigned_gpus.items() if owner == replica)
         return list(dict.fromkeys(itertools.chain(*assigned))) or self._devices
 
     @cached_property

@@ -33,6 +33,7 @@ class LocalPod:
         self._metadata["uid"] = str(uuid.uuid4())
         self._metadata["creationTimestamp"] = format_time(time.time(), precise=True)
         self._spec["nodeName"] = NODE
+        self._grace = grace_period(self._spec)
         own = Path(str(order.replica), str(order.attempt))
         self.volumes = Volumes(self._pod, node.volumes, own, node.sources, node.path_map)
         self._inits = [self._init_container(spec) for spec in self._spec.get("initContainers", ())]
@@ -106,10 +107,6 @@ class LocalPod:
         self._gate.set()
         for container in (*self._inits, *self._mains):
             container.stop(kill=True)
-
-    @property
-    def _grace(self) -> int:
-        return grace_period(self._spec)
 
     async def _run(self) -> None:
         loop = asyncio.get_running_loop()

@@ -44,11 +44,8 @@ class DryRunPod:
         built = {spec["name"]: spec for spec in every_container(self.volumes.pod["spec"])}
         for field in ("initContainers", "containers"):
             for index, spec in enumerate(self.written.get(field, ())):
-                yield (
-                    self.container_path(field, index),
-                    spec,
-                    Launch(built[spec["name"]], self.volumes),
-                )
+                launch = Launch(built[spec["name"]], self.volumes)
+                yield self.container_path(field, index), spec, launch
 
     def mounted(self) -> Iterator[tuple[FieldPath, Json]]:
         """The volumes that the run must provide."""
@@ -180,7 +177,8 @@ def _check_volume(volumes: Volumes, volume: Json) -> None:
 
 def _check_start(path: FieldPath, launch: Launch) -> Iterator[Problem]:
     with suppress(Unresolved):
-        folder, name = launch.container.get("workingDir"), launch.command_line[0]
+        folder = launch.container.get("workingDir")
+        name = launch.command_line[0]
         in_volume = launch.cwd.is_relative_to(_NOWHERE)
         if not in_volume and not exists(launch.cwd):
             message = f"{folder} is not on this machine: say where it is, with --map {folder}=PATH"

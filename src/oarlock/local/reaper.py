@@ -63,7 +63,8 @@ class Reaper:
 
 def sweep(mark: str, value: str | None, sessions: Collection[int]) -> list[int]:
     """Kill, and wait until they are gone. With no `value`, any matches. Returns the survivors."""
-    deadline, pause = time.monotonic() + KILL_TIMEOUT, 0.002
+    deadline = time.monotonic() + KILL_TIMEOUT
+    pause = 0.002
     # Kept across rounds: a dying process loses its marker before it releases its ports.
     remaining: set[psutil.Process] = set()
     while remaining := set(filter(_lives, remaining | _members(mark, value, sessions))):
@@ -79,7 +80,8 @@ def sweep(mark: str, value: str | None, sessions: Collection[int]) -> list[int]:
 
 def _members(mark: str, value: str | None, sessions: Collection[int]) -> set[psutil.Process]:
     since = psutil.Process().create_time()
-    found, children = [], dict[int, list[psutil.Process]]()
+    found = []
+    children: dict[int, list[psutil.Process]] = {}
     for pid in psutil.pids():
         with contextlib.suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
@@ -94,13 +96,13 @@ def _members(mark: str, value: str | None, sessions: Collection[int]) -> set[psu
 
 
 def _marked(process: psutil.Process, mark: str, value: str | None) -> bool:
-    carried = process.environ().get(mark)
-    return carried is not None and value in (None, carried)
+    tag = process.environ().get(mark)
+    return tag is not None and value in (None, tag)
 
 
 def _lives(process: psutil.Process) -> bool:
     try:
-        # Its first thread can be a zombie while the others still hold its files.
+        # The first thread can be a zombie while the others still hold files.
         dead = process.status() == psutil.STATUS_ZOMBIE and process.num_threads() <= 1
     except psutil.Error:
         return False

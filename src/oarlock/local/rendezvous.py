@@ -1,7 +1,7 @@
 """Notices PyTorch replicas that never connect to their master, and so each train alone.
 
-It reads /proc, so it tells nothing on macOS. A connection that has closed stays listed for a
-minute, which lets it look seldom.
+The watch reads /proc, so it tells nothing on macOS. A connection that has closed stays listed for
+a minute, so checks can be rare.
 """
 
 import asyncio
@@ -10,9 +10,8 @@ from pathlib import Path
 
 import psutil
 
-_TABLES = (Path("/proc/net/tcp"), Path("/proc/net/tcp6"))
-_LISTENING = "0A"
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 10.0
+_FIRST_PAUSE = 0.25
+_LONGEST_PAUSE = 10.0
 
 
 class RendezvousWatch:
@@ -26,16 +25,16 @@ class RendezvousWatch:
         pause = _FIRST_PAUSE
         while not self._met:
             await asyncio.sleep(pause)
-            await asyncio.to_thread(self._look)
+            await asyncio.to_thread(self._check)
             pause = min(pause * 1.1, _LONGEST_PAUSE)
 
     def missed(self) -> bool:
         """Whether PyTorch has run, and nothing has connected to the master's port so far."""
         if self._expected and not self._met:
-            self._look()
+            self._check()
         return self._expected and not self._met
 
-    def _look(self) -> None:
+    def _check(self) -> None:
         if not self._expected:
             self._expected = any(map(self._runs_pytorch, psutil.Process().children(recursive=True)))
         if self._expected and self._has_connection():
@@ -49,10 +48,5 @@ class RendezvousWatch:
         return False
 
     def _has_connection(self) -> bool:
-        port = f":{self._port:04X}"
-        for table in filter(Path.exists, _TABLES):
-            for row in table.read_text().splitlines():
-                _, local, remote, state, *_ = row.split()
-                if state != _LISTENING and port in (local[-5:], remote[-5:]):
-                    return True
-        return False
+        ends = ((each.laddr, each.raddr) for each in psutil.net_connections("tcp"))
+        return any(ours and theirs and self._port in (ours[1], theirs[1]) for ours, theirs in ends)

@@ -17,7 +17,7 @@ from oarlock.local.caveats import caveats
 from oarlock.local.container import Node
 from oarlock.local.folder import RUNS, RunFolder
 from oarlock.local.machine import Machine
-from oarlock.local.options import Options, limited
+from oarlock.local.options import Options
 from oarlock.local.pod import LocalPod
 from oarlock.local.preflight import check, drafts_of, unusable_folder
 from oarlock.local.reaper import Reaper
@@ -26,7 +26,7 @@ from oarlock.local.sources import Sources
 from oarlock.local.volumes import SECRETS, normal
 from oarlock.model.agent import Report
 from oarlock.model.events import Event, Listener, Notice, Snapshot
-from oarlock.model.job import Json
+from oarlock.model.job import Json, RetryLimit
 from oarlock.model.observation import Observation, Stage
 from oarlock.model.plan import Delete
 from oarlock.model.podspec import NO_IMAGE
@@ -40,6 +40,10 @@ from oarlock.reconcile.step import Step
 
 # Other commands leave their requests in the run's folder, which is read this often.
 _POLL_SECONDS = 0.2
+# A cluster may retry a job for ever. Somebody is waiting for a local run.
+DEFAULT_LIMIT = RetryLimit(
+    3, "a local run stops after 3 restarts, unless backoffLimit or --max-restarts allows more"
+)
 
 
 class LocalRun:
@@ -55,7 +59,10 @@ class LocalRun:
         listener: Listener,
     ) -> None:
         """Raises InvalidJob, with all that keeps the job from running here. Creates nothing."""
-        self._job = replace(limited(workload.job, options.max_restarts), ttl=None)
+        limit = workload.job.retry_limit or DEFAULT_LIMIT
+        if options.max_restarts is not None:
+            limit = RetryLimit(options.max_restarts, f"--max-restarts is {options.max_restarts}")
+        self._job = replace(workload.job, retry_limit=limit, ttl=None)
         self._workload = replace(workload, job=self._job)
         self._options, self._listener = options, listener
         metadata = manifest.get("metadata") or {}
@@ -93,8 +100,7 @@ class LocalRun:
         with self._node() as node:
             self._announce(node)
             try:
-                with self._watching_the_master():
-                    await self._drive(node)
+                await self._drive(node)
             except BaseException:
                 await self._abandon(node)
                 raise
@@ -112,19 +118,22 @@ class LocalRun:
         chosen = self._options.folder
         try:
             self.folder = RunFolder.create(self._object, chosen and Path(chosen))
-            volumes, temporary = self.folder.volumes, [self.folder.volumes / SECRETS]
+            volumes = self.folder.volumes
+            temporary = [self.folder.volumes / SECRETS]
             volumes.mkdir()
             if shlex.quote(str(volumes)) != str(volumes):
-                # Its path goes into shell scripts, which would split it at a space.
+                # The path goes into shell scripts, which would split it at a space.
                 temporary.append(Path(tempfile.mkdtemp(prefix="oarlock-")))
                 volumes = temporary[-1] / "volumes"
                 volumes.symlink_to(self.folder.volumes)
         except OSError as error:
             raise InvalidJob([unusable_folder(chosen or RUNS, error.strerror)]) from None
-        with (
-            contextlib.closing(self._addresses),
-            contextlib.closing(Reaper(temporary)) as reaper,
-        ):
+        with contextlib.ExitStack() as stack:
+            stack.callback(self._addresses.close)
+            reaper = stack.enter_context(contextlib.closing(Reaper(temporary)))
+            if self._job.leader and len(self._job.replicas) > 1:
+                self._rendezvous = RendezvousWatch(self._addresses.port(self._job.leader))
+                stack.callback(asyncio.create_task(self._rendezvous.watch()).cancel)
             yield Node(
                 folder=self.folder,
                 volumes=volumes,
@@ -137,14 +146,6 @@ class LocalRun:
                 wake=self._changed.set,
                 attach=self._options.attach,
             )
-
-    @contextlib.contextmanager
-    def _watching_the_master(self) -> Iterator[None]:
-        with contextlib.ExitStack() as stack:
-            if self._job.leader and len(self._job.replicas) > 1:
-                self._rendezvous = RendezvousWatch(self._addresses.port(self._job.leader))
-                stack.callback(asyncio.create_task(self._rendezvous.watch()).cancel)
-            yield
 
     def _announce(self, node: Node) -> None:
         if self._job.suspended:

@@ -39,5 +39,5 @@ def lent() -> Iterator[None]:
         yield
     finally:
         if modes:
-            with contextlib.suppress(termios.error):  # It has hung up.
+            with contextlib.suppress(termios.error):  # The terminal has hung up.
                 termios.tcsetattr(0, termios.TCSANOW, modes)

@@ -1,4 +1,4 @@
-"""What agents report. It comes from inside a user's pod, so the annotations bound every field."""
+"""What agents report. That comes from inside a user's pod, so the annotations bound every field."""
 
 import hashlib
 import json
@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from ipaddress import ip_address
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field
+import orjson
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter
 
 from oarlock.agent import protocol
-from oarlock.agent.protocol import MAX_FRAMES
 from oarlock.model.failure import LogSummary
 from oarlock.model.replica import Replica
 from oarlock.model.state import Loss
@@ -30,6 +30,7 @@ _Number = Annotated[
 _Moment = Annotated[_Number, AfterValidator(lambda age, info: info.context - age)]
 _Address = Annotated[str, AfterValidator(lambda text: str(ip_address(text)) if text else "")]
 _EMPTY_IS_NONE = BeforeValidator(lambda value: value or None)
+_INNERMOST = BeforeValidator(lambda frames: frames[-protocol.MAX_FRAMES :])
 _PER_RANK = BeforeValidator(lambda items: items[:MAX_RANKS])
 
 
@@ -41,17 +42,17 @@ class Rank:
     number: Annotated[_Count | None, Field(alias="rank")] = None
     # The innermost line of the user's own code, such as "train.py:88 in next(loader)".
     where: _Text = ""
-    # Of its main thread, the outermost frame first.
-    stack: Annotated[tuple[_Text, ...], BeforeValidator(lambda frames: frames[-MAX_FRAMES:])] = ()
+    # The main thread's frames, the outermost first.
+    stack: Annotated[tuple[_Text, ...], _INNERMOST] = ()
     # The function of torch.distributed that it is in.
     collective: _Text = ""
     # How many collectives it has begun in each of its process groups.
     groups: Annotated[
         dict[_Text, _Count], BeforeValidator(lambda groups: dict([*groups.items()][:MAX_GROUPS]))
     ] = field(default_factory=dict)
-    # By a signal or a debugger.
+    # Stopped by a signal or a debugger.
     stopped: bool = False
-    # Its probe does not answer.
+    # The probe does not answer.
     silent: bool = False
     # For how long it has used no CPU.
     idle: _Number = 0.0
@@ -108,6 +109,29 @@ class Agent:
     last_lines: str = ""
     # The latest report that answered a request for stacks.
     answer: Report | None = None
+
+
+_REPORT = TypeAdapter(Report)
+
+
+class BadReport(Exception):
+    pass
+
+
+def read_report(line: bytes, replica: Replica, now: float) -> Report:
+    """Raises BadReport. Unknown fields are ignored, and long texts and lists are cut."""
+    if len(line) > protocol.MAX_REPORT_BYTES:
+        raise BadReport(f"it is longer than {protocol.MAX_REPORT_BYTES} bytes")
+    try:
+        said = orjson.loads(line)
+        # The time and the replica are not the agent's to say.
+        ranks = [rank | {"replica": replica} for rank in said.get("ranks", ())]
+        report = _REPORT.validate_python(said | {"at": now, "ranks": ranks}, context=now)
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
+        raise BadReport(one_line(str(error), 100)) from None
+    if report.phase == protocol.FAILED and not report.exit:
+        raise BadReport("it has failed, and gives no exit code")
+    return report
 
 
 def template_digest(template: Mapping[str, object]) -> str:

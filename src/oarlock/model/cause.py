@@ -7,14 +7,14 @@ from typing import NamedTuple, Self
 
 class Trait(Flag):
     NONE = 0
-    # Somebody has to act, so it is stored at once and gets a Warning event.
+    # Somebody has to act, so the cause is stored at once and gets a Warning event.
     NEEDS_FIXING = auto()
     # The cluster ended the attempt, and not the program.
     DISRUPTION = auto()
     # Later pods avoid the node: at once after its own fault, and after a second crash on it.
     NODE_FAULT = auto()
     CRASH = auto()
-    # It could have happened on any node, so the node is no suspect.
+    # The failure could have happened on any node, so the node is no suspect.
     ANY_NODE = auto()
     # The survivors are blocked in a collective, so they get a short grace period.
     NOTHING_TO_SAVE = auto()
@@ -26,7 +26,7 @@ class Trait(Flag):
     UNEXPLAINED = auto()
     # The attempt ended with no failure.
     PLANNED = auto()
-    # It says only that the job stopped. What went wrong is in the last attempt's record.
+    # The cause says only that the job stopped. What went wrong is in the last attempt's record.
     OUTCOME = auto()
     # The job waits for room in the cluster.
     NOT_PLACED = auto()

@@ -40,7 +40,7 @@ class Gate:
     peers: tuple[Replica, ...]
     # Peers that all wait for each other can only wait for addresses.
     until_started: bool = True
-    # They must pass their readiness probes too.
+    # The peers must pass their readiness probes too.
     until_ready: bool = False
     # The init container that waits, and after how many seconds it fails.
     container: str = "wait-for-peers"
@@ -92,7 +92,7 @@ class Role:
         return replicas_of(self.name, self.replicas)
 
     def main_container(self, pod_spec: Json) -> Json:
-        """The first of its main containers, in its template or in one of its pods."""
+        """The first main container, in the role's template or in one of its pods."""
         containers: list[Json] = pod_spec["containers"]
         return next(c for c in containers if c["name"] in self.main_containers)
 
@@ -141,7 +141,7 @@ class PolicyRule:
     # CRASH_LOOP: how many container restarts, summed over the role.
     restarts: int = 0
     delay: float = 0.0
-    # It applies only while the job has spent fewer retries than this.
+    # The rule applies only while the job has spent fewer retries than this.
     until_retries: int | None = None
     # The restart spends no retry.
     free: bool = False
@@ -208,7 +208,7 @@ class Job:
 
     @cached_property
     def as_adopted(self) -> "Job":
-        """The job during an attempt that upstream began. That stops no pod unless it is told to."""
+        """The job during an attempt that upstream began. Upstream stops no pod unasked."""
         if not (terms := self.upstream_terms):
             return self
         return replace(
@@ -247,7 +247,7 @@ class Job:
         return replica.index < self.sizes.get(replica.role, 0)
 
     def rank(self, replica: Replica) -> int:
-        """Its number in the whole job. The leader's role comes first, and servers last."""
+        """The replica's number in the whole job: the leader's role first, and servers last."""
         first = self.leader and self.leader.role
         roles = sorted(self.roles.values(), key=lambda role: (role.name != first, role.is_server))
         earlier = takewhile(lambda role: role.name != replica.role, roles)

@@ -40,7 +40,7 @@ _STAGES = {
 class Member:
     def __init__(self, pod: Pod) -> None:
         self.pod, self.replica = pod, pod.replica
-        # These begin as the pod's own, and `join` brings them up to date.
+        # What the pod says, until `join` adds what its agent says.
         self.attempt, self.began_at = pod.attempt, pod.created_at
         self.stage, self.exit, self.disruption = pod.stage, pod.exit, pod.disruption
         self.held, self.obstacle, self.address = pod.held, pod.obstacle, pod.address

@@ -26,7 +26,7 @@ class Exit:
     code: int | None
     at: float | None = None
     reason: str = ""
-    # Its last lines, and what they say.
+    # The last lines of its log, and what they say.
     log: str = ""
     failure: Failure = field(default_factory=Failure)
     init_container: str | None = None
@@ -67,7 +67,7 @@ class Pod:
     # Set once it is being deleted: when its grace period ends.
     deletion_deadline: float | None = None
     force_deleted: bool = False
-    # Those that keep it, once it is being deleted.
+    # The finalizers that hold up its deletion.
     finalizers: tuple[str, ...] = ()
     # Why the cluster, and not the program, ended it.
     disruption: str | None = None
@@ -105,7 +105,7 @@ class Stray:
     """
 
     name: str
-    # It is being deleted, or the garbage collector will see to that.
+    # The pod is being deleted, or the garbage collector will see to that.
     leaving: bool
 
 

@@ -31,7 +31,9 @@ def decode(record: Json) -> State:
     try:
         if record["version"] > VERSION:
             raise UnreadableRecord(f"status.{KEY} has version {record['version']}: upgrade Oarlock")
-        return _STATE.validate_python(record | {key: record[key] for key in _REQUIRED})
+        if missing := [key for key in _REQUIRED if key not in record]:
+            raise KeyError(*missing)
+        return _STATE.validate_python(record)
     except ValidationError as error:
         first = error.errors()[0]
         damage = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"

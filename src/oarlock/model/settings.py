@@ -17,7 +17,7 @@ class Syntax(NamedTuple):
     """How a value is written. `parse` raises a ValueError that says so."""
 
     parse: Callable[[str], Any]
-    # Its name in a flag's help, and its description in the manual.
+    # The value's name in a flag's help, and its description in the manual.
     metavar: str
     described: str
 
@@ -64,7 +64,9 @@ def _hang_timeout(text: str) -> float | str | None:
 
 
 def _modules(text: str) -> tuple[str, ...]:
-    names = tuple(name.strip() for name in text.split(",")) if text else ()
+    if not text:
+        return ()
+    names = tuple(name.strip() for name in text.split(","))
     if not all(part.isidentifier() for name in names for part in name.split(".")):
         raise ValueError('must name Python modules, such as "torch,transformers"')
     return names

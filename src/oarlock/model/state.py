@@ -208,5 +208,5 @@ class ReplicaCounts:
     terminating: int = 0
     succeeded: int = 0
     failed: int = 0
-    # Those of the running ones that do not pass their readiness probes.
+    # The running replicas that do not pass their readiness probes.
     unready: int = 0

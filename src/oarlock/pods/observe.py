@@ -235,7 +235,8 @@ def _passed_storage_limit(status: Json) -> bool:
 
 def _disruption(status: Json, end: Exit | None) -> tuple[Cause, str | None]:
     """How the cluster, and not the program, ended the pod, if it did."""
-    reason, target = status.get("reason", ""), _condition(status, "DisruptionTarget")
+    reason = status.get("reason", "")
+    target = _condition(status, "DisruptionTarget")
     cause = next((cause for cause, known in _BY_THE_NODE.items() if known.fullmatch(reason)), None)
     if target.get("status") == "True":
         said = target.get("message") or target.get("reason") or "no reason given"
@@ -287,9 +288,8 @@ def _obstacle(spec: Json, status: Json, inits: list[Json], end: Exit | None) -> 
             said = message if reason in _START_ERRORS else f"{reason}: {message}"
             return Obstacle(Cause.MISSING_OBJECT if missing else Cause.REFUSED, one_line(said))
     if end and end.reason in _LOST_CONTAINER:
-        return Obstacle(
-            Cause.NODE_RESTARTED, "its container was lost in a reboot, and is restarting"
-        )
+        detail = "its container was lost in a reboot, and is restarting"
+        return Obstacle(Cause.NODE_RESTARTED, detail)
     if not _every_status(status) and "startTime" not in status:
         return Obstacle(Cause.STARTING, "its node's kubelet has not reported on it yet")
     for init in inits:

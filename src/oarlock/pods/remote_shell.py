@@ -14,13 +14,14 @@ def deliver_kubectl(draft: PodDraft) -> None:
     script = f'cp "$$(command -v kubectl)" {KUBECTL}'
     image = draft.job.settings.kubectl_image
     delivery = draft.add_init_container("kubectl-delivery", image, script)
-    volume, folder = {"name": "mpi-job-kubectl", "emptyDir": {}}, PurePosixPath(KUBECTL).parent
-    mount(draft.spec, volume, [delivery, draft.main_container], str(folder))
+    volume = {"name": "mpi-job-kubectl", "emptyDir": {}}
+    mount(draft.spec, volume, [delivery, draft.main_container], str(PurePosixPath(KUBECTL).parent))
 
 
 def idle_without_sshd(draft: PodDraft) -> None:
     """On one machine nobody logs in to a worker, and its sshd would open the user's own account."""
-    shell, worker = draft.workload.remote_shell, draft.main_container
+    shell = draft.workload.remote_shell
+    worker = draft.main_container
     if shell and shell.ssh and draft.replica.role == shell.target:
         command = [*worker.get("command", ["sshd"]), *worker.get("args", ())]
         if any("ssh" in part for part in command):
@@ -34,7 +35,8 @@ def stand_in_for_workers(draft: PodDraft) -> None:
     shell = draft.workload.remote_shell
     if not shell or draft.replica.role != shell.caller or shell.target not in draft.job.roles:
         return
-    launcher, worker_spec = draft.main_container, draft.job.roles[shell.target].template["spec"]
+    launcher = draft.main_container
+    worker_spec = draft.job.roles[shell.target].template["spec"]
     worker = worker_spec["containers"][0]
     volumes = {volume["name"]: volume for volume in worker_spec.get("volumes", ())}
     for mounted in worker.get("volumeMounts", ()):

@@ -53,7 +53,7 @@ class JobLoop:
         return self._status.state
 
     def load(self, job: Job, builder: Builder | None) -> None:
-        """Call it first, and after each edit of the job. A job that is blocked has no builder."""
+        """Call this first, and after each edit of the job. A job that is blocked has no builder."""
         self._job, self._builder = job, builder
         self._backoff.succeeded()
 
@@ -68,7 +68,9 @@ class JobLoop:
         """Take in the report of a pod's agent. Returns whether that calls for a pass."""
         known = self.agents.get(uid)
         latest = replace(report, log="") if report.log else report
-        answer = latest if report.request else known.answer if known else None
+        answer = known.answer if known else None
+        if report.request:
+            answer = latest
         # The log comes once, so what it says is kept. Once a failure is answered, it is not read.
         if report.log and report.attempt >= self.state.attempt:
             tail = last_lines(report.log[-EXCERPT_BYTES:])

@@ -50,7 +50,8 @@ class Recorder:
     def _answer(self, facts: Facts) -> list[Entry]:
         if self.answer_by is None:
             return []
-        asked, answers = _watched(facts), {}
+        asked = _watched(facts)
+        answers = {}
         for pod in asked:
             agent = facts.seen.agents.get(pod.uid)
             if agent and agent.answer and agent.answer.request == self._request:
@@ -83,9 +84,8 @@ class Recorder:
         if ends:
             self._points, self._stride = [], 1.0
         # Named by its start, so that a new operator adds to the curve and replaces none of it.
-        return [
-            Entry(CURVE, state.attempt, f"{points[0][0]:.0f}", json.dumps(points), Importance.CAUSE)
-        ]
+        name = f"{points[0][0]:.0f}"
+        return [Entry(CURVE, state.attempt, name, json.dumps(points), Importance.CAUSE)]
 
 
 def _watched(facts: Facts) -> list[Pod]:
@@ -112,9 +112,8 @@ def _entry(
         groups = [*groups[: MAX_STACKS - 1], groups[-1]]
     attempt = facts.state.attempt
     stacks = Stacks(attempt, facts.now, tuple(map(_folded, groups)), message, request, culprit)
-    return Entry(
-        STACKS, attempt, ASKED if request else STALLED, json.dumps(asdict(stacks)), Importance.CAUSE
-    )
+    name = ASKED if request else STALLED
+    return Entry(STACKS, attempt, name, json.dumps(asdict(stacks)), Importance.CAUSE)
 
 
 def _folded(alike: Sequence[Rank]) -> Stack:

@@ -39,7 +39,8 @@ class StoredStatus:
         """Raises UnreadableRecord."""
         if manifest is self._manifest:
             return
-        ours, stored = self._stored, state_of(self._kind, manifest)
+        ours = self._stored
+        stored = state_of(self._kind, manifest)
         if ours and stored and stored.foreign:
             # Retries that another controller's status has lost are not granted again.
             stored = replace(
@@ -50,7 +51,8 @@ class StoredStatus:
 
     def update(self, job: Job, plan: Plan, now: float) -> StatusWrite | None:
         """Building a status costs time in proportion to the job, so that is done last."""
-        matched, routine = self._matched, self._is_routine(plan.state)
+        matched = self._matched
+        routine = self._is_routine(plan.state)
         changed = not matched or (matched.state, matched.counts) != (plan.state, plan.counts)
         if routine and matched and changed:
             self.due_at = self.due_at or now + self._delay

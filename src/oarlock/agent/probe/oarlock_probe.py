@@ -108,13 +108,13 @@ class Probe:
     def _answer(self) -> None:
         if self._socket and self._lock.acquire(timeout=1):
             try:
-                self._socket.sendall(f"\n{self._look()!a}\n".encode(), _socket.MSG_NOSIGNAL)
+                self._socket.sendall(f"\n{self._snapshot()!a}\n".encode(), _socket.MSG_NOSIGNAL)
             except Exception:
                 return
             finally:
                 self._lock.release()
 
-    def _look(self) -> dict[str, object]:
+    def _snapshot(self) -> dict[str, object]:
         stack: list[tuple[str, int, str]] = []
         frame = sys._current_frames().get(self._main_thread)
         while frame and len(stack) < 100:
@@ -127,7 +127,7 @@ class Probe:
             c10d = sys.modules["torch.distributed.distributed_c10d"]
             rank, groups = c10d.get_rank(), _count_collectives(c10d)
         except Exception:
-            pass  # It has joined no group, or this PyTorch keeps them elsewhere.
+            pass  # The process has joined no group, or this PyTorch keeps them elsewhere.
         return {
             "rank": rank,
             "launcher": any(path.endswith("/torch/distributed/run.py") for path, _, _ in stack),

@@ -14,10 +14,10 @@ import orjson
 import structlog
 
 from oarlock.agent import protocol
-from oarlock.diagnosis.reports import BadReport, read_report
 from oarlock.install.flags import Address
 from oarlock.kube.api import Api
 from oarlock.kube.errors import Forbidden, KubeError, NotFound
+from oarlock.model.agent import BadReport, read_report
 from oarlock.model.cluster import AgentDelivery
 from oarlock.model.text import one_line
 from oarlock.operator import metrics
