@@ -21,7 +21,7 @@ from bench.jobs import JOB_LABEL, NAMESPACE, PYTORCH
 from bench.operators import Process, free_port, operating
 from bench.run import Run
 from oarlock.agent import protocol
-from oarlock.install.permissions import AGENT_SECRET
+from oarlock.install.manifests import AGENT_SECRET
 from oarlock.kube.api import Api
 from oarlock.kube.credentials import load_credentials
 from oarlock.kube.resources import PODS, SECRETS, Json

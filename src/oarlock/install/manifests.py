@@ -2,13 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from oarlock.install.permissions import (
-    AGENT_SECRET,
-    LEASE_PERMISSION,
-    READ,
-    Permission,
-    permissions,
-)
+from oarlock.install.permissions import LEASE_PERMISSION, READ, Permission, permissions
 from oarlock.kinds.crd import crds_of
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.owned import binding
@@ -23,6 +17,8 @@ NAME = "oarlock"
 LEASE_NAME = "1ca428e5.training-operator.kubeflow.org"
 # The reason of the event with which the operator leaves a job to another controller.
 RIVAL_EVENT = "RivalController"
+# In the operator's own namespace: the certificate by which agents know it.
+AGENT_SECRET = "oarlock-agents"
 AGENT_PORT = 8443
 # For its FlowSchema.
 OLDEST_KUBERNETES = (1, 29)

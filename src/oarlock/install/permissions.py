@@ -1,13 +1,20 @@
 """The RBAC permissions that the operator needs: installed by `manifests`, checked at start."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import asyncio
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
 
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.owned import OwnedType, pod_groups
 from oarlock.kube import resources
 from oarlock.kube.resources import Resource
 from oarlock.model.cluster import ClusterConfig
+from oarlock.model.job import Json
+
+if TYPE_CHECKING:  # `oarlock manifests` needs no HTTP client.
+    from oarlock.kube.api import Api
 
 READ = ("get", "list", "watch")
 MANAGE = (*READ, "create", "update", "delete")
@@ -25,10 +32,11 @@ class Permission:
     def name(self) -> str:
         return "/".join(filter(None, [self.resource.plural, self.subresource]))
 
+    def __str__(self) -> str:
+        return f"{', '.join(self.verbs)} {self.name}"
+
 
 LEASE_PERMISSION = Permission(resources.LEASES, ("get", "create", "update"))
-# In the operator's own namespace: the certificate by which agents know it.
-AGENT_SECRET = "oarlock-agents"
 
 
 def owned_types(kind: Kind, config: ClusterConfig) -> tuple[OwnedType, ...]:
@@ -63,3 +71,17 @@ def permissions(kinds: Sequence[Kind], config: ClusterConfig) -> Iterator[Permis
     if any(resource.kind == "PodGroup" for resource in owned):
         yield Permission(resources.PRIORITY_CLASSES, ("list", "watch"), optional=True)
     yield Permission(resources.CRDS, ("get",), optional=True)
+
+
+async def lacking(
+    api: "Api", wanted: Iterable[Permission], namespace: str | None, subject: Json | None = None
+) -> list[Permission]:
+    """Those of `wanted` that RBAC denies to us or to `subject`, each with its denied verbs."""
+
+    async def denied(asked: Permission) -> Permission:
+        may = partial(api.may, subresource=asked.subresource, subject=subject)
+        answers = await asyncio.gather(*(may(v, asked.resource, namespace) for v in asked.verbs))
+        verbs = (verb for verb, allowed in zip(asked.verbs, answers, strict=True) if not allowed)
+        return replace(asked, verbs=tuple(verbs))
+
+    return [lack for lack in await asyncio.gather(*map(denied, wanted)) if lack.verbs]

@@ -4,14 +4,18 @@ import builtins
 import random
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
-from functools import partial
-from typing import Self
+from typing import TypedDict, Unpack
 
-from oarlock.kube.credentials import Credentials
 from oarlock.kube.errors import Conflict, Gone, NotFound, Unreachable, api_error
-from oarlock.kube.resources import ACCESS_REVIEWS, PODS, Json, Resource, discovery_path
-from oarlock.kube.throttle import RateLimit, Throttle
-from oarlock.kube.transport import Counting, Query, Transport
+from oarlock.kube.resources import (
+    ACCESS_REVIEWS,
+    PODS,
+    SELF_REVIEWS,
+    Json,
+    Resource,
+    discovery_path,
+)
+from oarlock.kube.transport import Query, Transport
 
 # A dead connection looks like a quiet one, so this is also how long one can go unnoticed.
 WATCH_SECONDS = (45, 60)
@@ -20,55 +24,30 @@ WATCH_GRACE_SECONDS = 5.0
 _LIST_RESTARTS = 3
 
 
-class Api:
-    """A pool of connections to one API server, open inside `async with`.
+class ListOptions(TypedDict, total=False):
+    """Selectors as kubectl takes them, and the size of a page."""
 
-    `labels` and `fields` are selectors as kubectl takes them. `before_write` is called just
-    before each try of a request that changes something, and stops it by raising.
-    """
+    labels: str | None
+    fields: str | None
+    limit: int
 
-    def __init__(
-        self,
-        credentials: Credentials,
-        *,
-        max_in_flight: int = 64,
-        rate: RateLimit | None = None,
-        retries: int = 10,
-        count: Counting | None = None,
-    ) -> None:
-        self.credentials = credentials
-        self.before_write: Callable[[], None] | None = None
-        throttle = Throttle(max_in_flight)
-        self._connect = partial(Transport, credentials, throttle, rate, retries, count)
 
-    async def __aenter__(self) -> Self:
-        self._transport = self._connect()
-        return self
+class Api(Transport):
+    """The verbs of one API server, which can be used inside `async with`."""
 
-    async def __aexit__(self, *_: object) -> None:
-        await self._transport.close()
-
-    @property
-    def replies(self) -> int:
-        """How many requests the server has answered so far."""
-        return self._transport.replies
+    # Called just before each try of a request that changes something, and stops it by raising.
+    before_write: Callable[[], None] | None = None
 
     async def get(self, resource: Resource, namespace: str | None, name: str) -> Json:
-        return await self._transport.request("GET", resource.path(namespace, name))
+        return await self._request("GET", resource.path(namespace, name))
 
     async def pages(
-        self,
-        resource: Resource,
-        namespace: str | None = None,
-        *,
-        labels: str | None = None,
-        fields: str | None = None,
-        limit: int = 500,
+        self, resource: Resource, namespace: str | None = None, **options: Unpack[ListOptions]
     ) -> AsyncGenerator[Json, None]:
         """The pages of one consistent list. Raises `Gone` if it expires before the last."""
-        query = {"labelSelector": labels, "fieldSelector": fields, "limit": limit}
+        query = _selectors(options) | {"limit": options.get("limit", 500)}
         while True:
-            page = await self._transport.request("GET", resource.path(namespace), query)
+            page = await self._request("GET", resource.path(namespace), query)
             page["items"] = page.get("items") or []
             for item in page["items"]:  # Lists of built-in types leave these out.
                 item.update(apiVersion=resource.api_version, kind=resource.kind)
@@ -78,15 +57,10 @@ class Api:
                 return
 
     async def list(
-        self,
-        resource: Resource,
-        namespace: str | None = None,
-        *,
-        labels: str | None = None,
-        fields: str | None = None,
+        self, resource: Resource, namespace: str | None = None, **options: Unpack[ListOptions]
     ) -> builtins.list[Json]:
         async def read() -> builtins.list[Json]:
-            pages = self.pages(resource, namespace, labels=labels, fields=fields)
+            pages = self.pages(resource, namespace, **options)
             return [item async for page in pages for item in page["items"]]
 
         for _ in range(_LIST_RESTARTS):
@@ -99,7 +73,7 @@ class Api:
     ) -> Json:
         path = resource.path(namespace)
         if dry_run:
-            return await self._transport.request("POST", path, {"dryRun": "All"}, body)
+            return await self._request("POST", path, {"dryRun": "All"}, body)
         return await self._write("POST", path, body)
 
     async def replace(
@@ -169,7 +143,7 @@ class Api:
             return None
 
     async def version(self) -> str:
-        return str((await self._transport.request("GET", "/version"))["gitVersion"])
+        return str((await self._request("GET", "/version"))["gitVersion"])
 
     async def serves(self, resource: Resource) -> bool:
         served = await self._discover(resource.api_version)
@@ -189,8 +163,12 @@ class Api:
         namespace: str | None,
         *,
         subresource: str | None = None,
+        subject: Json | None = None,
     ) -> bool:
-        """Whether RBAC permits this in `namespace`, or with None in all of them."""
+        """Whether RBAC permits this in `namespace`, or with None in all of them.
+
+        The question is about us, unless `subject` gives another `user` and its `groups`.
+        """
         attributes = {
             "verb": verb,
             "group": resource.group,
@@ -198,13 +176,14 @@ class Api:
             "subresource": subresource,
             "namespace": namespace if resource.namespaced else None,
         }
-        body = {"spec": {"resourceAttributes": attributes}}
-        review = await self._transport.request("POST", ACCESS_REVIEWS.path(), body=body)
+        body = {"spec": {"resourceAttributes": attributes, **(subject or {})}}
+        reviews = ACCESS_REVIEWS if subject else SELF_REVIEWS
+        review = await self._request("POST", reviews.path(), body=body)
         return bool(review["status"]["allowed"])
 
     async def signing_keys(self) -> Json:
         """The public keys of service accounts' tokens, as a JSON Web Key Set."""
-        return await self._transport.request("GET", "/openid/v1/jwks")
+        return await self._request("GET", "/openid/v1/jwks")
 
     def logs(
         self,
@@ -225,16 +204,10 @@ class Api:
             "sinceTime": since,
             "timestamps": timestamps,
         }
-        return self._transport.lines(PODS.path(namespace, pod, "log"), query, seconds=None)
+        return self._lines(PODS.path(namespace, pod, "log"), query, seconds=None)
 
     async def watch(
-        self,
-        resource: Resource,
-        namespace: str | None,
-        version: str,
-        *,
-        labels: str | None = None,
-        fields: str | None = None,
+        self, resource: Resource, namespace: str | None, version: str, **only: Unpack[ListOptions]
     ) -> AsyncGenerator[tuple[str, Json], None]:
         """ADDED, MODIFIED, DELETED and BOOKMARK events after `version`, from one connection.
 
@@ -242,21 +215,19 @@ class Api:
         raised, so an expired version is `Gone` whichever way the server reports it.
         """
         seconds = random.randint(*WATCH_SECONDS)
-        query: Query = {
+        query: Json = _selectors(only) | {
             "watch": True,
             "resourceVersion": version,
             "allowWatchBookmarks": True,
             "timeoutSeconds": seconds,
-            "labelSelector": labels,
-            "fieldSelector": fields,
         }
         deadline = seconds + WATCH_GRACE_SECONDS
-        lines = self._transport.lines(resource.path(namespace), query, deadline)
+        lines = self._lines(resource.path(namespace), query, deadline)
         async with aclosing(lines):
             async for line in lines:
                 if not line.endswith(b"\n"):
                     raise Unreachable(f"{self.credentials.server} cut a watch off in mid-event")
-                event = self._transport.decode(line)
+                event = self._decode(line)
                 obj = event["object"]
                 if event["type"] == "ERROR":
                     code = obj.get("code", 500)
@@ -266,12 +237,16 @@ class Api:
     def _write(
         self, method: str, path: str, body: object, media: str = "json", query: Query | None = None
     ) -> Awaitable[Json]:
-        return self._transport.request(method, path, query, body, media, self.before_write)
+        return self._request(method, path, query, body, media, self.before_write)
 
     async def _discover(self, api_version: str) -> builtins.list[Json]:
         # Never cached, since a CRD can be installed or removed at any time.
         try:
-            listing = await self._transport.request("GET", discovery_path(api_version))
+            listing = await self._request("GET", discovery_path(api_version))
         except NotFound:
             return []
         return listing.get("resources") or []
+
+
+def _selectors(options: ListOptions) -> Json:
+    return {"labelSelector": options.get("labels"), "fieldSelector": options.get("fields")}

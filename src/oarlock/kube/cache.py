@@ -9,13 +9,12 @@ import time
 from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import dataclass
-from functools import partial
 from typing import Generic, NoReturn, TypeVar
 
 import structlog
 
 from oarlock.kube import watch
-from oarlock.kube.api import Api
+from oarlock.kube.api import Api, ListOptions
 from oarlock.kube.resources import Json, Resource
 
 T = TypeVar("T")
@@ -61,9 +60,8 @@ class Cache(Generic[T]):
         self._heard_at = time.monotonic()
         self._outage: tuple[watch.Outage, float] | None = None
         self._namespace = namespace if resource.namespaced else None
-        self._labels = labels
-        self._fields = fields
-        self._follow = partial(watch.list_and_watch, api, resource, self._namespace, labels, fields)
+        self._selectors = ListOptions(labels=labels, fields=fields)
+        self._api = api
         self._project = project
         self._group = group
         self._on_change = on_change
@@ -122,7 +120,8 @@ class Cache(Generic[T]):
         """Follow the server until cancelled, through any outage."""
         before: dict[_Key, _Entry[T]] = {}
         listed: dict[_Key, _Entry[T]] = {}
-        async with aclosing(self._follow()) as steps:
+        steps = watch.list_and_watch(self._api, self.resource, self._namespace, **self._selectors)
+        async with aclosing(steps):
             while True:
                 step = await anext(steps)
                 if isinstance(step, (watch.WatchEvent, watch.WatchEnded, watch.ListEnded)):
@@ -154,8 +153,9 @@ class Cache(Generic[T]):
         """Whether the watch surely covers it. Of selectors, only a bare label key is evaluated."""
         metadata = obj["metadata"]
         in_namespace = not self._namespace or self._namespace == metadata.get("namespace")
-        has_label = not self._labels or self._labels in (metadata.get("labels") or {})
-        return in_namespace and has_label and not self._fields
+        label = self._selectors["labels"]
+        has_label = not label or label in (metadata.get("labels") or {})
+        return in_namespace and has_label and not self._selectors["fields"]
 
     def _swap(
         self, listed: dict[_Key, _Entry[T]], position: str, before: dict[_Key, _Entry[T]]

@@ -8,6 +8,7 @@ successful renewal.
 import asyncio
 import math
 import time
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NoReturn
 
@@ -22,28 +23,20 @@ class LeaseLost(KubeError):
     """Another process may be leading. Stop writing and exit."""
 
 
+@dataclass
 class Lease:
     """Give it an `Api` of its own, so that a renewal never queues behind other requests."""
 
-    def __init__(
-        self,
-        api: Api,
-        namespace: str,
-        name: str,
-        identity: str,
-        *,
-        duration: float,
-        renew_deadline: float,
-        retry: float,
-    ) -> None:
-        self._api = api
-        self._namespace = namespace
-        self._name = name
-        self._identity = identity
-        self._duration = duration
-        self._renew_deadline = renew_deadline
-        self._retry = retry
-        self._log = structlog.get_logger(lease=f"{namespace}/{name}")
+    api: Api
+    namespace: str
+    name: str
+    identity: str
+    duration: float
+    renew_deadline: float
+    retry: float
+
+    def __post_init__(self) -> None:
+        self._log = structlog.get_logger(lease=f"{self.namespace}/{self.name}")
         self._stored: Json | None = None
         self._record: Json = {}  # The last spec seen. It outlives a deletion, as its holder may.
         self._record_expires = -math.inf
@@ -53,7 +46,7 @@ class Lease:
         """Wait to become the leader. A missing permission or namespace is raised at once."""
         while True:
             try:
-                async with asyncio.timeout(self._renew_deadline):
+                async with asyncio.timeout(self.renew_deadline):
                     await self._read()
                     if not self._rival() or time.monotonic() >= self._record_expires:
                         await self._claim()
@@ -66,30 +59,30 @@ class Lease:
                     raise
                 self._log.warning("cannot acquire the lease", error=str(error) or "timed out")
             remaining = self._record_expires - time.monotonic()
-            await asyncio.sleep(remaining if 0 < remaining < self._retry else self._retry)
+            await asyncio.sleep(remaining if 0 < remaining < self.retry else self.retry)
 
     async def keep(self) -> NoReturn:
         """Renew until cancelled, or raise `LeaseLost`."""
-        pause = self._retry
+        pause = self.retry
         while True:
             await asyncio.sleep(min(pause, self._leading_until - time.monotonic()))
             self.check()
             # One dead connection must leave time to try another.
-            patience = min(self._renew_deadline / 2, self._leading_until - time.monotonic())
+            patience = min(self.renew_deadline / 2, self._leading_until - time.monotonic())
             try:
                 async with asyncio.timeout(patience):
                     await self._renew()
-                pause = self._retry
+                pause = self.retry
             except (KubeError, TimeoutError) as error:
                 self._log.warning("cannot renew the lease", error=str(error) or "timed out")
-                pause = self._retry / 4
+                pause = self.retry / 4
 
     def check(self) -> None:
         """Raise `LeaseLost` unless we can be sure that we still lead."""
         if time.monotonic() >= self._leading_until:
             rival = self._rival()
             cause = f"{rival} holds it" if rival else "it was not renewed in time"
-            raise LeaseLost(f"lost the lease {self._namespace}/{self._name}: {cause}")
+            raise LeaseLost(f"lost the lease {self.namespace}/{self.name}: {cause}")
 
     async def release(self) -> None:
         """Let a standby take over now. Stop `keep` and all writers first.
@@ -97,10 +90,10 @@ class Lease:
         A failure is only logged, since the lease then expires by itself.
         """
         self._leading_until = -math.inf
-        if self._record.get("holderIdentity") != self._identity:
+        if self._record.get("holderIdentity") != self.identity:
             return
         try:
-            async with asyncio.timeout(self._retry):
+            async with asyncio.timeout(self.retry):
                 try:
                     await self._vacate()
                 except Conflict:  # A cancelled renewal can still have been stored.
@@ -123,15 +116,15 @@ class Lease:
         sent = time.monotonic()
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         record = self._record | {
-            "holderIdentity": self._identity,
-            "leaseDurationSeconds": math.ceil(self._duration),
+            "holderIdentity": self.identity,
+            "leaseDurationSeconds": math.ceil(self.duration),
             "renewTime": now,
         }
-        if self._record.get("holderIdentity") != self._identity:
+        if self._record.get("holderIdentity") != self.identity:
             transitions = self._record.get("leaseTransitions", 0) + 1 if self._record else 0
             record |= {"acquireTime": now, "leaseTransitions": transitions}
         await self._write(record)
-        self._leading_until = sent + self._renew_deadline
+        self._leading_until = sent + self.renew_deadline
 
     async def _vacate(self) -> None:
         if self._stored and not self._rival():
@@ -139,7 +132,7 @@ class Lease:
 
     async def _read(self) -> None:
         try:
-            self._observe(await self._api.get(LEASES, self._namespace, self._name))
+            self._observe(await self.api.get(LEASES, self.namespace, self.name))
         except NotFound:
             self._stored = None
 
@@ -147,18 +140,18 @@ class Lease:
         """Compare and swap: this fails if the lease has changed since we last saw it."""
         if self._stored:
             lease = self._stored | {"spec": record}
-            self._observe(await self._api.replace(LEASES, self._namespace, self._name, lease))
+            self._observe(await self.api.replace(LEASES, self.namespace, self.name, lease))
         else:
-            lease = {"metadata": {"name": self._name}, "spec": record}
-            self._observe(await self._api.create(LEASES, self._namespace, lease))
+            lease = {"metadata": {"name": self.name}, "spec": record}
+            self._observe(await self.api.create(LEASES, self.namespace, lease))
 
     def _observe(self, lease: Json) -> None:
         self._stored = lease
         if (record := lease.get("spec", {})) != self._record:
             self._record = record
-            duration = record.get("leaseDurationSeconds", self._duration)
+            duration = record.get("leaseDurationSeconds", self.duration)
             self._record_expires = time.monotonic() + duration
 
     def _rival(self) -> str:
         holder: str = self._record.get("holderIdentity", "")
-        return "" if holder == self._identity else holder
+        return "" if holder == self.identity else holder

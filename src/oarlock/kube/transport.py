@@ -3,6 +3,7 @@
 import asyncio
 import random
 from collections.abc import AsyncGenerator, Callable, Mapping
+from typing import Self
 from urllib.parse import urlencode
 
 import aiohttp
@@ -30,24 +31,30 @@ Counting = Callable[[str, str, str], None]
 
 
 class Transport:
+    """A pool of connections to one API server. `Api` adds the verbs."""
+
     def __init__(
         self,
         credentials: Credentials,
-        throttle: Throttle,
-        rate: RateLimit | None,
-        retries: int,
-        count: Counting | None,
+        *,
+        max_in_flight: int = 64,
+        rate: RateLimit | None = None,
+        retries: int = 10,
+        count: Counting | None = None,
     ) -> None:
+        self.credentials = credentials
+        # How many requests the server has answered so far.
         self.replies = 0
         self._count = count
-        self._credentials = credentials
-        self._throttle = throttle
+        self._throttle = Throttle(max_in_flight)
         self._rate = rate
         self._retries = retries
         server = URL(credentials.server)
         self._server = str(server).rstrip("/")
         self._host = f"{server.host}:{server.port}"
-        self._proxy = credentials.proxy
+
+    async def __aenter__(self) -> Self:
+        self._proxy = self.credentials.proxy
         self._network_errors: tuple[type[Exception], ...] = _NETWORK_ERRORS
         if self._proxy and self._proxy.startswith("socks5://"):
             import aiohttp_socks as socks  # Only its users pay for the import.
@@ -69,11 +76,12 @@ class Transport:
                 "Accept-Encoding": "identity",
             },
         )
+        return self
 
-    async def close(self) -> None:
+    async def __aexit__(self, *_: object) -> None:
         await self._session.close()
 
-    async def request(
+    async def _request(
         self,
         method: str,
         path: str,
@@ -92,9 +100,9 @@ class Transport:
             except self._network_errors as error:
                 raise self._unreachable(error) from error
             self._throttle.grow()
-        return self.decode(content)
+        return self._decode(content)
 
-    async def lines(
+    async def _lines(
         self, path: str, query: Query, seconds: float | None
     ) -> AsyncGenerator[bytes, None]:
         """Stream a reply for at most `seconds`. Each line but the last keeps its newline."""
@@ -115,7 +123,7 @@ class Transport:
         except self._network_errors as error:
             raise self._unreachable(error) from error
 
-    def decode(self, content: bytes) -> Json:
+    def _decode(self, content: bytes) -> Json:
         if (reply := _json_object(content)) is None:
             raise Unreachable(
                 f"{self._server} did not answer as a Kubernetes API server: {content[:80]!r}"
@@ -137,7 +145,7 @@ class Transport:
         while True:
             if self._rate:
                 await self._rate.wait()
-            identity = await self._credentials.identity()
+            identity = await self.credentials.identity()
             if fence:
                 fence()
             response = await self._session.request(
@@ -146,7 +154,7 @@ class Transport:
                 data=content,
                 headers=(*identity.headers, ("Content-Type", f"application/{media}")),
                 ssl=identity.tls,
-                server_hostname=self._credentials.tls_server_name,
+                server_hostname=self.credentials.tls_server_name,
                 proxy=self._proxy,
                 timeout=timeout,
                 allow_redirects=False,
@@ -159,7 +167,7 @@ class Transport:
             refusal = self._refusal(response, await response.read())
             if isinstance(refusal, Unauthorized) and not reloaded:
                 reloaded = True
-                await self._credentials.reload(identity)
+                await self.credentials.reload(identity)
                 continue
             pause = _retry_after(response)
             if pause is not None and response.status == 429:

@@ -14,9 +14,9 @@ import random
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import NamedTuple
+from typing import NamedTuple, Unpack
 
-from oarlock.kube.api import Api
+from oarlock.kube.api import Api, ListOptions
 from oarlock.kube.errors import Gone, KubeError, Overloaded, Unreachable
 from oarlock.kube.resources import Json, Resource
 
@@ -60,7 +60,7 @@ Step = ListStarted | ListPage | ListEnded | WatchEvent | WatchEnded | Outage
 
 
 async def list_and_watch(
-    api: Api, resource: Resource, namespace: str | None, labels: str | None, fields: str | None
+    api: Api, resource: Resource, namespace: str | None, **options: Unpack[ListOptions]
 ) -> AsyncGenerator[Step, None]:
     """The loop's steps, without end. It raises no KubeError: the consumer decides when to stop."""
     version = last_error = ""
@@ -72,14 +72,14 @@ async def list_and_watch(
         try:
             if not version:
                 yield ListStarted()
-                async for page in api.pages(resource, namespace, labels=labels, fields=fields):
+                async for page in api.pages(resource, namespace, **options):
                     yield ListPage(page.pop("items"))
                 yield ListEnded(version := page["metadata"]["resourceVersion"])
             present = await _present_version(api, resource, namespace) if quiet else ""
             quiet = False
             watched_from = version
             watched_at = time.monotonic()
-            events = api.watch(resource, namespace, version, labels=labels, fields=fields)
+            events = api.watch(resource, namespace, version, **options)
             async with aclosing(events):
                 async for event_type, obj in events:
                     version = obj["metadata"]["resourceVersion"]
@@ -118,17 +118,12 @@ class Change(NamedTuple):
 
 
 async def changes(
-    api: Api,
-    resource: Resource,
-    namespace: str | None,
-    *,
-    labels: str | None = None,
-    fields: str | None = None,
+    api: Api, resource: Resource, namespace: str | None, **options: Unpack[ListOptions]
 ) -> AsyncGenerator[Change, None]:
     """Every object, then each change. A transient error is raised only after OUTAGE_SECONDS."""
     known: dict[str, Json] = {}
     listed: dict[str, Json] = {}
-    async with aclosing(list_and_watch(api, resource, namespace, labels, fields)) as steps:
+    async with aclosing(list_and_watch(api, resource, namespace, **options)) as steps:
         async for step in steps:
             match step:
                 case ListStarted():

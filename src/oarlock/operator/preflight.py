@@ -2,14 +2,13 @@
 
 import asyncio
 import re
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import structlog
 
 from oarlock.install.flags import Flags
-from oarlock.install.permissions import LEASE_PERMISSION, Permission, permissions
+from oarlock.install.permissions import LEASE_PERMISSION, lacking, permissions
 from oarlock.kinds.crd import keeps_our_status
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.owned import pod_groups
@@ -66,18 +65,18 @@ async def survey(api: Api, options: Flags) -> Scope:
             f" {config.gang_scheduler}, or drop --gang-scheduler-name"
         )
     wanted = permissions(kinds, config)
-    lacking = await _lacking(api, wanted, namespace)
+    missing = await lacking(api, wanted, namespace)
     if options.leader_elect:
-        lacking += await _lacking(api, [LEASE_PERMISSION], lease_namespace(api, options))
-    if needed := [permission for permission in lacking if not permission.optional]:
+        missing += await lacking(api, [LEASE_PERMISSION], lease_namespace(api, options))
+    if needed := [permission for permission in missing if not permission.optional]:
         where = f"in the namespace {namespace}" if namespace else "in all namespaces"
-        listed = "; ".join(f"{', '.join(lack.verbs)} {lack.name}" for lack in needed)
+        listed = "; ".join(map(str, needed))
         raise CannotOperate(
             f"missing RBAC permissions {where}: {listed}. Apply what `oarlock manifests` prints"
             " for these flags, or narrow --enable-scheme or --namespace"
         )
     await asyncio.gather(*(check_crd(api, kind) for kind in kinds))
-    denied = frozenset(lack.resource for lack in lacking)
+    denied = frozenset(lack.resource for lack in missing)
     return Scope(
         kinds, namespace, config, denied, None if NODES in denied else options.health_signals
     )
@@ -105,18 +104,6 @@ async def _served_kinds(api: Api, options: Flags) -> tuple[Kind, ...]:
             raise CannotOperate(message)
         log.warning(f"not serving {kind.title}, since {message}")
     return served
-
-
-async def _lacking(
-    api: Api, wanted: Iterable[Permission], namespace: str | None
-) -> list[Permission]:
-    async def denied(permission: Permission) -> Permission:
-        resource, part, verbs = permission.resource, permission.subresource, permission.verbs
-        reviews = (api.may(verb, resource, namespace, subresource=part) for verb in verbs)
-        allowed = dict(zip(verbs, await asyncio.gather(*reviews), strict=True))
-        return replace(permission, verbs=tuple(verb for verb in verbs if not allowed[verb]))
-
-    return [lack for lack in await asyncio.gather(*map(denied, wanted)) if lack.verbs]
 
 
 async def check_crd(api: Api, kind: Kind) -> None:

@@ -76,8 +76,7 @@ def _operator(found: Survey) -> Iterator[Verdict]:
         message = "It has a flag that this release does not know, so its defaults are assumed."
         yield Verdict(Level.WARNING, "Oarlock", message, "Use the command of the same release.")
     for optional in (False, True):
-        lacks = (lack for lack in found.lacking if lack.optional is optional)
-        listed = "; ".join(f"{', '.join(lack.verbs)} {lack.name}" for lack in lacks)
+        listed = "; ".join(str(lack) for lack in found.lacking if lack.optional is optional)
         if listed and ours:
             effect = "does without" if optional else "cannot start without"
             message = f"It {effect} these RBAC permissions, which it lacks: {listed}."

@@ -11,12 +11,12 @@ from itertools import dropwhile
 from oarlock.client.cluster.connection import run_together
 from oarlock.install.flags import Flags, parse_flags
 from oarlock.install.manifests import NAME, USUAL_KINDS
-from oarlock.install.permissions import Permission, permissions
+from oarlock.install.permissions import Permission, lacking, permissions
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.registry import KINDS, kind_of
 from oarlock.kube.api import Api
 from oarlock.kube.errors import Forbidden, NotFound
-from oarlock.kube.resources import CONFIG_MAPS, CRDS, NODES, PODS, ROLES, Resource
+from oarlock.kube.resources import ACCESS_REVIEWS, CONFIG_MAPS, CRDS, NODES, PODS, ROLES, Resource
 from oarlock.model.job import Json
 
 DEPLOYMENTS = Resource("apps", "v1", "deployments", "Deployment")
@@ -24,7 +24,6 @@ WEBHOOKS = tuple(
     Resource("admissionregistration.k8s.io", "v1", f"{kind.lower()}s", kind, namespaced=False)
     for kind in ("ValidatingWebhookConfiguration", "MutatingWebhookConfiguration")
 )
-_REVIEWS = Resource("authorization.k8s.io", "v1", "subjectaccessreviews", "", namespaced=False)
 _TO_INSTALL = (
     CRDS,
     Resource(ROLES.group, "v1", "clusterroles", "ClusterRole", namespaced=False),
@@ -129,7 +128,7 @@ async def survey(api: Api, namespace: str | None) -> Survey:
     try:
         found.lacking = await _lacking(api, found)
     except Forbidden:
-        found.unread.append(_REVIEWS.plural)
+        found.unread.append(ACCESS_REVIEWS.plural)
     return found
 
 
@@ -137,30 +136,13 @@ async def _lacking(api: Api, found: Survey) -> list[Permission]:
     """The missing permissions, by access reviews, of which the server stores nothing."""
     ours = found.ours
     flags = found.flags
-    if not (ours and flags):
-        allowed = await run_together(api.may("create", what, None) for what in _TO_INSTALL)
-        denied = (what for what, may in zip(_TO_INSTALL, allowed, strict=True) if not may)
-        return [] if ours else [Permission(what, ("create",)) for what in denied]
+    if not ours:
+        return await lacking(api, [Permission(what, ("create",)) for what in _TO_INSTALL], None)
+    if not flags:
+        return []
     name = ours.pod.get("serviceAccountName", "default")
     account = f"system:serviceaccount:{ours.namespace}:{name}"
     groups = ["system:serviceaccounts", f"system:serviceaccounts:{ours.namespace}"]
-
-    async def may(wanted: Permission, verb: str) -> bool:
-        resource = wanted.resource
-        attributes = {
-            "verb": verb,
-            "group": resource.group,
-            "resource": resource.plural,
-            "subresource": wanted.subresource,
-            "namespace": flags.namespace if resource.namespaced else None,
-        }
-        spec = {"user": account, "groups": groups, "resourceAttributes": attributes}
-        return bool((await api.create(_REVIEWS, None, {"spec": spec}))["status"]["allowed"])
-
-    async def check(wanted: Permission) -> Permission:
-        verbs = tuple([verb for verb in wanted.verbs if not await may(wanted, verb)])
-        return Permission(wanted.resource, verbs, wanted.subresource, wanted.optional)
-
     kinds = [kind for kind in found.served if kind in found.crds]
     # The operator reads CRDs only by name, and with --namespace needs no cluster-wide permission.
     wanted = (
@@ -168,4 +150,4 @@ async def _lacking(api: Api, found: Survey) -> list[Permission]:
         for permission in permissions(kinds, flags.config)
         if permission.resource != CRDS and (permission.resource.namespaced or not flags.namespace)
     )
-    return [lack for lack in await run_together(map(check, wanted)) if lack.verbs]
+    return await lacking(api, wanted, flags.namespace, {"user": account, "groups": groups})

@@ -13,7 +13,7 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from oarlock.agent.protocol import AUDIENCE
-from oarlock.install.permissions import AGENT_SECRET
+from oarlock.install.manifests import AGENT_SECRET
 from oarlock.kube.api import Api
 from oarlock.kube.errors import AlreadyExists, NotFound
 from oarlock.kube.resources import SECRETS
