@@ -19,3 +19,8 @@ def test_later_rows_line_up_under_the_headings(capsys):
         "pretrain  Created     1s",
         "a         Restarting  2s",
     ]
+
+
+def test_wide_characters_keep_the_columns_straight(capsys):
+    TablePrinter().print([{"FOLDER": "訓練訓練", "AGE": "1s"}])
+    assert capsys.readouterr().out == "FOLDER    AGE\n訓練訓練  1s\n"

@@ -12,7 +12,7 @@ from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from contextlib import aclosing
 from typing import TYPE_CHECKING, TextIO
 
-from oarlock.cli.streams import ExitCode, abandon, is_terminal
+from oarlock.cli.streams import abandon, is_terminal
 from oarlock.client.read.logs import with_time
 from oarlock.client.read.report import StyledLine, outcome_lines
 from oarlock.model.cause import Cause, Trait
@@ -38,7 +38,7 @@ class Screen:
 
     def __init__(self, stream: TextIO) -> None:
         # Called once nobody reads the output any more.
-        self.on_closed: Callable[[], object] = lambda: sys.exit(ExitCode.PIPE_CLOSED)
+        self.on_closed: Callable[[], object] = _raise_broken_pipe
         self._stream = stream
         self._painter = Painter(stream)
         self._sizes: dict[str, Mapping[str, int]] = {}
@@ -173,6 +173,11 @@ class Painter:
             break_long_words=False,
             break_on_hyphens=False,
         ).replace("\0", " ")
+
+
+def _raise_broken_pipe() -> None:
+    # A SystemExit inside a TaskGroup would make asyncio print a traceback.
+    raise BrokenPipeError
 
 
 def print_lines(lines: Iterable[StyledLine]) -> None:

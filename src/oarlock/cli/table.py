@@ -2,12 +2,11 @@
 
 import sys
 from collections.abc import Sequence
+from itertools import starmap
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+from rich.cells import cell_len
 
-from oarlock.cli.streams import is_terminal
+from oarlock.cli.screen import Painter
 from oarlock.client.read.report import PHASE_COLOURS
 from oarlock.model.text import one_line
 
@@ -21,24 +20,20 @@ class TablePrinter:
     def __init__(self, **least_widths: int) -> None:
         self._widths = least_widths
         self._has_headings = False
-        self._console = Console(width=100_000, force_terminal=is_terminal(sys.stdout))
+        self._painter = Painter(sys.stdout)
 
     def print(self, rows: Sequence[Row]) -> None:
-        cells = [[_cell(*cell) for cell in row.items()] for row in rows]
-        table = Table(box=None, padding=0, header_style="", show_header=not self._has_headings)
-        for heading, *column in zip(rows[0], *cells, strict=True):
-            widest = max(cell.cell_len for cell in column)
-            self._widths[heading] = max(self._widths.get(heading, 0), len(heading), widest)
-            # The gap is part of the width, since Rich's padding would double the time.
-            table.add_column(heading, width=self._widths[heading] + 2, no_wrap=True)
-        for row in cells:
-            table.add_row(*row)
-        with self._console.capture() as capture:
-            self._console.print(table)
-        print("\n".join(map(str.rstrip, capture.get().splitlines())), flush=True)
-        self._has_headings = True
+        rows = [{heading: one_line(text) for heading, text in row.items()} for row in rows]
+        if not self._has_headings:
+            rows.insert(0, {heading: heading for heading in rows[0]})
+            self._has_headings = True
+        for heading in rows[0]:
+            widest = max(cell_len(row[heading]) for row in rows)
+            self._widths[heading] = max(self._widths.get(heading, 0), widest)
+        # Rich's Table would take half a second to lay out a thousand rows.
+        lines = ("  ".join(starmap(self._cell, row.items())).rstrip() for row in rows)
+        print("\n".join(lines), flush=True)
 
-
-def _cell(heading: str, text: str) -> Text:
-    """A Text, since Rich would take markup and emoji codes out of a string."""
-    return Text(one_line(text), PHASE_COLOURS.get(text, "") if heading == "PHASE" else "")
+    def _cell(self, heading: str, text: str) -> str:
+        style = PHASE_COLOURS.get(text, "") if heading == "PHASE" else ""
+        return self._painter.paint(text, style) + " " * (self._widths[heading] - cell_len(text))
