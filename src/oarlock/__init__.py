@@ -19,8 +19,7 @@ if TYPE_CHECKING:
     from oarlock.client.errors import ClusterError, Error, JobNotFound, ManifestError, WaitError
     from oarlock.client.read.diagnosis import Attempt, Diagnosis, Evidence
     from oarlock.client.read.logs import LogLine
-    from oarlock.client.read.progress import Progress
-    from oarlock.client.read.status import Status
+    from oarlock.client.read.status import Progress, Status
     from oarlock.client.source.command import command_job
     from oarlock.client.source.options import JobOptions
     from oarlock.model.stacks import Stack, Stacks
@@ -57,7 +56,6 @@ _MODULES = (
     "client.source.command",
     "client.source.options",
     "client.read.logs",
-    "client.read.progress",
     "client.read.status",
     "client.read.diagnosis",
     "client.api.run",

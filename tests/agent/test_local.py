@@ -9,7 +9,6 @@ import psutil
 import pytest
 
 from oarlock.client.local.folder_reader import FolderReader
-from oarlock.client.read import requests
 from oarlock.client.read.status import status_of
 from oarlock.model.cause import Cause
 from oarlock.model.events import Snapshot
@@ -111,7 +110,7 @@ async def test_a_requested_restart_costs_no_retry(agent):
     script = "echo attempt $OARLOCK_ATTEMPT; [ $OARLOCK_ATTEMPT = 1 ] || exec sleep 600"
     async with Trial(annotated(pytorch_job(role(shell(script))), agent=agent)) as trial:
         await trial.printed("attempt 0")
-        await requests.restart(FolderReader(trial.run.folder.path))
+        await FolderReader(trial.run.folder.path).restart()
 
     state = trial.assert_succeeded().state
     assert (state.restarts, state.retries) == (1, 0)
@@ -129,7 +128,7 @@ time.sleep(600)"""
     async with Trial(job) as trial:
         await trial.printed("ready", count=3)
         await asyncio.sleep(1.1)  # An agent finds its ranks when it next samples.
-        stacks = await requests.stacks(FolderReader(trial.run.folder.path))
+        stacks = await FolderReader(trial.run.folder.path).stacks()
         trial.run.interrupt()
 
     odd, usual = stacks.stacks
@@ -150,7 +149,7 @@ if os.environ["OARLOCK_ATTEMPT"] == "0":
     assert (ending.cause, str(ending.replica), trial.state.retries) == ("Stalled", "worker-0", 1)
     assert ending.message.startswith("No progress for 3 s.") and "is stopped" in ending.message
     assert not any(map(is_alive, trial.lines()))
-    kept = await requests.stacks(FolderReader(trial.run.folder.path))
+    kept = await FolderReader(trial.run.folder.path).stacks()
     assert (kept.attempt, {stack.state for stack in kept.stacks}) == (0, {"", "stopped"})
 
 

@@ -14,8 +14,8 @@ from rich.table import Table
 from rich.text import Text
 
 from oarlock.client.read.pod_states import POD_COLOURS, pod_detail, pod_phase
-from oarlock.client.read.progress import progress_of
 from oarlock.client.read.report import PHASE_COLOURS, duration
+from oarlock.client.read.status import progress_of
 from oarlock.model.cause import Cause
 from oarlock.model.events import Event, Output, Snapshot
 from oarlock.model.observation import Pod

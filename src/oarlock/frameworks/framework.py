@@ -9,6 +9,9 @@ from typing import NamedTuple
 from oarlock.model.job import Gate, Quorum
 from oarlock.model.replica import Addresses, Env, Replica, replicas_of
 
+# Replicas per role. A role of size zero is absent.
+Sizes = Mapping[str, int]
+
 
 class RemoteShell(NamedTuple):
     """The role `caller` runs commands inside the replicas of the role `target`."""
@@ -52,8 +55,7 @@ class Traits(NamedTuple):
 class Framework(ABC):
     """The defaults fit a fixed group of ranks that all connect to the first."""
 
-    # Replicas per role. A role of size zero is absent.
-    sizes: Mapping[str, int]
+    sizes: Sizes
 
     @abstractmethod
     def env(self, replica: Replica, addresses: Addresses) -> Env: ...

@@ -370,3 +370,8 @@ class Workload(ABC):
         pod = self.job.roles[role].template["spec"]
         position = pod["containers"].index(self.job.roles[role].main_container(pod))
         return self.container_path(role, "containers", position)
+
+
+def true_conditions(status: Json) -> dict[str, Json]:
+    """The conditions that hold, by type."""
+    return {c["type"]: c for c in status.get("conditions") or () if c["status"] == "True"}

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import Field
 
 from oarlock.manifest.schema.advice import did_you_mean
-from oarlock.manifest.schema.fields import Fields
+from oarlock.manifest.schema.fields import Fields, field_types
 from oarlock.model.problem import FieldPath, Problem
 from oarlock.model.settings import PREFIX, SETTINGS, Settings
 from oarlock.model.stacks import RESTART_REQUEST, STACKS_REQUEST
@@ -25,7 +25,7 @@ _SUBDOMAIN = re.compile(rf"{DNS_LABEL.pattern}(\.{DNS_LABEL.pattern})*")
 _SERVICE_NAME = re.compile(r"[a-z]([-a-z0-9]*[a-z0-9])?")
 
 
-class Metadata(Fields):
+class _WrittenMetadata(Fields):
     name: str = ""
     generate_name: str = ""
     namespace: str = ""
@@ -33,7 +33,11 @@ class Metadata(Fields):
     annotations: dict[str, str] = {}
     finalizers: list[str] = []
     owner_references: list[Any] = []
-    # Written by the API server, and present in what `kubectl get` prints.
+
+
+class Metadata(_WrittenMetadata):
+    """With the fields that the API server writes, which `kubectl get` prints."""
+
     uid: str = ""
     resource_version: Any = None
     generation: Any = None
@@ -47,6 +51,9 @@ class Metadata(Fields):
     def likely_name(self) -> str:
         """The name, or one as long as that which the API server will generate."""
         return self.name or (self.generate_name and f"{self.generate_name}xxxxx")
+
+
+SERVER_WRITTEN = field_types(Metadata).keys() - field_types(_WrittenMetadata).keys()
 
 
 class Envelope(Fields):

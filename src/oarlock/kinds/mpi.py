@@ -6,31 +6,16 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from oarlock.frameworks.framework import Framework
+from oarlock.frameworks.framework import Framework, Sizes
 from oarlock.frameworks.mpi import Implementation, MpiOverSsh
 from oarlock.kinds import ssh
 from oarlock.kinds.kind import ClusterNames, Translation
 from oarlock.kinds.kubeflow.kind import KubeflowKind
-from oarlock.kinds.kubeflow.spec import (
-    ANY_TEXT,
-    JOB_NAME,
-    JOB_ROLE,
-    OPERATOR_NAME,
-    REPLICA_INDEX,
-    LauncherSpec,
-    RunPolicy,
-    Sizes,
-    Templates,
-)
+from oarlock.kinds.kubeflow.labels import JOB_NAME, JOB_ROLE, OPERATOR_NAME, REPLICA_INDEX
+from oarlock.kinds.kubeflow.spec import LauncherSpec, RunPolicy, Templates
 from oarlock.kinds.kubeflow.workload import KubeflowWorkload
-from oarlock.kinds.owned import (
-    CONFIG_MAP,
-    JOB_SERVICE,
-    VOLCANO_QUEUE,
-    Gang,
-    OwnedObject,
-    headless,
-)
+from oarlock.kinds.owned import CONFIG_MAP, JOB_SERVICE, VOLCANO_QUEUE, Gang, OwnedObject, headless
+from oarlock.manifest.schema.openapi import ANY_TEXT
 from oarlock.model.cause import Cause
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Job, Json, RetryLimit
@@ -145,7 +130,6 @@ class MpiWorkload(KubeflowWorkload):
         return {JOB_NAME: self.job.name, OPERATOR_NAME: "mpi-operator"}
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class MpiKind(KubeflowKind):
     version = "v2beta1"
     enable_flag = "--add-scheme=mpijob.v2beta1"

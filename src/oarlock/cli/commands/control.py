@@ -5,7 +5,6 @@ from oarlock.cli.cluster_flags import ClusterFlags
 from oarlock.cli.streams import note
 from oarlock.client.cluster.connection import Target, address
 from oarlock.client.find import open_job
-from oarlock.client.read import requests
 from oarlock.client.source.loading import references
 
 
@@ -26,7 +25,7 @@ async def resume(
 async def restart(job: p.JobOrRun = None, *, target: ClusterFlags) -> None:
     """End the current attempt and start a new one. It costs no retry."""
     async with open_job(target, job, notify=note) as reader:
-        await requests.restart(reader)
+        await reader.restart()
     print(address(reader.job), "restarting")
 
 

@@ -7,8 +7,8 @@ from oarlock.cli.cluster_flags import ClusterFlags
 from oarlock.cli.screen import print_lines
 from oarlock.cli.streams import note, print_json
 from oarlock.client.find import open_job
-from oarlock.client.read import requests
 from oarlock.client.read.diagnosis import diagnosis_lines
+from oarlock.client.read.report import stack_lines
 
 
 async def why(
@@ -37,8 +37,8 @@ async def stacks(
     It needs the agent. Of a job that has ended, it prints the last stacks that were kept.
     """
     async with open_job(target, job, notify=note) as reader:
-        found = await requests.stacks(reader)
+        found = await reader.stacks()
     if output:
         print_json(asdict(found))
     else:
-        print_lines(requests.stack_lines(found))
+        print_lines(stack_lines(found))

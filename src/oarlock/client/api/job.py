@@ -12,7 +12,6 @@ from oarlock.client.cluster.connection import Target, address, connect
 from oarlock.client.cluster.submission import endless_retries, submit_bundle
 from oarlock.client.cluster.watching import JobQuery, list_jobs, wait_for
 from oarlock.client.errors import Error, ManifestError
-from oarlock.client.read import requests
 from oarlock.client.read.diagnosis import Diagnosis
 from oarlock.client.read.logs import LogLine, Selection, Since
 from oarlock.client.read.notebook import status_table
@@ -99,11 +98,11 @@ class Job:
 
     def stacks(self) -> Stacks:
         """Every rank's stack now, or the last that were kept. It needs the agent."""
-        return self._ask(requests.stacks)
+        return self._ask(ClusterReader.stacks)
 
     def restart(self) -> None:
         """End the current attempt and start a new one. It costs no retry."""
-        self._ask(requests.restart)
+        self._ask(ClusterReader.restart)
 
     def suspend(self) -> None:
         """Stop the replicas and free their resources, until `resume`. It costs no retry."""

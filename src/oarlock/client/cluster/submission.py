@@ -10,7 +10,7 @@ from oarlock.client.cluster.ownership import JobSecrets
 from oarlock.client.errors import ClusterError, JobNotFound, ManifestError
 from oarlock.client.read.status import job_state
 from oarlock.client.source.job_secrets import named_in
-from oarlock.client.source.loading import Bundle, Need, flag_finding, title
+from oarlock.client.source.loading import Bundle, Need, at_flag, title
 from oarlock.kinds.registry import kind_of
 from oarlock.kube.errors import AlreadyExists, ApiError, Forbidden, Invalid, NotFound
 from oarlock.kube.resources import BUILT_IN, Resource
@@ -165,7 +165,7 @@ async def _check_needs(
         except NotFound:
             remedy = _HOW_TO_GET[kind].format(name=name, namespace=namespace)
             message = f'there is no {kind} "{name}" in namespace {namespace}: {remedy}'
-            missing.append(flag_finding(flag, message))
+            missing.append(at_flag(flag, message))
     if missing:
         raise ManifestError(missing)
 

@@ -3,12 +3,14 @@
 `survey` does all the reading, and nothing here writes. The checks are functions of what it found.
 """
 
+from collections.abc import Iterable
+from dataclasses import replace
+
 from oarlock.client.cluster.connection import ClusterClient
 from oarlock.client.doctor.installation import check_installation
 from oarlock.client.doctor.jobs import check_jobs
 from oarlock.client.doctor.rivals import check_rivals
-from oarlock.client.doctor.survey import survey
-from oarlock.client.doctor.verdict import Level, Verdict, merged
+from oarlock.client.doctor.survey import Level, Verdict, survey
 
 __all__ = ["Level", "Verdict", "examine"]
 
@@ -17,4 +19,12 @@ async def examine(cluster: ClusterClient, namespace: str | None, *, leaving: boo
     """Run every check. With no `namespace`, on the jobs of all namespaces."""
     found = await survey(cluster.api, namespace)
     checks = (check_installation, check_rivals, check_jobs)
-    return merged(verdict for check in checks for verdict in check(found, leaving))
+    return _merged(verdict for check in checks for verdict in check(found, leaving))
+
+
+def _merged(verdicts: Iterable[Verdict]) -> list[Verdict]:
+    """One verdict for all the jobs of which the same is said."""
+    jobs: dict[Verdict, dict[str, None]] = {}
+    for verdict in verdicts:
+        jobs.setdefault(replace(verdict, jobs=()), {}).update(dict.fromkeys(verdict.jobs))
+    return [replace(verdict, jobs=tuple(names)) for verdict, names in jobs.items()]

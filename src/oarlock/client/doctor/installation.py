@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from oarlock.client.doctor.survey import Survey
-from oarlock.client.doctor.verdict import Level, Verdict
+from oarlock.client.doctor.survey import Level, Survey, Verdict
 from oarlock.install.manifests import OLDEST_KUBERNETES
 from oarlock.kinds.crd import keeps_our_status
 from oarlock.kinds.kind import Kind

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from oarlock.client.cluster.connection import address
-from oarlock.client.doctor.survey import Survey
-from oarlock.client.doctor.verdict import Level, Verdict
+from oarlock.client.doctor.survey import Level, Survey, Verdict
 from oarlock.kinds.kind import Kind, Workload
 from oarlock.kinds.registry import state_of
 from oarlock.lifecycle import decide

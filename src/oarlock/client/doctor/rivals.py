@@ -5,8 +5,7 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from oarlock.client.doctor.survey import Deployment, Survey
-from oarlock.client.doctor.verdict import Level, Verdict
+from oarlock.client.doctor.survey import Deployment, Level, Survey, Verdict
 from oarlock.install.manifests import INIT_TEMPLATE_FILE
 from oarlock.model.job import Json
 

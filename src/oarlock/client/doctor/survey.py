@@ -1,10 +1,11 @@
-"""Everything that the doctor reads from a cluster."""
+"""Everything that the doctor reads from a cluster, and the form of what the checks say of it."""
 
 import io
 import re
 from collections import defaultdict
 from contextlib import redirect_stderr, suppress
 from dataclasses import dataclass, field
+from enum import StrEnum
 from functools import cached_property
 from itertools import dropwhile
 
@@ -31,6 +32,26 @@ _TO_INSTALL = (
     DEPLOYMENTS,
     CONFIG_MAPS,
 )
+
+
+class Level(StrEnum):
+    OK = "ok"
+    # A step that is still to come, or something to know.
+    NOTE = "note"
+    # Something will behave differently, or could not be checked.
+    WARNING = "warning"
+    # Something is broken, or would break.
+    PROBLEM = "problem"
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    level: Level
+    topic: str
+    message: str
+    advice: str = ""
+    # Each as NAMESPACE/KIND/NAME.
+    jobs: tuple[str, ...] = ()
 
 
 class Deployment:

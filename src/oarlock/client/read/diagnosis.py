@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from oarlock.client.read import nodes, notebook
-from oarlock.client.read.progress import progress_sentences
-from oarlock.client.read.remedies import QUEUED, remedy
+from oarlock.client.read import notebook
+from oarlock.client.read.remedies import remedies, suspect_node
 from oarlock.client.read.report import PHASE_COLOURS, StyledLine, duration
-from oarlock.client.read.status import Status, job_kind, job_model, job_state, moment, status_of
+from oarlock.client.read.status import Progress, Status, job_model, job_state, moment, status_of
 from oarlock.model.cause import Cause, Trait
 from oarlock.model.job import Json
 from oarlock.model.state import Phase, State
@@ -63,8 +62,8 @@ def diagnose(job: Json, job_arg: str, *, local: bool, state: State | None = None
     status = status_of(job)
     state = state or job_state(job)
     evidence = list(_stored_evidence(state))
-    advice = list(_advice(job, state, job_arg, None if local else status.namespace))
-    if not local and (suspect := nodes.suspect_node(state)):
+    advice = list(remedies(job, state, job_arg, None if local else status.namespace))
+    if not local and (suspect := suspect_node(state)):
         fact, what_to_do = suspect
         evidence.insert(0, Evidence(fact))
         if state.phase is not Phase.SUCCEEDED:
@@ -103,19 +102,6 @@ def _stored_evidence(state: State) -> Iterator[Evidence]:
             yield Evidence(printable(text), tuple(printable(ending.log).splitlines()))
 
 
-def _advice(job: Json, state: State, job_arg: str, namespace: str | None) -> Iterator[str]:
-    if namespace and state.cause is Cause.SUSPENDED and job_kind(job).queue(job):
-        yield QUEUED.format(n=f" -n {namespace}")
-        return
-    last = state.last_end
-    container = last.container if last and state.reports(last) else ""
-    if last and state.cause.has(Trait.OUTCOME):
-        yield remedy(last.cause, job, job_arg, namespace, container)
-    lost_node = state.cause is Cause.NODE_UNREACHABLE
-    by_name = nodes.advice_on_unreachable_node(job, state) if lost_node else None
-    yield by_name or remedy(state.cause, job, job_arg, namespace, container)
-
-
 def _attempts(state: State) -> Iterator[Attempt]:
     for ending in state.history:
         yield Attempt(
@@ -147,7 +133,9 @@ def diagnosis_lines(diagnosis: Diagnosis) -> Iterator[StyledLine]:
     yield from (StyledLine(note, "dim") for note in rank_notes(status.manifest))
     if status.progress:
         yield from (StyledLine(""), StyledLine("Progress", "bold"))
-        yield from (StyledLine(f"  {sentence}") for sentence in progress_sentences(status.progress))
+        yield from (
+            StyledLine(f"  {sentence}") for sentence in _progress_sentences(status.progress)
+        )
     if diagnosis.evidence:
         yield from (StyledLine(""), StyledLine("Evidence", "bold"))
     for evidence in diagnosis.evidence:
@@ -172,3 +160,12 @@ def _timeline_row(attempt: Attempt, now: datetime | None) -> str:
     who = f": {attempt.replica}" if attempt.replica else ""
     code = f", exit code {attempt.exit_code}" if attempt.exit_code is not None else ""
     return f"  {attempt.number:<3}  {when:15}  {lasted:>5}  {attempt.cause}{who}{code}"
+
+
+def _progress_sentences(progress: Progress) -> Iterator[str]:
+    yield f"At {progress}."
+    lost = sorted(progress.seconds_lost.items(), key=lambda item: -item[1])
+    rest = ", ".join(f"{duration(seconds)} {cause}" for cause, seconds in lost if seconds >= 0.5)
+    yield f"Goodput {progress.goodput:.0%}" + (f"; the rest is {rest}." if rest else ".")
+    if progress.slow_rank:
+        yield f"{progress.slow_rank} is steadily slower than its peers, which wait for it."

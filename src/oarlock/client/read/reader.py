@@ -1,17 +1,26 @@
-"""The one interface under `logs`, `why` and the Python API."""
+"""The one interface under `logs`, `why`, `stacks`, `restart` and the Python API."""
 
+import asyncio
+import time
+import uuid
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
+from oarlock.client.errors import Error
 from oarlock.client.read.diagnosis import Diagnosis
 from oarlock.client.read.logs import LogLine, Selection, log_line
-from oarlock.client.read.status import Status, status_of
+from oarlock.client.read.status import Status, job_state, status_of
 from oarlock.model.archive import Entry
 from oarlock.model.events import Event, Notice, Output
 from oarlock.model.job import Json
 from oarlock.model.observation import Pod
+from oarlock.model.stacks import RESTART_REQUEST, STACKS_REQUEST, Stacks, restart_request, stacks_in
+
+ANSWER_TIMEOUT = 30.0
+
+_POLL_SECONDS = 0.25
 
 
 class JobReader(ABC):
@@ -53,3 +62,33 @@ class JobReader(ABC):
                     yield log_line(event)
                 elif isinstance(event, Notice) and event.warning:
                     warnings.warn(event.text, stacklevel=2)
+
+    async def restart(self) -> None:
+        state = job_state(self.job)
+        metadata = self.job["metadata"]
+        if not state.phase.live:
+            raise Error(f"{metadata['name']} is {state.phase}, so it has no attempt to restart")
+        await self.ask(RESTART_REQUEST, restart_request(metadata.get("uid", ""), state.attempt))
+
+    async def stacks(self) -> Stacks:
+        """Every rank's stack now. Of a job that does not run, the last that were kept."""
+        state = job_state(self.job)
+        name = self.job["metadata"]["name"]
+        if not state.phase.live:
+            if kept := stacks_in(await self.archive()):
+                return kept[-1]
+            raise Error(f"{name} is {state.phase}, and no stacks were kept of it")
+        request = uuid.uuid4().hex
+        deadline = time.monotonic() + ANSWER_TIMEOUT
+        await self.ask(STACKS_REQUEST, request)
+        while time.monotonic() < deadline:
+            await asyncio.sleep(_POLL_SECONDS)
+            for answer in stacks_in(await self.archive()):
+                if answer.request == request:
+                    if not answer.stacks:
+                        raise Error(f"{name} has no stacks to show. {answer.message}")
+                    return answer
+        raise Error(
+            f"no stacks of {name} came within {ANSWER_TIMEOUT:g} s: check that an operator"
+            " serves it, and may create and update ConfigMaps"
+        )

@@ -1,14 +1,32 @@
-"""Chooses among the remedies that the table of causes has for a cause."""
+"""What to do about a job: a remedy from the table of causes, or one that names a node."""
 
-from oarlock.client.read.status import job_model
+from collections import Counter
+from collections.abc import Iterator
+
+from oarlock.client.read.status import job_kind, job_model
 from oarlock.client.source.job_secrets import INIT_CONTAINER
-from oarlock.model.cause import Cause
+from oarlock.model.cause import Cause, Trait
 from oarlock.model.job import FROM_FLAGS, Json
+from oarlock.model.state import State
+from oarlock.model.text import printable
 
-QUEUED = (
+_QUEUED = (
     "Kueue starts the job when its queue has room. `kubectl describe workloads{n}` says what it"
     " lacks. Do not resume the job yourself."
 )
+
+
+def remedies(job: Json, state: State, job_arg: str, namespace: str | None) -> Iterator[str]:
+    if namespace and state.cause is Cause.SUSPENDED and job_kind(job).queue(job):
+        yield _QUEUED.format(n=f" -n {namespace}")
+        return
+    last = state.last_end
+    container = last.container if last and state.reports(last) else ""
+    if last and state.cause.has(Trait.OUTCOME):
+        yield remedy(last.cause, job, job_arg, namespace, container)
+    lost_node = state.cause is Cause.NODE_UNREACHABLE
+    by_name = _about_unreachable_node(job, state) if lost_node else None
+    yield by_name or remedy(state.cause, job, job_arg, namespace, container)
 
 
 def remedy(
@@ -32,3 +50,39 @@ def _is_about_setup(job: Json, container: str) -> bool:
     specs = (role.template["spec"] for role in model.roles.values())
     names = {init["name"] for spec in specs for init in spec.get("initContainers", ())}
     return names == {INIT_CONTAINER}
+
+
+def suspect_node(state: State) -> tuple[str, str] | None:
+    """The evidence and the advice, if at least two failures, and most, were on one node."""
+    ends = (end for end in state.history if not end.cause.has(Trait.ANY_NODE))
+    nodes = Counter(printable(end.node) for end in ends if end.node)
+    for node, failures in nodes.most_common(1):
+        if failures >= 2 and 2 * failures > nodes.total():
+            share = "The" if failures == nodes.total() else f"{failures} of the"
+            return (
+                f"{share} last {nodes.total()} failures were on the node {node}.",
+                f"If the program runs well elsewhere, suspect {node}: see `kubectl describe node"
+                f" {node}`, and `kubectl cordon {node}` to keep new pods off it.",
+            )
+    return None
+
+
+def _about_unreachable_node(job: Json, state: State) -> str | None:
+    """The remedy for NodeUnreachable, with commands that can be run as they stand."""
+    recorded = state.last_end.node if state.last_end else None
+    if not (node := printable(state.unreachable_node or recorded or "")):
+        return None
+    inspect = f"The program is not at fault. See `kubectl describe node {node}`."
+    if state.phase.final:
+        return f"{inspect} Under restartPolicy OnFailure, the job would restart at no cost."
+    if not state.waits_for_node:
+        return inspect
+    metadata = job["metadata"]
+    kind = job_kind(job)
+    target = f"{kind.plural}.{kind.group} {metadata['name']} -n {metadata['namespace']}"
+    return (
+        f"{inspect} To give up on it and restart elsewhere, run"
+        f" `kubectl annotate --overwrite {target} oarlock/node-timeout=30s`, or"
+        f" `kubectl delete node {node}` if it is gone for good. A node that is only cut off may"
+        " still run its ranks, and write checkpoints."
+    )

@@ -6,8 +6,9 @@ from datetime import datetime
 from typing import NamedTuple
 
 from oarlock.model.cause import Cause, Trait
+from oarlock.model.stacks import Stack, Stacks
 from oarlock.model.state import Phase, State
-from oarlock.model.text import counted
+from oarlock.model.text import counted, format_time, listed
 
 PHASE_COLOURS = {
     "Running": "green",
@@ -67,3 +68,25 @@ def outcome_lines(name: str, state: State) -> Iterator[StyledLine]:
             what = "Stack" if end.cause is Cause.STALLED else "Last lines"
             yield StyledLine(f"{what} of {end.replica}, in attempt {end.attempt}:")
             yield from (StyledLine(f"  {text}", prose=False) for text in end.log.splitlines())
+
+
+def stack_lines(stacks: Stacks) -> Iterator[StyledLine]:
+    why = "" if stacks.request else ", when it stalled"
+    yield StyledLine(f"Attempt {stacks.attempt} at {format_time(stacks.at)}{why}", "dim")
+    if stacks.message:
+        yield StyledLine(stacks.message)
+    for stack in stacks.stacks:
+        yield StyledLine("")
+        yield StyledLine(_who(stack) + (f": {stack.state}" if stack.state else ""), "bold")
+        yield from (StyledLine(f"  {frame}", "dim", prose=False) for frame in stack.frames)
+        yield StyledLine(f"  at {stack.where}" if stack.where else "  no Python stack", prose=False)
+
+
+def _who(stack: Stack) -> str:
+    replicas = listed(stack.replicas, 6)
+    if not stack.ranks:
+        return replicas
+    if len(stack.ranks) > 8:
+        return f"{counted(len(stack.ranks), 'rank')} ({replicas})"
+    noun = "Ranks" if len(stack.ranks) > 1 else "Rank"
+    return f"{noun} {', '.join(map(str, stack.ranks))} ({replicas})"

@@ -7,15 +7,41 @@ from typing import Any
 
 from oarlock.client.errors import Error
 from oarlock.client.read.notebook import status_table
-from oarlock.client.read.progress import Progress, progress_of
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.registry import kind_of, state_of
 from oarlock.model import record
 from oarlock.model.cause import Cause
 from oarlock.model.job import Job, Json
 from oarlock.model.problem import InvalidJob
-from oarlock.model.state import Phase, State
-from oarlock.model.text import parse_time, printable
+from oarlock.model.state import Phase, State, Training
+from oarlock.model.text import one_line, parse_time, printable
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """A job's training as of `at`, which on a cluster is up to a minute ago.
+
+    `step` counts from the start of the attempt, unless the trainer reports its own. `goodput` is
+    the share of the job's time spent training, and `seconds_lost` has the rest by cause.
+    `slow_rank` names a rank that its peers keep waiting for.
+    """
+
+    step: int
+    total_steps: int | None
+    steps_per_second: float | None
+    loss: float | None
+    goodput: float
+    seconds_lost: Mapping[str, float]
+    slow_rank: str | None
+    at: datetime
+
+    def __str__(self) -> str:
+        facts = [f"step {self.step}" + (f" of {self.total_steps}" if self.total_steps else "")]
+        if rate := self.steps_per_second:
+            facts.append(f"{rate:g} steps/s" if rate >= 1 else f"{1 / rate:.1f} s/step")
+        if self.loss is not None:
+            facts.append(f"loss {self.loss:.4g}")
+        return ", ".join(facts)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +100,21 @@ def status_of(job: Json) -> Status:
         ended_at=moment(state.ended_at),
         manifest=job,
         progress=progress_of(state.training),
+    )
+
+
+def progress_of(training: Training | None) -> Progress | None:
+    if training is None:
+        return None
+    return Progress(
+        step=training.step,
+        total_steps=training.total_steps,
+        steps_per_second=training.rate,
+        loss=training.loss,
+        goodput=training.goodput,
+        seconds_lost={one_line(cause): seconds for cause, seconds in training.lost.items()},
+        slow_rank=one_line(training.slow) or None,
+        at=datetime.fromtimestamp(training.at, UTC),
     )
 
 

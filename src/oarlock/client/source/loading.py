@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from oarlock.client.errors import JobArgumentError, JobNotFound, ManifestError
 from oarlock.client.source.other_kinds import advice_on
 from oarlock.kinds.kind import Kind, ObjectReference, Workload
-from oarlock.kinds.metadata import LAST_APPLIED
+from oarlock.kinds.metadata import LAST_APPLIED, SERVER_WRITTEN
 from oarlock.kinds.registry import KINDS, kind_named, kind_of, versions_of
 from oarlock.manifest import Document, LocatedProblem, read
 from oarlock.manifest.schema.advice import suggest
@@ -20,17 +20,6 @@ from oarlock.model.text import one_line
 Source = str | os.PathLike[str] | Mapping[str, Any]
 # Finds an object on a cluster, in the given namespace or else the context's.
 LookUp = Callable[[ObjectReference, str | None], Json | None]
-
-_SERVER_WRITTEN = {
-    "uid",
-    "resourceVersion",
-    "generation",
-    "creationTimestamp",
-    "deletionTimestamp",
-    "deletionGracePeriodSeconds",
-    "managedFields",
-    "selfLink",
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +76,7 @@ def load(
     seen: dict[tuple[str, str, str], Document] = {}
     bodies = [document.body for document in reading.documents]
     if name and (count := sum(kind_of(body) is not None for body in bodies)) > 1:
-        raise ManifestError([flag_finding("--name", f"there are {count} jobs: give one at a time")])
+        raise ManifestError([at_flag("--name", f"there are {count} jobs: give one at a time")])
     for document in reading.documents:
         document = replace(document, body=_as_written(document.body))
         problems = _set_namespace(document.body, namespace)
@@ -108,7 +97,7 @@ def load(
             problems += own or ()
             (bundle.companions if own is None else bundle.runtimes).append(document)
         located = (
-            flag_finding("--name", problem.message, warning=problem.warning)
+            at_flag("--name", problem.message, warning=problem.warning)
             if name and kind and problem.path == ("metadata", "name")
             else document.locate(problem)
             for problem in problems
@@ -134,7 +123,7 @@ def _fetch(kind: Kind, manifest: Json, given: list[Json], look_up: LookUp) -> It
             yield found
 
 
-def flag_finding(flag: str, message: str, *, warning: bool = False) -> LocatedProblem:
+def at_flag(flag: str, message: str, *, warning: bool = False) -> LocatedProblem:
     return LocatedProblem("oarlock", None, Problem((), f"{flag}: {message}", warning))
 
 
@@ -194,7 +183,7 @@ def _as_written(manifest: Json) -> Json:
     """A manifest without what a server added, so that `kubectl get -o yaml` can be used again."""
     body = {key: value for key, value in manifest.items() if key != "status"}
     if isinstance(metadata := body.get("metadata"), dict):
-        body["metadata"] = {k: v for k, v in metadata.items() if k not in _SERVER_WRITTEN}
+        body["metadata"] = {k: v for k, v in metadata.items() if k not in SERVER_WRITTEN}
         if isinstance(annotations := metadata.get("annotations"), dict):
             kept = {key: value for key, value in annotations.items() if key != LAST_APPLIED}
             body["metadata"]["annotations"] = kept

@@ -12,15 +12,7 @@ from typing import TypedDict
 from oarlock.client.errors import ManifestError
 from oarlock.client.source.command import literal
 from oarlock.client.source.job_secrets import ENV_PREFIX, new_secret
-from oarlock.client.source.loading import (
-    Bundle,
-    LoadedJob,
-    LookUp,
-    Need,
-    Source,
-    flag_finding,
-    load,
-)
+from oarlock.client.source.loading import Bundle, LoadedJob, LookUp, Need, Source, at_flag, load
 from oarlock.kinds.metadata import QUEUE_NAME
 from oarlock.manifest import Document
 from oarlock.model.job import Json
@@ -227,7 +219,7 @@ class _Editor:
         self.bundle.jobs = jobs
 
     def _warn(self, flag: str, message: str) -> None:
-        warning = flag_finding(flag, message, warning=True)
+        warning = at_flag(flag, message, warning=True)
         if warning not in self.bundle.warnings:
             self.bundle.warnings.append(warning)
 
@@ -244,7 +236,7 @@ def _about(flag: str, problem: Problem) -> str:
 
 
 def _refusal(flag: str, *messages: str) -> ManifestError:
-    return ManifestError(flag_finding(flag, message) for message in dict.fromkeys(messages))
+    return ManifestError(at_flag(flag, message) for message in dict.fromkeys(messages))
 
 
 def _several(values: Sequence[str] | None) -> Sequence[str]:

@@ -1,7 +1,7 @@
 """From a JobSet to a job, and from its state to JobSet's status."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from oarlock.kinds.crd import COUNT, TEXT, column
 from oarlock.kinds.jobset import status
@@ -21,7 +21,6 @@ from oarlock.model.plan import Plan
 from oarlock.model.state import Phase
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class JobSetKind(ReplicatedKind):
     group = "jobset.x-k8s.io"
     version = "v1alpha2"

@@ -2,12 +2,11 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import ClassVar
 
 from oarlock.kinds.jobset import status
 from oarlock.kinds.jobset.spec import COMPLETION_INDEX, JOB_INDEX, JOBSET_NAME, REPLICATED_JOB
-from oarlock.kinds.kind import Kind, Summary, Translation
+from oarlock.kinds.kind import Kind, Summary, Translation, true_conditions
 from oarlock.model import record
 from oarlock.model.cause import Cause
 from oarlock.model.job import Job, Json
@@ -17,7 +16,6 @@ from oarlock.model.state import Phase, State
 from oarlock.model.text import parse_time
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class ReplicatedKind(Kind):
     job_label = JOBSET_NAME
     unused_settings = {
@@ -52,7 +50,7 @@ class ReplicatedKind(Kind):
     def inherit_state(self, manifest: Json) -> State | None:
         if not (theirs := manifest.get("status")):
             return None
-        true = {c["type"]: c for c in theirs.get("conditions") or () if c["status"] == "True"}
+        true = true_conditions(theirs)
         for name, phase, cause in (
             (self.succeeded, Phase.SUCCEEDED, Cause.COMPLETED),
             ("Failed", Phase.FAILED, Cause.CRASHED),

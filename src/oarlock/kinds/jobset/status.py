@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from oarlock.kinds.crd import COUNT, TEXT, TIME, object_of
+from oarlock.kinds.kind import true_conditions
 from oarlock.model.cause import Cause
 from oarlock.model.job import Job, Json
 from oarlock.model.plan import Plan
@@ -94,9 +95,8 @@ def _states(state: State, pods: ReplicaCounts, size: int | None) -> Iterator[str
 
 def _failure_reason(before: Json, state: State) -> str:
     """A reason that was given stays, since the records of older jobs do not name their policy."""
-    for old in before.get("conditions") or ():
-        if (old["type"], old["status"]) == ("Failed", "True") and old.get("reason"):
-            return str(old["reason"])
+    if given := true_conditions(before).get("Failed", {}).get("reason"):
+        return str(given)
     if state.cause in (Cause.DEADLINE, Cause.INVALID):
         return state.cause.value
     return (state.last_end and state.last_end.policy) or "FailedJobs"

@@ -1,48 +1,27 @@
 """From a kubeflow.org/v1 manifest to a job. Each kind is an instance of one class."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
-from oarlock.frameworks.framework import Framework
+from oarlock.frameworks.framework import Sizes
 from oarlock.kinds.crd import column
-from oarlock.kinds.kind import Kind, Summary, Translation
+from oarlock.kinds.kind import Kind, Summary, Translation, true_conditions
 from oarlock.kinds.kubeflow import status, upstream
-from oarlock.kinds.kubeflow.spec import (
-    JOB_NAME,
-    REPLICA_INDEX,
-    REPLICA_TYPE,
-    KubeflowSpec,
-    RestartPolicy,
-    RunPolicy,
-    Sizes,
-)
+from oarlock.kinds.kubeflow.labels import JOB_NAME, REPLICA_INDEX, REPLICA_TYPE
+from oarlock.kinds.kubeflow.policies import policy_rules
+from oarlock.kinds.kubeflow.spec import KubeflowSpec, RestartPolicy, RunPolicy
 from oarlock.kinds.kubeflow.workload import KubeflowWorkload
 from oarlock.kinds.metadata import DNS_LABEL, Metadata, check_name, check_size
 from oarlock.manifest.schema.advice import suggest
 from oarlock.manifest.schema.fields import load
 from oarlock.manifest.schema.template import check_template, without_nulls
 from oarlock.model.cause import Obstacle
-from oarlock.model.job import (
-    DISRUPTIONS,
-    FROM_FLAGS,
-    LOSSES,
-    CleanPodPolicy,
-    Job,
-    Json,
-    PolicyRule,
-    Response,
-    RetryLimit,
-    Role,
-    Trigger,
-)
+from oarlock.model.job import FROM_FLAGS, CleanPodPolicy, Job, Json, PolicyRule, RetryLimit, Role
 from oarlock.model.plan import Plan
 from oarlock.model.problem import FieldPath, InvalidJob, Problem
 from oarlock.model.replica import Replica
 from oarlock.model.state import Phase, State
-
-# Higher codes stand for signals.
-_OWN_EXIT_CODES = range(1, 128)
 
 
 class _WrittenRole(NamedTuple):
@@ -128,7 +107,7 @@ class KubeflowKind(Kind):
                 restarts_sidecars=role.restart == "OnFailure",
                 gate=framework.gates.get(name),
             )
-            rules += _policy_rules(name, restarts, framework, scope)
+            rules += policy_rules(name, restarts, framework, scope)
         if FROM_FLAGS in source.metadata.labels and set(restarts.values()) == {"Never"}:
             rules = [replace(rule, source="--max-restarts allows none") for rule in rules]
         job = replace(
@@ -180,13 +159,12 @@ class KubeflowKind(Kind):
         return status.inherit_state(manifest.get("status") or {})
 
     def status(self, manifest: Json, job: Job, plan: Plan, now: float) -> Json:
-        queued = self.queue(manifest) is not None
-        return status.project(self.name, self.spec, manifest, job, plan, now, queued)
+        return status.project(self, self.spec, manifest, job, plan, now)
 
     def summary(self, manifest: Json) -> Summary:
         sizes = upstream.sizes_in(self.spec, manifest.get("spec"))
         reported = manifest.get("status") or {}
-        true = {c["type"] for c in reported.get("conditions") or () if c["status"] == "True"}
+        true = true_conditions(reported)
         order = (*map(str.lower, self.spec.roles), *sizes)
         return Summary(
             {role: sizes[role] for role in order if role in sizes},
@@ -201,36 +179,6 @@ class KubeflowKind(Kind):
             "labelSelectorPath": ".status.replicaStatuses.Worker.selector",
         }
         return {"status": {}, "scale": scale} if self.spec.has_scale_subresource else {"status": {}}
-
-
-def _policy_rules(
-    role: str, restarts: Mapping[str, RestartPolicy], framework: Framework, scope: str
-) -> Iterator[PolicyRule]:
-    """What a role's restartPolicy means, given what the role is to its framework."""
-    traits = framework.traits
-    shell = traits.remote_shell
-    apart = role in traits.independent or role not in framework.sizes
-    independent = apart and scope != "group"
-    alone = independent or {"auto": traits.rejoins, "replica": True, "group": False}[scope]
-    give_up = Response.TOLERATE if role in traits.expendable else Response.FAIL
-    if restarts[role] == "Never":
-        # Upstream makes a deleted pod again under any policy. An idle MPI worker rarely has one,
-        # so its loss is answered by whether the launcher can start again.
-        if shell and role == shell.target and restarts[shell.caller] != "Never" and not alone:
-            yield PolicyRule(role, DISRUPTIONS, Response.RESTART_GROUP)
-        elif independent or (shell and role == shell.target):
-            yield PolicyRule(role, DISRUPTIONS, Response.RESTART_REPLICA)
-        yield PolicyRule(role, LOSSES, give_up, "its restartPolicy is Never")
-        return
-    failed = frozenset({Trigger.FAILED})
-    if restarts[role] == "ExitCode":
-        source = "its restartPolicy is ExitCode, and codes below 128 are permanent"
-        yield PolicyRule(role, failed, give_up, source, _OWN_EXIT_CODES)
-    if traits.failure_closes_group and scope == "auto":
-        yield PolicyRule(
-            role, failed, Response.RESTART_GROUP, "", _OWN_EXIT_CODES, launcher_codes=True
-        )
-    yield PolicyRule(role, LOSSES, Response.RESTART_REPLICA if alone else Response.RESTART_GROUP)
 
 
 def _read_roles(kind: str, spec: KubeflowSpec, source: Translation) -> dict[str, _WrittenRole]:

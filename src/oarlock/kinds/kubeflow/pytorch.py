@@ -7,17 +7,10 @@ from typing import Annotated
 
 from pydantic import ConfigDict, Field
 
-from oarlock.frameworks.framework import Framework
+from oarlock.frameworks.framework import Framework, Sizes
 from oarlock.frameworks.launchers import ContainerCommand
 from oarlock.frameworks.pytorch import ElasticPyTorch, PyTorch
-from oarlock.kinds.kubeflow.spec import (
-    KubeflowSpec,
-    Positive,
-    ReplicaSpec,
-    Scaling,
-    Sizes,
-    Templates,
-)
+from oarlock.kinds.kubeflow.spec import KubeflowSpec, Positive, Replicas, Scaling, Templates
 from oarlock.manifest.schema.fields import Fields, Int32
 from oarlock.model.job import Json
 from oarlock.model.podspec import accelerators
@@ -57,7 +50,7 @@ class ElasticPolicy(Scaling):
 class PyTorchSpec(KubeflowSpec):
     model_config = ConfigDict(json_schema_extra={"x-kubernetes-validations": [_HAS_WORKER]})
 
-    replica_specs: dict[str, ReplicaSpec] = Field(alias="pytorchReplicaSpecs")
+    replica_specs: Replicas = Field(alias="pytorchReplicaSpecs")
     nproc_per_node: str | None = None
     elastic_policy: ElasticPolicy | None = None
 

@@ -4,34 +4,20 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import ConfigDict, Field, WithJsonSchema
+from pydantic import ConfigDict, Field
 
-from oarlock.frameworks.framework import Framework
+from oarlock.frameworks.framework import Framework, Sizes
 from oarlock.manifest.schema.fields import Count, Fields, Int32, Quantity
-from oarlock.manifest.schema.openapi import CRD_DEFAULT
+from oarlock.manifest.schema.openapi import ANY_NUMBER, ANY_TEXT, CRD_DEFAULT
 from oarlock.model.job import Json
 from oarlock.model.problem import Problem
 
-# Upstream's labels. Clients select by them, and a takeover finds pods by them.
-JOB_NAME = "training.kubeflow.org/job-name"
-JOB_ROLE = "training.kubeflow.org/job-role"
-OPERATOR_NAME = "training.kubeflow.org/operator-name"
-REPLICA_INDEX = "training.kubeflow.org/replica-index"
-REPLICA_TYPE = "training.kubeflow.org/replica-type"
-
-# Both are keyed by lower-case role, and hold only roles that have replicas.
-Sizes = Mapping[str, int]
+# By lower-case role, as the sizes are, and only for roles that have replicas.
 Templates = Mapping[str, Json]
-# Upstream's CRDs take any value here, so ours do. `upstream.normalize` interprets it.
-ANY_TEXT = WithJsonSchema({"type": "string"})
-_ANY_NUMBER = WithJsonSchema({"type": "integer", "format": "int32"})
-Positive = Annotated[Int32, Field(ge=1), _ANY_NUMBER]
-CleanPodPolicyName = Literal["None", "Running", "All"]
+# Where upstream's CRDs take any value, ours do. `upstream.normalize` interprets it.
+Positive = Annotated[Int32, Field(ge=1), ANY_NUMBER]
+CleanPolicy = Literal["None", "Running", "All"]
 RestartPolicy = Literal["Always", "OnFailure", "Never", "ExitCode"]
-
-
-def role_labels(kind: str, job: str, role: str) -> dict[str, str]:
-    return {JOB_NAME: job, OPERATOR_NAME: f"{kind.lower()}-controller", REPLICA_TYPE: role}
 
 
 def _immutable(field: str, rule: str) -> ConfigDict:
@@ -43,6 +29,9 @@ class ReplicaSpec(Fields):
     replicas: Count | None = None
     restart_policy: Annotated[RestartPolicy, ANY_TEXT] | None = None
     template: dict[str, Any] | None = None
+
+
+Replicas = dict[str, ReplicaSpec]
 
 
 class SchedulingPolicy(Fields):
@@ -63,8 +52,8 @@ class RunPolicy(Fields):
         "has(self.{0}) ? has(oldSelf.{0}) && self.{0} == oldSelf.{0} : !has(oldSelf.{0})",
     )
 
-    clean_pod_policy: Annotated[CleanPodPolicyName, ANY_TEXT] | None = None
-    ttl_seconds_after_finished: Annotated[Count, _ANY_NUMBER] | None = None
+    clean_pod_policy: Annotated[CleanPolicy, ANY_TEXT] | None = None
+    ttl_seconds_after_finished: Annotated[Count, ANY_NUMBER] | None = None
     active_deadline_seconds: Annotated[int, Field(ge=0, le=2**53)] | None = None
     backoff_limit: Count | None = None
     suspend: bool = False
@@ -84,7 +73,7 @@ class KubeflowSpec(Fields):
 
     # The SDK cannot load a job without runPolicy, so the CRD fills it in.
     run_policy: RunPolicy = Field(default_factory=RunPolicy, json_schema_extra={CRD_DEFAULT: {}})
-    replica_specs: dict[str, ReplicaSpec]
+    replica_specs: Replicas
 
     # The roles, in the spelling and the order of status.
     roles: ClassVar[tuple[str, ...]]
@@ -135,14 +124,14 @@ class KubeflowSpec(Fields):
         return None
 
     @property
-    def clean_policy(self) -> CleanPodPolicyName | None:
+    def clean_policy(self) -> CleanPolicy | None:
         return self.run_policy.clean_pod_policy
 
 
 class LauncherSpec(KubeflowSpec):
     """What the two versions of MPIJob share."""
 
-    replica_specs: dict[str, ReplicaSpec] = Field(alias="mpiReplicaSpecs")
+    replica_specs: Replicas = Field(alias="mpiReplicaSpecs")
     slots_per_worker: Positive = 1
 
     roles = ("Launcher", "Worker")

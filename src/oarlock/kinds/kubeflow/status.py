@@ -1,7 +1,9 @@
 """The lifecycle's state in upstream's status shape, and back."""
 
 from oarlock.kinds.crd import ANY_OBJECT, COUNT, TEXT, TIME, map_of, object_of
-from oarlock.kinds.kubeflow.spec import KubeflowSpec, role_labels
+from oarlock.kinds.kind import Kind, true_conditions
+from oarlock.kinds.kubeflow.labels import role_labels
+from oarlock.kinds.kubeflow.spec import KubeflowSpec
 from oarlock.kinds.kubeflow.upstream import role_names
 from oarlock.kinds.metadata import MAX_REPLICAS
 from oarlock.model import record
@@ -37,20 +39,15 @@ _FAILURES = {
 
 
 def project(
-    kind: str,
-    spec: type[KubeflowSpec],
-    manifest: Json,
-    job: Job,
-    plan: Plan,
-    now: float,
-    queued: bool,
+    kind: Kind, spec: type[KubeflowSpec], manifest: Json, job: Job, plan: Plan, now: float
 ) -> Json:
     before = manifest.get("status") or {}
     if _ending(before):
         return before
     state = plan.state
+    queued = kind.queue(manifest) is not None
     status: Json = {
-        "conditions": _conditions(kind, job.name, before.get("conditions") or [], state, now),
+        "conditions": _conditions(kind.name, job.name, before, state, now),
         "replicaStatuses": {},
         record.KEY: record.encode(state),
     }
@@ -60,7 +57,7 @@ def project(
         if role in plan.counts:
             counts = _counts(plan.counts[role], job.sizes.get(role, 0), state.phase, queued)
             if spec.has_scale_subresource:
-                labels = role_labels(kind, job.name, role)
+                labels = role_labels(kind.name, job.name, role)
                 counts["selector"] = ",".join(f"{key}={value}" for key, value in labels.items())
             status["replicaStatuses"][name] = counts
     for key, moment in (("startTime", state.started_at), ("completionTime", state.ended_at)):
@@ -82,7 +79,7 @@ def inherit_state(status: Json) -> State | None:
         ended_at = parse_time(status.get("completionTime") or ending.get("lastTransitionTime"))
         return State(phase, cause, message, started_at, ended_at, foreign=True)
     message = conditions[-1].get("message", "")
-    if any((entry["type"], entry["status"]) == (Phase.SUSPENDED, "True") for entry in conditions):
+    if Phase.SUSPENDED in true_conditions(status):
         return State(Phase.SUSPENDED, Cause.SUSPENDED, message, started_at, foreign=True)
     # Upstream's Running means that one pod runs. The pods will show whether all do.
     return State(message=message, started_at=started_at, launched=_launched(status), foreign=True)
@@ -94,8 +91,8 @@ def running(status: Json) -> int:
 
 
 def _ending(status: Json) -> Json | None:
-    true = (entry for entry in status.get("conditions") or () if entry["status"] == "True")
-    return next((entry for entry in true if entry["type"] in (Phase.SUCCEEDED, Phase.FAILED)), None)
+    true = true_conditions(status)
+    return next((true[name] for name in true if name in (Phase.SUCCEEDED, Phase.FAILED)), None)
 
 
 def _launched(status: Json) -> frozenset[Replica]:
@@ -129,8 +126,9 @@ def _counts(counted: ReplicaCounts, size: int, phase: Phase, queued: bool) -> Js
     return {key: count for key, count in counts.items() if count}
 
 
-def _conditions(kind: str, name: str, before: list[Json], state: State, now: float) -> list[Json]:
+def _conditions(kind: str, name: str, previous: Json, state: State, now: float) -> list[Json]:
     """One entry per type, of which the last is the job's phase: kubectl shows that one."""
+    before: list[Json] = previous.get("conditions") or []
     old = {condition["type"]: condition for condition in before}
     phase = state.phase
 

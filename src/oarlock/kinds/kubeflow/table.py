@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from oarlock.frameworks.framework import Framework
+from oarlock.frameworks.framework import Framework, Sizes
 from oarlock.frameworks.jax import Jax
 from oarlock.frameworks.mpi import Mpi
 from oarlock.frameworks.mxnet import MXNet
@@ -15,23 +15,22 @@ from oarlock.frameworks.xgboost import XGBoost
 from oarlock.kinds.kubeflow.kind import KubeflowKind
 from oarlock.kinds.kubeflow.pytorch import PyTorchSpec
 from oarlock.kinds.kubeflow.spec import (
-    ANY_TEXT,
-    CleanPodPolicyName,
+    CleanPolicy,
     KubeflowSpec,
     LauncherSpec,
-    ReplicaSpec,
+    Replicas,
     Scaling,
-    Sizes,
     Templates,
 )
 from oarlock.kinds.kubeflow.workload import AUTOSCALER, MPI_OBJECTS, SERVICE
 from oarlock.kinds.owned import OwnedType
+from oarlock.manifest.schema.openapi import ANY_TEXT
 from oarlock.model.podspec import gpus
 from oarlock.model.problem import Problem
 
 
 class TFSpec(KubeflowSpec):
-    replica_specs: dict[str, ReplicaSpec] = Field(alias="tfReplicaSpecs")
+    replica_specs: Replicas = Field(alias="tfReplicaSpecs")
     success_policy: Annotated[Literal["", "AllWorkers"], ANY_TEXT] = ""
     enable_dynamic_worker: bool = False
 
@@ -51,7 +50,7 @@ class TFSpec(KubeflowSpec):
 
 
 class MXSpec(KubeflowSpec):
-    replica_specs: dict[str, ReplicaSpec] = Field(alias="mxReplicaSpecs")
+    replica_specs: Replicas = Field(alias="mxReplicaSpecs")
     job_mode: Literal["MXTrain", "MXTune"]
 
     roles = ("Scheduler", "Server", "Worker", "TunerTracker", "TunerServer", "Tuner")
@@ -70,7 +69,7 @@ class MXSpec(KubeflowSpec):
 
 
 class XGBoostSpec(KubeflowSpec):
-    replica_specs: dict[str, ReplicaSpec] = Field(alias="xgbReplicaSpecs")
+    replica_specs: Replicas = Field(alias="xgbReplicaSpecs")
 
     roles = ("Master", "Worker")
     single = needs_one_of = ("Master",)
@@ -82,7 +81,7 @@ class XGBoostSpec(KubeflowSpec):
 
 
 class PaddleSpec(KubeflowSpec):
-    replica_specs: dict[str, ReplicaSpec] = Field(alias="paddleReplicaSpecs")
+    replica_specs: Replicas = Field(alias="paddleReplicaSpecs")
     elastic_policy: Scaling | None = None
 
     roles = needs_one_of = ("Master", "Worker")
@@ -100,7 +99,7 @@ class PaddleSpec(KubeflowSpec):
 
 
 class JaxSpec(KubeflowSpec):
-    replica_specs: dict[str, ReplicaSpec] = Field(alias="jaxReplicaSpecs")
+    replica_specs: Replicas = Field(alias="jaxReplicaSpecs")
 
     roles = needs_one_of = ("Worker",)
     container = "jax"
@@ -113,7 +112,7 @@ class JaxSpec(KubeflowSpec):
 
 class MpiSpec(LauncherSpec):
     main_container: str | None = None
-    clean_pod_policy: Annotated[CleanPodPolicyName, ANY_TEXT] | None = None
+    clean_pod_policy: Annotated[CleanPolicy, ANY_TEXT] | None = None
 
     has_host_names = env_in_sidecars = False
     provided_volumes = ("mpi-job-config", "mpi-job-kubectl")
@@ -129,7 +128,7 @@ class MpiSpec(LauncherSpec):
         )
 
     @property
-    def clean_policy(self) -> CleanPodPolicyName | None:
+    def clean_policy(self) -> CleanPolicy | None:
         return self.run_policy.clean_pod_policy or self.clean_pod_policy
 
 

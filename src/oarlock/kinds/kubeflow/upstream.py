@@ -4,14 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple, get_args
 
-from oarlock.kinds.kubeflow.spec import CleanPodPolicyName, KubeflowSpec, Sizes
+from oarlock.frameworks.framework import Sizes
+from oarlock.kinds.kubeflow.spec import CleanPolicy, KubeflowSpec
 from oarlock.kinds.metadata import MAX_REPLICAS
 from oarlock.manifest.schema.fields import field_types
 from oarlock.model.job import Json, PolicyRule, Quorum, Response, Terms, Trigger
 from oarlock.model.problem import Problem
 from oarlock.model.replica import replicas_of
 
-_CLEAN_POLICIES = get_args(CleanPodPolicyName)
+_CLEAN_POLICIES = get_args(CleanPolicy)
 # The roles whose success ends a job, in order. With none of them, the workers' success does.
 _DECIDING = ("chief", "master", "launcher", "scheduler", "tuner")
 

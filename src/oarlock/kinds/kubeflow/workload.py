@@ -7,13 +7,8 @@ from functools import cached_property
 from oarlock.frameworks.framework import Folder, Framework, RemoteShell
 from oarlock.frameworks.launchers import LAUNCHER_VARIABLES
 from oarlock.kinds.kind import ClusterNames, Workload
-from oarlock.kinds.kubeflow.spec import (
-    JOB_ROLE,
-    REPLICA_INDEX,
-    KubeflowSpec,
-    SchedulingPolicy,
-    role_labels,
-)
+from oarlock.kinds.kubeflow.labels import JOB_ROLE, REPLICA_INDEX, role_labels
+from oarlock.kinds.kubeflow.spec import KubeflowSpec, SchedulingPolicy
 from oarlock.kinds.owned import CONFIG_MAP, Gang, Lifetime, OwnedObject, OwnedType, binding
 from oarlock.kube import resources
 from oarlock.model.cluster import ClusterConfig

@@ -1,28 +1,41 @@
 """From a TrainJob to a job, and from its state to the status that Trainer's clients read."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
-from oarlock.kinds.crd import COUNT, TEXT, TIME, column, object_of
+from oarlock.kinds.crd import ANY_OBJECT, COUNT, TEXT, TIME, column, definition, object_of
 from oarlock.kinds.jobset import status
 from oarlock.kinds.jobset.checks import check, check_annotations, longest_suffix
+from oarlock.kinds.jobset.kind import JOBSET
 from oarlock.kinds.jobset.layout import Layout
 from oarlock.kinds.jobset.replicated import ReplicatedKind, why_suspended
 from oarlock.kinds.kind import ObjectReference, Translation
 from oarlock.kinds.metadata import check_name
-from oarlock.kinds.owned import CLAIM, CONFIG_MAP, JOB_SERVICE
+from oarlock.kinds.owned import CLAIM, CONFIG_MAP, JOB_SERVICE, binding
 from oarlock.kinds.ssh import SECRET
-from oarlock.kinds.trainer import install, mpi, policies, runtime
+from oarlock.kinds.trainer import mpi, policies, runtime
 from oarlock.kinds.trainer.merge import RuntimeMerger
-from oarlock.kinds.trainer.spec import CONTROLLER, GROUP, NODE, RUNTIMES, VERSION, TrainJobSpec
+from oarlock.kinds.trainer.spec import (
+    CONTROLLER,
+    GROUP,
+    NODE,
+    RUNTIMES,
+    VERSION,
+    RuntimeSpec,
+    TrainJobSpec,
+)
+from oarlock.kinds.trainer.stock import RELEASE
 from oarlock.kinds.trainer.workload import TrainJobWorkload
+from oarlock.kube.resources import ROLES
+from oarlock.manifest.schema.openapi import structural_schema
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Job, Json
 from oarlock.model.plan import Plan
+from oarlock.model.podspec import new_object
 from oarlock.model.problem import InvalidJob, Problem
 from oarlock.model.state import Phase, State
 from oarlock.model.text import format_time
 
+_PUBLIC = "kubeflow-trainer-public"
 # By their field in `mlPolicy`.
 _PLUGINS: dict[str, type[policies.MlPlugin]] = {
     "torch": policies.TorchPlugin,
@@ -32,7 +45,6 @@ _PLUGINS: dict[str, type[policies.MlPlugin]] = {
 }
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class TrainJobKind(ReplicatedKind):
     group = GROUP
     version = VERSION
@@ -129,11 +141,27 @@ class TrainJobKind(ReplicatedKind):
         if config.has_coscheduling:
             yield "scheduler-plugins"
 
-    def other_crds(self) -> Iterable[Json]:
-        return install.other_crds()
+    def other_crds(self) -> Iterator[Json]:
+        for resource in RUNTIMES.values():
+            yield definition(resource, {"spec": structural_schema(RuntimeSpec)})
+        # Kueue watches JobSets for the sake of TrainJobs, and cannot start without their CRD. This
+        # one prunes nothing, since it may land on a cluster where JobSet's own controller runs.
+        job = object_of(replicas=COUNT | {"default": 1}) | ANY_OBJECT
+        spec = object_of(replicatedJobs={"type": "array", "items": job}) | ANY_OBJECT
+        yield definition(
+            JOBSET.resource,
+            {"spec": spec, "status": ANY_OBJECT},
+            subresources=JOBSET.subresources(),
+            additionalPrinterColumns=list(JOBSET.columns),
+        )
 
-    def install_objects(self) -> Iterable[Json]:
-        return install.sdk_objects()
+    def install_objects(self) -> Iterator[Json]:
+        """The SDK reads a version from here, and warns if it cannot."""
+        yield new_object("v1", "ConfigMap", _PUBLIC, data={"kubeflow_trainer_version": RELEASE})
+        rule = {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [_PUBLIC]}
+        yield new_object(ROLES.api_version, "Role", _PUBLIC, rules=[rule | {"verbs": ["get"]}])
+        everyone = {"apiGroup": ROLES.group, "kind": "Group", "name": "system:authenticated"}
+        yield new_object(ROLES.api_version, "RoleBinding", _PUBLIC, **binding(_PUBLIC, everyone))
 
 
 def _progress(state: State) -> Json | None:

@@ -7,16 +7,8 @@ as an image. So nothing here relies on their types.
 from typing import Any
 
 from oarlock.kinds.jobset.spec import JobSetSpec, ReplicatedJob
-from oarlock.kinds.trainer.spec import (
-    NODE,
-    STEP_LABEL,
-    Download,
-    PodTemplatePatch,
-    RuntimeSpec,
-    TrainJobSpec,
-)
+from oarlock.kinds.trainer.spec import NODE, STEP_LABEL, Download, RuntimeSpec, TrainJobSpec
 from oarlock.manifest.schema.advice import check_known
-from oarlock.manifest.schema.fields import Fields
 from oarlock.model.job import Json
 from oarlock.model.problem import FieldPath, Problem
 
@@ -73,20 +65,20 @@ class RuntimeMerger:
     def _apply_patches(self) -> None:
         job = self._job
         for index, old in enumerate(job.pod_spec_overrides):
-            spec = {key: value for key, value in written(old).items() if key != "targetJobs"}
+            spec = {key: value for key, value in old.as_written().items() if key != "targetJobs"}
             for target in old.target_jobs:
                 self._patch(target.name, {"spec": spec}, ("spec", "podSpecOverrides", index))
         for index, override in enumerate(job.pod_template_overrides):
             path: FieldPath = ("spec", "podTemplateOverrides", index)
             for target in override.target_jobs:
-                self._patch(target.name, _template(override), path)
+                self._patch(target.name, override.as_template(), path)
         for index, patch in enumerate(job.runtime_patches):
             jobset = patch.training_runtime_spec.template
             self.annotations |= jobset.metadata.annotations
             path = ("spec", "runtimePatches", index, "trainingRuntimeSpec", "template", "spec")
             for position, entry in enumerate(jobset.spec.replicated_jobs):
                 here = (*path, "replicatedJobs", position)
-                template = _template(entry.template.spec.template)
+                template = entry.template.spec.template.as_template()
                 self._patch(entry.name, template, here, adds=patch.manager == KUEUE)
 
     def _patch(self, name: str, patch: Json, path: FieldPath, *, adds: bool = True) -> None:
@@ -114,7 +106,7 @@ class RuntimeMerger:
                 remedy = f"{STEP_LABEL}: trainer: add one"
                 self.problems.append(Problem(("spec", "runtimeRef"), f"{message} {remedy}"))
             return
-        given = written(trainer) | {"resources": written(trainer).get("resourcesPerNode")}
+        given = trainer.as_written() | {"resources": trainer.as_written().get("resourcesPerNode")}
         nodes = trainer.num_nodes or policy.num_nodes
         own_image = self._container(self.trainer, NODE).get("image")
         fields = ["image", "command", "args", "env", "resources"]
@@ -148,9 +140,9 @@ class RuntimeMerger:
             self.problems.append(Problem(path, f"{message}: mount one in both", warning=True))
         if download.storage_uri:
             self._set(name, step, {"env": [{"name": "STORAGE_URI", "value": download.storage_uri}]})
-        self._set(name, step, {"env": written(download).get("env")})
+        self._set(name, step, {"env": download.as_written().get("env")})
         if download.secret_ref:
-            secret = {"secretRef": written(download.secret_ref)}
+            secret = {"secretRef": download.secret_ref.as_written()}
             self._set(name, step, {"envFrom": [*_objects(container.get("envFrom")), secret]})
 
     def _set(self, job: str, container: str, fields: Json) -> None:
@@ -164,15 +156,6 @@ class RuntimeMerger:
 
     def _container(self, job: str, name: str) -> Json:
         return next((c for c in self._listed(job, "containers") if c.get("name") == name), {})
-
-
-def written(fields: Fields) -> Json:
-    return fields.model_dump(by_alias=True, exclude_unset=True, exclude_none=True, warnings=False)
-
-
-def _template(patch: PodTemplatePatch) -> Json:
-    metadata = {"labels": patch.metadata.labels, "annotations": patch.metadata.annotations}
-    return {"metadata": metadata, "spec": written(patch.spec)}
 
 
 def _objects(value: object) -> list[Json]:

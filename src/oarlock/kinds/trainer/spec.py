@@ -97,6 +97,10 @@ class PodTemplatePatch(Fields):
     metadata: TemplateMetadata = Field(default_factory=TemplateMetadata)
     spec: PodPatch = Field(default_factory=PodPatch)
 
+    def as_template(self) -> dict[str, Any]:
+        metadata = self.metadata.model_dump(include={"labels", "annotations"})
+        return {"metadata": metadata, "spec": self.spec.as_written()}
+
 
 class PodSpecOverride(PodPatch):
     target_jobs: list[Named]

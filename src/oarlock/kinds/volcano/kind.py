@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 
 from oarlock.kinds.crd import column
@@ -25,7 +25,6 @@ from oarlock.model.state import Phase, State
 _NO_SSH = "spec.plugins.ssh: no keys are made here, since replicas have no hosts of their own"
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class VolcanoKind(Kind):
     group = "batch.volcano.sh"
     version = "v1alpha1"

@@ -50,6 +50,10 @@ class Fields(BaseModel):
         known = field_types(cls)
         return {key: value for key, value in data.items() if value is not None or key not in known}
 
+    def as_written(self) -> dict[str, Any]:
+        """The fields that were set, as a manifest spells them."""
+        return self.model_dump(by_alias=True, exclude_unset=True, exclude_none=True, warnings=False)
+
 
 M = TypeVar("M", bound=Fields)
 

@@ -2,12 +2,17 @@
 
 from typing import Any
 
+from pydantic import WithJsonSchema
+
 from oarlock.manifest.schema.fields import PRESERVE, Fields
 
 Schema = dict[str, Any]
 
 # A default that the API server does write into objects.
 CRD_DEFAULT = "x-default"
+# These leave a field's limits out of the CRD, so that the API server takes any value of its type.
+ANY_TEXT = WithJsonSchema({"type": "string"})
+ANY_NUMBER = WithJsonSchema({"type": "integer", "format": "int32"})
 
 
 def structural_schema(model: type[Fields]) -> Schema:
