@@ -27,24 +27,29 @@ def cut_down(openapi: Schema) -> Schema:
     published = openapi["components"]["schemas"]
     types: Schema = {}
 
-    def convert(schema: Schema) -> Schema:
+    def convert(schema: Schema) -> Schema | str:
         if reference := schema.get("allOf", [schema])[0].get("$ref"):
             return define(reference.rpartition("/")[2])
         if "items" in schema:
             return {"type": "array", "items": convert(schema["items"])}
         if "additionalProperties" in schema:
             return {"type": "object", "values": convert(schema["additionalProperties"])}
-        return {key: schema[key] for key in ("type", "enum") if key in schema}
+        return (
+            {"type": schema["type"], "enum": schema["enum"]}
+            if "enum" in schema
+            else str(schema["type"])
+        )
 
-    def define(full_name: str) -> Schema:
+    def define(full_name: str) -> Schema | str:
         name, schema = full_name.rpartition(".")[2], published[full_name]
         if name in ("Quantity", "IntOrString"):
-            return {"type": name}
+            return name
         if "properties" not in schema:
             return convert(schema)
         fields = {key: convert(field) for key, field in schema["properties"].items()}
-        types[name] = {"required": schema.get("required", []), "fields": fields}
-        return {"type": name}
+        required = {"required": schema["required"]} if "required" in schema else {}
+        types[name] = {**required, "fields": fields}
+        return name
 
     define("io.k8s.api.core.v1.PodTemplateSpec")
     return dict(sorted(types.items()))

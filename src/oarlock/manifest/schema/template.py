@@ -1,8 +1,9 @@
 """Checks a pod template, which stays a plain dictionary so that fields newer than us survive.
 
 The fields come from pod_schema.json, which testbed/pod_schema.py cuts from Kubernetes' OpenAPI.
-Each of its `types` has `fields` and `required`. A field's `type` is a JSON type, `Quantity`,
-`IntOrString` or another of the `types`, and it may have `items`, `values` (a map's) or `enum`.
+Each of its `types` has `fields`, and may have `required`. A field is the name of its type: a JSON
+type, `Quantity`, `IntOrString` or another of the `types`. One with `items`, `values` (a map's) or
+an `enum` is an object, with that name under `type`.
 """
 
 import json
@@ -64,7 +65,6 @@ _COMMON_VOLUMES = {
     *("configMap", "downwardAPI", "emptyDir", "hostPath", "nfs", "persistentVolumeClaim"),
     *("projected", "secret"),
 }
-_TEXT = {"type": "string"}
 _DOCKER_NAMES = {"cmd": "command", "entrypoint": "command", "environment": "env"}
 _PYTHON_TYPES = {"string": str, "integer": int, "boolean": bool, "array": list, "object": dict}
 # How many unknown fields are explained in all the templates of one manifest together.
@@ -92,7 +92,7 @@ def check_template(
     without being declared.
     """
     types = _TypeCheck()
-    checked = types.check(template, {"type": "PodTemplateSpec"}, path, read=True) or {}
+    checked = types.check(template, "PodTemplateSpec", path, read=True) or {}
     broken = [
         *check_metadata(checked.get("metadata") or {}, (*path, "metadata")),
         *check_pod(checked.get("spec") or {}, (*path, "spec"), provided_volumes),
@@ -136,10 +136,11 @@ class _TypeCheck:
         self._types: Schema = pod_schema()["types"]
         self._trail: list[tuple[FieldPath, str]] = []
 
-    def check(self, value: Any, schema: Schema, path: FieldPath, read: bool) -> Any:
+    def check(self, value: Any, field: Schema | str, path: FieldPath, read: bool) -> Any:
         """A copy with None for each bad or unknown value. `read` means that it is in `_READ`."""
-        if isinstance(value, str) and schema == _TEXT:  # Most values are.
+        if isinstance(value, str) and field == "string":  # Most values are.
             return value
+        schema: Schema = {"type": field} if isinstance(field, str) else field
         if problem := _check_value(value, schema, path):
             self.problems.append(problem if read else replace(problem, advisory=True))
             return None
@@ -244,7 +245,7 @@ def _as_list(command: str) -> str:
 
 @cache
 def _required(name: str) -> list[str]:
-    return _REQUIRED.get(name) or pod_schema()["types"][name]["required"]
+    return _REQUIRED.get(name) or pod_schema()["types"][name].get("required", [])
 
 
 @cache
@@ -253,7 +254,7 @@ def _nested_types(name: str) -> dict[str, str | None]:
     types = pod_schema()["types"]
     nested = {}
     for key, field in types[name]["fields"].items():
-        inner = field.get("items", field)["type"]
+        inner = field if isinstance(field, str) else field.get("items")
         rare = key == "ephemeralContainers" or (name == "Volume" and key not in _COMMON_VOLUMES)
-        nested[key] = inner if inner in types and not rare else None
+        nested[key] = inner if isinstance(inner, str) and inner in types and not rare else None
     return nested
