@@ -139,6 +139,8 @@ def test_render_makes_a_job_of_a_command(oarlock):
         ("run -e LR -- true", "LR is not set here: export it, or write NAME=VALUE"),
         ("run --map /data -- true", "write CONTAINER_PATH=HOST_PATH"),
         ("run --name Big -- true", "oarlock: --name: may hold only"),
+        ("run --code ~no-such-user -- true", "~no-such-user is not a folder"),
+        ("run --map /a=~no-such-user --attach 5 -- true", "the job has no '5'"),
         ("submit -- python train.py", "add --image"),
         ("submit --max-restarts 1 job.yaml", "--max-restarts goes with a command"),
         ("manifests", "--image IMAGE, or --crds"),
@@ -150,6 +152,11 @@ def test_render_makes_a_job_of_a_command(oarlock):
 )
 def test_a_wrong_command_line_gets_the_fix(oarlock, words, fix):
     assert fix in oarlock(*words.split(), exits=2).err
+
+
+def test_a_kubeconfig_in_the_home_of_an_unknown_user_is_a_missing_file(oarlock):
+    error = oarlock("get", "--kubeconfig", "~no-such-user/config", exits=1).err
+    assert "cannot read kubeconfig" in error
 
 
 @pytest.mark.parametrize(

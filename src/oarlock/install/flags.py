@@ -11,7 +11,7 @@ from typing import Any
 from oarlock.install.health_signals import parse_signals
 from oarlock.install.manifests import INIT_TEMPLATE_FILE, LEASE_NAME, USUAL_KINDS
 from oarlock.kinds.kind import Kind
-from oarlock.kinds.registry import KINDS, kind_named
+from oarlock.kinds.registry import parse_kinds
 from oarlock.kinds.volcano.kind import VOLCANO_JOB
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.problem import InvalidJob
@@ -99,10 +99,11 @@ def build_parser() -> argparse.ArgumentParser:
     says = "Serve one namespace; otherwise KUBEFLOW_NAMESPACE, or all"
     flag("--namespace NAME", says, type=lambda name: name or None)
     parser.set_defaults(namespace=os.environ.get("KUBEFLOW_NAMESPACE"))
+    kinds = _explained(lambda text: list(parse_kinds(text)))
     says = "Serve only these kinds; repeatable"
-    flag("--enable-scheme KIND", says, [], action="extend", type=_kinds)
+    flag("--enable-scheme KIND", says, [], action="extend", type=kinds)
     says = "Serve this kind too; switch its own controller off first; repeatable"
-    flag("--add-scheme KIND", says, [], action="extend", type=_kinds)
+    flag("--add-scheme KIND", says, [], action="extend", type=kinds)
     says = "Serve Volcano Jobs too; switch Volcano's job controller off first"
     flag("--volcano-jobs BOOL", says, "false")
     flag("--gang-scheduler-name NAME", "volcano, or the name of a scheduler-plugins scheduler", "")
@@ -185,14 +186,6 @@ def _level(text: str) -> str:
     if name not in ("debug", "info", "warning", "error") and not name.isdecimal():
         raise argparse.ArgumentTypeError("must be debug, info, warning or error")
     return "debug" if name.isdecimal() else name
-
-
-def _kinds(text: str) -> list[Kind]:
-    kinds = [kind for word in text.split(",") if (kind := kind_named(word))]
-    if len(kinds) <= text.count(","):
-        known = ", ".join(kind.title for kind in KINDS)
-        raise argparse.ArgumentTypeError(f"{text} is not a kind: use {known}")
-    return kinds
 
 
 def _reachable(text: str) -> str:

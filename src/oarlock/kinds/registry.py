@@ -1,5 +1,7 @@
 """Every kind that Oarlock runs."""
 
+from collections.abc import Iterator
+
 from oarlock.kinds.jobset.kind import JOBSET
 from oarlock.kinds.kind import DIALECT, Kind
 from oarlock.kinds.kubeflow.table import KUBEFLOW_KINDS
@@ -37,6 +39,14 @@ def kind_named(word: str) -> Kind | None:
         if word.lower() in (*names, *qualified, kind.title.lower()):
             return kind
     return None
+
+
+def parse_kinds(text: str) -> Iterator[Kind]:
+    """The kinds whose names stand between commas. Raises ValueError."""
+    for word in text.split(","):
+        if not (kind := kind_named(word)):
+            raise ValueError(f"{word!r} is none of {', '.join(known.title for known in KINDS)}")
+        yield kind
 
 
 def state_of(kind: Kind, manifest: Json) -> State | None:

@@ -2,7 +2,7 @@
 
 import builtins
 import random
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from typing import TypedDict, Unpack
 
@@ -15,7 +15,7 @@ from oarlock.kube.resources import (
     Resource,
     discovery_path,
 )
-from oarlock.kube.transport import Query, Transport
+from oarlock.kube.transport import Transport
 
 # A dead connection looks like a quiet one, so this is also how long one can go unnoticed.
 WATCH_SECONDS = (45, 60)
@@ -34,9 +34,6 @@ class ListOptions(TypedDict, total=False):
 
 class Api(Transport):
     """The verbs of one API server, which can be used inside `async with`."""
-
-    # Called just before each try of a request that changes something, and stops it by raising.
-    before_write: Callable[[], None] | None = None
 
     async def get(self, resource: Resource, namespace: str | None, name: str) -> Json:
         return await self._request("GET", resource.path(namespace, name))
@@ -71,10 +68,8 @@ class Api(Transport):
     async def create(
         self, resource: Resource, namespace: str | None, body: Json, *, dry_run: bool = False
     ) -> Json:
-        path = resource.path(namespace)
-        if dry_run:
-            return await self._request("POST", path, {"dryRun": "All"}, body)
-        return await self._write("POST", path, body)
+        query = {"dryRun": "All"} if dry_run else None
+        return await self._request("POST", resource.path(namespace), query, body)
 
     async def replace(
         self,
@@ -85,7 +80,7 @@ class Api(Transport):
         *,
         subresource: str | None = None,
     ) -> Json:
-        return await self._write("PUT", resource.path(namespace, name, subresource), body)
+        return await self._request("PUT", resource.path(namespace, name, subresource), body=body)
 
     async def patch(
         self,
@@ -101,7 +96,7 @@ class Api(Transport):
         merge = "strategic-merge" if strategic else "merge"
         style = merge if isinstance(body, dict) else "json"
         path = resource.path(namespace, name, subresource)
-        return await self._write("PATCH", path, body, f"{style}-patch+json")
+        return await self._request("PATCH", path, body=body, media=f"{style}-patch+json")
 
     async def apply(
         self,
@@ -115,7 +110,7 @@ class Api(Transport):
         """Server-side apply. It takes over the fields in `body` from any other manager."""
         query = {"fieldManager": "oarlock", "force": "True", "dryRun": "All" if dry_run else None}
         path = resource.path(namespace, name)
-        return await self._write("PATCH", path, body, "apply-patch+yaml", query)
+        return await self._request("PATCH", path, query, body, "apply-patch+yaml")
 
     async def delete(
         self,
@@ -134,7 +129,7 @@ class Api(Transport):
         if grace is not None:
             options["gracePeriodSeconds"] = grace
         try:
-            return await self._write("DELETE", resource.path(namespace, name), options)
+            return await self._request("DELETE", resource.path(namespace, name), body=options)
         except NotFound:
             return None
         except Conflict as conflict:
@@ -233,11 +228,6 @@ class Api(Transport):
                     code = obj.get("code", 500)
                     raise api_error(code, obj.get("reason", ""), obj.get("message", ""))
                 yield event["type"], obj
-
-    def _write(
-        self, method: str, path: str, body: object, media: str = "json", query: Query | None = None
-    ) -> Awaitable[Json]:
-        return self._request(method, path, query, body, media, self.before_write)
 
     async def _discover(self, api_version: str) -> builtins.list[Json]:
         # Never cached, since a CRD can be installed or removed at any time.

@@ -44,9 +44,9 @@ class Profile:
 
 def find_profile(kubeconfig: str | None, context: str | None) -> Profile:
     if kubeconfig:
-        return read_profile((Path(kubeconfig).expanduser().absolute(),), context)
+        return read_profile((_absolute(kubeconfig),), context)
     listed = os.environ.get("KUBECONFIG") or "~/.kube/config"
-    candidates = [Path(name).expanduser().absolute() for name in listed.split(os.pathsep) if name]
+    candidates = [_absolute(name) for name in listed.split(os.pathsep) if name]
     # Unlike Path.exists, this does not raise under a home directory that we may not enter.
     if files := tuple(filter(os.path.exists, candidates)):
         return read_profile(files, context)
@@ -84,6 +84,11 @@ def read_profile(files: tuple[Path, ...], context: str | None) -> Profile:
         message = f"cluster {chosen['cluster']!r} needs a server like https://HOST:PORT"
         raise CredentialsError(f"{_names(files)}: {message}")
     return Profile(files, context, server, str(chosen.get("namespace") or "default"), cluster, user)
+
+
+def _absolute(name: str) -> Path:
+    # Path.expanduser raises for an unknown ~user.
+    return Path(os.path.expanduser(name)).absolute()  # noqa: PTH111
 
 
 def _read(file: Path) -> Json:

@@ -45,6 +45,8 @@ class Transport:
         self.credentials = credentials
         # How many requests the server has answered so far.
         self.replies = 0
+        # Called before each try of anything but a GET, after all waiting. It stops it by raising.
+        self.before_write: Callable[[], None] | None = None
         self._count = count
         self._throttle = Throttle(max_in_flight)
         self._rate = rate
@@ -88,14 +90,12 @@ class Transport:
         query: Query | None = None,
         body: object = None,
         media: str = "json",
-        fence: Callable[[], None] | None = None,
     ) -> Json:
-        """Send one request. `fence` is called before each try, after all waiting."""
         url = self._url(path, query)
         data = _encode(body)
         async with self._throttle:
             try:
-                response = await self._open(method, url, _TIMEOUT, data, media, fence)
+                response = await self._open(method, url, _TIMEOUT, data, media)
                 content = await response.read()
             except self._network_errors as error:
                 raise self._unreachable(error) from error
@@ -137,7 +137,6 @@ class Transport:
         timeout: aiohttp.ClientTimeout,
         content: bytes | None = None,
         media: str = "json",
-        fence: Callable[[], None] | None = None,
     ) -> aiohttp.ClientResponse:
         """Try until the server accepts, and return its reply unread."""
         retries = self._retries
@@ -146,8 +145,8 @@ class Transport:
             if self._rate:
                 await self._rate.wait()
             identity = await self.credentials.identity()
-            if fence:
-                fence()
+            if self.before_write and method != "GET":
+                self.before_write()
             response = await self._session.request(
                 method,
                 url,

@@ -15,11 +15,7 @@ from oarlock.client.cluster.cluster_reader import started_containers
 from oarlock.client.cluster.connection import Target, address
 from oarlock.client.errors import Error
 from oarlock.client.read.logs import Selection
-from oarlock.client.read.status import (
-    job_kind,
-    job_sizes,
-    job_state,
-)
+from oarlock.client.read.status import job_kind, job_sizes, job_state
 from oarlock.client.source.loading import Reference
 from oarlock.client.source.shipping import ARCHIVE, SETUP
 from oarlock.model.job import Json

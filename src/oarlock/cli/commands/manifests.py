@@ -10,7 +10,7 @@ from oarlock.cli import parameters as p
 from oarlock.install.flags import parse_flags
 from oarlock.install.manifests import manifests as install_manifests
 from oarlock.kinds.kind import Kind
-from oarlock.kinds.registry import KINDS, kind_named
+from oarlock.kinds.registry import KINDS, parse_kinds
 from oarlock.kinds.trainer.stock import stock_runtimes
 from oarlock.kinds.volcano.kind import VOLCANO_JOB
 from oarlock.manifest.writer import to_yaml
@@ -93,10 +93,7 @@ def manifests(
 
 
 def _kinds(values: list[str] | None, flag: str) -> list[Kind]:
-    kinds = []
-    for name in (name for value in values or () for name in value.split(",")):
-        if not (kind := kind_named(name)):
-            known = ", ".join(kind.title for kind in KINDS)
-            raise typer.BadParameter(f"{name!r} is none of {known}", param_hint=flag)
-        kinds.append(kind)
-    return kinds
+    try:
+        return [kind for value in values or () for kind in parse_kinds(value)]
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint=flag) from None

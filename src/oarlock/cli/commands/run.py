@@ -18,9 +18,7 @@ from oarlock.cli.streams import ExitCode, as_list, print_json, warn
 from oarlock.client.local.folder_reader import short_path
 from oarlock.client.local.runs import LocalRuns, host_paths
 from oarlock.client.read.diagnosis import rank_notes
-from oarlock.client.read.status import (
-    job_state,
-)
+from oarlock.client.read.status import job_state
 from oarlock.client.source.loading import Bundle
 from oarlock.local import terminal
 from oarlock.local.options import Options

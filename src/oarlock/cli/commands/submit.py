@@ -16,10 +16,7 @@ from oarlock.client.cluster.connection import ClusterClient, address, run_togeth
 from oarlock.client.cluster.submission import endless_retries, submit_bundle
 from oarlock.client.read.diagnosis import rank_notes
 from oarlock.client.read.logs import Selection
-from oarlock.client.read.status import (
-    job_sizes,
-    job_state,
-)
+from oarlock.client.read.status import job_sizes, job_state
 from oarlock.kinds.registry import kind_of
 from oarlock.model.job import Json
 from oarlock.model.state import Phase

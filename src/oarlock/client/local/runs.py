@@ -10,6 +10,7 @@ from pathlib import Path
 
 from oarlock.client.errors import ManifestError
 from oarlock.client.source.loading import Bundle, LoadedJob, title
+from oarlock.client.source.options import expand_home
 from oarlock.local.options import Options
 from oarlock.local.run import LocalRun
 from oarlock.manifest import LocatedProblem
@@ -82,7 +83,7 @@ class LocalRuns:
 
 
 def host_paths(path_map: Mapping[str, str | PathLike[str]]) -> dict[str, Path]:
-    return {inside: Path(here).expanduser().absolute() for inside, here in path_map.items()}
+    return {inside: expand_home(here).absolute() for inside, here in path_map.items()}
 
 
 def _without_fields(listener: JobListener, label: str, event: Event) -> None:

@@ -243,7 +243,12 @@ def _several(values: Sequence[str] | None) -> Sequence[str]:
     return [values] if isinstance(values, str) else values or ()
 
 
+def expand_home(path: str | os.PathLike[str]) -> Path:
+    """Unlike Path.expanduser, this leaves an unknown ~user as it is, as a shell does."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def _path(flag: str, given: str | os.PathLike[str] | None) -> Path | None:
     if given == "":  # An unset shell variable must not ship the current directory.
         raise _refusal(flag, "is empty: give a path")
-    return None if given is None else Path(given).expanduser()
+    return None if given is None else expand_home(given)

@@ -17,8 +17,7 @@ from oarlock.kinds.owned import CLAIM, JOB_SERVICE
 from oarlock.manifest.schema.fields import load
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Job, Json
-from oarlock.model.plan import Plan
-from oarlock.model.state import Phase
+from oarlock.model.state import Phase, State
 
 
 class JobSetKind(ReplicatedKind):
@@ -64,13 +63,30 @@ class JobSetKind(ReplicatedKind):
             layout=layout,
         )
 
-    def project(self, manifest: Json, job: Job, plan: Plan, now: float) -> Json:
-        before = manifest.get("status") or {}
-        state = plan.state
+    def conditions(self, manifest: Json, job: Job, state: State) -> Iterator[Condition]:
+        had = {old["type"] for old in (manifest.get("status") or {}).get("conditions") or ()}
+        startup = (manifest.get("spec") or {}).get("startupPolicy") or {}
+        in_order = startup.get("startupPolicyOrder") == "InOrder"
+        if in_order and job.roles and state.phase is not Phase.SUSPENDED:
+            done = len(state.launched | state.succeeded) == len(job.replicas)
+            message = f"The replicated jobs {'have started' if done else 'are starting'} in order."
+            stages = {"StartupPolicyInProgress": not done, "StartupPolicyCompleted": done}
+            for name, true in stages.items():
+                if true or name in had:
+                    yield Condition(name, true, f"InOrder{name}", message)
+        if state.phase is Phase.SUSPENDED:
+            yield Condition("Suspended", True, "SuspendedJobs", state.message)
+        elif "Suspended" in had:
+            yield Condition("Suspended", False, "ResumeJobs", "The job was resumed.")
+        if state.phase is Phase.RESTARTING:
+            yield Condition("RestartingJobSet", True, state.cause.value, state.message)
+        elif "RestartingJobSet" in had:
+            reason = "JobSetFailed" if state.phase is Phase.FAILED else "JobsReady"
+            yield Condition("RestartingJobSet", False, reason, "The job is no longer restarting.")
+
+    def own_fields(self, state: State) -> Json:
         endings = {Phase.SUCCEEDED: self.succeeded, Phase.FAILED: "Failed"}
-        wanted = (*_conditions(manifest, job, plan), *status.ending(before, state, self.succeeded))
         return {
-            "conditions": status.conditions(before, wanted, now),
             "restarts": state.restarts,
             "restartsCountTowardsMax": state.retries or None,
             "terminalState": endings.get(state.phase),
@@ -86,28 +102,6 @@ class JobSetKind(ReplicatedKind):
 
     def gang_schedulers(self, config: ClusterConfig) -> tuple[str, ...]:
         return ()
-
-
-def _conditions(manifest: Json, job: Job, plan: Plan) -> Iterator[Condition]:
-    state = plan.state
-    had = {old["type"] for old in (manifest.get("status") or {}).get("conditions") or ()}
-    startup = (manifest.get("spec") or {}).get("startupPolicy") or {}
-    in_order = startup.get("startupPolicyOrder") == "InOrder"
-    if in_order and job.roles and state.phase is not Phase.SUSPENDED:
-        done = len(state.launched | state.succeeded) == len(job.replicas)
-        message = f"The replicated jobs {'have started' if done else 'are starting'} in order."
-        for name, true in (("StartupPolicyInProgress", not done), ("StartupPolicyCompleted", done)):
-            if true or name in had:
-                yield Condition(name, true, f"InOrder{name}", message)
-    if state.phase is Phase.SUSPENDED:
-        yield Condition("Suspended", True, "SuspendedJobs", state.message)
-    elif "Suspended" in had:
-        yield Condition("Suspended", False, "ResumeJobs", "The job was resumed.")
-    if state.phase is Phase.RESTARTING:
-        yield Condition("RestartingJobSet", True, state.cause.value, state.message)
-    elif "RestartingJobSet" in had:
-        reason = "JobSetFailed" if state.phase is Phase.FAILED else "JobsReady"
-        yield Condition("RestartingJobSet", False, reason, "The job is no longer restarting.")
 
 
 JOBSET = JobSetKind(

@@ -1,11 +1,12 @@
 """The base of the two kinds that are made of replicated jobs: JobSet and TrainJob."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
 from oarlock.kinds.jobset import status
 from oarlock.kinds.jobset.spec import COMPLETION_INDEX, JOB_INDEX, JOBSET_NAME, REPLICATED_JOB
+from oarlock.kinds.jobset.status import Condition
 from oarlock.kinds.kind import Kind, Summary, Translation, true_conditions
 from oarlock.model import record
 from oarlock.model.cause import Cause
@@ -30,8 +31,12 @@ class ReplicatedKind(Kind):
     counts_field: ClassVar[str]
 
     @abstractmethod
-    def project(self, manifest: Json, job: Job, plan: Plan, now: float) -> Json:
-        """The fields of the status that are this kind's own."""
+    def conditions(self, manifest: Json, job: Job, state: State) -> Iterator[Condition]:
+        """The job's conditions, but for the one of its end."""
+
+    @abstractmethod
+    def own_fields(self, state: State) -> Json:
+        """The fields of the status that only this kind has."""
 
     @abstractmethod
     def written_sizes(self, spec: Json) -> Mapping[str, int]:
@@ -42,10 +47,13 @@ class ReplicatedKind(Kind):
         theirs = None if record.KEY in before else self.inherit_state(manifest)
         if theirs and theirs.phase.final:
             return before
-        fields = self.project(manifest, job, plan, now)
+        state = plan.state
+        wanted = list(self.conditions(manifest, job, state))
+        wanted += status.ending(before, state, self.succeeded)
+        fields = {"conditions": status.conditions(before, wanted, now), **self.own_fields(state)}
         fields[self.counts_field] = status.job_counts(job, plan)
         kept = {key: value for key, value in fields.items() if value not in (None, [])}
-        return kept | {record.KEY: record.encode(plan.state)}
+        return kept | {record.KEY: record.encode(state)}
 
     def inherit_state(self, manifest: Json) -> State | None:
         if not (theirs := manifest.get("status")):

@@ -8,6 +8,7 @@ from oarlock.kinds.jobset.checks import check, check_annotations, longest_suffix
 from oarlock.kinds.jobset.kind import JOBSET
 from oarlock.kinds.jobset.layout import Layout
 from oarlock.kinds.jobset.replicated import ReplicatedKind, why_suspended
+from oarlock.kinds.jobset.status import Condition
 from oarlock.kinds.kind import ObjectReference, Translation
 from oarlock.kinds.metadata import check_name
 from oarlock.kinds.owned import CLAIM, CONFIG_MAP, JOB_SERVICE, binding
@@ -29,7 +30,6 @@ from oarlock.kube.resources import ROLES
 from oarlock.manifest.schema.openapi import structural_schema
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Job, Json
-from oarlock.model.plan import Plan
 from oarlock.model.podspec import new_object
 from oarlock.model.problem import InvalidJob, Problem
 from oarlock.model.state import Phase, State
@@ -120,17 +120,13 @@ class TrainJobKind(ReplicatedKind):
         names = super().main_containers(pod_spec)
         return (NODE,) if NODE in names else names
 
-    def project(self, manifest: Json, job: Job, plan: Plan, now: float) -> Json:
-        before = manifest.get("status") or {}
-        state = plan.state
+    def conditions(self, manifest: Json, job: Job, state: State) -> Iterator[Condition]:
         # The SDK takes a job with any other condition, even a false one, for not yet running.
-        wanted = list(status.ending(before, state, self.succeeded))
         if state.phase is Phase.SUSPENDED:
-            wanted.append(status.Condition("Suspended", True, "Suspended", state.message))
-        return {
-            "conditions": status.conditions(before, wanted, now),
-            "trainerStatus": _progress(state),
-        }
+            yield Condition("Suspended", True, "Suspended", state.message)
+
+    def own_fields(self, state: State) -> Json:
+        return {"trainerStatus": _progress(state)}
 
     def written_sizes(self, spec: Json) -> dict[str, int]:
         return {f"{NODE}-0": (spec.get("trainer") or {}).get("numNodes") or 1}
