@@ -81,6 +81,7 @@ def summarize(log: str) -> LogSummary:
 def _first_sign(log: str) -> int:
     """Where the first stack or a launcher's first report may be, or else the end."""
     first = len(log)
+    # "rocess" matches both "Process" and "process".
     for sign in ('File "', "rocess", "exit"):
         if (at := log.find(sign, 0, first)) >= 0:
             first = at
@@ -115,9 +116,8 @@ def _failure(
             said = list(filter(is_output, said))
         last = next((line.text for line in reversed(said) if re.search(r"\w", line.text)), "")
         shown = lines if report.start is None else [*said, lines[report.start]]
-        return replace(
-            failure, error=one_line(last, 240), excerpt=_excerpt(shown if said else lines)
-        )
+        excerpt = _excerpt(shown if said else lines)
+        return replace(failure, error=one_line(last, 240), excerpt=excerpt)
     found = error.raised
     shown = lines[found.start : found.end + 1]
     if not (found.innermost or found.where):
@@ -159,10 +159,8 @@ def _blame(
         ended = exit_of(error)
         if not error.waits and _can_explain(error, ended.code if ended else code):
             return error, ended
-    waiting = sorted(
-        (error for error in errors if error.waits),
-        key=lambda error: error.symptom is not Symptom.TIMED_OUT,
-    )
+    waiting = [error for error in errors if error.waits]
+    waiting.sort(key=lambda error: error.symptom is not Symptom.TIMED_OUT)
     waiting_ranks = {error.raised.rank for error in waiting}
     for ended in report.failed:
         if ended.rank is not None and ended.rank in waiting_ranks:

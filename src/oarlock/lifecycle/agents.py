@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-from oarlock.agent import TOO_OLD
+from oarlock.agent import TOO_OLD, protocol
 from oarlock.lifecycle.facts import Facts
 from oarlock.model.cause import Cause
 from oarlock.model.job import Role
-from oarlock.model.member import AgentState
 from oarlock.model.plan import Tell
 from oarlock.model.replica import name_some
 
@@ -56,7 +55,7 @@ def lack_python(facts: Facts) -> bool:
         return False
     for member in facts.current.values():
         end = member.exit
-        if member.agent is AgentState.ENDED and end and not (member.report or end.init_container):
+        if member.pod.has_agent and end and not (member.report or end.init_container):
             absent = end.reason in ("StartError", "ContainerCannotRun") and "python" in end.log
             if absent or TOO_OLD in end.log:
                 return True
@@ -72,7 +71,7 @@ def send_away(facts: Facts) -> Iterator[Tell]:
     for member in facts.members:
         given_up = state.phase.final or member.replica in state.failed
         hangs = member.replica in hung and member.silent_at and not state.phase.final
-        if hangs or (given_up and member.agent is AgentState.FAILED):
+        if hangs or (given_up and member.phase == protocol.FAILED):
             yield Tell(member.pod, {"do": "leave", "attempt": member.attempt})
 
 

@@ -59,14 +59,9 @@ class Facts:
     @cached_property
     def succeeded(self) -> frozenset[Replica]:
         """A failed sidecar that nothing would restart fails its pod, as it does upstream."""
-        roles = self.job.roles
         exited = self._at(Stage.SUCCEEDED)
-        spoiled = {
-            replica
-            for replica in exited
-            if self.pods[replica].failed_sidecar and replica.role in roles
-            if not roles[replica.role].restarts_sidecars
-        }
+        strict = {name for name, role in self.job.roles.items() if not role.restarts_sidecars}
+        spoiled = {r for r in exited if r.role in strict and self.pods[r].failed_sidecar}
         return self._wanted(self.state.succeeded) | (exited - spoiled)
 
     @cached_property

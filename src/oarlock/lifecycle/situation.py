@@ -2,12 +2,13 @@
 
 from propcache import cached_property
 
+from oarlock.agent import protocol
 from oarlock.lifecycle.blame import Incident, answer_at, find_incidents
 from oarlock.lifecycle.facts import Facts
 from oarlock.lifecycle.nodes import NOTICE_TIME
 from oarlock.model.cause import Cause, Trait
 from oarlock.model.job import LOSSES, Response, RetryLimit
-from oarlock.model.member import AgentState, Member
+from oarlock.model.member import Member
 from oarlock.model.observation import Pod, Stage
 from oarlock.model.replica import Replica
 from oarlock.model.state import Phase
@@ -63,7 +64,7 @@ class Situation(Facts):
         in_part = len(self.launched) < len(self.job.replicas) and any(waiting)
         starts_again = (restarted or in_part) and self.may_launch
         # What an agent reports comes through no cache. But victims alone call for others' logs.
-        from_agent = (i.member and i.member.agent is AgentState.FAILED for i in self.incidents)
+        from_agent = (i.member and i.member.phase == protocol.FAILED for i in self.incidents)
         skip = all(from_agent) and not self.awaits_culprit
         answers = not skip and any(
             self.due(answer_at(i, self, patient=False)) for i in self.incidents

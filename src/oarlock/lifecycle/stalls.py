@@ -7,10 +7,10 @@ cannot be seen is never taken for hung.
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from oarlock.agent import protocol
 from oarlock.diagnosis.stacks import describe, find_culprits, not_waiting
 from oarlock.lifecycle.facts import Facts
 from oarlock.model.agent import Rank, Report
-from oarlock.model.member import AgentState
 from oarlock.model.state import Phase
 
 # A pause is a stall once it is this many times the longest that came to an end.
@@ -73,7 +73,7 @@ def _reports(facts: Facts) -> list[Report]:
     reports = []
     for replica in facts.running - facts.failed:
         member = facts.current[replica]
-        is_heard = member.agent is AgentState.RUNNING and not facts.due(member.silent_at)
+        is_heard = member.phase == protocol.RUNNING and not facts.due(member.silent_at)
         if not (is_heard and member.report):
             return []
         reports.append(member.report)

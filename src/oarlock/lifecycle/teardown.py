@@ -6,12 +6,13 @@ confirms by reporting the new attempt. Once no pod of the old attempt is left, a
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from oarlock.agent import protocol
 from oarlock.lifecycle.facts import Facts
 from oarlock.lifecycle.nodes import force_deletion_at, gives_up_at, nodes_to_avoid
 from oarlock.model.agent import template_digest
 from oarlock.model.cause import Cause, Trait
 from oarlock.model.job import CleanPodPolicy
-from oarlock.model.member import AgentState, Member
+from oarlock.model.member import Member
 from oarlock.model.observation import Pod, Stage
 from oarlock.model.plan import Action, Delete, Stop, Tell
 from oarlock.model.podspec import grace_period
@@ -75,7 +76,7 @@ def clean_up(facts: Facts) -> Iterator[Action]:
         pod = member.pod
         if facts.is_unreachable(pod) and facts.due(gives_up_at(facts, pod)):
             yield from remove(facts, [member])
-        elif member.agent is AgentState.FAILED:
+        elif member.phase == protocol.FAILED:
             continue  # The agent is told to leave instead, and its pod then ends by itself.
         elif not _is_kept(policy, member):
             yield from remove(facts, [member])

@@ -37,9 +37,8 @@ class LocalPod:
         own = Path(str(order.replica), str(order.attempt))
         self.volumes = Volumes(self._pod, node.volumes, own, node.sources, node.path_map)
         self._inits = [self._init_container(spec) for spec in self._spec.get("initContainers", ())]
-        self._mains = [
-            self._container(spec, self._spec["restartPolicy"]) for spec in self._spec["containers"]
-        ]
+        policy = self._spec["restartPolicy"]
+        self._mains = [self._container(spec, policy) for spec in self._spec["containers"]]
         self._trainer = next((main for main in self._mains if main.sole), None)
         if order.agent and self._trainer:
             role = builder.job.roles[order.replica.role]

@@ -21,7 +21,7 @@ from oarlock.model.podspec import every_container
 from oarlock.model.problem import FieldPath, InvalidJob, Problem
 from oarlock.pods.build import Builder
 
-# Where a draft's volumes would be. Nothing is ever there.
+# Where a dry run's volumes would be. Nothing is ever there.
 _NOWHERE = Path(os.devnull, "volumes")
 _OWN_FILES = 50
 
@@ -56,9 +56,7 @@ class DryRunPod:
                 yield (*self.path, "volumes", index, type_of(volume)), volume
 
 
-def drafts_of(
-    workload: Workload, sources: Sources, path_map: Mapping[str, Path]
-) -> list[DryRunPod]:
+def dry_run(workload: Workload, sources: Sources, path_map: Mapping[str, Path]) -> list[DryRunPod]:
     builder = Builder(workload, local=DryRun())
     sources.update(owned.body for owned in builder.objects())
     return [

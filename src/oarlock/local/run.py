@@ -19,7 +19,7 @@ from oarlock.local.folder import RUNS, RunFolder
 from oarlock.local.machine import Machine
 from oarlock.local.options import Options
 from oarlock.local.pod import LocalPod
-from oarlock.local.preflight import check, drafts_of, unusable_folder
+from oarlock.local.preflight import check, dry_run, unusable_folder
 from oarlock.local.reaper import Reaper
 from oarlock.local.rendezvous import RendezvousWatch
 from oarlock.local.sources import Sources
@@ -75,7 +75,7 @@ class LocalRun:
             normal(inside): Path(outside).expanduser().absolute()
             for inside, outside in options.path_map.items()
         }
-        self._drafts = drafts_of(workload, self._sources, self._path_map)
+        self._drafts = dry_run(workload, self._sources, self._path_map)
         check(self._job, self._drafts, options)
 
         self._addresses = Loopback()

@@ -222,9 +222,8 @@ class Job:
     @cached_property
     def crash_loop_roles(self) -> frozenset[str]:
         """The roles whose own policy says how often the kubelet may restart them."""
-        return frozenset(
-            rule.role for rule in self.policy_rules if Trigger.CRASH_LOOP in rule.triggers
-        )
+        rules = self.policy_rules
+        return frozenset(rule.role for rule in rules if Trigger.CRASH_LOOP in rule.triggers)
 
     @cached_property
     def roles_restarted_whole(self) -> frozenset[str]:

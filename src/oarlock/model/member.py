@@ -5,36 +5,12 @@ restarts in place. `join` says whose word counts for what, so that blame and ret
 """
 
 from dataclasses import replace
-from enum import Enum, auto
 
 from oarlock.agent import protocol
 from oarlock.model.agent import SILENCE, Agent, Report
 from oarlock.model.failure import Failure, LogSummary
 from oarlock.model.observation import Exit, Observation, Pod, Stage
 from oarlock.model.state import State
-
-
-class AgentState(Enum):
-    # The pod has no agent.
-    NONE = auto()
-    # The agent has said nothing about the member's attempt.
-    UNHEARD = auto()
-    # The phases of `protocol`.
-    WAITING = auto()
-    RUNNING = auto()
-    FAILED = auto()
-    LEAVING = auto()
-    # The agent's container has ended.
-    ENDED = auto()
-
-
-# The states in which the agent's word gives the stage. In the others, the kubelet's does.
-_STAGES = {
-    AgentState.WAITING: Stage.PENDING,
-    AgentState.RUNNING: Stage.RUNNING,
-    AgentState.FAILED: Stage.FAILED,
-    AgentState.LEAVING: Stage.RUNNING,
-}
 
 
 class Member:
@@ -45,8 +21,9 @@ class Member:
         self.stage, self.exit, self.disruption = pod.stage, pod.exit, pod.disruption
         self.held, self.obstacle, self.address = pod.held, pod.obstacle, pod.address
         self.log: LogSummary | None = None
-        self.agent = AgentState.NONE
+        # The agent's last report on this attempt, and its phase unless its container has ended.
         self.report: Report | None = None
+        self.phase: protocol.Phase | None = None
         # When an agent that is still there counts as not heard, unless it reports before.
         self.silent_at: float | None = None
 
@@ -71,10 +48,9 @@ def join(pod: Pod, state: State, seen: Observation) -> Member:
     ended = pod.exit is not None or not pod.alive
     if pod.template:
         member.attempt = max(pod.attempt, _attempt_in_place(pod, agent, state, ended))
-    member.agent = AgentState.ENDED if ended else AgentState.UNHEARD
     if agent and agent.report.attempt >= member.attempt:
-        _take_report(member, agent)
-    if member.agent not in (AgentState.LEAVING, AgentState.ENDED):
+        _take_report(member, agent, ended)
+    if not ended and member.phase != protocol.LEAVING:
         heard_at = member.report.at if member.report else max(seen.listens_since, pod.created_at)
         member.silent_at = heard_at + SILENCE
     if ended and pod.template and not pod.disruption and _ended_waiting(member):
@@ -98,16 +74,16 @@ def _attempt_in_place(pod: Pod, agent: Agent | None, state: State, ended: bool) 
     return min(reported, due - 1 if is_going else due)
 
 
-def _take_report(member: Member, agent: Agent) -> None:
+def _take_report(member: Member, agent: Agent, ended: bool) -> None:
     member.report = report = agent.report
     member.address = member.address or report.address or None
     member.log = agent.log or member.log
     if member.pod.template and report.attempt:
         member.began_at = max(member.began_at, report.began_at)
-    if member.agent is not AgentState.ENDED:
-        member.agent = AgentState[report.phase.upper()]
-        member.stage = _STAGES[member.agent]
-        member.held = member.agent is AgentState.WAITING
+    if not ended:
+        member.phase = report.phase
+        member.held = report.phase == protocol.WAITING
+        member.stage = Stage.PENDING if member.held else Stage.RUNNING
         member.obstacle = None
     # A failure stays the command's own, however the container has ended since.
     if report.phase == protocol.FAILED and (end := report.exit):
