@@ -2,17 +2,18 @@
 
 import asyncio
 import heapq
-from collections.abc import AsyncGenerator, Iterable, Iterator
+import pickle
+from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Iterator
 from contextlib import aclosing
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from operator import itemgetter
 from tempfile import SpooledTemporaryFile
+from typing import IO
 
 from oarlock.agent.protocol import CONFIG_VARIABLE
 from oarlock.client.cluster.connection import ClusterClient, locate, owns, pod_labels, run_together
 from oarlock.client.cluster.kept_logs import Stamped, kept_logs, stored_logs
-from oarlock.client.cluster.spool import spooled
 from oarlock.client.cluster.watching import StreamMerger, versions
 from oarlock.client.cluster.why import diagnose_on_cluster
 from oarlock.client.read.diagnosis import Diagnosis
@@ -42,6 +43,8 @@ _LINGER_SECONDS = 2.0
 _NO_STATUS_SECONDS = 10.0
 _READ_AT_ONCE = 32
 _SPOOL_BYTES_IN_MEMORY = 1024 * 1024
+# A merge holds this many lines of each log.
+_SPOOL_BATCH = 50
 
 
 class ClusterReader(JobReader):
@@ -298,7 +301,7 @@ async def _read_logs(
     async def fetch(log: PodLog) -> Iterable[Stamped]:
         try:
             async with connections:
-                count, lines = await spooled(log.lines(cluster.api, selection.tail), spool)
+                count, lines = await _spooled(log.lines(cluster.api, selection.tail), spool)
         except (NotFound, Invalid, Overloaded) as error:
             errors.append(log.unreadable(error))
             return ()
@@ -321,6 +324,29 @@ async def _read_logs(
         if selection.container and pods:
             why = f"no container named {selection.container} has started"
         yield Notice(f"There are no logs, since {why}. {state.message}")
+
+
+async def _spooled(lines: AsyncIterable[Stamped], file: IO[bytes]) -> tuple[int, Iterator[Stamped]]:
+    """Append the lines to a file that other logs share. Returns their count, and a reader.
+
+    A merge needs the next line of every log, but a job may have more containers than one should
+    keep connections open to, and more lines than fit in memory.
+    """
+    offsets: list[int] = []
+    batch: list[Stamped] = []
+    async for line in lines:
+        batch.append(line)
+        if len(batch) == _SPOOL_BATCH:
+            offsets.append(file.tell())
+            pickle.dump(batch, file)
+            batch = []
+
+    def read_back() -> Iterator[Stamped]:
+        for offset in offsets:
+            file.seek(offset)
+            yield from pickle.load(file)
+
+    return len(offsets) * _SPOOL_BATCH + len(batch), chain(read_back(), batch)
 
 
 def started_containers(pod: Json) -> Iterator[Json]:
