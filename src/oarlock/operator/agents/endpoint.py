@@ -38,6 +38,8 @@ MAX_ANONYMOUS, CHANCE_SECONDS = 128, 2.0
 # What one connection may send each second, where a report counts for at least SMALL_REPORT_BYTES.
 BYTES_PER_SECOND, BURST_BYTES = 256 * 1024, 2 * protocol.MAX_REPORT_BYTES
 SMALL_REPORT_BYTES = 16 * 1024
+# A turn of a busy event loop takes milliseconds, and an agent is not heard while its report waits.
+LARGE_REPORTS_PER_TURN = 16
 
 log = structlog.get_logger()
 
@@ -78,7 +80,7 @@ class Endpoint:
         self._connections: dict[str, _Connection] = {}
         # The time limit of each connection that has yet to say hello, the oldest first.
         self._anonymous: dict[asyncio.Timeout, float] = {}
-        self._one_large_report = asyncio.Lock()
+        self._large_reports = asyncio.Semaphore(LARGE_REPORTS_PER_TURN)
         metrics.AGENTS.set_function(lambda: len(self._connections))
 
     async def deliver(self, api: Api, namespace: str) -> AgentDelivery:
@@ -188,7 +190,7 @@ class Endpoint:
                 line = await _read_line(reader, protocol.MAX_REPORT_BYTES)
                 if len(line) > SMALL_REPORT_BYTES:
                     # At a crash every agent sends its log, and other work must get its turns.
-                    async with self._one_large_report:
+                    async with self._large_reports:
                         self._hear(owned, line)
                         await asyncio.sleep(0)
                 else:
