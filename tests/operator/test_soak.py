@@ -9,11 +9,21 @@ from oarlock.kinds.registry import KINDS
 from soak import jobs
 from soak.checker import Checker
 from soak.run import soak
+from testbed.apiserver import ApiServer
+from tests.support.operator import install_crds
+
+
+@pytest.fixture
+def server(tmp_path):
+    """With no CRD for PodGroups, since nothing here would admit a Volcano Job's."""
+    with ApiServer(tmp_path) as started:
+        install_crds(started)
+        yield started
 
 
 @pytest.mark.timeout(600)
-async def test_a_hundred_faults_break_no_invariant(unserved):
-    outcome = await soak(unserved, [sys.executable, "-m", "oarlock", "operator"], 100, seed=1)
+async def test_a_hundred_faults_break_no_invariant(server):
+    outcome = await soak(server, [sys.executable, "-m", "oarlock", "operator"], 100, seed=1)
     assert outcome.violations == []
     assert outcome.faults.total() >= 100
     assert outcome.pods > len(jobs.NAMES) * jobs.RANKS
