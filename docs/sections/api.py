@@ -28,7 +28,7 @@ def _function(function):
 
 def _class(cls):
     public = {name: member for name, member in vars(cls).items() if not name.startswith("_")}
-    types = inspect.get_annotations(cls) | {
+    types = typing.get_type_hints(cls) | {
         name: inspect.signature(member.fget).return_annotation
         for name, member in public.items()
         if isinstance(member, property)
