@@ -20,12 +20,12 @@ class Operator:
     """Makes a pass only when a cache changes, an agent has news or a timer fires.
 
     So a lost wake-up leaves a job stuck. The job cache holds the operator's own writes, as the real
-    one does. The pod cache holds not even those, once the pass that made them is over.
+    one does. The pod cache holds live reads, but new pods only during the pass that made them.
     """
 
     def __init__(self, world, crashes_until):
         self.world, self.random, self.crashes_until = world, world.random, crashes_until
-        self.life = self._timer = 0
+        self.life = self._timer = self._live_reads = 0
         self.interrupted = False
         self._lags = self.random.choice([(0,), (0, 0.1, 1), (0.1, 2, 9)])
         self._pods_arrive_at = 0
@@ -38,7 +38,7 @@ class Operator:
     def pods_changed(self):
         lag = max(self.random.choice(self._lags), self._pods_arrive_at - self.world.now + 1e-4)
         self._pods_arrive_at = self.world.now + lag
-        self.world.after(lag, self._hear_pods, self.life, self._read_pods())
+        self.world.after(lag, self._hear_pods, self._live_reads, self._read_pods())
 
     def hear(self, pod, line):
         # The real endpoint knows only the pods in its cache.
@@ -61,10 +61,15 @@ class Operator:
     def _boot(self):
         self.up, self._pods_arrive_at = True, 0
         self.life += 1
-        self.job, self.pods = self._read_job(), self._read_pods()
+        self._read_everything()
         self.loop = JobLoop(self.world.kind, self.world.now, TIMING.progress_delay)
         self._loaded = None
         self.wake()
+
+    def _read_everything(self):
+        """The caches never go back, so older news that is still on its way is dropped."""
+        self.job, self.pods = self._read_job(), self._read_pods()
+        self._live_reads += 1
 
     def _read_job(self):
         return self.world.version, self.world.manifest, self.world.loaded
@@ -77,8 +82,8 @@ class Operator:
             self.job = job
             self.wake()
 
-    def _hear_pods(self, life, pods):
-        if self.up and life == self.life:
+    def _hear_pods(self, live_reads, pods):
+        if self.up and live_reads == self._live_reads:
             self.pods = pods
             self.wake()
 
@@ -140,7 +145,8 @@ class Operator:
 
     def _read_live(self):
         self.world.referee.rules_used.add("read live")
-        self.job, self._seen = self._read_job(), list(self._read_pods())
+        self._read_everything()
+        self._seen = list(self.pods)
         if self.job[0] != self._version:
             self.wake()
             raise OldCopy

@@ -143,6 +143,8 @@ class Referee:
         # Kubernetes gives no sign of a silent node on a pod that was not Ready.
         was_ready = unnoticed and pod.body["status"]["conditions"][1]["status"] == "True"
         assert not (was_ready and state.phase.final), "a node's fault ended the job"
+        # Nor does a node that was cut off, and came back while no operator ran.
+        unknown = unknown or (world.operator.life > 1 and world.lost_a_node and not culprit.fate)
         assert excused or unknown or unnoticed or culprit.finished, "a victim is blamed"
 
     def _check_success(self, state):
