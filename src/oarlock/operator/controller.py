@@ -20,8 +20,7 @@ from oarlock.model.settings import Settings
 from oarlock.model.timing import TIMING
 from oarlock.operator import metrics, upstream_metrics
 from oarlock.operator.agents.endpoint import Endpoint
-from oarlock.operator.batches import SPARE_REQUESTS
-from oarlock.operator.budget import BUDGET, Budget, Superseded
+from oarlock.operator.batches import BUDGET, SPARE_REQUESTS, Budget, Superseded
 from oarlock.operator.driver import JobDriver, Shared
 from oarlock.operator.events import Events
 from oarlock.operator.placement.gangs import Capacity
@@ -37,6 +36,7 @@ DELAY_PER_EFFORT = 20
 MIN_DELAY, MAX_DELAY = 0.02, 2.0
 # Beyond any of these a job computes on a thread: bytes, replicas, and seconds of its last pass.
 HEAVY_BYTES, HEAVY_REPLICAS, HEAVY_EFFORT = 16_384, 2000, 0.05
+BUSY_QUEUE = 8
 
 log = structlog.get_logger()
 
@@ -136,9 +136,8 @@ class Controller:
         driver = self._drivers[key]
         heavy = driver.effort > HEAVY_EFFORT or len(stored.text) > HEAVY_BYTES
         heavy = heavy or driver.replicas(manifest) > HEAVY_REPLICAS
-        BUDGET.set(
-            Budget(self._spare_requests, partial(self._has_changed, stored, manifest), heavy)
-        )
+        has_changed = partial(self._has_changed, stored, manifest)
+        BUDGET.set(Budget(self._spare_requests, has_changed, heavy, len(self._queue) > BUSY_QUEUE))
         wake_at = await driver.run(manifest)
         if driver.done:
             self._drop(key)

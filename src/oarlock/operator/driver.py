@@ -20,8 +20,7 @@ from oarlock.model.timing import TIMING
 from oarlock.operator import metrics
 from oarlock.operator.agents.endpoint import Endpoint
 from oarlock.operator.agents.files import NoAgents
-from oarlock.operator.batches import Refused, for_each
-from oarlock.operator.budget import Superseded, compute
+from oarlock.operator.batches import Refused, Superseded, compute, for_each
 from oarlock.operator.events import Events, report
 from oarlock.operator.evidence import ArchiveWriter
 from oarlock.operator.logs import Logs
@@ -106,7 +105,9 @@ class JobDriver:
             self._logs.forget()
         with_agents = any(pod.has_agent and pod.alive for pod in pods)
         self._gauges.update(state if with_agents and state.phase.live else None)
-        self.urgent, self.done = step.urgent, state.phase.final and not with_agents
+        self.urgent = step.urgent
+        # A write brings one more pass, which should not have to load the job again.
+        self.done = state.phase.final and not (with_agents or step.write)
         polls = self._spec.lacks_reference and not state.phase.final
         timers = (
             step.wake_at,
@@ -212,7 +213,7 @@ class JobDriver:
         # A pod gets its address after its volumes, so an older event is then void.
         if pod.stage is not Stage.PENDING or not pod.node or pod.address or pod.obstacle:
             return None
-        failures = self._shared.watches.mount_failures.members(pod.uid)
+        failures = filter(None, self._shared.watches.mount_failures.members(pod.uid))
         # A busy kubelet gives up on its own cache after a second, and tries again.
         return min((f.message for f in failures if "failed to sync" not in f.message), default=None)
 

@@ -85,7 +85,7 @@ def _dropped(key: JobKey, event: Json, why: str) -> None:
 
 
 def report(events: Events, key: JobKey, uid: str, before: State | None, after: State) -> None:
-    """It follows a stored transition, so each event, metric and log line is made once."""
+    """Report a transition once it is stored, so that each event and metric is made once."""
     _count(key, before, after)
     if before is None or (before.phase, before.cause) != (after.phase, after.cause):
         log.info(after.message, phase=after.phase.value, cause=after.cause.value)

@@ -16,8 +16,7 @@ from oarlock.model.job import CleanPodPolicy, Job, Json
 from oarlock.model.observation import Pod, Stage
 from oarlock.model.replica import Replica
 from oarlock.model.state import State
-from oarlock.operator.batches import Refused, first_then_rest, for_each
-from oarlock.operator.budget import compute
+from oarlock.operator.batches import Refused, compute, first_then_rest, for_each
 from oarlock.operator.watches import DIGEST_ANNOTATION, CachedObject, JobKey, controller_of, family
 from oarlock.pods.build import Builder
 
@@ -31,7 +30,7 @@ class OwnedObjects:
         self._api, self._caches, self._key, self._job = api, caches, key, job
         self._family = family(job.namespace, job.uid)
         self._wanted: dict[_Key, OwnedObject] | None = None
-        # Those that the user made, and that are used as they are.
+        # The objects that the user made, and that are used as they are.
         self._reused: set[_Key] = set()
 
     def of_type(self, owned_type: OwnedType) -> list[CachedObject]:

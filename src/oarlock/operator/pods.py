@@ -20,11 +20,9 @@ from oarlock.model.problem import InvalidJob
 from oarlock.model.replica import Replica
 from oarlock.model.text import format_time
 from oarlock.model.timing import TIMING
-from oarlock.operator.batches import Refused, first_then_rest, for_each
-from oarlock.operator.budget import compute
+from oarlock.operator.batches import Refused, compute, first_then_rest, for_each
 from oarlock.operator.owned import name_taken
 from oarlock.operator.watches import (
-    DELEGATED,
     JobKey,
     OwnedPod,
     controller_of,
@@ -51,13 +49,13 @@ class Pods:
 
     def cached(self) -> list[Pod]:
         members = self._cache.members(self._family)
-        return [owned.pod for owned in members if owned and self._owns(owned)]
+        return [owned.pod for owned in members if owned and owned.is_of(self._key, self._uid)]
 
     def strays(self) -> list[Stray]:
         return [
             Stray(owned.pod.name, leaving=bool(owned.owner or owned.pod.deletion_deadline))
             for owned in self._cache.members(self._family)
-            if owned and not self._owns(owned) and owned.pod.alive
+            if owned and not owned.is_of(self._key, self._uid) and owned.pod.alive
             if owned.key.kind is self._key.kind or not owned.owner
         ]
 
@@ -176,10 +174,6 @@ class Pods:
             self._cache.remember(reply)
         else:
             self._cache.forget(namespace, pod.name, pod.uid)
-
-    def _owns(self, owned: OwnedPod) -> bool:
-        delegated = owned.owner == DELEGATED and owned.key.kind is self._key.kind
-        return owned.owner == self._uid or delegated
 
     async def _look_for(self, name: str) -> None:
         """A pod that lost its job label looks deleted, and runs on. It gets the label back."""

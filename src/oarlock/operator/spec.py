@@ -12,7 +12,7 @@ from oarlock.model.job import Job, Json
 from oarlock.model.problem import InvalidJob
 from oarlock.model.settings import Settings
 from oarlock.model.text import one_line
-from oarlock.operator.budget import compute
+from oarlock.operator.batches import compute
 from oarlock.operator.watches import JobKey
 from oarlock.pods.build import Builder
 from oarlock.pods.gang import fallback_note

@@ -57,6 +57,9 @@ class OwnedPod(NamedTuple):
     owner: str | None
     pod: Pod
 
+    def is_of(self, key: JobKey, uid: str) -> bool:
+        return self.owner == uid or (self.owner == DELEGATED and self.key.kind is key.kind)
+
 
 @dataclass(frozen=True, slots=True)
 class CachedObject:
@@ -100,7 +103,7 @@ class Watches:
             kind: (*owned_types(kind, scope.config), policy_type(kind)) for kind in scope.kinds
         }
         pairs = {(kind.job_label, t.resource) for kind in scope.kinds for t in self._types[kind]}
-        self._owned = {pair: self._watch_owned(*pair, _cached) for pair in pairs}
+        self._owned = {pair: self._watch_owned(*pair) for pair in pairs}
         # A volume that cannot be mounted shows nowhere in a pod's status.
         self.mount_failures = self._watch(
             EVENTS,
@@ -109,7 +112,7 @@ class Watches:
             group=lambda event: event["involvedObject"].get("uid"),
             fields="reason=FailedMount",
         )
-        self._nodes: Cache[NodeHealth] | None = None
+        self._nodes: Cache[NodeHealth | None] | None = None
         if signals := scope.health_signals:
             self._nodes = self._watch(NODES, partial(read_node, signals), self._wake_for_node)
         self.claims = Claims(wake)
@@ -145,11 +148,13 @@ class Watches:
     def _watch(
         self,
         resource: Resource,
-        project: Callable[[Json], T],
+        project: Callable[[Json], T | None],
         changed: Callable[[T], None],
         group: Callable[[Json], str | None] = lambda _: None,
         **selectors: str,
-    ) -> Cache[T]:
+    ) -> Cache[T | None]:
+        """An object that `project` gives None for is none of ours, and wakes nobody."""
+
         def on_change(old: T | None, new: T | None) -> None:
             for version in (old, new):
                 if version is not None:
@@ -183,18 +188,14 @@ class Watches:
             key = JobKey(kind, intern(metadata["namespace"]), metadata["name"])
             return StoredJob(key, nesting.dumps(job))
 
-        def wake(stored: StoredJob | None) -> None:
-            assert stored
-            self._wake(stored.key)
-
-        return self._watch(kind.resource, project, wake)
+        return self._watch(kind.resource, project, lambda stored: self._wake(stored.key))
 
     def _watch_pods(self, label: str) -> Cache[OwnedPod | None]:
         """By the job's name, so that a job also sees what an earlier one of that name has left."""
         kinds = [kind for kind in self.jobs if kind.job_label == label]
 
         def job_of(pod: Json) -> tuple[str, Json, Kind | None]:
-            """Its job's name, its owner, and the kind if that owner stands in for the job."""
+            """The job's name, the pod's owner, and the kind if that owner stands in for the job."""
             owner, name = controller_of(pod), pod["metadata"].get("labels", {}).get(label, "")
             for kind in kinds:
                 if kind.delegates_to(owner, name):
@@ -212,43 +213,34 @@ class Watches:
             key = JobKey(kind, intern(pod["metadata"]["namespace"]), name)
             return OwnedPod(key, intern(owner["uid"]) if owner else None, seen)
 
-        def wake(owned: OwnedPod | None) -> None:
-            assert owned
+        def wake(owned: OwnedPod) -> None:
             for key in [owned.key] if owned.owner else (owned.key._replace(kind=k) for k in kinds):
                 self._wake(key)
 
-        return self._watch(
-            PODS,
-            project,
-            wake,
-            group=lambda pod: family(pod["metadata"]["namespace"], job_of(pod)[0]),
-            labels=label,
-        )
+        def group(pod: Json) -> str:
+            return family(pod["metadata"]["namespace"], job_of(pod)[0])
 
-    def _watch_owned(
-        self, label: str, resource: Resource, project: Callable[[JobKey, Json], Any]
-    ) -> Cache[Any]:
-        """An object that has the label but belongs to no job of ours is held as None."""
+        return self._watch(PODS, project, wake, group, labels=label)
 
-        def project_ours(obj: Json) -> Any:
+    def _watch_owned(self, label: str, resource: Resource) -> Cache[CachedObject | None]:
+        def project(obj: Json) -> CachedObject | None:
             owner = controller_of(obj)
             kind = kind_of(owner)
             if kind is None or kind not in self.jobs:
                 return None
             namespace = intern(obj["metadata"]["namespace"])
-            return project(JobKey(kind, namespace, intern(owner["name"])), obj)
+            return _cached(JobKey(kind, namespace, intern(owner["name"])), obj)
 
-        return self._watch(
-            resource,
-            project_ours,
-            lambda owned: self._wake(owned.key),
-            group=lambda obj: family(obj["metadata"]["namespace"], controller_of(obj).get("uid")),
-            labels=label,
-        )
+        def group(obj: Json) -> str:
+            return family(obj["metadata"]["namespace"], controller_of(obj).get("uid"))
+
+        return self._watch(resource, project, lambda o: self._wake(o.key), group, labels=label)
 
     def _wake_for_node(self, node: NodeHealth) -> None:
         """Trouble on a node is rare, so its pods are searched for and not indexed."""
-        for cache in self._pods.values() if node.unreachable_at or node.problem else ():
+        if not (node.unreachable_at or node.problem):
+            return
+        for cache in self._pods.values():
             for owned in cache.values():
                 if owned and owned.pod.node == node.name:
                     self._wake(owned.key)
