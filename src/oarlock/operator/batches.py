@@ -22,11 +22,12 @@ _QUICK_SECONDS = 0.002
 # The loop waits for the interpreter after each system call, by default for 5 ms. The pool is not
 # the loop's own, which must stay free to reload credentials.
 _threads = ThreadPoolExecutor(2, "compute", initializer=sys.setswitchinterval, initargs=(0.0005,))
+
 # What all jobs may have in flight beyond one request each. Each takes a connection, whose
 # TLS buffers cost half a MiB.
 SPARE_REQUESTS = 32
 IN_FLIGHT_PER_JOB = 32
-# A busy operator makes so many one after the other, which saves connections and tasks.
+# A busy operator sends a batch of up to this size one by one, which saves connections and tasks.
 FEW_REQUESTS = 8
 
 
@@ -47,7 +48,7 @@ class Budget:
     quick: set[str] = field(default_factory=set)
 
 
-BUDGET: ContextVar[Budget] = ContextVar("share")
+BUDGET: ContextVar[Budget] = ContextVar("budget")
 
 
 async def compute(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -82,8 +83,7 @@ class Refused(Exception):
         """An error that is about the operator, not about the object, stays what it is."""
         if error.status in (401, 429):
             return error
-        said = error.message.replace(f' "{name}"', "", 1).partition("is forbidden: ")
-        message = said[2] or said[0]
+        message = error.message.replace(f' "{name}"', "", 1).split("is forbidden: ", 1)[-1]
         if message.startswith("exceeded quota:"):
             return cls(Cause.QUOTA, f"the namespace's quota has no room for its {what} ({message})")
         cause = Cause.INVALID if error.status == 422 else Cause.REFUSED
@@ -100,7 +100,7 @@ async def for_each(items: Iterable[T], act: Callable[[T], Awaitable[None]]) -> N
         return
     budget = BUDGET.get()
     errors: list[Exception] = []
-    busy: set[asyncio.Task[None] | None] = set()
+    working: set[asyncio.Task[None] | None] = set()
 
     async def act_on_next() -> None:
         try:
@@ -114,9 +114,9 @@ async def for_each(items: Iterable[T], act: Callable[[T], Awaitable[None]]) -> N
         while pending and not errors:
             async with budget.spare_requests:
                 if pending and not errors:
-                    busy.add(asyncio.current_task())
+                    working.add(asyncio.current_task())
                     await act_on_next()
-                    busy.remove(asyncio.current_task())
+                    working.remove(asyncio.current_task())
 
     if len(pending) <= (FEW_REQUESTS if budget.busy else 1):
         while pending and not errors:
@@ -127,7 +127,7 @@ async def for_each(items: Iterable[T], act: Callable[[T], Awaitable[None]]) -> N
             helpers = {tasks.create_task(help_out()) for _ in range(count)}
             while pending and not errors:
                 await act_on_next()
-            for waiting in helpers - busy:
+            for waiting in helpers - working:
                 waiting.cancel()
     if errors:
         raise errors[0]
