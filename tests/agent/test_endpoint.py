@@ -202,3 +202,19 @@ async def test_a_failed_request_for_the_certificate_is_made_again(served, monkey
 def test_an_operator_with_no_agents_does_not_load_cryptography():
     program = "import sys, oarlock.operator.main; sys.exit('cryptography' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_an_agent_whose_job_is_left_alone_is_refused_with_no_word(served):
+    job, pod = submit(served, "unreadable")
+    token = token_of(served, pod)
+    served.wait(job, phase="Created")
+    later = json.dumps({"status": {"oarlock": {"version": 99}}})
+    served.kubectl(
+        "patch", "pytorchjob/unreadable", "--subresource=status", "--type=merge", "-p", later
+    )
+
+    def hears_nothing():
+        with connected(served, token) as (link, _):
+            return link.recv(1) == b""
+
+    eventually(hears_nothing)

@@ -13,19 +13,20 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from oarlock.diagnosis.launchers import GONE_ON, LauncherReport, is_launchers, read_launcher
-from oarlock.diagnosis.tracebacks import Line, Raised, find_errors, is_output, lines_of
+from oarlock.diagnosis.tracebacks import FATAL, Line, Raised, find_errors, is_output, lines_of
 from oarlock.model.failure import KILLED, Ended, Failure, LogSummary, Symptom, Waiter, is_signal
 from oarlock.model.text import one_line
 
 EXCERPT_LINES = 20
 EXCERPT_BYTES = 2048
 
+# Each alternative starts with a plain letter, which makes a search several times quicker.
 _TIMED_OUT = re.compile(
     r"Timed out waiting \d+ms for|collective operation timeout|Application timeout caused pair"
     r"|failed to pass monitoredBarrier|due to a collective timeout|RendezvousTimeoutError"
     r"|DistStoreError: .*(imeout|Timed out)|client socket has timed out"
-    r"|^RuntimeError: Socket Timeout"
-    r"|Timed out initializing process group|DEADLINE_EXCEEDED: Barrier timed out"
+    r"|RuntimeError: Socket Timeout|Timed out initializing process group"
+    r"|DEADLINE_EXCEEDED: Barrier timed out"
     r"|distributed service detected fatal errors.*DEADLINE_EXCEEDED"
 )
 _LOST_PEER = re.compile(
@@ -40,8 +41,8 @@ _LOST_PEER = re.compile(
 # A download fails in the same words, so these count only when PyTorch itself raises them.
 _BROKEN_CONNECTION = re.compile(r"RuntimeError: (Connection (closed|reset) by peer|Broken pipe)")
 _GPU_MEMORY = re.compile(
-    r"(CUDA|HIP|XPU|NPU|MPS backend)( error:)? out of memory|CUBLAS_STATUS_ALLOC_FAILED"
-    r"|Cuda failure (2 )?'out of memory'"
+    "".join(f"{gpu}( error:)? out of memory|" for gpu in ("CUDA", "HIP", "XPU", "NPU"))
+    + r"MPS backend out of memory|CUBLAS_STATUS_ALLOC_FAILED|Cuda failure (2 )?'out of memory'"
     r"|OOM when allocating tensor.*GPU|RESOURCE_EXHAUSTED: Out of memory"
 )
 # Errors that give their reason in the lines that follow.
@@ -177,7 +178,7 @@ def _can_explain(error: _RankError, code: int | None) -> bool:
     if not is_signal(code):
         return True
     uncaught = error.raised.rank is not None and code != KILLED
-    return uncaught or error.raised.error.startswith("Fatal Python error")
+    return uncaught or error.raised.error.startswith(FATAL)
 
 
 def _last_errors(
@@ -195,8 +196,8 @@ def _last_errors(
         Raised(line.rank, index, index, line.text)
         for index, line in enumerate(lines)
         if printed[-1] - printed[index] <= GONE_ON and index not in taken
-        if not line.text.startswith(" ") and not _WARNING.search(line.text)
-        if _symptom_of(line.text) is not Symptom.OWN_ERROR
+        if not line.text.startswith(" ") and _symptom_of(line.text) is not Symptom.OWN_ERROR
+        if not _WARNING.search(line.text)
     ]
     handled = {id(found.context) for found in raised}
     # Unmarked errors are those of several processes only under a launcher.
@@ -218,7 +219,7 @@ def _last_errors(
 
 def _strength(found: Raised) -> tuple[bool, bool, int]:
     """A traceback tells more than a message, and than the stacks that an abort dumps after it."""
-    return bool(found.innermost), not found.error.startswith("Fatal Python error"), found.end
+    return bool(found.innermost), not found.error.startswith(FATAL), found.end
 
 
 def _is_firm(error: _RankError) -> bool:

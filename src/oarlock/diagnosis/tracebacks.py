@@ -22,9 +22,10 @@ _HALF_LINE = 400
 _CONTEXT_LINES = 24
 
 # PyTorch's mark of a rank, which can follow a progress bar, then mpirun's and Horovod's.
-_RANK = re.compile(r"\[rank(\d{1,7})\]: ?|^\[(?:\d{1,9},)?(\d{1,7})\]<std(?:out|err)>: ?")
+_RANK = re.compile(r"\[(?:rank(\d{1,7})\]|(?<=^.)(?:\d{1,9},)?(\d{1,7})\]<std(?:out|err)>): ?")
 _TEE = re.compile(r"\[default\d{1,4}\]:")
-_HEADER = re.compile(r"Traceback \(most recent call last\):$|^Fatal Python error: ")
+_HEADER = "Traceback (most recent call last):"
+FATAL = "Fatal Python error: "
 _FRAME = re.compile(r'( *)File "([^"]+)", line (\d{1,9})(?:,? in (\S+))?')
 _RAISED = re.compile(r"[A-Za-z_][\w.<>]*(:( .*)?)?$")
 _BARE_ERROR = re.compile(r"[\w.]*(Error|Exception): \S| *what\(\): ")
@@ -58,15 +59,17 @@ class Raised:
 
 def lines_of(log: str, since: int = 0) -> list[Line]:
     """The lines from the offset `since`, and a screenful of the program's output before it."""
-    texts = log[-TAIL_BYTES:].rstrip().split("\n")[-TAIL_LINES:]
+    tail = log[-TAIL_BYTES:].rstrip()
     at_limit = len(log) <= _MESSAGE_BYTES and len(log.encode(errors="replace")) == _MESSAGE_BYTES
-    if len(texts) > 1 and (len(log) > TAIL_BYTES or at_limit):
-        del texts[0]
+    if len(log) > TAIL_BYTES or at_limit:
+        tail = tail.split("\n", 1)[-1]
     needed = log[since:].rstrip().count("\n") + 1
-    lines = []
-    context = 0
-    while texts and context < _CONTEXT_LINES:
-        lines.append(_line(texts.pop()))
+    lines: list[Line] = []
+    end, context = len(tail), 0
+    while end >= 0 and context < _CONTEXT_LINES and len(lines) < TAIL_LINES:
+        newline = tail.rfind("\n", 0, end)
+        lines.append(_line(tail[newline + 1 : end]))
+        end = newline
         if len(lines) > needed and is_output(lines[-1]):
             context += 1
     return lines[::-1]
@@ -87,9 +90,8 @@ def _line(raw: str) -> Line:
 
 def is_output(line: Line) -> bool:
     """Whether a program that is still at work could have printed it."""
-    return not (
-        _NOISE.match(line.text) or _HEADER.search(line.text) or line.text.startswith(_CHAINED)
-    )
+    text = line.text
+    return not (_NOISE.match(text) or text.endswith(_HEADER) or text.startswith((FATAL, *_CHAINED)))
 
 
 def find_errors(lines: Sequence[Line]) -> list[Raised]:
@@ -116,7 +118,7 @@ class _Reader:
         self._dump: Raised | None = None
 
     def read(self, index: int, text: str) -> Raised | None:
-        if text.startswith("Fatal Python error: "):
+        if text.startswith(FATAL):
             self._dump = Raised(self._rank, index, index, text)
             return self._dump
         if self._dump and self._read_dump(self._dump, index, text):
@@ -125,7 +127,7 @@ class _Reader:
             self._survived = True
         elif text.startswith(_CHAINED):
             self._chained = True
-        elif _HEADER.search(text):
+        elif text.endswith(_HEADER):
             self._open = Raised(self._rank, index)
             self._indent = ""
         elif frame := _FRAME.match(text):

@@ -63,7 +63,12 @@ class WorkQueue(Generic[K]):
             if self._holds[key][0] >= due:
                 return
             self._holds[key][1].cancel()
-        self._holds[key] = due, loop.call_at(due, self._end_hold, key)
+        self._holds[key] = due, loop.call_at(due, self.end_hold, key)
+
+    def end_hold(self, key: K) -> None:
+        if hold := self._holds.pop(key, None):
+            hold[1].cancel()
+            self._offer(key)
 
     async def get(self) -> K:
         while True:
@@ -88,7 +93,3 @@ class WorkQueue(Generic[K]):
     def _end_timer(self, key: K) -> None:
         del self._timers[key]
         self.add(key)
-
-    def _end_hold(self, key: K) -> None:
-        del self._holds[key]
-        self._offer(key)

@@ -73,9 +73,7 @@ class Controller:
         async with asyncio.TaskGroup() as tasks:
             if self._surveys:
                 tasks.create_task(self._shared.capacity.run())
-            tasks.create_task(
-                self._shared.endpoint.serve(self.watches, self._loop_of, self._queue.add)
-            )
+            tasks.create_task(self._shared.endpoint.serve(self.watches, self._loop_of, self._queue))
             api = self._shared.api
             await Workers[JobKey](workers, lambda: api.replies).run(self._queue, self._try)
 

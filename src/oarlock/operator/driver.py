@@ -122,18 +122,21 @@ class JobDriver:
     async def _steps(self) -> Step:
         failure: ApiError | None = None
         while True:
+            if self.loop.agents:
+                await self._shared.endpoint.catch_up()
             began = time.perf_counter()
             step = await compute(self.loop.step, self._observe(), time.time())
             self.effort += time.perf_counter() - began
+            if step.read_live:
+                await self._read_live()
             try:
-                await self._carry_out(step)
+                await self._act(step)
             except ApiError as error:
-                if step.plan or step.read_live:
-                    raise
                 failure = error  # What cannot be done must not keep what is known from the status.
-            if step.plan and failure:
-                raise failure
             if step.plan:
+                await self._record(step)
+                if failure:
+                    raise failure
                 return step
 
     async def _load(self, manifest: Json) -> None:
@@ -217,9 +220,7 @@ class JobDriver:
         # A busy kubelet gives up on its own cache after a second, and tries again.
         return min((f.message for f in failures if "failed to sync" not in f.message), default=None)
 
-    async def _carry_out(self, step: Step) -> None:
-        if step.read_live:
-            await self._read_live()
+    async def _act(self, step: Step) -> None:
         if step.read_logs:
             for uid, summary in (await self._logs.read(self._spec.job, step.read_logs)).items():
                 self.loop.hear_log(uid, summary)
@@ -233,6 +234,8 @@ class JobDriver:
         await for_each(step.open_gates, partial(self._pods.open_gate, step.peers))
         if step.creates:
             await self._create(step)
+
+    async def _record(self, step: Step) -> None:
         if step.evidence:
             self._archive.add(step.evidence)
         if step.write:

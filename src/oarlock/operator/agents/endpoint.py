@@ -9,6 +9,7 @@ import socket
 import ssl
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 
 import orjson
 import structlog
@@ -17,10 +18,12 @@ from oarlock.agent import protocol
 from oarlock.install.flags import Address
 from oarlock.kube.api import Api
 from oarlock.kube.errors import Forbidden, KubeError, NotFound
+from oarlock.kube.queue import WorkQueue
 from oarlock.model.agent import BadReport, read_report
 from oarlock.model.cluster import AgentDelivery
 from oarlock.model.text import one_line
 from oarlock.operator import metrics
+from oarlock.operator.agents.connection import Connection, TurnedAway
 from oarlock.operator.agents.files import NoAgents, put_files
 from oarlock.operator.agents.trust import Trust
 from oarlock.operator.preflight import CannotOperate
@@ -38,38 +41,12 @@ MAX_ANONYMOUS, CHANCE_SECONDS = 128, 2.0
 # What one connection may send each second, where a report counts for at least SMALL_REPORT_BYTES.
 BYTES_PER_SECOND, BURST_BYTES = 256 * 1024, 2 * protocol.MAX_REPORT_BYTES
 SMALL_REPORT_BYTES = 16 * 1024
-# A turn of a busy event loop takes milliseconds, and an agent is not heard while its report waits.
-LARGE_REPORTS_PER_TURN = 16
+# At a crash every agent sends its log, and other work must get its turns of the event loop.
+READS_PER_TURN = 16
+# A log may not fit into a socket's buffer, and each part waits for a turn.
+READS_PER_LOG = 4
 
 log = structlog.get_logger()
-
-
-class _Refused(Exception):
-    """The first argument is the `reason` of the metric."""
-
-
-class _Connection:
-    def __init__(self, uid: str, transport: asyncio.Transport) -> None:
-        self.uid, self.transport = uid, transport
-        self.heard_at = time.monotonic()
-        self._pace = 1.0
-        self._last_order: protocol.Order | None = None
-
-    def send(self, order: protocol.Order) -> None:
-        """Each pass repeats its orders, which one connection needs only once."""
-        if order != self._last_order and not self.transport.is_closing():
-            self._last_order = order
-            self.transport.write(orjson.dumps({**order, "uid": self.uid}) + b"\n")
-
-    def ping(self, pace: float) -> None:
-        unread = self.transport.get_write_buffer_size() > BURST_BYTES
-        if unread or time.monotonic() > self.heard_at + IDLE_SECONDS:
-            self.transport.abort()
-        elif pace != self._pace:
-            self._pace = pace
-            self.send({"do": "pace", "seconds": pace})
-        elif not self.transport.is_closing():
-            self.transport.write(b"\n")
 
 
 class Endpoint:
@@ -77,10 +54,10 @@ class Endpoint:
         self._address, self._bind, self.trust = address or "", bind, trust
         self.why_not = "" if address and bind else "the operator serves none (see --agent-address)"
         # By pod UID.
-        self._connections: dict[str, _Connection] = {}
+        self._connections: dict[str, Connection] = {}
         # The time limit of each connection that has yet to say hello, the oldest first.
         self._anonymous: dict[asyncio.Timeout, float] = {}
-        self._large_reports = asyncio.Semaphore(LARGE_REPORTS_PER_TURN)
+        self._turns = asyncio.Semaphore(READS_PER_TURN)
         metrics.AGENTS.set_function(lambda: len(self._connections))
 
     async def deliver(self, api: Api, namespace: str) -> AgentDelivery:
@@ -95,17 +72,24 @@ class Endpoint:
 
     def tell(self, pod_uid: str, order: protocol.Order) -> None:
         if connection := self._connections.get(pod_uid):
-            connection.send(order)
+            connection.send(pod_uid, order)
+
+    async def catch_up(self) -> None:
+        """Wait for the reports that have arrived, so that their agents do not count as late."""
+        for _ in range(READS_PER_LOG):
+            if self._turns.locked():
+                async with self._turns:
+                    await asyncio.sleep(0)
 
     async def serve(
         self,
         watches: Watches,
         loop_of: Callable[[JobKey, str | None], JobLoop | None],
-        wake: Callable[[JobKey], None],
+        queue: WorkQueue[JobKey],
     ) -> None:
         if not self._bind or self.why_not:
             return
-        self._watches, self._loop_of, self._wake = watches, loop_of, wake
+        self._watches, self._loop_of, self._queue = watches, loop_of, queue
         with _listen(self._bind) as listener:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._ping())
@@ -124,8 +108,15 @@ class Endpoint:
         while True:
             await asyncio.sleep(PING_INTERVAL)
             pace = min(max(len(self._connections) // REPORTS_PER_SECOND, 1), MAX_PACE)
-            for connection in list(self._connections.values()):
-                connection.ping(pace)
+            for uid, connection in self._connections.items():
+                idle = time.monotonic() > connection.heard_at + IDLE_SECONDS
+                if idle or len(connection.unsent) > BURST_BYTES:
+                    connection.abort()
+                elif pace == connection.pace:
+                    connection.write(b"\n")
+                else:
+                    connection.pace = pace
+                    connection.send(uid, {"do": "pace", "seconds": pace})
 
     async def _make_room(self) -> None:
         while len(self._anonymous) >= MAX_ANONYMOUS:
@@ -135,32 +126,33 @@ class Endpoint:
             await asyncio.sleep(0.005)
 
     async def _serve_one(self, accepted: socket.socket) -> None:
-        reader = asyncio.StreamReader()
-        transport: asyncio.Transport | None = None
         try:
-            async with asyncio.timeout(HELLO_SECONDS) as limit:
-                self._anonymous[limit] = time.monotonic()
-                try:
-                    await self.trust.load()
-                    transport, _ = await asyncio.get_running_loop().connect_accepted_socket(
-                        lambda: asyncio.StreamReaderProtocol(reader),
-                        accepted,
-                        ssl=self.trust.context,
-                    )
-                    owned = await self._identify(await _read_line(reader, HELLO_BYTES))
-                finally:
-                    del self._anonymous[limit]
-            await self._listen_to(owned, reader, transport)
-        except _Refused as refusal:
+            with accepted, ExitStack() as stack:
+                async with asyncio.timeout(HELLO_SECONDS) as limit:
+                    self._anonymous[limit] = time.monotonic()
+                    try:
+                        await self.trust.load()
+                        connection = Connection(accepted, self.trust.context)
+                        stack.callback(connection.close)
+                        owned = await self._identify(await self._read(connection, HELLO_BYTES))
+                    finally:
+                        del self._anonymous[limit]
+                await self._listen_to(owned, connection)
+        except TurnedAway as refusal:
             metrics.AGENTS_REFUSED.labels(refusal.args[0]).inc()
             log.debug("refused an agent", why=one_line(str(refusal)))
         except (OSError, EOFError, KubeError, KeyError) as error:
             log.debug("lost an agent", error=repr(error))
-        finally:
-            if transport:
-                transport.abort()
-            else:
-                accepted.close()
+        except Exception:
+            log.exception("failed to hear an agent")
+
+    async def _read(self, connection: Connection, most_bytes: int) -> bytes:
+        while True:
+            await connection.wait_readable()
+            async with self._turns:
+                await asyncio.sleep(0)
+            if (line := connection.read_line(most_bytes)) is not None:
+                return line
 
     async def _identify(self, line: bytes) -> OwnedPod:
         try:
@@ -169,36 +161,30 @@ class Endpoint:
                 raise ValueError("the agent is of a later release")
             identity = await self.trust.identify(hello["token"])
         except (ValueError, LookupError, TypeError, KubeError) as error:
-            raise _Refused("BadToken", error) from None
+            raise TurnedAway("BadToken", error) from None
         owned = self._watches.pod_named(identity.namespace, identity.pod)
         if not (owned and owned.pod.has_agent and owned.pod.uid == identity.uid):
-            raise _Refused("UnknownPod")
+            raise TurnedAway("UnknownPod")
         return owned
 
-    async def _listen_to(
-        self, owned: OwnedPod, reader: asyncio.StreamReader, transport: asyncio.Transport
-    ) -> None:
+    async def _listen_to(self, owned: OwnedPod, connection: Connection) -> None:
         uid = owned.pod.uid
+        self._loop_for(owned)  # An agent that is refused with no word waits before it dials again.
         if earlier := self._connections.get(uid):
-            earlier.transport.abort()
-        connection = self._connections[uid] = _Connection(uid, transport)
-        connection.ping(1.0)
-        self._wake(owned.key)  # The agent's orders may have been lost with its last connection.
+            earlier.abort()
+        self._connections[uid] = connection
+        connection.write(b"\n")
+        self._queue.add(owned.key)  # The agent's orders may have been lost with a connection.
         credit = float(BURST_BYTES)
         try:
             while True:
-                line = await _read_line(reader, protocol.MAX_REPORT_BYTES)
-                if len(line) > SMALL_REPORT_BYTES:
-                    # At a crash every agent sends its log, and other work must get its turns.
-                    async with self._large_reports:
-                        self._hear(owned, line)
-                        await asyncio.sleep(0)
-                else:
-                    self._hear(owned, line)
+                line = await self._read(connection, protocol.MAX_REPORT_BYTES)
                 now = time.monotonic()
                 credit = min(credit + (now - connection.heard_at) * BYTES_PER_SECOND, BURST_BYTES)
                 credit -= max(len(line), SMALL_REPORT_BYTES)
                 connection.heard_at = now
+                self._hear(owned, line)
+                del line  # A log is not kept until the next report comes.
                 if credit < 0:
                     await asyncio.sleep(-credit / BYTES_PER_SECOND)
         finally:
@@ -206,14 +192,19 @@ class Endpoint:
                 del self._connections[uid]
 
     def _hear(self, owned: OwnedPod, line: bytes) -> None:
-        if not (loop := self._loop_of(owned.key, owned.owner)):
-            raise _Refused("UnknownPod")
         try:
             report = read_report(line, owned.pod.replica, time.time())
         except BadReport as error:
-            raise _Refused("BadReport", error) from None
-        if loop.hear(owned.pod.uid, report):
-            self._wake(owned.key)
+            raise TurnedAway("BadReport", error) from None
+        if self._loop_for(owned).hear(owned.pod.uid, report):
+            self._queue.add(owned.key)
+            if report.phase == protocol.FAILED:
+                self._queue.end_hold(owned.key)
+
+    def _loop_for(self, owned: OwnedPod) -> JobLoop:
+        if not (loop := self._loop_of(owned.key, owned.owner)):
+            raise TurnedAway("UnknownPod")
+        return loop
 
 
 def _listen(address: Address) -> socket.socket:
@@ -229,16 +220,3 @@ def _listen(address: Address) -> socket.socket:
         raise CannotOperate(f"cannot listen for agents ({error.strerror}): {remedy}") from None
     listener.setblocking(False)
     return listener
-
-
-async def _read_line(reader: asyncio.StreamReader, most_bytes: int) -> bytes:
-    """The reader's own limit stays small, since that is what a stranger can make us buffer."""
-    line = b""
-    while not line.endswith(b"\n"):
-        try:
-            line += await reader.readuntil(b"\n")
-        except asyncio.LimitOverrunError as overrun:
-            line += await reader.readexactly(overrun.consumed)
-        if len(line) > most_bytes:
-            raise _Refused("TooLarge")
-    return line
