@@ -27,11 +27,11 @@ def cut_down(openapi: Schema) -> Schema:
     published = openapi["components"]["schemas"]
     types: Schema = {}
 
-    def convert(schema: Schema) -> Schema | str:
+    def convert(schema: Schema) -> object:
         if reference := schema.get("allOf", [schema])[0].get("$ref"):
             return define(reference.rpartition("/")[2])
         if "items" in schema:
-            return {"type": "array", "items": convert(schema["items"])}
+            return [convert(schema["items"])]
         if "additionalProperties" in schema:
             return {"type": "object", "values": convert(schema["additionalProperties"])}
         return (
@@ -40,7 +40,7 @@ def cut_down(openapi: Schema) -> Schema:
             else str(schema["type"])
         )
 
-    def define(full_name: str) -> Schema | str:
+    def define(full_name: str) -> object:
         name, schema = full_name.rpartition(".")[2], published[full_name]
         if name in ("Quantity", "IntOrString"):
             return name

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oarlock.kinds.registry import KINDS, kind_of
-from oarlock.lifecycle import decide
+from oarlock.lifecycle.rules import decide
 from oarlock.manifest import read
 from oarlock.model import record
 from oarlock.model.cause import Cause, Obstacle

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oarlock.kinds.registry import kind_of
-from oarlock.lifecycle import decide
+from oarlock.lifecycle.rules import decide
 from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.observation import Observation

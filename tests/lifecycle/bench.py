@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from oarlock.diagnosis.failures import read_failure
 from oarlock.kinds.registry import kind_of, state_of
-from oarlock.lifecycle import decide
+from oarlock.lifecycle.rules import decide
 from oarlock.model.observation import Exit, Observation, Pod, Stage
 from oarlock.model.plan import Create, Delete, DeleteJob, Release, Stop
 from oarlock.model.replica import Replica

@@ -1,7 +1,8 @@
 """Holds what the operator does against what really happened."""
 
 from oarlock.kinds.registry import state_of
-from oarlock.lifecycle import decide, rules
+from oarlock.lifecycle import rules
+from oarlock.lifecycle.rules import decide
 from oarlock.model.cause import Cause, Trait
 from oarlock.model.job import CleanPodPolicy, Response
 from oarlock.model.observation import Observation, Stage

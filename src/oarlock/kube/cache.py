@@ -52,8 +52,8 @@ class Cache(Generic[T]):
         labels: str | None = None,
         fields: str | None = None,
         project: Callable[[Json], T],
-        group: Callable[[Json], str | None],
-        on_change: Callable[[T | None, T | None], None],
+        group: Callable[[Json], str | None] = lambda _: None,
+        on_change: Callable[[T | None, T | None], None] = lambda *_: None,
     ) -> None:
         self.resource = resource
         self.synced = asyncio.Event()

@@ -25,7 +25,3 @@ Three things keep this correct when watches lose events and the operator dies in
 - A step that cannot be undone is not taken on a cached observation. The plan asks for a live read
   instead, and the runtime decides again.
 """
-
-from oarlock.lifecycle.rules import decide
-
-__all__ = ["decide"]

@@ -50,6 +50,10 @@ class About(NamedTuple):
     setup: str = ""
 
 
+_SURVIVE_DISRUPTION = (
+    "The program is not at fault. Save checkpoints on a --volume, and give --max-restarts: this"
+    " kind of loss then restarts the job, and is not counted."
+)
 # fmt: off
 _UNKNOWN = About(Trait.NONE,
     "A later release stored it.",
@@ -214,8 +218,7 @@ class Cause(StrEnum):
         "A pod's node was rebooted or shut down.",
         "The program is not at fault. Save checkpoints, and use restartPolicy OnFailure or"
         " ExitCode, under which the job restarts without spending a retry.",
-        flags="The program is not at fault. Save checkpoints on a --volume, and give"
-        " --max-restarts: this kind of loss then restarts the job, and is not counted.")
+        flags=_SURVIVE_DISRUPTION)
     NODE_REJECTED = "NodeRejected", About(Trait.NODE_FAULT,
         "The kubelet refused to run a pod that was assigned to its node.",
         "The kubelet's reason is in the message. Remove nodeName from the pod template or ask for"
@@ -232,8 +235,7 @@ class Cause(StrEnum):
         "A pod was evicted or preempted, or lost its node.",
         "The program is not at fault. Save checkpoints, use restartPolicy OnFailure, and consider a"
         " higher priorityClassName.",
-        flags="The program is not at fault. Save checkpoints on a --volume, and give"
-        " --max-restarts: this kind of loss then restarts the job, and is not counted.")
+        flags=_SURVIVE_DISRUPTION)
     DELETED = "Deleted", About(Trait.DISRUPTION | Trait.ANY_NODE,
         "A pod was deleted, and not by Oarlock.",
         "Somebody or something deleted the pod: see `kubectl get events{n}`. With restartPolicy"

@@ -18,7 +18,7 @@ from oarlock.model.job import Json
 from oarlock.model.record import UnreadableRecord
 from oarlock.model.settings import Settings
 from oarlock.model.timing import TIMING
-from oarlock.operator import metrics, upstream_metrics
+from oarlock.operator import metrics
 from oarlock.operator.agents.endpoint import Endpoint
 from oarlock.operator.batches import BUDGET, SPARE_REQUESTS, Budget, Superseded
 from oarlock.operator.driver import JobDriver, Shared
@@ -64,10 +64,10 @@ class Controller:
         self._spare_requests = asyncio.Semaphore(SPARE_REQUESTS)
         # What was last said of each job whose status cannot say it.
         self._complaints: dict[JobKey, str] = {}
-        for depth in (metrics.QUEUE_DEPTH, upstream_metrics.QUEUE_DEPTH):
+        for depth in (metrics.QUEUE_DEPTH, metrics.WORKQUEUE):
             depth.set_function(lambda: len(self._queue))
         for kind in scope.kinds:
-            upstream_metrics.announce(kind)
+            metrics.announce(kind)
 
     async def run(self, workers: int) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -102,7 +102,6 @@ class Controller:
             if isinstance(error, ApiError) and _is_too_large(error):
                 why = "The job is too large for its status to be stored: submit a smaller one."
                 self._complain(key, "TooLarge", why)
-            metrics.RECONCILE_ERRORS.inc()
             result = "error"
             is_bug = not isinstance(error, KubeError)
             log.error("the pass failed, and will be retried", error=str(error), exc_info=is_bug)
@@ -113,8 +112,7 @@ class Controller:
             self._complaints.pop(key, None)
             if wake_at is not None:
                 self._queue.add_after(key, max(wake_at - time.time(), 0))
-        metrics.RECONCILE_TIME.observe(seconds := time.perf_counter() - began)
-        upstream_metrics.count_pass(key.kind, result, seconds)
+        metrics.count_pass(key.kind, result, time.perf_counter() - began)
 
     async def _reconcile(self, key: JobKey) -> float | None:
         """Returns when the job next needs a pass, if nothing changes before."""

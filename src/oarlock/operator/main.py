@@ -27,7 +27,7 @@ from oarlock.kube.lease import Lease
 from oarlock.kube.throttle import RateLimit
 from oarlock.model.text import printable
 from oarlock.model.timing import TIMING
-from oarlock.operator import metrics, upstream_metrics
+from oarlock.operator import metrics
 from oarlock.operator.agents.endpoint import Endpoint
 from oarlock.operator.agents.trust import Trust
 from oarlock.operator.controller import Controller, max_in_flight
@@ -76,7 +76,7 @@ async def _operate(options: Flags) -> None:
         )
         credentials = await load_credentials(options.kubeconfig, options.context)
         rate = RateLimit(options.qps, options.burst) if options.qps else None
-        client = partial(Api, credentials, count=upstream_metrics.count_request)
+        client = partial(Api, credentials, count=metrics.count_request)
         api = await enter(client(rate=rate, max_in_flight=max_in_flight(options.workers)))
         events_api = await enter(client(rate=rate))
         # The checks and the lease are exempt from --kube-api-qps, and never queue behind pods.
@@ -118,7 +118,7 @@ async def _lead(controller: Controller, lease: Lease | None, workers: int) -> No
             tasks.create_task(lease.keep())
         log.info("leading")
         metrics.LEADER.set(1)
-        upstream_metrics.LEADER.labels(LEASE_NAME).set(1)
+        metrics.UPSTREAM_LEADER.labels(LEASE_NAME).set(1)
         tasks.create_task(controller.run(workers))
 
 

@@ -1,9 +1,12 @@
-"""Upstream's counters, and ours."""
+"""The operator's metrics: upstream's, and ours."""
 
 from contextlib import suppress
+from functools import cache
+from typing import Any
 
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
 
+from oarlock.kinds.kind import Kind
 from oarlock.model.cause import Cause
 from oarlock.model.state import State
 
@@ -42,6 +45,19 @@ PROGRESS = (
     Gauge("oarlock_job_loss", "The loss that it last reported", _JOB),
 )
 LEADER = Gauge("oarlock_leader", "1 while this process acts on jobs")
+# Those of controller-runtime and client-go, which alerts on upstream are written against.
+_RECONCILES = Counter(
+    "controller_runtime_reconcile_total", "Passes, by their result", ("controller", "result")
+)
+_ERRORS = Counter("controller_runtime_reconcile_errors_total", "Failed passes", ("controller",))
+_TIME = Histogram("controller_runtime_reconcile_time_seconds", "One pass", ("controller",))
+_RETRIES = Counter("workqueue_retries_total", "Passes that are tried again", ("name",))
+_REQUESTS = Counter(
+    "rest_client_requests_total", "Requests to the API server", ("code", "host", "method")
+)
+UPSTREAM_LEADER = Gauge("leader_election_master_status", "1 in the leader", ("name",))
+# All kinds share one queue.
+WORKQUEUE = Gauge("workqueue_depth", "Jobs that wait for a pass", ("name",)).labels("oarlock")
 
 
 class JobGauges:
@@ -63,3 +79,37 @@ class JobGauges:
                 with suppress(KeyError):
                     gauge.remove(*self._labels)
         self._shown = state is not None
+
+
+def announce(kind: Kind) -> None:
+    """A rate of errors needs its series before the first error."""
+    _ERRORS.labels(_controller(kind))
+    _RETRIES.labels(_controller(kind))
+    for result in ("success", "error", "requeue", "requeue_after"):
+        _RECONCILES.labels(_controller(kind), result)
+
+
+def count_pass(kind: Kind, result: str, seconds: float) -> None:
+    name = _controller(kind)
+    RECONCILE_TIME.observe(seconds)
+    _series(_RECONCILES, name, result).inc()
+    _series(_TIME, name).observe(seconds)
+    if result == "error":
+        RECONCILE_ERRORS.inc()
+        _series(_ERRORS, name).inc()
+    if result in ("error", "requeue"):
+        _series(_RETRIES, name).inc()
+
+
+def count_request(code: str, host: str, method: str) -> None:
+    _series(_REQUESTS, code, host, method).inc()
+
+
+@cache
+def _series(metric: Any, *labels: str) -> Any:
+    """Finding a series costs more than counting in it."""
+    return metric.labels(*labels)
+
+
+def _controller(kind: Kind) -> str:
+    return f"{kind.title.lower()}-controller"

@@ -22,12 +22,7 @@ from oarlock.model.text import format_time
 from oarlock.model.timing import TIMING
 from oarlock.operator.batches import Refused, compute, first_then_rest, for_each
 from oarlock.operator.owned import name_taken
-from oarlock.operator.watches import (
-    JobKey,
-    OwnedPod,
-    controller_of,
-    family,
-)
+from oarlock.operator.watches import JobKey, OwnedPod, controller_of, family
 from oarlock.pods.build import Builder
 from oarlock.pods.draft import ATTEMPT_LABEL
 from oarlock.pods.gate import GATE_ANNOTATION

@@ -8,7 +8,7 @@ from oarlock.client.cluster.connection import address
 from oarlock.client.doctor.survey import Level, Survey, Verdict
 from oarlock.kinds.kind import Kind, Workload
 from oarlock.kinds.registry import state_of
-from oarlock.lifecycle import decide
+from oarlock.lifecycle.rules import decide
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import CleanPodPolicy, Job, Json, Response
 from oarlock.model.observation import Observation, Pod

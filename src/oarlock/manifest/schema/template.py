@@ -2,8 +2,8 @@
 
 The fields come from pod_schema.json, which testbed/pod_schema.py cuts from Kubernetes' OpenAPI.
 Each of its `types` has `fields`, and may have `required`. A field is the name of its type: a JSON
-type, `Quantity`, `IntOrString` or another of the `types`. One with `items`, `values` (a map's) or
-an `enum` is an object, with that name under `type`.
+type, `Quantity`, `IntOrString` or another of the `types`. A list is `[ITEM]`. A map with `values`,
+or a field with an `enum`, is an object with that name under `type`.
 """
 
 import json
@@ -136,11 +136,12 @@ class _TypeCheck:
         self._types: Schema = pod_schema()["types"]
         self._trail: list[tuple[FieldPath, str]] = []
 
-    def check(self, value: Any, field: Schema | str, path: FieldPath, read: bool) -> Any:
+    def check(self, value: Any, field: Any, path: FieldPath, read: bool) -> Any:
         """A copy with None for each bad or unknown value. `read` means that it is in `_READ`."""
         if isinstance(value, str) and field == "string":  # Most values are.
             return value
-        schema: Schema = {"type": field} if isinstance(field, str) else field
+        name = "array" if isinstance(field, list) else field
+        schema: Schema = field if isinstance(field, dict) else {"type": name}
         if problem := _check_value(value, schema, path):
             self.problems.append(problem if read else replace(problem, advisory=True))
             return None
@@ -152,9 +153,8 @@ class _TypeCheck:
                 for key, entry in value.items()
                 if entry is not None
             }
-        if "items" in schema:
-            items = enumerate(value)
-            return [self.check(item, schema["items"], (*path, n), read) for n, item in items]
+        if isinstance(field, list):
+            return [self.check(item, field[0], (*path, n), read) for n, item in enumerate(value)]
         return value
 
     def _check_fields(self, value: Schema, name: str, path: FieldPath, read: bool) -> Schema:
@@ -254,7 +254,7 @@ def _nested_types(name: str) -> dict[str, str | None]:
     types = pod_schema()["types"]
     nested = {}
     for key, field in types[name]["fields"].items():
-        inner = field if isinstance(field, str) else field.get("items")
+        inner = field[0] if isinstance(field, list) else field
         rare = key == "ephemeralContainers" or (name == "Volume" and key not in _COMMON_VOLUMES)
         nested[key] = inner if isinstance(inner, str) and inner in types and not rare else None
     return nested

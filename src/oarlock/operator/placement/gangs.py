@@ -36,6 +36,7 @@ PATIENCE = 2.0
 SURVEY_SECONDS = 15.0
 # Listing every pod of the cluster is expensive, so the watch outlasts the last gang by this much.
 KEEP_WATCHING = 300.0
+_ON_A_NODE = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
 
 Amounts = Mapping[str, Decimal]
 
@@ -72,14 +73,7 @@ class Capacity:
         """The cluster's pods are listed once, and then watched until no gang waits any more."""
         while True:
             await self._asked.wait()
-            pods = Cache(
-                self._api,
-                PODS,
-                fields="spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed",
-                project=_placed,
-                group=lambda _: None,
-                on_change=lambda *_: None,
-            )
+            pods = Cache(self._api, PODS, fields=_ON_A_NODE, project=_placed)
             async with asyncio.TaskGroup() as tasks:
                 watching = tasks.create_task(pods.run())
                 await self._survey_while_asked(pods)
