@@ -10,7 +10,7 @@ import pytest
 from oarlock.kinds.registry import kind_of
 from oarlock.local import addresses
 from oarlock.local.folder import NotARunFolder, RunFolder
-from oarlock.local.options import Options
+from oarlock.local.preflight import Options
 from oarlock.local.run import LocalRun
 from oarlock.model.cause import Cause
 from oarlock.model.events import Output

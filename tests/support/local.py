@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 
 from oarlock.kinds.registry import kind_of, state_of
-from oarlock.local.options import Options
+from oarlock.local.preflight import Options
 from oarlock.local.run import LocalRun
 from oarlock.manifest import parse
 from oarlock.model.events import Notice, Output, Snapshot

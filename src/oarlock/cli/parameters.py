@@ -32,6 +32,9 @@ Namespace = Annotated[
 KubeContext = Annotated[
     str | None, Option("--context", metavar="NAME", help="The kubeconfig context.")
 ]
+AllNamespaces = Annotated[
+    bool, Option("--all-namespaces", "-A", help="The jobs of every namespace.")
+]
 Kubeconfig = Annotated[str | None, Option(metavar="FILE", help="In place of $KUBECONFIG.")]
 GangScheduler = Annotated[
     str, Option(metavar="NAME", help="volcano, or the name of a scheduler-plugins scheduler.")

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from oarlock.agent import protocol
 from oarlock.local.agent import AgentLink
@@ -28,8 +29,7 @@ MAX_BACKOFF = 300.0
 HEALTHY_AFTER = 600.0
 
 
-@dataclass(frozen=True)
-class Node:
+class Node(NamedTuple):
     """What the pods of one run share: the stand-in for a Kubernetes node."""
 
     folder: RunFolder

@@ -1,24 +1,25 @@
-"""What keeps a job from running here at all, found before anything starts."""
+"""A local run's options, and what keeps a job from running here at all, found before it starts."""
 
 import os
 import resource
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from oarlock.kinds.kind import Workload
 from oarlock.local.addresses import DryRun
 from oarlock.local.environment import TooLarge, imported, looked_up
 from oarlock.local.folder import RUNS
 from oarlock.local.launch import Launch
-from oarlock.local.options import Options
 from oarlock.local.sources import Sources, Unresolved
 from oarlock.local.volumes import PROJECTED, Volumes, exists, sub_path, type_of
 from oarlock.model.job import Job, Json, Role
 from oarlock.model.podspec import every_container
 from oarlock.model.problem import FieldPath, InvalidJob, Problem
+from oarlock.model.replica import Replica
 from oarlock.pods.build import Builder
 
 # Where a dry run's volumes would be. Nothing is ever there.
@@ -26,8 +27,19 @@ _NOWHERE = Path(os.devnull, "volumes")
 _OWN_FILES = 50
 
 
-@dataclass(frozen=True)
-class DryRunPod:
+@dataclass(frozen=True, slots=True)
+class Options:
+    # New or empty. The default is a new one under ./.oarlock/runs.
+    folder: Path | None = None
+    # From a path in a container to the one that stands for it here. It wins over volumes.
+    path_map: Mapping[str, Path] = field(default_factory=dict)
+    # Replaces the manifest's own limit.
+    max_restarts: int | None = None
+    # The replica that gets our standard input and output.
+    attach: Replica | None = None
+
+
+class DryRunPod(NamedTuple):
     """A role's first pod, built but not run, beside the template that the manifest wrote."""
 
     role: Role

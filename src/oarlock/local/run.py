@@ -17,9 +17,8 @@ from oarlock.local.caveats import caveats
 from oarlock.local.container import Node
 from oarlock.local.folder import RUNS, RunFolder
 from oarlock.local.machine import Machine
-from oarlock.local.options import Options
 from oarlock.local.pod import LocalPod
-from oarlock.local.preflight import check, dry_run, unusable_folder
+from oarlock.local.preflight import Options, check, dry_run, unusable_folder
 from oarlock.local.reaper import Reaper
 from oarlock.local.rendezvous import RendezvousWatch
 from oarlock.local.sources import Sources

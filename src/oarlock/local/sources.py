@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from oarlock.model.job import Json
 
 _KEY = re.compile(r"(?!\.$|\.\.)[-._a-zA-Z0-9]+")
-_KINDS = ("ConfigMap", "Secret", "PersistentVolumeClaim")
+USED_KINDS = ("ConfigMap", "Secret", "PersistentVolumeClaim")
 # Where each kind has its base64 entries, and its plain ones.
 _FIELDS = {"ConfigMap": ("binaryData", "data"), "Secret": ("data", "stringData")}
 
@@ -28,7 +28,7 @@ class Sources:
         before = dict(self._documents)
         for document in documents:
             metadata = document.get("metadata")
-            if document.get("kind") in _KINDS and isinstance(metadata, dict):
+            if document.get("kind") in USED_KINDS and isinstance(metadata, dict):
                 namespace = metadata.get("namespace")
                 if not (namespace and self._namespace) or namespace == self._namespace:
                     self._documents[document["kind"], str(metadata.get("name"))] = document

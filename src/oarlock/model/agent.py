@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from ipaddress import ip_address
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import orjson
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter
@@ -99,8 +99,7 @@ class Report:
     note: _Text = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Agent:
+class Agent(NamedTuple):
     """What has been heard from one pod's agent."""
 
     report: Report

@@ -1,6 +1,5 @@
 """The one table of causes: why a job is where it is, what follows from that, and what to do."""
 
-from dataclasses import dataclass
 from enum import Flag, StrEnum, auto
 from typing import NamedTuple, Self
 
@@ -322,8 +321,7 @@ class Cause(StrEnum):
 # fmt: on
 
 
-@dataclass(frozen=True, slots=True)
-class Obstacle:
+class Obstacle(NamedTuple):
     """Why a pod cannot start yet. `detail` names no replica, so all that share it make one line."""
 
     cause: Cause

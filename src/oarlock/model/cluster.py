@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 # In place of an image's name: that of the pod's main container, and no container at all.
 OWN_IMAGE, NO_CONTAINER = "own", "none"
 
 
-@dataclass(frozen=True, slots=True)
-class AgentDelivery:
+class AgentDelivery(NamedTuple):
     """How pods get the agent, and where it finds the operator."""
 
     address: str

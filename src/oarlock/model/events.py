@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from oarlock.model.observation import Pod
 from oarlock.model.replica import Replica
 from oarlock.model.state import State
 
 
-@dataclass(frozen=True, slots=True)
-class Output:
+class Output(NamedTuple):
     """One line from a container, without its end. It may hold terminal escapes."""
 
     replica: Replica
@@ -34,8 +34,7 @@ class Notice:
         return f"{self.field}: {self.text}" if self.field else self.text
 
 
-@dataclass(frozen=True, slots=True)
-class Snapshot:
+class Snapshot(NamedTuple):
     """The job or one of its pods has changed."""
 
     state: State

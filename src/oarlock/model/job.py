@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass, field, replace
 from enum import Enum, StrEnum, auto
 from itertools import takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 from propcache import cached_property
 
@@ -33,8 +33,7 @@ class Quorum:
         return len(self.members & replicas) >= self.count
 
 
-@dataclass(frozen=True, slots=True)
-class Gate:
+class Gate(NamedTuple):
     """The peers that a role's pods wait for before their own containers start."""
 
     peers: tuple[Replica, ...]
@@ -149,8 +148,7 @@ class PolicyRule:
     reason: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class RetryLimit:
+class RetryLimit(NamedTuple):
     allowed: int
     source: str
     # The kubelet's restarts count too: summed over the pods, or only those of the worst.
@@ -168,8 +166,7 @@ class CleanPodPolicy(StrEnum):
     ALL = "All"
 
 
-@dataclass(frozen=True, slots=True)
-class Terms:
+class Terms(NamedTuple):
     """The rules of upstream's controller that take the place of a job's own."""
 
     succeeds_when: tuple[Quorum, ...]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import NamedTuple
 
 from oarlock.model.agent import Agent
 from oarlock.model.cause import Cause, Obstacle
@@ -97,8 +98,7 @@ class Pod:
     template: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Stray:
+class Stray(NamedTuple):
     """A pod that may still run as one of this job's ranks, and that the job does not own.
 
     It belongs to an earlier job of the same name, or has lost its owner.

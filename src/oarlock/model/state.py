@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from itertools import islice
 from operator import attrgetter
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import ConfigDict, Field, PlainSerializer, PlainValidator, with_config
 from pydantic.alias_generators import to_camel
@@ -199,8 +199,7 @@ _PROGRESS = {"cause", "message", "training", "succeeded", "goal_reached_at"}
 _beyond_progress = attrgetter(*(each.name for each in fields(State) if each.name not in _PROGRESS))
 
 
-@dataclass(frozen=True, slots=True)
-class ReplicaCounts:
+class ReplicaCounts(NamedTuple):
     """One role's replicas. `terminating` are pods on their way out that still hold resources."""
 
     pending: int = 0

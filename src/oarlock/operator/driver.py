@@ -1,8 +1,9 @@
 """Drives one job's loop on a cluster: observes through the caches, and acts through the API."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import structlog
 
@@ -40,8 +41,7 @@ from oarlock.reconcile.step import StatusWrite, Step
 log = structlog.get_logger()
 
 
-@dataclass(frozen=True, slots=True)
-class Shared:
+class Shared(NamedTuple):
     """What all jobs share."""
 
     api: Api

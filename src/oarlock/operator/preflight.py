@@ -3,7 +3,8 @@
 import asyncio
 import re
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import structlog
 
@@ -29,8 +30,7 @@ class CannotOperate(Exception):
     """The message says what to fix."""
 
 
-@dataclass(frozen=True, slots=True)
-class Scope:
+class Scope(NamedTuple):
     kinds: tuple[Kind, ...]
     namespace: str | None
     config: ClusterConfig

@@ -1,7 +1,7 @@
 """One generation of a job's manifest, loaded together with the objects that it names."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from oarlock.kinds.kind import Kind, MissingReference
 from oarlock.kube.api import Api
@@ -18,8 +18,7 @@ from oarlock.pods.build import Builder
 from oarlock.pods.gang import fallback_note
 
 
-@dataclass(frozen=True, slots=True)
-class LoadedSpec:
+class LoadedSpec(NamedTuple):
     job: Job
     # None for a job that is blocked.
     builder: Builder | None = None

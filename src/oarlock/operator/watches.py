@@ -1,7 +1,6 @@
 """The operator's caches. Each keeps only what is read, and wakes the job that a change concerns."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from sys import intern
 from typing import Any, NamedTuple, TypeVar
@@ -22,7 +21,7 @@ from oarlock.operator import metrics
 from oarlock.operator.placement.claims import Claims
 from oarlock.operator.placement.node_health import NodeHealth, read_node
 from oarlock.operator.preflight import Scope
-from oarlock.pods.network import policy_type
+from oarlock.pods.build import policy_type
 from oarlock.pods.observe import observe
 
 # On the objects that we make: a digest of what they should hold.
@@ -61,8 +60,7 @@ class OwnedPod(NamedTuple):
         return self.owner == uid or (self.owner == DELEGATED and self.key.kind is key.kind)
 
 
-@dataclass(frozen=True, slots=True)
-class CachedObject:
+class CachedObject(NamedTuple):
     """An object other than a pod that a job owns."""
 
     key: JobKey

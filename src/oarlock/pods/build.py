@@ -5,8 +5,9 @@ from enum import Flag, auto
 
 import orjson
 
-from oarlock.kinds.kind import Workload
-from oarlock.kinds.owned import OwnedObject
+from oarlock.kinds.kind import Kind, Workload
+from oarlock.kinds.owned import Lifetime, OwnedObject, OwnedType
+from oarlock.kube.resources import NETWORK_POLICIES
 from oarlock.model.cluster import AgentDelivery, ClusterConfig
 from oarlock.model.job import Json
 from oarlock.model.member import Member
@@ -15,7 +16,6 @@ from oarlock.model.replica import Addresses, Replica
 from oarlock.pods import gang, gate, remote_shell
 from oarlock.pods.agent import add_agent
 from oarlock.pods.draft import ATTEMPT_LABEL, MAIN_CONTAINERS_ANNOTATION, SHAPE_ANNOTATION, PodDraft
-from oarlock.pods.network import network_policy
 
 
 class Runtime(Flag):
@@ -147,3 +147,22 @@ class Builder:
             owner = {"apiVersion": kind.api_version, "kind": kind.name, "name": job.name}
             flags = {"controller": True, "blockOwnerDeletion": True}
             metadata["ownerReferences"] = [{**owner, "uid": job.uid, **flags}]
+
+
+def policy_type(kind: Kind) -> OwnedType:
+    """The kind's own, if it has one. Otherwise it lasts, since pods can run on after the end."""
+    own = (owned for owned in kind.owns if owned.resource == NETWORK_POLICIES)
+    return next(own, OwnedType(NETWORK_POLICIES, Lifetime.JOB))
+
+
+def network_policy(workload: Workload) -> OwnedObject:
+    """Only the job's own pods may connect to its pods."""
+    job, kind = workload.job, workload.kind
+    # Jobs of two kinds can share a name and its label, and then the controller's name differs.
+    labels = {kind.job_label: job.name}
+    for replica in job.replicas[:1]:
+        written = workload.labels(replica).items()
+        labels |= {key: value for key, value in written if key.endswith("/operator-name")}
+    own = {"podSelector": {"matchLabels": labels}}
+    spec = {**own, "policyTypes": ["Ingress"], "ingress": [{"from": [own]}]}
+    return policy_type(kind).new(f"{job.name}-{kind.title.lower()}", spec=spec)

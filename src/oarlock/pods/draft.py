@@ -1,6 +1,6 @@
 """A pod that is being built, and the labels and annotations that Oarlock puts on pods."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from oarlock.kinds.kind import Workload
 from oarlock.kinds.owned import Gang
@@ -21,8 +21,7 @@ AGENT_ANNOTATION = "oarlock/agent-template"
 _INHERITED = ("runAsNonRoot", "runAsUser", "runAsGroup", "seccompProfile", "readOnlyRootFilesystem")
 
 
-@dataclass(frozen=True, slots=True)
-class PodDraft:
+class PodDraft(NamedTuple):
     """Each step of `build.STEPS` changes the first three in place, and may read the rest."""
 
     spec: Json

@@ -12,6 +12,7 @@ from typing import Annotated
 
 from typer import Option
 
+from oarlock.cli import parameters as p
 from oarlock.cli.cluster_flags import ClusterFlags
 from oarlock.cli.streams import note
 from oarlock.client.errors import Error
@@ -26,9 +27,7 @@ async def dashboard(
         Option(min=0, max=65535, metavar="N", help="On loopback. By default 8710, if it is free."),
     ] = None,
     no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
-    all_namespaces: Annotated[
-        bool, Option("--all-namespaces", "-A", help="The jobs of every namespace.")
-    ] = False,
+    all_namespaces: p.AllNamespaces = False,
     *,
     target: ClusterFlags,
 ) -> None:

@@ -33,9 +33,7 @@ async def get(
         list[str] | None, Argument(metavar="JOB", help="NAME, KIND/NAME or a KIND.")
     ] = None,
     filename: p.FileFlags = None,
-    all_namespaces: Annotated[
-        bool, Option("--all-namespaces", "-A", help="List the jobs of every namespace.")
-    ] = False,
+    all_namespaces: p.AllNamespaces = False,
     watch: Annotated[bool, Option("--watch", "-w", help="Go on to print each change.")] = False,
     output: Annotated[
         ListFormat | None, Option("--output", "-o", help="wide adds each job's message.")

@@ -21,7 +21,7 @@ from oarlock.client.read.diagnosis import rank_notes
 from oarlock.client.read.status import job_state
 from oarlock.client.source.loading import Bundle
 from oarlock.local import terminal
-from oarlock.local.options import Options
+from oarlock.local.preflight import Options
 from oarlock.model.job import Json
 from oarlock.model.replica import Replica, name_some
 from oarlock.model.state import Phase

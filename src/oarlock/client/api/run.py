@@ -19,7 +19,7 @@ from oarlock.client.read.logs import LogLine, Selection, Since, log_line
 from oarlock.client.read.status import Status
 from oarlock.client.source.loading import Source
 from oarlock.client.source.options import JobOptions, load_with
-from oarlock.local.options import Options
+from oarlock.local.preflight import Options
 from oarlock.model.events import Event, Notice, Output
 from oarlock.model.text import printable
 

@@ -5,11 +5,10 @@ import heapq
 import pickle
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Iterator
 from contextlib import aclosing
-from dataclasses import dataclass
 from itertools import chain, islice
 from operator import itemgetter
 from tempfile import SpooledTemporaryFile
-from typing import IO
+from typing import IO, NamedTuple
 
 from oarlock.agent.protocol import CONFIG_VARIABLE
 from oarlock.client.cluster.connection import ClusterClient, locate, owns, pod_labels, run_together
@@ -78,8 +77,7 @@ class ClusterReader(JobReader):
         return _read_logs(self.cluster, self.job, selection)
 
 
-@dataclass(frozen=True, slots=True)
-class PodLog:
+class PodLog(NamedTuple):
     """The output of one run of one container."""
 
     namespace: str

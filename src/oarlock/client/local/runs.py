@@ -11,8 +11,9 @@ from pathlib import Path
 from oarlock.client.errors import ManifestError
 from oarlock.client.source.loading import Bundle, LoadedJob, title
 from oarlock.client.source.options import expand_home
-from oarlock.local.options import Options
+from oarlock.local.preflight import Options
 from oarlock.local.run import LocalRun
+from oarlock.local.sources import USED_KINDS
 from oarlock.manifest import LocatedProblem
 from oarlock.model.events import Event, Notice
 from oarlock.model.job import FROM_FLAGS, Json
@@ -21,7 +22,6 @@ from oarlock.model.problem import InvalidJob, Problem
 # Called with the job's label, which is its name unless two jobs share one.
 JobListener = Callable[[str, Event], None]
 
-_USED_LOCALLY = ("ConfigMap", "Secret", "PersistentVolumeClaim")
 # The alphabet that the API server uses for generateName.
 _SUFFIX_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
 
@@ -40,7 +40,7 @@ class LocalRuns:
         self.warnings = list(bundle.warnings)
         used = []
         for document in (*bundle.companions, *bundle.generated):
-            if document.body["kind"] in _USED_LOCALLY:
+            if document.body["kind"] in USED_KINDS:
                 used.append(document.body)
             else:
                 message = f"{title(document.body)} is skipped: it means nothing without a cluster"

@@ -22,8 +22,7 @@ Source = str | os.PathLike[str] | Mapping[str, Any]
 LookUp = Callable[[ObjectReference, str | None], Json | None]
 
 
-@dataclass(frozen=True, slots=True)
-class LoadedJob:
+class LoadedJob(NamedTuple):
     document: Document
     workload: Workload
     # The objects that it names, and that were found on the cluster and not in the files.

@@ -11,9 +11,9 @@ import os
 import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
+from typing import NamedTuple
 
 from oarlock.client.source.job_secrets import CODE_PREFIX, INIT_CONTAINER, new_secret
 from oarlock.client.source.tarball import Listing, Unshippable, pack, size
@@ -34,8 +34,7 @@ _FIND_LINKS = ("-f", "--find-links")
 _PACKAGE_FILES = (".whl", ".tar.gz", ".zip")
 
 
-@dataclass(frozen=True, slots=True)
-class Shipment:
+class Shipment(NamedTuple):
     secrets: list[Json]
     has_code: bool
     has_requirements: bool

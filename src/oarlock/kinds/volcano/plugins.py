@@ -1,7 +1,7 @@
 """What each plugin adds to a pod, and the objects that `svc` and `ssh` need."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from oarlock.frameworks.framework import Framework
 from oarlock.frameworks.launchers import ContainerCommand
@@ -61,7 +61,7 @@ def gate_of(
         if not flags["wait-master-enabled"] or tasks[flags["master"]].depends_on:
             return None
         gate = frameworks["pytorch"].gates[task]
-        return replace(gate, container="wait-for-master", timeout=flags["wait-master-timeout"])
+        return gate._replace(container="wait-for-master", timeout=flags["wait-master-timeout"])
     # A job that may run with part of its pods must not wait for the rest.
     if spec.minimum < spec.size:
         return None

@@ -14,7 +14,7 @@ the stored history, and the claims from the pods, so a new operator comes to the
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import takewhile
 from typing import Generic, NamedTuple, TypeVar
 
@@ -49,8 +49,7 @@ class Precedence(NamedTuple):
     name: str
 
 
-@dataclass(frozen=True, slots=True)
-class Claim:
+class Claim(NamedTuple):
     """Room is named by resource, such as nvidia.com/gpu, or is a namespace's quota."""
 
     precedence: Precedence

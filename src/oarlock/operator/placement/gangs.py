@@ -9,7 +9,6 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from decimal import Decimal
 from sys import intern
 from typing import NamedTuple, NoReturn
@@ -43,8 +42,7 @@ Amounts = Mapping[str, Decimal]
 log = structlog.get_logger()
 
 
-@dataclass(frozen=True, slots=True)
-class Room:
+class Room(NamedTuple):
     """How much the cluster's nodes have of one resource."""
 
     total: Decimal = Decimal(0)

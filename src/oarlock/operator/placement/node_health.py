@@ -6,16 +6,16 @@ and also carries the marks that a vendor's health checks leave: conditions, labe
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from sys import intern
+from typing import NamedTuple
 
 from oarlock.model.job import Json
 from oarlock.model.observation import Pod
 from oarlock.model.text import one_line, parse_time
 
 
-@dataclass(frozen=True, slots=True)
-class NodeHealth:
+class NodeHealth(NamedTuple):
     name: str
     # Since when its kubelet has been Ready, or else silent.
     ready_at: float | None
