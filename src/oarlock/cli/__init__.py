@@ -22,9 +22,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         return operate(args[1:])
 
-    from oarlock.cli.app import invoke
-    from oarlock.cli.nonblocking import with_nonblocking_output
-    from oarlock.cli.streams import reopen_closed
+    from .app import invoke
+    from .nonblocking import with_nonblocking_output
+    from .streams import reopen_closed
 
     reopen_closed()
     if args[:1] == ["run"]:

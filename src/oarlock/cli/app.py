@@ -11,9 +11,9 @@ import typer
 from typer.core import TyperGroup
 
 from oarlock._version import __version__
-from oarlock.cli.streams import ExitCode, abandon, note, warn
 from oarlock.client.errors import Error, ManifestError
 from oarlock.model.problem import Problem
+from .streams import ExitCode, abandon, note, warn
 
 # By name: the module in `commands` that has a function of that name, and the line for `--help`,
 # which imports none of them.
@@ -48,7 +48,7 @@ _FLAGS_BY_FIELD = {
 
 def load_command(name: str) -> Any:
     """The command with its flags, as Click takes it."""
-    from oarlock.cli.callback import as_callback
+    from .callback import as_callback
 
     module = import_module(f"oarlock.cli.commands.{COMMANDS[name][0]}")
     alone = typer.Typer(add_completion=False, rich_markup_mode=None)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from oarlock.cli import parameters as p
 from oarlock.client.cluster.connection import Target
+from . import parameters as p
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from typing import Annotated, Any, Literal, cast
 import typer
 from typer import Option
 
-from oarlock.cli import parameters as p
-from oarlock.cli.streams import note
 from oarlock.client.source.command import command_job
 from oarlock.client.source.loading import Bundle, LookUp
 from oarlock.client.source.options import JobOptions, load_with
 from oarlock.model.job import FROM_FLAGS, Json
+from . import parameters as p
+from .streams import note
 
 # `render --job` exports a job, which is then a manifest like any other.
 Purpose = Literal["run", "submit", "replace", "render", "export"]

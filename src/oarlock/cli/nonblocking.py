@@ -15,7 +15,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TextIO
 
-from oarlock.cli.streams import ExitCode, note
+from .streams import ExitCode, note
 
 MAX_BACKLOG = 4 * 1024 * 1024
 # A reader that takes nothing for this long has stopped reading. A slow one loses no line.

@@ -12,16 +12,16 @@ from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from contextlib import aclosing
 from typing import TYPE_CHECKING, TextIO
 
-from oarlock.cli.streams import abandon, is_terminal
 from oarlock.client.read.logs import with_time
 from oarlock.client.read.report import StyledLine, outcome_lines
 from oarlock.model.cause import Cause, Trait
 from oarlock.model.events import Event, Notice, Output, Snapshot
 from oarlock.model.state import Phase, State
 from oarlock.model.text import printable
+from .streams import abandon, is_terminal
 
 if TYPE_CHECKING:
-    from oarlock.cli.live import LiveTable
+    from .live import LiveTable
 
 # A progress bar redraws many times a second. A log needs only a sign of life.
 FRAME_SECONDS = 10.0
@@ -51,7 +51,7 @@ class Screen:
     async def __aenter__(self) -> None:
         """On a terminal, a live table of replicas stays below the output until `__aexit__`."""
         if is_terminal(self._stream):
-            from oarlock.cli.live import LiveTable
+            from .live import LiveTable
 
             self._live = LiveTable(self._stream, self._sizes, lambda: self._closed(self._stream))
 

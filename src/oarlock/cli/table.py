@@ -6,9 +6,9 @@ from itertools import starmap
 
 from rich.cells import cell_len
 
-from oarlock.cli.screen import Painter
 from oarlock.client.read.report import PHASE_COLOURS
 from oarlock.model.text import one_line
+from .screen import Painter
 
 # The cells of a row, by the headings of their columns.
 Row = dict[str, str]

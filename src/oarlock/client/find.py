@@ -4,15 +4,15 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from oarlock.client.cluster.cluster_reader import ClusterReader
-from oarlock.client.cluster.connection import Target
-from oarlock.client.errors import ClusterError, JobArgumentError, JobNotFound
-from oarlock.client.local.folder_reader import FolderReader, short_path
-from oarlock.client.read.reader import JobReader
-from oarlock.client.source.loading import references
 from oarlock.kinds.registry import kind_named
 from oarlock.kube.errors import CredentialsError
 from oarlock.local.folder import RunFolder
+from .cluster.cluster_reader import ClusterReader
+from .cluster.connection import Target
+from .errors import ClusterError, JobArgumentError, JobNotFound
+from .local.folder_reader import FolderReader, short_path
+from .read.reader import JobReader
+from .source.loading import references
 
 
 @asynccontextmanager

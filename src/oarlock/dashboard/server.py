@@ -14,12 +14,12 @@ from oarlock.client.cluster.connection import Target
 from oarlock.client.errors import Error, JobNotFound
 from oarlock.client.read.logs import Selection
 from oarlock.client.read.reader import JobReader
-from oarlock.dashboard.guard import add_headers, guard
-from oarlock.dashboard.sources import Cluster, Runs
-from oarlock.dashboard.views import details
 from oarlock.kube.errors import KubeError
 from oarlock.model.events import Notice, Output
 from oarlock.model.text import printable
+from .guard import add_headers, guard
+from .sources import Cluster, Runs
+from .views import details
 
 HOST = "127.0.0.1"
 # A log opens at this many of its last lines, each of at most this length.

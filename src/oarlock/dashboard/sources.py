@@ -16,10 +16,10 @@ from oarlock.client.errors import ClusterError, Error, JobNotFound
 from oarlock.client.local.folder_reader import FolderReader
 from oarlock.client.read.reader import JobReader
 from oarlock.client.read.status import job_kind
-from oarlock.dashboard.views import row
 from oarlock.kube.errors import CredentialsError, Unreachable
 from oarlock.local.folder import RUNS
 from oarlock.model.job import Json
+from .views import row
 
 # A watch is silent both when nothing happens and when the server has gone, hence a ping.
 PING_SECONDS = 3.0

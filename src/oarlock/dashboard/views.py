@@ -9,7 +9,6 @@ from oarlock.client.errors import Error
 from oarlock.client.read.pod_states import pod_phase
 from oarlock.client.read.reader import JobReader
 from oarlock.client.read.status import as_abandoned, job_sizes, job_state, status_of
-from oarlock.dashboard.timeline import timeline
 from oarlock.model.archive import Entry
 from oarlock.model.cause import Cause, Trait
 from oarlock.model.job import Json
@@ -18,6 +17,7 @@ from oarlock.model.replica import Replica, replicas_of
 from oarlock.model.stacks import Stacks, curve_in, stacks_in
 from oarlock.model.state import Phase, State, Training
 from oarlock.model.text import parse_time
+from .timeline import timeline
 
 
 def row(id_: str, job: Json, *, abandoned: bool = False) -> Json:

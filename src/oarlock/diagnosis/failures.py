@@ -12,10 +12,10 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
 
-from oarlock.diagnosis.launchers import GONE_ON, LauncherReport, is_launchers, read_launcher
-from oarlock.diagnosis.tracebacks import FATAL, Line, Raised, find_errors, is_output, lines_of
 from oarlock.model.failure import KILLED, Ended, Failure, LogSummary, Symptom, Waiter, is_signal
 from oarlock.model.text import one_line
+from .launchers import GONE_ON, LauncherReport, is_launchers, read_launcher
+from .tracebacks import FATAL, Line, Raised, find_errors, is_output, lines_of
 
 EXCERPT_LINES = 20
 EXCERPT_BYTES = 2048
@@ -56,10 +56,6 @@ class _RankError(NamedTuple):
     # How many lines of ordinary output follow it.
     age: int
 
-    @property
-    def waits(self) -> bool:
-        return self.symptom.waits
-
 
 def read_failure(log: str, code: int | None = None) -> Failure:
     """`code` is the container's exit code, if it has one."""
@@ -96,7 +92,7 @@ def _failure(
     error: _RankError | None,
     ended: Ended | None,
 ) -> Failure:
-    waiters = (Waiter(each.raised.rank, each.raised.where) for each in errors if each.waits)
+    waiters = (Waiter(each.raised.rank, each.raised.where) for each in errors if each.symptom.waits)
     failure = Failure(
         rank=ended and ended.rank,
         local_rank=ended and ended.local_rank,
@@ -107,7 +103,7 @@ def _failure(
         stopped=tuple(report.stopped),
         closing=report.closing,
     )
-    if report.told_to_stop and not report.failed and (error is None or error.waits):
+    if report.told_to_stop and not report.failed and (error is None or error.symptom.waits):
         told = replace(failure, symptom=Symptom.TOLD_TO_STOP, exit_code=report.told_to_stop)
         return replace(told, excerpt=_excerpt(lines))
     if error is None:
@@ -148,7 +144,7 @@ def _blame(
         unclaimed = [ended for ended in report.failed if ended.rank not in marked]
         if rank is None and unclaimed:
             # With errors of both sorts and no marks, nothing tells whose exit came first.
-            mixed = len({other.waits for other in errors if other.raised.rank is None}) > 1
+            mixed = len({other.symptom.waits for other in errors if other.raised.rank is None}) > 1
             return Ended(unclaimed[0].code) if mixed else unclaimed[0]
         if unclaimed and unclaimed[0].rank is None:
             return Ended(unclaimed[0].code, rank)
@@ -158,9 +154,9 @@ def _blame(
     marked = {error.raised.rank for error in errors} - {None}
     for error in errors:
         ended = exit_of(error)
-        if not error.waits and _can_explain(error, ended.code if ended else code):
+        if not error.symptom.waits and _can_explain(error, ended.code if ended else code):
             return error, ended
-    waiting = [error for error in errors if error.waits]
+    waiting = [error for error in errors if error.symptom.waits]
     waiting.sort(key=lambda error: error.symptom is not Symptom.TIMED_OUT)
     waiting_ranks = {error.raised.rank for error in waiting}
     for ended in report.failed:
@@ -210,8 +206,8 @@ def _last_errors(
         if not (stale or id(found) in handled or is_launchers(found)):
             error = _RankError(*_root_of(found, lines), age)
             apart = several and found.rank is None
-            last[(error.waits, bool(found.innermost)) if apart else found.rank] = error
-    if any(error.raised.innermost or error.waits for error in last.values()):
+            last[(error.symptom.waits, bool(found.innermost)) if apart else found.rank] = error
+    if any(error.raised.innermost or error.symptom.waits for error in last.values()):
         # Beside those, a line that only looks like an error is most likely a part of one.
         last = {key: error for key, error in last.items() if _is_firm(error)}
     yield from sorted(last.values(), key=lambda error: error.raised.end)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from signal import Signals
 
-from oarlock.diagnosis.tracebacks import Line, Raised, is_output
 from oarlock.model.failure import Ended
+from .tracebacks import Line, Raised, is_output
 
 # After this many lines of a program's output, it has evidently gone on.
 GONE_ON = 20

@@ -1,8 +1,8 @@
 """JAX: worker 0 coordinates, and the script passes these to `jax.distributed.initialize`."""
 
-from oarlock.frameworks.framework import Framework
 from oarlock.model.job import Quorum
 from oarlock.model.replica import Addresses, Env, Replica
+from .framework import Framework
 
 
 class Jax(Framework):

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from oarlock.frameworks.framework import Folder, Framework, RemoteShell, Traits
 from oarlock.model.job import Gate
 from oarlock.model.replica import Addresses, Env, Replica
+from .framework import Folder, Framework, RemoteShell, Traits
 
 Implementation = Literal["OpenMPI", "Intel", "MPICH"]
 # Of each host.

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from oarlock.frameworks.framework import Framework, Traits
 from oarlock.model.job import Quorum
 from oarlock.model.replica import Addresses, Env, OwnAddress, Replica
+from .framework import Framework, Traits
 
 
 @dataclass(frozen=True, kw_only=True)

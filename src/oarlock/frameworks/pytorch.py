@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from oarlock.frameworks.framework import Framework, Traits
-from oarlock.frameworks.launchers import ContainerCommand, Launcher, advice, device_env
 from oarlock.model.job import Gate, Quorum
 from oarlock.model.replica import Addresses, Env, OwnAddress, Replica
+from .framework import Framework, Traits
+from .launchers import ContainerCommand, Launcher, advice, device_env
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from oarlock.frameworks.framework import Framework, Traits
 from oarlock.model.job import Gate, Quorum
 from oarlock.model.replica import Addresses, Env, Replica
+from .framework import Framework, Traits
 
 TASK_TYPES = ("chief", "evaluator", "master", "ps", "worker")
 

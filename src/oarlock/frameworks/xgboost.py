@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from oarlock.frameworks.framework import Framework
-from oarlock.frameworks.pytorch import PyTorch
 from oarlock.model.replica import Addresses, Env, Replica
+from .framework import Framework
+from .pytorch import PyTorch
 
 
 class XGBoost(Framework):

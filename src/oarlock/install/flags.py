@@ -8,8 +8,6 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from oarlock.install.health_signals import parse_signals
-from oarlock.install.manifests import INIT_TEMPLATE_FILE, LEASE_NAME, USUAL_KINDS
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.registry import parse_kinds
 from oarlock.kinds.volcano.kind import VOLCANO_JOB
@@ -18,6 +16,8 @@ from oarlock.model.problem import InvalidJob
 from oarlock.model.settings import PREFIX, SETTINGS, Settings
 from oarlock.model.text import GO_BOOLEANS
 from oarlock.pods.gate import render_init_template
+from .health_signals import parse_signals
+from .manifests import INIT_TEMPLATE_FILE, LEASE_NAME, USUAL_KINDS
 
 Address = tuple[str | None, int]
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from oarlock.install.permissions import LEASE_PERMISSION, READ, Permission, permissions
 from oarlock.kinds.crd import crds_of
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.owned import binding
@@ -11,6 +10,7 @@ from oarlock.kube.resources import CRDS, ROLES, SECRETS
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Json
 from oarlock.model.podspec import new_object
+from .permissions import LEASE_PERMISSION, READ, Permission, permissions
 
 NAME = "oarlock"
 # Upstream's, so that an upstream operator which elects a leader never leads beside ours.

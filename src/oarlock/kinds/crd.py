@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from operator import itemgetter
 
-from oarlock.kinds.kind import DIALECT, Kind
 from oarlock.kube.resources import Resource
 from oarlock.manifest.schema.fields import PRESERVE
 from oarlock.manifest.schema.openapi import structural_schema
 from oarlock.model import record
 from oarlock.model.job import Json
 from oarlock.model.podspec import new_object
+from .kind import DIALECT, Kind
 
 TEXT = {"type": "string"}
 TIME = {"type": "string", "format": "date-time"}

@@ -12,8 +12,6 @@ from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 from oarlock.frameworks.framework import Framework, RemoteShell
-from oarlock.kinds.metadata import QUEUE_NAME, Envelope, Metadata, read_settings
-from oarlock.kinds.owned import Gang, OwnedObject, OwnedType
 from oarlock.kube.resources import Resource
 from oarlock.manifest.limits import over_limit
 from oarlock.manifest.schema.fields import Fields, load
@@ -26,6 +24,8 @@ from oarlock.model.problem import FieldPath, InvalidJob, Problem, without_echoes
 from oarlock.model.replica import Addresses, Replica
 from oarlock.model.settings import Settings
 from oarlock.model.state import Phase, State
+from .metadata import QUEUE_NAME, Envelope, Metadata, read_settings
+from .owned import Gang, OwnedObject, OwnedType
 
 # In the spec of kinds that share a CRD: the version in which the job was written. The API server
 # shows every such job in each version.

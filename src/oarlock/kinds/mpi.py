@@ -8,13 +8,6 @@ from pydantic import Field
 
 from oarlock.frameworks.framework import Framework, Sizes
 from oarlock.frameworks.mpi import Implementation, MpiOverSsh
-from oarlock.kinds import ssh
-from oarlock.kinds.kind import ClusterNames, Translation
-from oarlock.kinds.kubeflow.kind import KubeflowKind
-from oarlock.kinds.kubeflow.labels import JOB_NAME, JOB_ROLE, OPERATOR_NAME, REPLICA_INDEX
-from oarlock.kinds.kubeflow.spec import LauncherSpec, RunPolicy, Templates
-from oarlock.kinds.kubeflow.workload import KubeflowWorkload
-from oarlock.kinds.owned import CONFIG_MAP, JOB_SERVICE, VOLCANO_QUEUE, Gang, OwnedObject, headless
 from oarlock.manifest.schema.openapi import ANY_TEXT
 from oarlock.model.cause import Cause
 from oarlock.model.cluster import ClusterConfig
@@ -24,6 +17,13 @@ from oarlock.model.podspec import add_env
 from oarlock.model.problem import Problem
 from oarlock.model.replica import Addresses, Replica
 from oarlock.model.state import Phase
+from . import ssh
+from .kind import ClusterNames, Translation
+from .kubeflow.kind import KubeflowKind
+from .kubeflow.labels import JOB_NAME, JOB_ROLE, OPERATOR_NAME, REPLICA_INDEX
+from .kubeflow.spec import LauncherSpec, RunPolicy, Templates
+from .kubeflow.workload import KubeflowWorkload
+from .owned import CONFIG_MAP, JOB_SERVICE, VOLCANO_QUEUE, Gang, OwnedObject, headless
 
 _OWNED = (JOB_SERVICE, CONFIG_MAP, ssh.SECRET)
 _SSH_VOLUME = "ssh-auth"

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from oarlock.kinds.jobset.kind import JOBSET
-from oarlock.kinds.kind import DIALECT, Kind
-from oarlock.kinds.kubeflow.table import KUBEFLOW_KINDS
-from oarlock.kinds.mpi import MPIJOB_V2
-from oarlock.kinds.trainer.kind import TRAINJOB
-from oarlock.kinds.volcano.kind import VOLCANO_JOB
 from oarlock.model import record
 from oarlock.model.job import Json
 from oarlock.model.state import State
+from .jobset.kind import JOBSET
+from .kind import DIALECT, Kind
+from .kubeflow.table import KUBEFLOW_KINDS
+from .mpi import MPIJOB_V2
+from .trainer.kind import TRAINJOB
+from .volcano.kind import VOLCANO_JOB
 
 KINDS: tuple[Kind, ...] = (*KUBEFLOW_KINDS, VOLCANO_JOB, MPIJOB_V2, TRAINJOB, JOBSET)
 # Not a mapping, since what a manifest holds may be unhashable.

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from oarlock.kinds.owned import Lifetime, OwnedObject, OwnedType
 from oarlock.kube import resources
 from oarlock.model.job import Json
 from oarlock.model.podspec import mount
+from .owned import Lifetime, OwnedObject, OwnedType
 
 SECRET = OwnedType(resources.SECRETS, Lifetime.JOB, immutable=True)
 

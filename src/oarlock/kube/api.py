@@ -6,16 +6,9 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from typing import TypedDict, Unpack
 
-from oarlock.kube.errors import Conflict, Gone, NotFound, Unreachable, api_error
-from oarlock.kube.resources import (
-    ACCESS_REVIEWS,
-    PODS,
-    SELF_REVIEWS,
-    Json,
-    Resource,
-    discovery_path,
-)
-from oarlock.kube.transport import Transport
+from .errors import Conflict, Gone, NotFound, Unreachable, api_error
+from .resources import ACCESS_REVIEWS, PODS, SELF_REVIEWS, Json, Resource, discovery_path
+from .transport import Transport
 
 # A dead connection looks like a quiet one, so this is also how long one can go unnoticed.
 WATCH_SECONDS = (45, 60)

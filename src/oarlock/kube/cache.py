@@ -13,9 +13,9 @@ from typing import Generic, NoReturn, TypeVar
 
 import structlog
 
-from oarlock.kube import watch
-from oarlock.kube.api import Api, ListOptions
-from oarlock.kube.resources import Json, Resource
+from . import watch
+from .api import Api, ListOptions
+from .resources import Json, Resource
 
 T = TypeVar("T")
 _Key = tuple[str, str]

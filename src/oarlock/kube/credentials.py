@@ -16,9 +16,9 @@ from pathlib import Path
 from urllib.parse import quote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
-from oarlock.kube.errors import CredentialsError
-from oarlock.kube.kubeconfig import Profile, find_profile, read_profile
-from oarlock.kube.resources import Json
+from .errors import CredentialsError
+from .kubeconfig import Profile, find_profile, read_profile
+from .resources import Json
 
 REREAD_SECONDS = 60.0
 

@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 
 import yaml
 
-from oarlock.kube.errors import CredentialsError
-from oarlock.kube.resources import Json
+from .errors import CredentialsError
+from .resources import Json
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 

@@ -14,9 +14,9 @@ from typing import NoReturn
 
 import structlog
 
-from oarlock.kube.api import Api
-from oarlock.kube.errors import AlreadyExists, Conflict, Forbidden, Invalid, KubeError, NotFound
-from oarlock.kube.resources import LEASES, Json
+from .api import Api
+from .errors import AlreadyExists, Conflict, Forbidden, Invalid, KubeError, NotFound
+from .resources import LEASES, Json
 
 
 class LeaseLost(KubeError):

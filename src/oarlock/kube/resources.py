@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import quote
 
-from oarlock.kube.errors import Invalid
+from .errors import Invalid
 
 Json = dict[str, Any]
 

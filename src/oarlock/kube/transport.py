@@ -11,11 +11,11 @@ import orjson
 from yarl import URL
 
 from oarlock._version import __version__
-from oarlock.kube import nesting
-from oarlock.kube.credentials import Credentials
-from oarlock.kube.errors import ApiError, Invalid, Unauthorized, Unreachable, api_error
-from oarlock.kube.resources import Json
-from oarlock.kube.throttle import RateLimit, Throttle
+from . import nesting
+from .credentials import Credentials
+from .errors import ApiError, Invalid, Unauthorized, Unreachable, api_error
+from .resources import Json
+from .throttle import RateLimit, Throttle
 
 Query = Mapping[str, str | int | bool | None]
 

@@ -16,9 +16,9 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import NamedTuple, Unpack
 
-from oarlock.kube.api import Api, ListOptions
-from oarlock.kube.errors import Gone, KubeError, Overloaded, Unreachable
-from oarlock.kube.resources import Json, Resource
+from .api import Api, ListOptions
+from .errors import Gone, KubeError, Overloaded, Unreachable
+from .resources import Json, Resource
 
 OUTAGE_SECONDS = 120.0
 

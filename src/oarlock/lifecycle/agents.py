@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from oarlock.agent import TOO_OLD, protocol
-from oarlock.lifecycle.facts import Facts
 from oarlock.model.cause import Cause
 from oarlock.model.job import Role
 from oarlock.model.plan import Tell
 from oarlock.model.replica import name_some
+from .facts import Facts
 
 
 def why_no_agent(facts: Facts, role: Role) -> str | None:

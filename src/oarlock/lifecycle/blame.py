@@ -14,17 +14,17 @@ longer before the end of the job, which cannot be taken back.
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
-from oarlock.lifecycle import nodes
-from oarlock.lifecycle.adoption import is_left_to_kubelet
-from oarlock.lifecycle.culprit import find_culprit
-from oarlock.lifecycle.facts import Facts
-from oarlock.lifecycle.stalls import find_stall
 from oarlock.model.cause import Cause, Trait
 from oarlock.model.failure import KILLED, Failure
 from oarlock.model.job import DISRUPTIONS, LOSSES, RESTARTS, PolicyRule, Response, Role, Trigger
 from oarlock.model.member import Member
 from oarlock.model.observation import Exit, Stage
 from oarlock.model.replica import Replica
+from . import nodes
+from .adoption import is_left_to_kubelet
+from .culprit import find_culprit
+from .facts import Facts
+from .stalls import find_stall
 
 _ORDER = [Trigger.DELETED, Trigger.EVICTED, Trigger.FAILED, Trigger.CRASH_LOOP, Trigger.PENDING]
 

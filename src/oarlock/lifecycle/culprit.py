@@ -10,11 +10,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from oarlock.lifecycle.facts import Facts
 from oarlock.model.cause import Cause
 from oarlock.model.failure import Failure, Symptom
 from oarlock.model.member import Member
 from oarlock.model.replica import name_some
+from .facts import Facts
 
 # A culprit's node may report after its victim's, so a likely victim is not blamed at once.
 CULPRIT_WAIT = 3.0

@@ -3,8 +3,6 @@
 import signal
 from dataclasses import replace
 
-from oarlock.lifecycle.blame import Incident
-from oarlock.lifecycle.facts import Facts
 from oarlock.model.cause import Cause
 from oarlock.model.failure import Failure, Symptom
 from oarlock.model.job import Trigger
@@ -12,6 +10,8 @@ from oarlock.model.member import Member
 from oarlock.model.observation import Exit
 from oarlock.model.state import AttemptEnd
 from oarlock.model.text import counted
+from .blame import Incident
+from .facts import Facts
 
 KEPT_HISTORY = 10
 

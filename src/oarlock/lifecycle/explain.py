@@ -6,10 +6,6 @@ The words hold no elapsed times, or every pass would have something new to store
 from collections import defaultdict
 from collections.abc import Sequence
 
-from oarlock.lifecycle.describe import describe_exit
-from oarlock.lifecycle.facts import Facts
-from oarlock.lifecycle.nodes import explain_unreachable
-from oarlock.lifecycle.stalls import find_stall
 from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.job import Role
 from oarlock.model.member import Member
@@ -18,6 +14,10 @@ from oarlock.model.replica import Replica, name_some
 from oarlock.model.state import Phase
 from oarlock.model.text import counted, format_time
 from oarlock.model.timing import TIMING
+from .describe import describe_exit
+from .facts import Facts
+from .nodes import explain_unreachable
+from .stalls import find_stall
 
 MAX_OBSTACLES = 3
 

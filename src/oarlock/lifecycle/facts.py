@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 from propcache import cached_property
 
-from oarlock.lifecycle.adoption import restarts_made
 from oarlock.model.cause import Cause, Trait
 from oarlock.model.failure import KILLED, Failure, Symptom
 from oarlock.model.job import Dependency, Gate, Job
@@ -14,6 +13,7 @@ from oarlock.model.member import Member, join
 from oarlock.model.observation import Exit, Observation, Pod, Stage
 from oarlock.model.replica import Replica
 from oarlock.model.state import AttemptEnd, ReplicaCounts, State
+from .adoption import restarts_made
 
 # How long a pod's phase may take to follow the exit of its last container.
 SETTLE_TIME = 10.0

@@ -2,12 +2,12 @@
 
 from collections import Counter
 
-from oarlock.lifecycle.facts import Facts
 from oarlock.model.cause import Cause, Trait
 from oarlock.model.observation import Pod
 from oarlock.model.replica import name_some
 from oarlock.model.state import State
 from oarlock.model.text import format_time
+from .facts import Facts
 
 # How long a node is avoided. A reboot fixes many faults, and some signals never clear.
 AVOID_FOR = 3600.0

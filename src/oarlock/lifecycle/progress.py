@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from statistics import median
 
-from oarlock.lifecycle.facts import Facts
 from oarlock.model.agent import Rank, Report, Steps
 from oarlock.model.cause import Cause
 from oarlock.model.replica import Replica
 from oarlock.model.state import Phase, State, Training
+from .facts import Facts
 
 # How often progress alone is stored: on a cluster, and in a local run.
 INTERVAL, LOCAL_INTERVAL = 60.0, 1.0

@@ -6,15 +6,15 @@ The package's docstring says how it works. docs/status.md is generated from this
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from oarlock.lifecycle import agents, explain, nodes, progress, stalls, teardown, transitions
-from oarlock.lifecycle.adoption import adopt
-from oarlock.lifecycle.blame import Incident, answer_at, crash_loop
-from oarlock.lifecycle.situation import MAX_REJECTIONS, Situation
 from oarlock.model.cause import Cause
 from oarlock.model.job import RESTARTS, Job, PolicyRule, Response, Trigger
 from oarlock.model.observation import Observation, Stage
 from oarlock.model.plan import Action, Create, DeleteJob, Plan, ReadLive, Release
 from oarlock.model.state import Phase, State
+from . import agents, explain, nodes, progress, stalls, teardown, transitions
+from .adoption import adopt
+from .blame import Incident, answer_at, crash_loop
+from .situation import MAX_REJECTIONS, Situation
 
 CREATED, RUNNING, RESTARTING, SUSPENDED, SUCCEEDED, FAILED = Phase
 LIVE = (CREATED, RUNNING, RESTARTING)

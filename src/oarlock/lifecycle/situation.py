@@ -3,15 +3,15 @@
 from propcache import cached_property
 
 from oarlock.agent import protocol
-from oarlock.lifecycle.blame import Incident, answer_at, find_incidents
-from oarlock.lifecycle.facts import Facts
-from oarlock.lifecycle.nodes import NOTICE_TIME
 from oarlock.model.cause import Cause, Trait
 from oarlock.model.job import LOSSES, Response, RetryLimit
 from oarlock.model.member import Member
 from oarlock.model.observation import Pod, Stage
 from oarlock.model.replica import Replica
 from oarlock.model.state import Phase
+from .blame import Incident, answer_at, find_incidents
+from .facts import Facts
+from .nodes import NOTICE_TIME
 
 # For a job with no limit, whose restart rests on an exit code that only its log gives.
 LOG_CODE_LIMIT = RetryLimit(3, "an exit code that is read from a log allows 3 without backoffLimit")

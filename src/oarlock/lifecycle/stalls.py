@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from oarlock.agent import protocol
 from oarlock.diagnosis.stacks import describe, find_culprits, not_waiting
-from oarlock.lifecycle.facts import Facts
 from oarlock.model.agent import Rank, Report
 from oarlock.model.state import Phase
+from .facts import Facts
 
 # A pause is a stall once it is this many times the longest that came to an end.
 GAP_FACTOR = 5

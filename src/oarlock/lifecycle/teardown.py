@@ -7,8 +7,6 @@ confirms by reporting the new attempt. Once no pod of the old attempt is left, a
 from collections.abc import Iterable, Iterator, Sequence
 
 from oarlock.agent import protocol
-from oarlock.lifecycle.facts import Facts
-from oarlock.lifecycle.nodes import force_deletion_at, gives_up_at, nodes_to_avoid
 from oarlock.model.agent import template_digest
 from oarlock.model.cause import Cause, Trait
 from oarlock.model.job import CleanPodPolicy
@@ -18,6 +16,8 @@ from oarlock.model.plan import Action, Delete, Stop, Tell
 from oarlock.model.podspec import grace_period
 from oarlock.model.state import Phase
 from oarlock.model.timing import TIMING
+from .facts import Facts
+from .nodes import force_deletion_at, gives_up_at, nodes_to_avoid
 
 # After a crash the survivors are blocked in a collective and have nothing to save.
 CRASH_GRACE = 2

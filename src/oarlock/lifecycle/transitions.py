@@ -3,19 +3,19 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from oarlock.lifecycle.adoption import restarts_made
-from oarlock.lifecycle.blame import Incident
-from oarlock.lifecycle.describe import describe_disruption, describe_exit, ending_of, with_ending
-from oarlock.lifecycle.explain import explain_obstacles
-from oarlock.lifecycle.facts import Facts
-from oarlock.lifecycle.nodes import name_unreachable
-from oarlock.lifecycle.progress import has_trained
-from oarlock.lifecycle.situation import Situation
 from oarlock.model.cause import Cause
 from oarlock.model.job import LOSSES, Rerun, Response, Trigger
 from oarlock.model.replica import Replica, name_some
 from oarlock.model.state import AttemptEnd, Phase, State
 from oarlock.model.text import counted
+from .adoption import restarts_made
+from .blame import Incident
+from .describe import describe_disruption, describe_exit, ending_of, with_ending
+from .explain import explain_obstacles
+from .facts import Facts
+from .nodes import name_unreachable
+from .progress import has_trained
+from .situation import Situation
 
 # An attempt that lives this long resets the back-off.
 BACKOFF_RESET = 120.0

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable, Iterator
 
 from oarlock.kinds.kind import Workload
-from oarlock.local.launch import Launch
-from oarlock.local.preflight import DryRunPod
-from oarlock.local.volumes import PROJECTED, exists, is_made_in_run, normal, parts_of, type_of
 from oarlock.model.events import Notice
 from oarlock.model.job import Json
 from oarlock.model.problem import FieldPath, Problem
+from .launch import Launch
+from .preflight import DryRunPod
+from .volumes import PROJECTED, exists, is_made_in_run, normal, parts_of, type_of
 
 _NO_PROBES = "probes are not run here"
 _AS_YOU = "processes run as you here"

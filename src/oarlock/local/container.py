@@ -10,19 +10,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 from oarlock.agent import protocol
-from oarlock.local.agent import AgentLink
-from oarlock.local.folder import RunFolder
-from oarlock.local.launch import Launch
-from oarlock.local.machine import Machine
-from oarlock.local.process import Process
-from oarlock.local.reaper import Reaper
-from oarlock.local.sources import Sources, Unresolved
-from oarlock.local.transcript import Transcript
 from oarlock.model.agent import Report
 from oarlock.model.events import Listener, Notice, Output
 from oarlock.model.job import Json
 from oarlock.model.replica import Replica
 from oarlock.model.text import format_time
+from .agent import AgentLink
+from .folder import RunFolder
+from .launch import Launch
+from .machine import Machine
+from .process import Process
+from .reaper import Reaper
+from .sources import Sources, Unresolved
+from .transcript import Transcript
 
 MAX_BACKOFF = 300.0
 # A container that lives this long resets its back-off.

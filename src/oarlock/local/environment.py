@@ -10,12 +10,12 @@ from decimal import Decimal
 
 import psutil
 
-from oarlock.local.addresses import HOST
-from oarlock.local.machine import cores
-from oarlock.local.sources import Sources, Unresolved
 from oarlock.model.job import Json
 from oarlock.model.podspec import container_requests, every_container
 from oarlock.model.quantity import parse_quantity
+from .addresses import HOST
+from .machine import cores
+from .sources import Sources, Unresolved
 
 NODE = "localhost"
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from oarlock.local.environment import declared_env, expand_all
-from oarlock.local.volumes import PathMap, Volumes, normal
 from oarlock.model.job import Json
+from .environment import declared_env, expand_all
+from .volumes import PathMap, Volumes, normal
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,6 @@ import uuid
 from pathlib import Path
 
 from oarlock.agent.protocol import Order
-from oarlock.local.addresses import HOST
-from oarlock.local.container import Container, Node
-from oarlock.local.environment import NODE
-from oarlock.local.launch import Launch
-from oarlock.local.volumes import Volumes
 from oarlock.model.job import Json
 from oarlock.model.observation import Pod
 from oarlock.model.plan import Create
@@ -21,6 +16,11 @@ from oarlock.pods.build import Builder
 from oarlock.pods.draft import ATTEMPT_LABEL
 from oarlock.pods.gate import GATE_ANNOTATION
 from oarlock.pods.observe import STOP, observe
+from .addresses import HOST
+from .container import Container, Node
+from .environment import NODE
+from .launch import Launch
+from .volumes import Volumes
 
 
 class LocalPod:

@@ -10,17 +10,17 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from oarlock.kinds.kind import Workload
-from oarlock.local.addresses import DryRun
-from oarlock.local.environment import TooLarge, imported, looked_up
-from oarlock.local.folder import RUNS
-from oarlock.local.launch import Launch
-from oarlock.local.sources import Sources, Unresolved
-from oarlock.local.volumes import PROJECTED, Volumes, exists, sub_path, type_of
 from oarlock.model.job import Job, Json, Role
 from oarlock.model.podspec import every_container
 from oarlock.model.problem import FieldPath, InvalidJob, Problem
 from oarlock.model.replica import Replica
 from oarlock.pods.build import Builder
+from .addresses import DryRun
+from .environment import TooLarge, imported, looked_up
+from .folder import RUNS
+from .launch import Launch
+from .sources import Sources, Unresolved
+from .volumes import PROJECTED, Volumes, exists, sub_path, type_of
 
 # Where a dry run's volumes would be. Nothing is ever there.
 _NOWHERE = Path(os.devnull, "volumes")
@@ -54,10 +54,10 @@ class DryRunPod(NamedTuple):
     def containers(self) -> Iterator[tuple[FieldPath, Json, Launch]]:
         """Each one's path, the container as it was written, and how it would start."""
         built = {spec["name"]: spec for spec in every_container(self.volumes.pod["spec"])}
-        for field in ("initContainers", "containers"):
-            for index, spec in enumerate(self.written.get(field, ())):
+        for key in ("initContainers", "containers"):
+            for index, spec in enumerate(self.written.get(key, ())):
                 launch = Launch(built[spec["name"]], self.volumes)
-                yield self.container_path(field, index), spec, launch
+                yield self.container_path(key, index), spec, launch
 
     def mounted(self) -> Iterator[tuple[FieldPath, Json]]:
         """The volumes that the run must provide."""

@@ -10,11 +10,11 @@ import threading
 import time
 from collections.abc import Mapping
 
-from oarlock.local import terminal
-from oarlock.local.agent import AgentLink
-from oarlock.local.launch import Launch
-from oarlock.local.reaper import Reaper, sweep
-from oarlock.local.transcript import Transcript
+from . import terminal
+from .agent import AgentLink
+from .launch import Launch
+from .reaper import Reaper, sweep
+from .transcript import Transcript
 
 _CHUNK = 65_536
 # Enough to drain a full pipe. The bound stops a descendant that still writes from blocking us.

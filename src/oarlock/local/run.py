@@ -12,17 +12,6 @@ from pathlib import Path
 
 from oarlock.diagnosis.failures import summarize
 from oarlock.kinds.kind import Workload
-from oarlock.local.addresses import Loopback
-from oarlock.local.caveats import caveats
-from oarlock.local.container import Node
-from oarlock.local.folder import RUNS, RunFolder
-from oarlock.local.machine import Machine
-from oarlock.local.pod import LocalPod
-from oarlock.local.preflight import Options, check, dry_run, unusable_folder
-from oarlock.local.reaper import Reaper
-from oarlock.local.rendezvous import RendezvousWatch
-from oarlock.local.sources import Sources
-from oarlock.local.volumes import SECRETS, normal
 from oarlock.model.agent import Report
 from oarlock.model.events import Event, Listener, Notice, Snapshot
 from oarlock.model.job import Json, RetryLimit
@@ -36,6 +25,17 @@ from oarlock.model.text import format_time
 from oarlock.pods.build import Builder
 from oarlock.reconcile.loop import JobLoop
 from oarlock.reconcile.step import Step
+from .addresses import Loopback
+from .caveats import caveats
+from .container import Node
+from .folder import RUNS, RunFolder
+from .machine import Machine
+from .pod import LocalPod
+from .preflight import Options, check, dry_run, unusable_folder
+from .reaper import Reaper
+from .rendezvous import RendezvousWatch
+from .sources import Sources
+from .volumes import SECRETS, normal
 
 # Other commands leave their requests in the run's folder, which is read this often.
 _POLL_SECONDS = 0.2

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from oarlock.diagnosis.tracebacks import TAIL_BYTES
-from oarlock.local.log_files import STAMP, times_path
+from .log_files import STAMP, times_path
 
 # What a kubelet puts in a termination message.
 MESSAGE_BYTES = 2048

@@ -14,9 +14,9 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from oarlock.local.environment import expand, field_value, resource_value
-from oarlock.local.sources import Sources, Unresolved
 from oarlock.model.job import Json
+from .environment import expand, field_value, resource_value
+from .sources import Sources, Unresolved
 
 # Not the tail of another path or of a URL; but `${DIR:-/data}` and `file:///data` are paths.
 _BEFORE = r"(?:(?<![\w./~*})-])|(?<=:-)|(?<=file://))"

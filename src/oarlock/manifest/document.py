@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from oarlock.manifest.schema.advice import quote_it
-from oarlock.manifest.tree import TreeNode
 from oarlock.model.problem import Problem
+from .schema.advice import quote_it
+from .tree import TreeNode
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,9 +4,9 @@ import json
 import re
 from itertools import islice
 
-from oarlock.manifest.limits import MAX_VALUES
-from oarlock.manifest.tree import TreeBuilder, Unreadable, too_many_values
-from oarlock.manifest.yaml_text import resolve
+from .limits import MAX_VALUES
+from .tree import TreeBuilder, Unreadable, too_many_values
+from .yaml_text import resolve
 
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\]\n]|[^\s,:{}\[\]"]+')
 _VALUE = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{\[]|[^\s,:{}\[\]"]+')

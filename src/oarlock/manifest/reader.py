@@ -11,12 +11,12 @@ from typing import Any
 
 from yaml.reader import Reader, ReaderError
 
-from oarlock.manifest.document import Document, LocatedProblem, Reading
-from oarlock.manifest.json_text import build_json, json_error
-from oarlock.manifest.limits import MAX_FILE_BYTES, MIB
-from oarlock.manifest.tree import TreeBuilder, TreeNode, Unreadable
-from oarlock.manifest.yaml_text import build_yaml
 from oarlock.model.problem import Problem
+from .document import Document, LocatedProblem, Reading
+from .json_text import build_json, json_error
+from .limits import MAX_FILE_BYTES, MIB
+from .tree import TreeBuilder, TreeNode, Unreadable
+from .yaml_text import build_yaml
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _STDIN = "<stdin>"

@@ -4,8 +4,8 @@ import json
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from oarlock.manifest.limits import MAX_ALIAS_BYTES, MAX_DEPTH, MAX_VALUES, MIB, TOO_DEEP
 from oarlock.model.problem import Problem
+from .limits import MAX_ALIAS_BYTES, MAX_DEPTH, MAX_VALUES, MIB, TOO_DEEP
 
 # Towards MAX_ALIAS_BYTES, a copied value counts as its text plus this.
 VALUE_BYTES = 32

@@ -8,8 +8,8 @@ from typing import Any
 
 import yaml
 
-from oarlock.manifest.limits import MAX_DEPTH, MAX_VALUES, TOO_DEEP
-from oarlock.manifest.tree import Scalar, TreeBuilder, Unreadable, too_many_values
+from .limits import MAX_DEPTH, MAX_VALUES, TOO_DEEP
+from .tree import Scalar, TreeBuilder, Unreadable, too_many_values
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _STANDARD = "tag:yaml.org,2002:"

@@ -11,10 +11,10 @@ import orjson
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter
 
 from oarlock.agent import protocol
-from oarlock.model.failure import LogSummary
-from oarlock.model.replica import Replica
-from oarlock.model.state import Loss
-from oarlock.model.text import one_line
+from .failure import LogSummary
+from .replica import Replica
+from .state import Loss
+from .text import one_line
 
 # An agent that has said nothing for this long is not heard.
 SILENCE = 10.0

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from oarlock.model.observation import Pod
-from oarlock.model.replica import Replica
-from oarlock.model.state import State
+from .observation import Pod
+from .replica import Replica
+from .state import State
 
 
 class Output(NamedTuple):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
-from oarlock.model.replica import Replica
+from .replica import Replica
 
 # Exit codes: those of an uncaught exception in Python and in C++, and that of SIGKILL.
 EXCEPTION_CODES = (1, 134)

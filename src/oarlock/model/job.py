@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from propcache import cached_property
 
-from oarlock.model.cause import Obstacle
-from oarlock.model.replica import Replica, replicas_of
-from oarlock.model.settings import Settings
+from .cause import Obstacle
+from .replica import Replica, replicas_of
+from .settings import Settings
 
 Json = dict[str, Any]
 

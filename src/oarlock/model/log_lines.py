@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple, Self
 
 from oarlock.agent.protocol import ATTEMPT_MARK
-from oarlock.model.text import last_frame, parse_time
+from .text import last_frame, parse_time
 
 _MARK = re.compile("([0-9]{1,9})".join(map(re.escape, ATTEMPT_MARK.split("{}"))))
 _LONGEST_STAMP = 40

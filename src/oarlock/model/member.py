@@ -7,10 +7,10 @@ restarts in place. `join` says whose word counts for what, so that blame and ret
 from dataclasses import replace
 
 from oarlock.agent import protocol
-from oarlock.model.agent import SILENCE, Agent, Report
-from oarlock.model.failure import Failure, LogSummary
-from oarlock.model.observation import Exit, Observation, Pod, Stage
-from oarlock.model.state import State
+from .agent import SILENCE, Agent, Report
+from .failure import Failure, LogSummary
+from .observation import Exit, Observation, Pod, Stage
+from .state import State
 
 
 class Member:

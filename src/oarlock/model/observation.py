@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
-from oarlock.model.agent import Agent
-from oarlock.model.cause import Cause, Obstacle
-from oarlock.model.failure import Failure, LogSummary
-from oarlock.model.replica import Replica
+from .agent import Agent
+from .cause import Cause, Obstacle
+from .failure import Failure, LogSummary
+from .replica import Replica
 
 
 class Stage(Enum):

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from oarlock.agent.protocol import Order
-from oarlock.model.observation import Pod
-from oarlock.model.replica import Replica
-from oarlock.model.state import ReplicaCounts, State
+from .observation import Pod
+from .replica import Replica
+from .state import ReplicaCounts, State
 
 
 @dataclass(frozen=True, slots=True)

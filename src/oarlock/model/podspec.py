@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 
-from oarlock.model.job import Json
-from oarlock.model.quantity import parse_quantity
-from oarlock.model.replica import Env, OwnAddress
+from .job import Json
+from .quantity import parse_quantity
+from .replica import Env, OwnAddress
 
 # The image of a job that was made for a local run alone: a pod must name one.
 NO_IMAGE = "none"

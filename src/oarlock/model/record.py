@@ -6,8 +6,8 @@ not know. Changing a field needs a new version and a migration. Versions 1 and 2
 
 from pydantic import TypeAdapter, ValidationError
 
-from oarlock.model.job import Json
-from oarlock.model.state import State
+from .job import Json
+from .state import State
 
 KEY = "oarlock"
 VERSION = 2

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple
 
-from oarlock.model.text import parse_duration
+from .text import parse_duration
 
 PREFIX = "oarlock/"
 

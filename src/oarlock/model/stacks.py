@@ -7,8 +7,8 @@ from typing import Annotated, NamedTuple
 
 from pydantic import AfterValidator, Field, TypeAdapter
 
-from oarlock.model.archive import Entry
-from oarlock.model.text import one_line
+from .archive import Entry
+from .text import one_line
 
 STACKS, CURVE = "stacks", "curve"
 # The names of an attempt's stacks: those that a user asked for, and those of a stall.

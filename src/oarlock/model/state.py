@@ -14,9 +14,9 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import ConfigDict, Field, PlainSerializer, PlainValidator, with_config
 from pydantic.alias_generators import to_camel
 
-from oarlock.model.cause import Cause, Trait
-from oarlock.model.replica import Replica, from_spans, spans
-from oarlock.model.text import format_time, parse_time
+from .cause import Cause, Trait
+from .replica import Replica, from_spans, spans
+from .text import format_time, parse_time
 
 # Twice what a job may have, since those that were scaled away are recorded too.
 MAX_REPLICAS = 100_000

@@ -18,17 +18,17 @@ from oarlock.model.job import Json
 from oarlock.model.record import UnreadableRecord
 from oarlock.model.settings import Settings
 from oarlock.model.timing import TIMING
-from oarlock.operator import metrics
-from oarlock.operator.agents.endpoint import Endpoint
-from oarlock.operator.batches import BUDGET, SPARE_REQUESTS, Budget, Superseded
-from oarlock.operator.driver import JobDriver, Shared
-from oarlock.operator.events import Events
-from oarlock.operator.placement.gangs import Capacity
-from oarlock.operator.preflight import Scope, StatusPruned, check_crd
-from oarlock.operator.spec import generation
-from oarlock.operator.watches import JobKey, StoredJob, Watches
-from oarlock.operator.workers import MAX_OVERCOMMIT, Workers
 from oarlock.reconcile.loop import JobLoop
+from . import metrics
+from .agents.endpoint import Endpoint
+from .batches import BUDGET, SPARE_REQUESTS, Budget, Superseded
+from .driver import JobDriver, Shared
+from .events import Events
+from .placement.gangs import Capacity
+from .preflight import Scope, StatusPruned, check_crd
+from .spec import generation
+from .watches import JobKey, StoredJob, Watches
+from .workers import MAX_OVERCOMMIT, Workers
 
 # Large jobs are reconciled less often. Both the cost of a pass and the number of events grow with
 # a job's pods, so a delay in proportion to the cost keeps the total linear.

@@ -18,25 +18,25 @@ from oarlock.model.observation import Observation, Pod, Stage, Stray
 from oarlock.model.plan import Delete
 from oarlock.model.settings import Settings
 from oarlock.model.timing import TIMING
-from oarlock.operator import metrics
-from oarlock.operator.agents.endpoint import Endpoint
-from oarlock.operator.agents.files import NoAgents
-from oarlock.operator.batches import Refused, Superseded, compute, for_each
-from oarlock.operator.events import Events, report
-from oarlock.operator.evidence import ArchiveWriter
-from oarlock.operator.logs import Logs
-from oarlock.operator.owned import OwnedObjects
-from oarlock.operator.placement.claims import Claimant
-from oarlock.operator.placement.gangs import Capacity, GangStatus
-from oarlock.operator.placement.node_health import with_node_health
-from oarlock.operator.pods import Pods
-from oarlock.operator.preflight import StatusPruned
-from oarlock.operator.rivals import Rival
-from oarlock.operator.spec import generation, load_spec
-from oarlock.operator.watches import JobKey, Watches
 from oarlock.reconcile.backoff import Backoff
 from oarlock.reconcile.loop import JobLoop
 from oarlock.reconcile.step import StatusWrite, Step
+from . import metrics
+from .agents.endpoint import Endpoint
+from .agents.files import NoAgents
+from .batches import Refused, Superseded, compute, for_each
+from .events import Events, report
+from .evidence import ArchiveWriter
+from .logs import Logs
+from .owned import OwnedObjects
+from .placement.claims import Claimant
+from .placement.gangs import Capacity, GangStatus
+from .placement.node_health import with_node_health
+from .pods import Pods
+from .preflight import StatusPruned
+from .rivals import Rival
+from .spec import generation, load_spec
+from .watches import JobKey, Watches
 
 log = structlog.get_logger()
 

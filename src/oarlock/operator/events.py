@@ -15,8 +15,8 @@ from oarlock.model.cause import Trait
 from oarlock.model.job import Json
 from oarlock.model.state import AttemptEnd, Phase, State
 from oarlock.model.text import format_time
-from oarlock.operator import metrics
-from oarlock.operator.watches import JobKey
+from . import metrics
+from .watches import JobKey
 
 # An event repeats what a status says, so it may be dropped when the server will not take it.
 MAX_BACKLOG = 10_000

@@ -11,7 +11,7 @@ from oarlock.kube.errors import AlreadyExists, Conflict, KubeError, NotFound
 from oarlock.kube.resources import CONFIG_MAPS
 from oarlock.model.archive import Entry, config_map_name, with_entries
 from oarlock.model.podspec import new_object
-from oarlock.operator.watches import JobKey, controller_of
+from .watches import JobKey, controller_of
 
 log = structlog.get_logger()
 

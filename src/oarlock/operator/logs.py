@@ -21,8 +21,8 @@ from oarlock.model.job import Job
 from oarlock.model.log_lines import StampedLine, marked_attempt
 from oarlock.model.member import Member
 from oarlock.model.observation import Pod
-from oarlock.operator.evidence import ArchiveWriter
-from oarlock.operator.watches import JobKey
+from .evidence import ArchiveWriter
+from .watches import JobKey
 
 BUDGET = 2.0
 KEPT_BYTES = {

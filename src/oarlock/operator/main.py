@@ -27,12 +27,12 @@ from oarlock.kube.lease import Lease
 from oarlock.kube.throttle import RateLimit
 from oarlock.model.text import printable
 from oarlock.model.timing import TIMING
-from oarlock.operator import metrics
-from oarlock.operator.agents.endpoint import Endpoint
-from oarlock.operator.agents.trust import Trust
-from oarlock.operator.controller import Controller, max_in_flight
-from oarlock.operator.events import Events
-from oarlock.operator.preflight import CannotOperate, lease_namespace, survey
+from . import metrics
+from .agents.endpoint import Endpoint
+from .agents.trust import Trust
+from .controller import Controller, max_in_flight
+from .events import Events
+from .preflight import CannotOperate, lease_namespace, survey
 
 log = structlog.get_logger()
 

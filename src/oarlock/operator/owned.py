@@ -16,9 +16,9 @@ from oarlock.model.job import CleanPodPolicy, Job, Json
 from oarlock.model.observation import Pod, Stage
 from oarlock.model.replica import Replica
 from oarlock.model.state import State
-from oarlock.operator.batches import Refused, compute, first_then_rest, for_each
-from oarlock.operator.watches import DIGEST_ANNOTATION, CachedObject, JobKey, controller_of, family
 from oarlock.pods.build import Builder
+from .batches import Refused, compute, first_then_rest, for_each
+from .watches import DIGEST_ANNOTATION, CachedObject, JobKey, controller_of, family
 
 _Caches = Mapping[OwnedType, Cache[CachedObject | None]]
 _Key = tuple[OwnedType, str]

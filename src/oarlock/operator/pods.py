@@ -20,14 +20,14 @@ from oarlock.model.problem import InvalidJob
 from oarlock.model.replica import Replica
 from oarlock.model.text import format_time
 from oarlock.model.timing import TIMING
-from oarlock.operator.batches import Refused, compute, first_then_rest, for_each
-from oarlock.operator.owned import name_taken
-from oarlock.operator.watches import JobKey, OwnedPod, controller_of, family
 from oarlock.pods.build import Builder
 from oarlock.pods.draft import ATTEMPT_LABEL
 from oarlock.pods.gate import GATE_ANNOTATION
 from oarlock.pods.observe import STOP
 from oarlock.reconcile.step import Step
+from .batches import Refused, compute, first_then_rest, for_each
+from .owned import name_taken
+from .watches import JobKey, OwnedPod, controller_of, family
 
 NUDGE_ANNOTATION = "oarlock/nudge"
 # Ends the tracking of who set which field. That is a third of the server's work on this write

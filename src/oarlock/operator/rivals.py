@@ -17,8 +17,8 @@ from oarlock.model.job import Json
 from oarlock.model.observation import Pod
 from oarlock.model.state import State
 from oarlock.model.text import parse_time
-from oarlock.operator import metrics
-from oarlock.operator.watches import JobKey
+from . import metrics
+from .watches import JobKey
 
 FIRST_QUIET, LONGEST_QUIET = 30.0, 1800.0
 

@@ -12,10 +12,10 @@ from oarlock.model.job import Job, Json
 from oarlock.model.problem import InvalidJob
 from oarlock.model.settings import Settings
 from oarlock.model.text import one_line
-from oarlock.operator.batches import compute
-from oarlock.operator.watches import JobKey
 from oarlock.pods.build import Builder
 from oarlock.pods.gang import fallback_note
+from .batches import compute
+from .watches import JobKey
 
 
 class LoadedSpec(NamedTuple):

@@ -17,12 +17,12 @@ from oarlock.kube.resources import EVENTS, NETWORK_POLICIES, NODES, PODS, PRIORI
 from oarlock.model.job import Json
 from oarlock.model.observation import Pod
 from oarlock.model.text import one_line
-from oarlock.operator import metrics
-from oarlock.operator.placement.claims import Claims
-from oarlock.operator.placement.node_health import NodeHealth, read_node
-from oarlock.operator.preflight import Scope
 from oarlock.pods.build import policy_type
 from oarlock.pods.observe import observe
+from . import metrics
+from .placement.claims import Claims
+from .placement.node_health import NodeHealth, read_node
+from .preflight import Scope
 
 # On the objects that we make: a digest of what they should hold.
 DIGEST_ANNOTATION = "oarlock/digest"

@@ -8,8 +8,8 @@ from oarlock.agent import protocol
 from oarlock.model.agent import template_digest
 from oarlock.model.job import Job, Json, Role
 from oarlock.model.podspec import add_env, every_container, mount
-from oarlock.pods.draft import AGENT_ANNOTATION, PodDraft
-from oarlock.pods.gate import GATE_ANNOTATION, PEERS_FILE
+from .draft import AGENT_ANNOTATION, PodDraft
+from .gate import GATE_ANNOTATION, PEERS_FILE
 
 FOLDER = "/oarlock/agent"
 CA_FILE = "ca.crt"

@@ -13,9 +13,9 @@ from oarlock.model.job import Json
 from oarlock.model.member import Member
 from oarlock.model.podspec import add_env, every_container, new_object
 from oarlock.model.replica import Addresses, Replica
-from oarlock.pods import gang, gate, remote_shell
-from oarlock.pods.agent import add_agent
-from oarlock.pods.draft import ATTEMPT_LABEL, MAIN_CONTAINERS_ANNOTATION, SHAPE_ANNOTATION, PodDraft
+from . import gang, gate, remote_shell
+from .agent import add_agent
+from .draft import ATTEMPT_LABEL, MAIN_CONTAINERS_ANNOTATION, SHAPE_ANNOTATION, PodDraft
 
 
 class Runtime(Flag):

@@ -12,7 +12,7 @@ from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Job, Json
 from oarlock.model.podspec import pod_requests
 from oarlock.model.quantity import format_quantity, parse_quantity
-from oarlock.pods.draft import PodDraft
+from .draft import PodDraft
 
 # The resources whose limits a quota can count.
 _LIMITED = ("cpu", "memory", "ephemeral-storage")

@@ -20,7 +20,7 @@ from oarlock.model.member import Member
 from oarlock.model.podspec import mount
 from oarlock.model.problem import InvalidJob, Problem
 from oarlock.model.replica import Addresses, Replica
-from oarlock.pods.draft import AGENT_ANNOTATION, PodDraft
+from .draft import AGENT_ANNOTATION, PodDraft
 
 # Empty while the gate is closed.
 GATE_ANNOTATION = "oarlock/peers"

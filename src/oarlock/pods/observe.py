@@ -14,8 +14,8 @@ from oarlock.model.podspec import every_container, is_sidecar, pod_requests
 from oarlock.model.quantity import format_quantity
 from oarlock.model.replica import Replica
 from oarlock.model.text import last_lines, one_line, parse_time
-from oarlock.pods import draft
-from oarlock.pods.gate import GATE_ANNOTATION, GATE_CONTAINERS, pinned_addresses
+from . import draft
+from .gate import GATE_ANNOTATION, GATE_CONTAINERS, pinned_addresses
 
 # Patched onto a live pod, this ends its containers and keeps their logs.
 STOP = {"activeDeadlineSeconds": 1}

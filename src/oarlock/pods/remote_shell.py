@@ -4,7 +4,7 @@ from pathlib import PurePosixPath
 
 from oarlock.frameworks.mpi import KUBECTL
 from oarlock.model.podspec import mount
-from oarlock.pods.draft import PodDraft
+from .draft import PodDraft
 
 
 def deliver_kubectl(draft: PodDraft) -> None:

@@ -18,11 +18,11 @@ from oarlock.model.stacks import RESTART_REQUEST, STACKS_REQUEST, restart_reques
 from oarlock.model.state import Phase, State
 from oarlock.model.text import last_lines, one_line
 from oarlock.pods.build import Builder
-from oarlock.reconcile import logs
-from oarlock.reconcile.backoff import Backoff
-from oarlock.reconcile.recorder import Recorder
-from oarlock.reconcile.status import StoredStatus
-from oarlock.reconcile.step import Step
+from . import logs
+from .backoff import Backoff
+from .recorder import Recorder
+from .status import StoredStatus
+from .step import Step
 
 # A huge job is decided again after this many pods, so that it can be stopped on the way up.
 CREATES_PER_PASS = 1000

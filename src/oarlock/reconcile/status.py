@@ -9,7 +9,7 @@ from oarlock.model.cause import Trait
 from oarlock.model.job import Job, Json
 from oarlock.model.plan import Plan
 from oarlock.model.state import State
-from oarlock.reconcile.step import StatusWrite
+from .step import StatusWrite
 
 
 class StoredStatus:

@@ -6,7 +6,6 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Seque
 from contextlib import aclosing
 from typing import Literal, TypeVar, Unpack
 
-from oarlock.client.api import background
 from oarlock.client.cluster.cluster_reader import ClusterReader
 from oarlock.client.cluster.connection import Target, address, connect
 from oarlock.client.cluster.submission import endless_retries, submit_bundle
@@ -23,6 +22,7 @@ from oarlock.model.job import Json
 from oarlock.model.podspec import NO_IMAGE
 from oarlock.model.stacks import Stacks
 from oarlock.model.state import Phase
+from . import background
 
 T = TypeVar("T")
 

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
-from oarlock.client.api import background
 from oarlock.client.local.folder_reader import FolderReader
 from oarlock.client.local.runs import LocalRuns, host_paths
 from oarlock.client.read.diagnosis import Diagnosis
@@ -22,6 +21,7 @@ from oarlock.client.source.options import JobOptions, load_with
 from oarlock.local.preflight import Options
 from oarlock.model.events import Event, Notice, Output
 from oarlock.model.text import printable
+from . import background
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,10 +11,6 @@ from tempfile import SpooledTemporaryFile
 from typing import IO, NamedTuple
 
 from oarlock.agent.protocol import CONFIG_VARIABLE
-from oarlock.client.cluster.connection import ClusterClient, locate, owns, pod_labels, run_together
-from oarlock.client.cluster.kept_logs import Stamped, kept_logs, stored_logs
-from oarlock.client.cluster.watching import StreamMerger, versions
-from oarlock.client.cluster.why import diagnose_on_cluster
 from oarlock.client.read.diagnosis import Diagnosis
 from oarlock.client.read.logs import Selection, shown_container
 from oarlock.client.read.reader import JobReader
@@ -34,6 +30,10 @@ from oarlock.model.replica import Replica
 from oarlock.model.text import format_time
 from oarlock.pods.gate import GATE_CONTAINERS
 from oarlock.pods.observe import observe
+from .connection import ClusterClient, locate, owns, pod_labels, run_together
+from .kept_logs import Stamped, kept_logs, stored_logs
+from .watching import StreamMerger, versions
+from .why import diagnose_on_cluster
 
 # Each followed container takes a connection, here and on the API server.
 MAX_FOLLOWED = 100

@@ -8,7 +8,6 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from oarlock.client.cluster import kueue
 from oarlock.client.errors import ClusterError, Error, JobNotFound
 from oarlock.client.read.status import job_kind, job_model, job_state
 from oarlock.client.source.loading import Reference
@@ -21,6 +20,7 @@ from oarlock.kube.resources import CONFIG_MAPS, PODS, Resource
 from oarlock.manifest.schema.advice import suggest
 from oarlock.model.archive import Entry, config_map_name, entries_in
 from oarlock.model.job import Job, Json
+from . import kueue
 
 T = TypeVar("T")
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator, Sequence, Set
 
-from oarlock.client.cluster.connection import ClusterClient
 from oarlock.client.errors import ClusterError
 from oarlock.client.read.logs import Selection
 from oarlock.client.read.status import job_sizes, job_state
@@ -12,6 +11,7 @@ from oarlock.model.job import Json
 from oarlock.model.log_lines import StampedLine
 from oarlock.model.replica import Replica, name_some
 from oarlock.model.state import State
+from .connection import ClusterClient
 
 # A line with its time stamp, by which logs are merged.
 Stamped = tuple[str, Output]

@@ -7,13 +7,13 @@ job's UID, so they are adopted afterwards. Kubernetes deletes a Secret with its 
 from collections.abc import Iterable
 from contextlib import suppress
 
-from oarlock.client.cluster.connection import run_together
 from oarlock.client.errors import ClusterError
 from oarlock.client.source.job_secrets import job_secrets_of
 from oarlock.kube.api import Api
 from oarlock.kube.errors import AlreadyExists, KubeError, NotFound
 from oarlock.kube.resources import SECRETS
 from oarlock.model.job import Json
+from .connection import run_together
 
 
 class JobSecrets:

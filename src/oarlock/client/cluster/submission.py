@@ -5,8 +5,6 @@ from collections.abc import Callable, Coroutine, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from oarlock.client.cluster.connection import ClusterClient, address
-from oarlock.client.cluster.ownership import JobSecrets
 from oarlock.client.errors import ClusterError, JobNotFound, ManifestError
 from oarlock.client.read.status import job_state
 from oarlock.client.source.job_secrets import named_in
@@ -18,6 +16,8 @@ from oarlock.manifest import Document, LocatedProblem
 from oarlock.model.job import RESTARTS, Json, Trigger
 from oarlock.model.problem import Problem
 from oarlock.model.text import listed
+from .connection import ClusterClient, address
+from .ownership import JobSecrets
 
 # Called with each object as it was stored, and "applied", "created" or "replaced".
 Report = Callable[[Json, str], object]

@@ -5,7 +5,6 @@ from collections.abc import AsyncGenerator, AsyncIterator, Collection, Sequence
 from contextlib import aclosing
 from typing import Generic, NamedTuple, TypeVar
 
-from oarlock.client.cluster.connection import ClusterClient, address, deleted, locate
 from oarlock.client.errors import WaitError
 from oarlock.client.read.status import job_kind, job_state
 from oarlock.client.source.loading import Reference, references
@@ -14,6 +13,7 @@ from oarlock.kinds.registry import KINDS, kind_named, versions_of
 from oarlock.kube.watch import Change, changes
 from oarlock.model.job import Json
 from oarlock.model.state import Phase
+from .connection import ClusterClient, address, deleted, locate
 
 T = TypeVar("T")
 

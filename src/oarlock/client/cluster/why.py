@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from oarlock.client.cluster.connection import ClusterClient
-from oarlock.client.cluster.kueue import explain_wait
 from oarlock.client.read.diagnosis import Diagnosis, Evidence, diagnose
 from oarlock.client.read.pod_states import pod_detail, pod_phase
 from oarlock.client.read.remedies import remedy
@@ -26,6 +24,8 @@ from oarlock.model.replica import Replica, name_some
 from oarlock.model.state import Phase, State
 from oarlock.model.text import one_line, parse_time, printable
 from oarlock.pods.observe import observe
+from .connection import ClusterClient
+from .kueue import explain_wait
 
 MAX_GROUPS = 6
 MAX_EVENTS = 5

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from oarlock.client.cluster.connection import ClusterClient
-from oarlock.client.doctor.installation import check_installation
-from oarlock.client.doctor.jobs import check_jobs
-from oarlock.client.doctor.rivals import check_rivals
-from oarlock.client.doctor.survey import Level, Verdict, survey
+from .installation import check_installation
+from .jobs import check_jobs
+from .rivals import check_rivals
+from .survey import Level, Verdict, survey
 
 __all__ = ["Level", "Verdict", "examine"]
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from oarlock.client.doctor.survey import Level, Survey, Verdict
 from oarlock.install.manifests import OLDEST_KUBERNETES
 from oarlock.kinds.crd import keeps_our_status
 from oarlock.kinds.kind import Kind
 from oarlock.kube.resources import CRDS
+from .survey import Level, Survey, Verdict
 
 _INSTALL = "`oarlock manifests --image IMAGE --existing-namespace | kubectl apply -f -`"
 

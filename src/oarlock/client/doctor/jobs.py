@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from oarlock.client.cluster.connection import address
-from oarlock.client.doctor.survey import Level, Survey, Verdict
 from oarlock.kinds.kind import Kind, Workload
 from oarlock.kinds.registry import state_of
 from oarlock.lifecycle.rules import decide
@@ -20,6 +19,7 @@ from oarlock.model.state import State
 from oarlock.model.text import counted, one_line
 from oarlock.pods.build import Builder
 from oarlock.pods.observe import observe
+from .survey import Level, Survey, Verdict
 
 TOPIC = "Jobs"
 _RENEW = "After the way back, suspend and resume it to give it upstream's pods."

@@ -5,9 +5,9 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from oarlock.client.doctor.survey import Deployment, Level, Survey, Verdict
 from oarlock.install.manifests import INIT_TEMPLATE_FILE
 from oarlock.model.job import Json
+from .survey import Deployment, Level, Survey, Verdict
 
 TOPIC = "Other controllers"
 

@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from oarlock.client.errors import Error
-from oarlock.client.local.folder_reader import FolderReader
 from oarlock.client.read.status import as_abandoned, job_state, status_of
 from oarlock.local.folder import RUNS
+from .folder_reader import FolderReader
 
 
 @dataclass(frozen=True, slots=True)

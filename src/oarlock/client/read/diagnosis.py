@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from oarlock.client.read import notebook
-from oarlock.client.read.remedies import remedies, suspect_node
-from oarlock.client.read.report import PHASE_COLOURS, StyledLine, duration
-from oarlock.client.read.status import Progress, Status, job_model, job_state, moment, status_of
 from oarlock.model.cause import Cause, Trait
 from oarlock.model.job import Json
 from oarlock.model.state import Phase, State
 from oarlock.model.text import counted, printable
+from . import notebook
+from .remedies import remedies, suspect_node
+from .report import PHASE_COLOURS, StyledLine, duration
+from .status import Progress, Status, job_model, job_state, moment, status_of
 
 
 @dataclass(frozen=True, slots=True)

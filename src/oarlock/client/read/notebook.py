@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from html import escape
 from typing import Any
 
-from oarlock.client.read.report import PHASE_COLOURS, StyledLine, age
+from .report import PHASE_COLOURS, StyledLine, age
 
 _COLUMNS = ("Name", "Kind", "Phase", "Running", "Restarts", "Age", "Cause", "Message")
 # Legible on light and dark themes.

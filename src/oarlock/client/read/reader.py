@@ -9,14 +9,14 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from oarlock.client.errors import Error
-from oarlock.client.read.diagnosis import Diagnosis
-from oarlock.client.read.logs import LogLine, Selection, log_line
-from oarlock.client.read.status import Status, job_state, status_of
 from oarlock.model.archive import Entry
 from oarlock.model.events import Event, Notice, Output
 from oarlock.model.job import Json
 from oarlock.model.observation import Pod
 from oarlock.model.stacks import RESTART_REQUEST, STACKS_REQUEST, Stacks, restart_request, stacks_in
+from .diagnosis import Diagnosis
+from .logs import LogLine, Selection, log_line
+from .status import Status, job_state, status_of
 
 ANSWER_TIMEOUT = 30.0
 

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from oarlock.client.read.status import job_kind, job_model
 from oarlock.client.source.job_secrets import INIT_CONTAINER
 from oarlock.model.cause import Cause, Trait
 from oarlock.model.job import FROM_FLAGS, Json
 from oarlock.model.state import State
 from oarlock.model.text import printable
+from .status import job_kind, job_model
 
 _QUEUED = (
     "Kueue starts the job when its queue has room. `kubectl describe workloads{n}` says what it"

@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from typing import Any
 
 from oarlock.client.errors import Error
-from oarlock.client.read.notebook import status_table
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.registry import kind_of, state_of
 from oarlock.model import record
@@ -15,6 +14,7 @@ from oarlock.model.job import Job, Json
 from oarlock.model.problem import InvalidJob
 from oarlock.model.state import Phase, State, Training
 from oarlock.model.text import one_line, parse_time, printable
+from .notebook import status_table
 
 
 @dataclass(frozen=True, slots=True)

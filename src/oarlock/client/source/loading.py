@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from oarlock.client.errors import JobArgumentError, JobNotFound, ManifestError
-from oarlock.client.source.other_kinds import advice_on
 from oarlock.kinds.kind import Kind, ObjectReference, Workload
 from oarlock.kinds.metadata import LAST_APPLIED, SERVER_WRITTEN
 from oarlock.kinds.registry import KINDS, kind_named, kind_of, versions_of
@@ -15,6 +14,7 @@ from oarlock.manifest.schema.advice import suggest
 from oarlock.model.job import Json
 from oarlock.model.problem import InvalidJob, Problem
 from oarlock.model.text import one_line
+from .other_kinds import advice_on
 
 # A file, a folder of them, or a manifest itself.
 Source = str | os.PathLike[str] | Mapping[str, Any]

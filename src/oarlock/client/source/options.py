@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import TypedDict
 
 from oarlock.client.errors import ManifestError
-from oarlock.client.source.command import literal
-from oarlock.client.source.job_secrets import ENV_PREFIX, new_secret
-from oarlock.client.source.loading import Bundle, LoadedJob, LookUp, Need, Source, at_flag, load
 from oarlock.kinds.metadata import QUEUE_NAME
 from oarlock.manifest import Document
 from oarlock.model.job import Json
 from oarlock.model.podspec import mount
 from oarlock.model.problem import InvalidJob, Problem
 from oarlock.model.text import listed
+from .command import literal
+from .job_secrets import ENV_PREFIX, new_secret
+from .loading import Bundle, LoadedJob, LookUp, Need, Source, at_flag, load
 
 
 class JobOptions(TypedDict, total=False):
@@ -171,7 +171,7 @@ class _Editor:
     def ship(self, code: Path | None, requirements: Path | None) -> None:
         if not (code or requirements):
             return
-        from oarlock.client.source import shipping, tarball
+        from . import shipping, tarball
 
         flag = "--code" if code else "--requirements"
         if requirements and not requirements.is_file():

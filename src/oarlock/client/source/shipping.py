@@ -15,11 +15,11 @@ from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
-from oarlock.client.source.job_secrets import CODE_PREFIX, INIT_CONTAINER, new_secret
-from oarlock.client.source.tarball import Listing, Unshippable, pack, size
 from oarlock.model.job import Json
 from oarlock.model.podspec import mount, new_object
 from oarlock.model.text import counted
+from .job_secrets import CODE_PREFIX, INIT_CONTAINER, new_secret
+from .tarball import Listing, Unshippable, pack, size
 
 ARCHIVE, CODE, PACKAGES = "/oarlock/archive", "/oarlock/code", "/oarlock/packages"
 SETUP = ["sh", f"{ARCHIVE}/setup.sh", CODE, PACKAGES]

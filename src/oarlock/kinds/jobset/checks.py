@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 
-from oarlock.kinds.jobset.policies import action_for
-from oarlock.kinds.jobset.spec import JobSetSpec, JobSpec, ReplicatedJob
 from oarlock.kinds.metadata import check_label, check_size
 from oarlock.manifest.schema.advice import check_known
 from oarlock.manifest.schema.template import check_template
 from oarlock.model.problem import FieldPath, Problem
+from .policies import action_for
+from .spec import JobSetSpec, JobSpec, ReplicatedJob
 
 # Each is a role, and every pod carries the sizes of all roles.
 MAX_JOBS = 2000

@@ -4,13 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from oarlock.kinds.crd import COUNT, TEXT, column
-from oarlock.kinds.jobset import status
-from oarlock.kinds.jobset.checks import MAX_JOBS, check, check_annotations, longest_suffix
-from oarlock.kinds.jobset.layout import Layout
-from oarlock.kinds.jobset.replicated import ReplicatedKind, why_suspended
-from oarlock.kinds.jobset.spec import JobSetSpec
-from oarlock.kinds.jobset.status import Condition
-from oarlock.kinds.jobset.workload import JobSetWorkload
 from oarlock.kinds.kind import Translation
 from oarlock.kinds.metadata import check_name
 from oarlock.kinds.owned import CLAIM, JOB_SERVICE
@@ -18,6 +11,13 @@ from oarlock.manifest.schema.fields import load
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Job, Json
 from oarlock.model.state import Phase, State
+from . import status
+from .checks import MAX_JOBS, check, check_annotations, longest_suffix
+from .layout import Layout
+from .replicated import ReplicatedKind, why_suspended
+from .spec import JobSetSpec
+from .status import Condition
+from .workload import JobSetWorkload
 
 
 class JobSetKind(ReplicatedKind):

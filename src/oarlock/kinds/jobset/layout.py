@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import orjson
 
-from oarlock.kinds.jobset.policies import ANY_SUCCEEDS, policy_rules, retry_limit
-from oarlock.kinds.jobset.spec import JobSetSpec, ReplicatedJob
 from oarlock.manifest.schema.template import without_nulls
 from oarlock.model.job import Dependency, Gate, Job, Json, PolicyRule, Quorum, Rerun, Role
 from oarlock.model.replica import Replica, replicas_of
+from .policies import ANY_SUCCEEDS, policy_rules, retry_limit
+from .spec import JobSetSpec, ReplicatedJob
 
 
 class IndexedJob(NamedTuple):

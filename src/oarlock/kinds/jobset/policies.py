@@ -10,8 +10,8 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from oarlock.kinds.jobset.spec import FailureReason, JobSetSpec, PodFailureRule, ReplicatedJob
 from oarlock.model.job import DISRUPTIONS, LOSSES, PolicyRule, Response, RetryLimit, Trigger
+from .spec import FailureReason, JobSetSpec, PodFailureRule, ReplicatedJob
 
 ANY_SUCCEEDS = PolicyRule(
     "", frozenset({Trigger.ROLE_COMPLETED}), Response.COMPLETE, "its successPolicy is Any"

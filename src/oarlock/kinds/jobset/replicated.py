@@ -4,9 +4,6 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
-from oarlock.kinds.jobset import status
-from oarlock.kinds.jobset.spec import COMPLETION_INDEX, JOB_INDEX, JOBSET_NAME, REPLICATED_JOB
-from oarlock.kinds.jobset.status import Condition
 from oarlock.kinds.kind import Kind, Summary, Translation, true_conditions
 from oarlock.model import record
 from oarlock.model.cause import Cause
@@ -15,6 +12,9 @@ from oarlock.model.plan import Plan
 from oarlock.model.replica import Replica
 from oarlock.model.state import Phase, State
 from oarlock.model.text import parse_time
+from . import status
+from .spec import COMPLETION_INDEX, JOB_INDEX, JOBSET_NAME, REPLICATED_JOB
+from .status import Condition
 
 
 class ReplicatedKind(Kind):

@@ -6,8 +6,6 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from oarlock.kinds.jobset.layout import Layout
-from oarlock.kinds.jobset.spec import COMPLETION_INDEX, JOBSET_NAME, PREFIX
 from oarlock.kinds.kind import ClusterNames, Workload
 from oarlock.kinds.owned import CLAIM, JOB_SERVICE, OwnedObject, headless
 from oarlock.model.cluster import ClusterConfig
@@ -15,6 +13,8 @@ from oarlock.model.job import Json
 from oarlock.model.podspec import add_env, every_container
 from oarlock.model.problem import FieldPath
 from oarlock.model.replica import Addresses, Replica
+from .layout import Layout
+from .spec import COMPLETION_INDEX, JOBSET_NAME, PREFIX
 
 # Where a TrainJob's first node listens.
 PORT = 29500

@@ -7,11 +7,6 @@ from typing import ClassVar, NamedTuple
 from oarlock.frameworks.framework import Sizes
 from oarlock.kinds.crd import column
 from oarlock.kinds.kind import Kind, Summary, Translation, true_conditions
-from oarlock.kinds.kubeflow import status, upstream
-from oarlock.kinds.kubeflow.labels import JOB_NAME, REPLICA_INDEX, REPLICA_TYPE
-from oarlock.kinds.kubeflow.policies import policy_rules
-from oarlock.kinds.kubeflow.spec import KubeflowSpec, RestartPolicy, RunPolicy
-from oarlock.kinds.kubeflow.workload import KubeflowWorkload
 from oarlock.kinds.metadata import DNS_LABEL, Metadata, check_name, check_size
 from oarlock.manifest.schema.advice import suggest
 from oarlock.manifest.schema.fields import load
@@ -22,6 +17,11 @@ from oarlock.model.plan import Plan
 from oarlock.model.problem import FieldPath, InvalidJob, Problem
 from oarlock.model.replica import Replica
 from oarlock.model.state import Phase, State
+from . import status, upstream
+from .labels import JOB_NAME, REPLICA_INDEX, REPLICA_TYPE
+from .policies import policy_rules
+from .spec import KubeflowSpec, RestartPolicy, RunPolicy
+from .workload import KubeflowWorkload
 
 
 class _WrittenRole(NamedTuple):

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 
 from oarlock.frameworks.framework import Framework
-from oarlock.kinds.kubeflow.spec import RestartPolicy
 from oarlock.model.job import DISRUPTIONS, LOSSES, PolicyRule, Response, Trigger
+from .spec import RestartPolicy
 
 # Higher codes stand for signals.
 _OWN_EXIT_CODES = range(1, 128)

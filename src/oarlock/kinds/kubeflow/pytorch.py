@@ -10,12 +10,12 @@ from pydantic import ConfigDict, Field
 from oarlock.frameworks.framework import Framework, Sizes
 from oarlock.frameworks.launchers import ContainerCommand
 from oarlock.frameworks.pytorch import ElasticPyTorch, PyTorch
-from oarlock.kinds.kubeflow.spec import KubeflowSpec, Positive, Replicas, Scaling, Templates
 from oarlock.manifest.schema.fields import Fields, Int32
 from oarlock.model.job import Json
 from oarlock.model.podspec import accelerators
 from oarlock.model.problem import Problem
 from oarlock.model.quantity import parse_quantity
+from .spec import KubeflowSpec, Positive, Replicas, Scaling, Templates
 
 _PROCESSES = re.compile(r"auto|cpu|gpu|xpu|npu|hpu|tpu|mlu|musa|neuron|[1-9][0-9]{0,5}")
 _VARIABLE = re.compile(r"\$\([\w.-]+\)")

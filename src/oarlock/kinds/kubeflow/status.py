@@ -2,9 +2,6 @@
 
 from oarlock.kinds.crd import ANY_OBJECT, COUNT, TEXT, TIME, map_of, object_of
 from oarlock.kinds.kind import Kind, true_conditions
-from oarlock.kinds.kubeflow.labels import role_labels
-from oarlock.kinds.kubeflow.spec import KubeflowSpec
-from oarlock.kinds.kubeflow.upstream import role_names
 from oarlock.kinds.metadata import MAX_REPLICAS
 from oarlock.model import record
 from oarlock.model.cause import Cause
@@ -13,6 +10,9 @@ from oarlock.model.plan import Plan
 from oarlock.model.replica import Replica, replicas_of
 from oarlock.model.state import Phase, ReplicaCounts, State
 from oarlock.model.text import format_time, parse_time
+from .labels import role_labels
+from .spec import KubeflowSpec
+from .upstream import role_names
 
 _CONDITION = {
     "type": "object",

@@ -12,21 +12,14 @@ from oarlock.frameworks.mxnet import MXNet
 from oarlock.frameworks.paddle import Paddle
 from oarlock.frameworks.tensorflow import TensorFlow
 from oarlock.frameworks.xgboost import XGBoost
-from oarlock.kinds.kubeflow.kind import KubeflowKind
-from oarlock.kinds.kubeflow.pytorch import PyTorchSpec
-from oarlock.kinds.kubeflow.spec import (
-    CleanPolicy,
-    KubeflowSpec,
-    LauncherSpec,
-    Replicas,
-    Scaling,
-    Templates,
-)
-from oarlock.kinds.kubeflow.workload import AUTOSCALER, MPI_OBJECTS, SERVICE
 from oarlock.kinds.owned import OwnedType
 from oarlock.manifest.schema.openapi import ANY_TEXT
 from oarlock.model.podspec import gpus
 from oarlock.model.problem import Problem
+from .kind import KubeflowKind
+from .pytorch import PyTorchSpec
+from .spec import CleanPolicy, KubeflowSpec, LauncherSpec, Replicas, Scaling, Templates
+from .workload import AUTOSCALER, MPI_OBJECTS, SERVICE
 
 
 class TFSpec(KubeflowSpec):

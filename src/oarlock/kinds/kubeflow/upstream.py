@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import NamedTuple, get_args
 
 from oarlock.frameworks.framework import Sizes
-from oarlock.kinds.kubeflow.spec import CleanPolicy, KubeflowSpec
 from oarlock.kinds.metadata import MAX_REPLICAS
 from oarlock.manifest.schema.fields import field_types
 from oarlock.model.job import Json, PolicyRule, Quorum, Response, Terms, Trigger
 from oarlock.model.problem import Problem
 from oarlock.model.replica import replicas_of
+from .spec import CleanPolicy, KubeflowSpec
 
 _CLEAN_POLICIES = get_args(CleanPolicy)
 # The roles whose success ends a job, in order. With none of them, the workers' success does.

@@ -7,8 +7,6 @@ from functools import cached_property
 from oarlock.frameworks.framework import Folder, Framework, RemoteShell
 from oarlock.frameworks.launchers import LAUNCHER_VARIABLES
 from oarlock.kinds.kind import ClusterNames, Workload
-from oarlock.kinds.kubeflow.labels import JOB_ROLE, REPLICA_INDEX, role_labels
-from oarlock.kinds.kubeflow.spec import KubeflowSpec, SchedulingPolicy
 from oarlock.kinds.owned import CONFIG_MAP, Gang, Lifetime, OwnedObject, OwnedType, binding
 from oarlock.kube import resources
 from oarlock.model.cluster import ClusterConfig
@@ -16,6 +14,8 @@ from oarlock.model.job import Json
 from oarlock.model.podspec import add_env, mount
 from oarlock.model.problem import FieldPath, Problem
 from oarlock.model.replica import Addresses, Replica
+from .labels import JOB_ROLE, REPLICA_INDEX, role_labels
+from .spec import KubeflowSpec, SchedulingPolicy
 
 SERVICE = OwnedType(resources.SERVICES, Lifetime.POD)
 AUTOSCALER = OwnedType(resources.AUTOSCALERS, Lifetime.UNSUSPENDED)

@@ -13,19 +13,6 @@ from oarlock.kinds.kind import ObjectReference, Translation
 from oarlock.kinds.metadata import check_name
 from oarlock.kinds.owned import CLAIM, CONFIG_MAP, JOB_SERVICE, binding
 from oarlock.kinds.ssh import SECRET
-from oarlock.kinds.trainer import mpi, policies, runtime
-from oarlock.kinds.trainer.merge import RuntimeMerger
-from oarlock.kinds.trainer.spec import (
-    CONTROLLER,
-    GROUP,
-    NODE,
-    RUNTIMES,
-    VERSION,
-    RuntimeSpec,
-    TrainJobSpec,
-)
-from oarlock.kinds.trainer.stock import RELEASE
-from oarlock.kinds.trainer.workload import TrainJobWorkload
 from oarlock.kube.resources import ROLES
 from oarlock.manifest.schema.openapi import structural_schema
 from oarlock.model.cluster import ClusterConfig
@@ -34,6 +21,11 @@ from oarlock.model.podspec import new_object
 from oarlock.model.problem import InvalidJob, Problem
 from oarlock.model.state import Phase, State
 from oarlock.model.text import format_time
+from . import mpi, policies, runtime
+from .merge import RuntimeMerger
+from .spec import CONTROLLER, GROUP, NODE, RUNTIMES, VERSION, RuntimeSpec, TrainJobSpec
+from .stock import RELEASE
+from .workload import TrainJobWorkload
 
 _PUBLIC = "kubeflow-trainer-public"
 # By their field in `mlPolicy`.

@@ -7,10 +7,10 @@ as an image. So nothing here relies on their types.
 from typing import Any
 
 from oarlock.kinds.jobset.spec import JobSetSpec, ReplicatedJob
-from oarlock.kinds.trainer.spec import NODE, STEP_LABEL, Download, RuntimeSpec, TrainJobSpec
 from oarlock.manifest.schema.advice import check_known
 from oarlock.model.job import Json
 from oarlock.model.problem import FieldPath, Problem
+from .spec import NODE, STEP_LABEL, Download, RuntimeSpec, TrainJobSpec
 
 KUEUE = "kueue.x-k8s.io/manager"
 

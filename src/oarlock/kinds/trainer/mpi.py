@@ -8,11 +8,11 @@ from functools import cached_property
 from oarlock.frameworks.mpi import FOLDER, MpiOverSsh, hostfile
 from oarlock.kinds import ssh
 from oarlock.kinds.owned import CONFIG_MAP, OwnedObject
-from oarlock.kinds.trainer.policies import MlPlugin, node_container
-from oarlock.kinds.trainer.spec import NODE, MpiPolicy
 from oarlock.model.job import Job, Json, Quorum
 from oarlock.model.podspec import add_env, gpus, mount
 from oarlock.model.replica import Addresses, Replica
+from .policies import MlPlugin, node_container
+from .spec import NODE, MpiPolicy
 
 _WORKER = f"{NODE}-0"
 

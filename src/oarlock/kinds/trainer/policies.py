@@ -15,14 +15,14 @@ from oarlock.frameworks.xgboost import XGBoostCollective
 from oarlock.kinds.jobset.layout import Layout
 from oarlock.kinds.jobset.workload import PORT
 from oarlock.kinds.owned import OwnedObject
-from oarlock.kinds.trainer import torchtune
-from oarlock.kinds.trainer.spec import NODE, RuntimeSpec, TorchPolicy, TrainJobSpec
 from oarlock.manifest.schema.advice import check_known
 from oarlock.manifest.schema.template import without_nulls
 from oarlock.model.job import Gate, Job, Json
 from oarlock.model.podspec import accelerators, add_env, container_requests, every_container, gpus
 from oarlock.model.problem import Problem
 from oarlock.model.replica import Addresses, Replica
+from . import torchtune
+from .spec import NODE, RuntimeSpec, TorchPolicy, TrainJobSpec
 
 _MASTER = ("PET_MASTER_ADDR", "PET_MASTER_PORT")
 

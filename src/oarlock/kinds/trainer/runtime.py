@@ -7,8 +7,6 @@ import orjson
 
 from oarlock.kinds.jobset.checks import check
 from oarlock.kinds.kind import MissingReference, ObjectReference, Translation
-from oarlock.kinds.trainer.spec import RUNTIMES, RuntimeRef, RuntimeSpec
-from oarlock.kinds.trainer.stock import stock_runtimes
 from oarlock.kube.resources import CONFIG_MAPS
 from oarlock.manifest import parse
 from oarlock.manifest.limits import over_limit
@@ -16,6 +14,8 @@ from oarlock.manifest.schema.advice import REQUIRED, suggest
 from oarlock.manifest.schema.fields import load
 from oarlock.model.job import Json
 from oarlock.model.problem import InvalidJob, Problem
+from .spec import RUNTIMES, RuntimeRef, RuntimeSpec
+from .stock import stock_runtimes
 
 PATH = ("spec", "runtimeRef")
 SNAPSHOT_KEY = "runtime"

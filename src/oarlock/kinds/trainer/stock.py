@@ -1,8 +1,8 @@
 """Runtimes under upstream's names, for `manifests --runtimes` and for jobs that find none."""
 
-from oarlock.kinds.trainer.spec import GROUP, NODE, STEP_LABEL, VERSION
 from oarlock.model.job import Json
 from oarlock.model.podspec import new_object
+from .spec import GROUP, NODE, STEP_LABEL, VERSION
 
 # The release of Trainer whose images and fields these have.
 RELEASE = "v2.3.0"

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from oarlock.kinds.jobset.workload import JobSetWorkload
 from oarlock.kinds.owned import CONFIG_MAP, VOLCANO_QUEUE, Gang, OwnedObject
-from oarlock.kinds.trainer.policies import MlPlugin
-from oarlock.kinds.trainer.runtime import SNAPSHOT_KEY, TrainingRuntime, snapshot_name
-from oarlock.kinds.trainer.spec import NODE
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Json
 from oarlock.model.problem import FieldPath, InvalidJob, Problem
 from oarlock.model.replica import Addresses, Replica
+from .policies import MlPlugin
+from .runtime import SNAPSHOT_KEY, TrainingRuntime, snapshot_name
+from .spec import NODE
 
 # A container's fields, and their names under `spec.trainer`.
 _TRAINER = {"env": "env", "resources": "resourcesPerNode"}

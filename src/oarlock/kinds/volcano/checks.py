@@ -5,11 +5,11 @@ from graphlib import CycleError, TopologicalSorter
 
 from oarlock.kinds.kind import Translation
 from oarlock.kinds.metadata import Metadata, check_label, check_name, check_size
-from oarlock.kinds.volcano.flags import Flags, read_plugins
-from oarlock.kinds.volcano.policies import check_policies
-from oarlock.kinds.volcano.spec import Task, VolcanoSpec
 from oarlock.manifest.schema.template import check_template
 from oarlock.model.problem import FieldPath, InvalidJob, Problem
+from .flags import Flags, read_plugins
+from .policies import check_policies
+from .spec import Task, VolcanoSpec
 
 
 def check(source: Translation) -> tuple[VolcanoSpec, dict[str, Flags]]:

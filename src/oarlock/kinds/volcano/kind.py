@@ -7,13 +7,6 @@ from itertools import chain
 
 from oarlock.kinds.crd import column
 from oarlock.kinds.kind import Kind, Summary, Translation
-from oarlock.kinds.volcano import status
-from oarlock.kinds.volcano.checks import check
-from oarlock.kinds.volcano.flags import RANK_FLAGS, Flags
-from oarlock.kinds.volcano.plugins import JOB_NAME, OWNED, Frameworks, frameworks_of, gate_of
-from oarlock.kinds.volcano.policies import policy_rules
-from oarlock.kinds.volcano.spec import Task, VolcanoSpec
-from oarlock.kinds.volcano.workload import TASK_NAME, VolcanoWorkload
 from oarlock.manifest.schema.template import without_nulls
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import CleanPodPolicy, Dependency, Job, Json, Quorum, RetryLimit, Role
@@ -21,6 +14,13 @@ from oarlock.model.plan import Plan
 from oarlock.model.replica import Replica, replicas_of
 from oarlock.model.settings import PREFIX
 from oarlock.model.state import Phase, State
+from . import status
+from .checks import check
+from .flags import RANK_FLAGS, Flags
+from .plugins import JOB_NAME, OWNED, Frameworks, frameworks_of, gate_of
+from .policies import policy_rules
+from .spec import Task, VolcanoSpec
+from .workload import TASK_NAME, VolcanoWorkload
 
 _NO_SSH = "spec.plugins.ssh: no keys are made here, since replicas have no hosts of their own"
 

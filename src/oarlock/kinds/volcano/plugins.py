@@ -9,13 +9,13 @@ from oarlock.frameworks.mpi import Mpi
 from oarlock.frameworks.pytorch import PyTorch
 from oarlock.frameworks.tensorflow import TensorFlow
 from oarlock.kinds.owned import CLAIM, Lifetime, OwnedObject, OwnedType, headless
-from oarlock.kinds.volcano.flags import RANK_FLAGS, Flags
-from oarlock.kinds.volcano.spec import VolcanoSpec
 from oarlock.kube import resources
 from oarlock.manifest.schema.template import without_nulls
 from oarlock.model.job import Gate, Job, Json
 from oarlock.model.podspec import add_env, every_container, mount
 from oarlock.model.replica import Addresses, Replica
+from .flags import RANK_FLAGS, Flags
+from .spec import VolcanoSpec
 
 JOB_NAME = "volcano.sh/job-name"
 JOB_NAMESPACE = "volcano.sh/job-namespace"

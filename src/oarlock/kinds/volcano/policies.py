@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from oarlock.kinds.volcano.spec import LifecyclePolicy, Task
 from oarlock.manifest.schema.advice import check_known
 from oarlock.model.job import LOSSES, PolicyRule, Response, Trigger
 from oarlock.model.problem import FieldPath, Problem
 from oarlock.model.text import parse_duration
+from .spec import LifecyclePolicy, Task
 
 _FAILED = frozenset({Trigger.FAILED, Trigger.EVICTED})
 _EVENTS: dict[str, frozenset[Trigger]] = {

@@ -1,9 +1,6 @@
 """The lifecycle's state in Volcano's status shape, and back."""
 
 from oarlock.kinds.crd import COUNT, TEXT, TIME, map_of, object_of
-from oarlock.kinds.volcano.flags import read_plugins
-from oarlock.kinds.volcano.spec import VolcanoSpec
-from oarlock.kinds.volcano.workload import claim_name
 from oarlock.manifest.schema.fields import load
 from oarlock.model import record
 from oarlock.model.cause import Cause
@@ -11,6 +8,9 @@ from oarlock.model.job import Job, Json
 from oarlock.model.plan import Plan
 from oarlock.model.state import Phase, State
 from oarlock.model.text import format_time, parse_time
+from .flags import read_plugins
+from .spec import VolcanoSpec
+from .workload import claim_name
 
 KEPT_PHASES = 20
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 from oarlock.kinds.kind import ClusterNames, Workload
 from oarlock.kinds.owned import CLAIM, Gang, OwnedObject
-from oarlock.kinds.volcano.flags import Flags
-from oarlock.kinds.volcano.plugins import JOB_NAME, JOB_NAMESPACE, Frameworks, Plugins
-from oarlock.kinds.volcano.spec import VolcanoSpec, Volume
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Job, Json
 from oarlock.model.podspec import mount
 from oarlock.model.problem import FieldPath
 from oarlock.model.replica import Addresses, Replica
+from .flags import Flags
+from .plugins import JOB_NAME, JOB_NAMESPACE, Frameworks, Plugins
+from .spec import VolcanoSpec, Volume
 
 TASK_NAME = "volcano.sh/task-spec"
 TASK_INDEX = "volcano.sh/task-index"

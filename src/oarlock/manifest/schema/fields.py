@@ -11,9 +11,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
-from oarlock.manifest.schema import advice
 from oarlock.model.problem import FieldPath, Problem
 from oarlock.model.quantity import QUANTITY_PATTERN
+from . import advice
 
 PRESERVE = "x-kubernetes-preserve-unknown-fields"
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import WithJsonSchema
 
-from oarlock.manifest.schema.fields import PRESERVE, Fields
+from .fields import PRESERVE, Fields
 
 Schema = dict[str, Any]
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
-from oarlock.manifest.schema.advice import suggest
 from oarlock.model.problem import FieldPath, Problem
 from oarlock.model.quantity import format_quantity, parse_quantity
+from .advice import suggest
 
 _BYTES = ("memory", "ephemeral-storage")
 _STANDARD = ("cpu", *_BYTES)

@@ -7,9 +7,9 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from oarlock.manifest.schema.advice import did_you_mean, either, not_one_of, show
-from oarlock.manifest.schema.pod_resources import check_pod_resources, check_resources, uses_gpus
 from oarlock.model.problem import FieldPath, Problem
+from .advice import did_you_mean, either, not_one_of, show
+from .pod_resources import check_pod_resources, check_resources, uses_gpus
 
 Part = dict[str, Any]
 Located = list[tuple[FieldPath, Part]]

@@ -17,9 +17,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from oarlock.manifest.schema import advice
-from oarlock.manifest.schema.pod_rules import check_metadata, check_pod
 from oarlock.model.problem import FieldPath, Problem
+from . import advice
+from .pod_rules import check_metadata, check_pod
 
 Schema = dict[str, Any]
 

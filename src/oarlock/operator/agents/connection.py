@@ -27,7 +27,9 @@ class Connection:
         accepted.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._tls = context.wrap_socket(accepted, server_side=True, do_handshake_on_connect=False)
         self._loop = asyncio.get_running_loop()
-        self._reader = asyncio.current_task()
+        reader = asyncio.current_task()
+        assert reader
+        self.abort = reader.cancel
         # How often the agent was told to report.
         self.pace = 1.0
         self.heard_at = time.monotonic()
@@ -77,10 +79,6 @@ class Connection:
             self._loop.add_writer(self._tls.fileno(), self.write)
         elif not data:
             self._loop.remove_writer(self._tls.fileno())
-
-    def abort(self) -> None:
-        if self._reader:
-            self._reader.cancel()
 
     def close(self) -> None:
         self._loop.remove_writer(self._tls.fileno())

@@ -23,12 +23,12 @@ from oarlock.model.agent import BadReport, read_report
 from oarlock.model.cluster import AgentDelivery
 from oarlock.model.text import one_line
 from oarlock.operator import metrics
-from oarlock.operator.agents.connection import Connection, TurnedAway
-from oarlock.operator.agents.files import NoAgents, put_files
-from oarlock.operator.agents.trust import Trust
 from oarlock.operator.preflight import CannotOperate
 from oarlock.operator.watches import JobKey, OwnedPod, Watches
 from oarlock.reconcile.loop import JobLoop
+from .connection import Connection, TurnedAway
+from .files import NoAgents, put_files
+from .trust import Trust
 
 # Agents are told to report less often as they grow in number, down to one report in MAX_PACE s.
 REPORTS_PER_SECOND = 500
