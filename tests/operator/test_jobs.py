@@ -299,7 +299,8 @@ def test_an_mpi_launcher_may_exec_into_its_own_workers_alone_and_discovers_them(
         ask = ("auth", "can-i", "create", f"pods/{pod}", "--subresource=exec", who)
         return cluster.kubectl(*ask, check=False).returncode == 0
 
-    assert may_exec("mpi-worker-1") and not may_exec("mpi-worker-2")
+    eventually(lambda: may_exec("mpi-worker-1"))  # The authorizer has a cache of its own.
+    assert not may_exec("mpi-worker-2")
     cluster.start("mpi-worker-1")
     discovered = lambda: cluster.get("configmaps", "mpi-config")["data"]["discover_hosts.sh"]  # noqa: E731
     assert eventually(lambda: discovered().splitlines()[1:]) == ["echo mpi-worker-1:1"]

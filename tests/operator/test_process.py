@@ -48,7 +48,7 @@ def test_by_default_it_is_concurrent_unthrottled_and_leaves_volcano_jobs_alone()
 @pytest.mark.parametrize(
     ("flag", "words"),
     [
-        ("--enable-scheme=torchjob", "use PyTorchJob"),
+        ("--enable-scheme=torchjob", "none of PyTorchJob"),
         ("--finish-grace=5", '"90s"'),
         ("--controller-threads=0", "from 1"),
         ("--metrics-bind-address=8080", "HOST:PORT"),
