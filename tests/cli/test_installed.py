@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from testbed.package import ROOT, build_wheel, install
+from testbed.package import ROOT, install
 
 
 def git_url(folder):
@@ -19,14 +19,10 @@ def git_url(folder):
     return f"git+{(folder / 'oarlock.git').as_uri()}"
 
 
-def test_an_install_from_git_runs_a_job_under_the_agent(tmp_path):
+def test_an_install_from_git_has_the_agent_and_trains_the_example(tmp_path):
     venv = install(git_url(tmp_path), tmp_path / "venv", sys.executable)
     argv = [venv / "bin/oarlock", "run", "--", "printenv", "OARLOCK_PROBE"]
     assert "master-0 | oarlock-" in subprocess.check_output(argv, cwd=tmp_path, text=True)
-
-
-def test_the_installed_command_trains_the_example(tmp_path):
-    venv = install(build_wheel(tmp_path), tmp_path / "venv", sys.executable)
     shutil.copy(ROOT / "examples/pytorch.yaml", tmp_path)
     # The ranks find PyTorch through PATH. Oarlock has only the dependencies that it declares.
     path = os.pathsep.join([str(Path(sys.executable).parent), os.defpath])
