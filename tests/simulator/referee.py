@@ -51,7 +51,8 @@ class Referee:
             replica = other.pod.replica
             least = state.attempt_of(replica) if replica.role == role in as_one else state.attempt
             if self.lost_track:
-                least = 0 if any(map(job.replaces_alone, job.replicas)) else run.attempt
+                group = state.attempt if run.pod.replica in state.replaced else run.attempt
+                least = 0 if any(map(job.replaces_alone, job.replicas)) else group
             if job.has(replica):
                 assert other.attempt >= min(least, run.attempt), "attempts overlap"
 
@@ -115,6 +116,9 @@ class Referee:
         elif run.fate == "disrupted":
             had_failed = run.pod.last_state or run.log.count("\n") > 1 or run.ended
             assert is_free or had_failed, "a disruption is blamed"
+        elif run.fate == "removed" and run.pod.agent and not run.started:
+            # The simulator's cache shows the operator's own deletions late, unlike the real one.
+            assert is_free, "a pod that was removed is blamed"
         else:
             crashed = run.fate == "crashed" or run.pod.last_state
             assert crashed or run.fate == "stranded", f"a pod that was {run.fate} is blamed"
@@ -145,7 +149,10 @@ class Referee:
         was_ready = unnoticed and pod.body["status"]["conditions"][1]["status"] == "True"
         assert not (was_ready and state.phase.final), "a node's fault ended the job"
         # Nor does a node that was cut off, and came back while no operator ran.
-        unknown = unknown or (world.operator.life > 1 and world.lost_a_node and not culprit.fate)
+        no_fault = culprit.fate in (None, "victim")
+        unknown = unknown or (world.operator.life > 1 and world.lost_a_node and no_fault)
+        # Nor a command that was killed, while its agent cannot reach the operator.
+        unknown = unknown or (pod.alive and pod.agent and pod.agent.cut_off_until > world.now)
         assert excused or unknown or unnoticed or culprit.finished, "a victim is blamed"
 
     def _check_success(self, state):

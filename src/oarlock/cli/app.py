@@ -113,8 +113,7 @@ def invoke(args: list[str]) -> int:
     command = None
     if "--" in args and args[0] in _TAKE_A_COMMAND:
         cut = args.index("--")
-        command = args[cut + 1 :]
-        args = args[:cut]
+        args, command = args[:cut], args[cut + 1 :]
     try:
         try:
             app(args, prog_name="oarlock", obj=command)

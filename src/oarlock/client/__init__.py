@@ -8,5 +8,5 @@
     read/      the JobReader interface, and what it returns: status, diagnosis, logs
     source/    from files, dictionaries and command lines to valid jobs
 
-Imports go down this list. A local run imports nothing of `cluster`, nor the HTTP client.
+Imports go down this list.
 """

@@ -8,8 +8,7 @@ has fired. A decision has four inputs:
     Observation  the pods as they are now, and what their agents have said
     now          the time
 
-The result is a `Plan`: the next state, some actions such as "create this pod", and when to decide
-again.
+The result is a `Plan`: the next state, actions such as "create this pod", and when to decide again.
 
 A decision has three steps. `facts` joins each pod with its agent, picks out the current attempt,
 and counts who has started, succeeded or failed. `blame` lists what went wrong, with the likeliest

@@ -84,9 +84,10 @@ def answer_at(incident: Incident, facts: Facts, *, patient: bool = True) -> floa
     goes_on = response is Response.TOLERATE or (response in RESTARTS and facts.retries_left)
     if patient and not goes_on:
         wait = max(wait, incident.last_wait)
+    news_may_come = facts.running or facts.settling or not facts.due(facts.agents_heard_by)
     # A time that lies ahead comes from a node's skewed clock, and must not hold the job.
-    if wait and (facts.running or facts.settling) and incident.at <= facts.now:
-        return incident.at + max(wait, incident.policy.delay)
+    if wait and news_may_come and incident.at <= facts.now:
+        return max(incident.at + max(wait, incident.policy.delay), facts.agents_heard_by)
     return incident.at + incident.policy.delay if incident.policy.delay else facts.now
 
 

@@ -179,6 +179,11 @@ class Facts:
         return sorted(silent, key=lambda pod: (pod.unreachable_at, pod.replica))
 
     @cached_property
+    def agents_heard_by(self) -> float:
+        """Until when agents may still be looking for a new operator."""
+        return max((m.silent_at or 0 for m in self.current.values() if not m.report), default=0)
+
+    @cached_property
     def moved_peer(self) -> Member | None:
         """A member that outlived a reboot, whose peers still have its old address in /etc/hosts."""
         lists = {(p.replica.role, p.pinned) for p in self.pods.values() if p.pinned and p.alive}

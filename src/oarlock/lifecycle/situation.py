@@ -54,7 +54,8 @@ class Situation(Facts):
             return False
         if self.state.phase is Phase.SUSPENDED:
             return bool(self.current)
-        gives_up = self.due(self.deadline_at) or (self.due(self.finish_by) and self.unfinished)
+        cuts_short = self.due(self.finish_by) and (self.unfinished or self.job.blocked)
+        gives_up = cuts_short or self.due(self.deadline_at)
         restarted = (self.state.attempt and not self.launched) or any(
             replica.role in self.job.roles_restarted_whole and self.job.has(replica)
             for replica in self.state.replaced.keys() - self.launched

@@ -57,7 +57,7 @@ class Logs:
         self._seconds_spent = time.monotonic() - began
         # Of several main containers, the one that was read need not be the one that failed.
         sole = (pod.uid for pod in pods if len(_main_containers(job, pod)) == 1)
-        return {uid: self._tails[uid].summary for uid in sole if uid in self._tails}
+        return {uid: tail.summary for uid in sole if (tail := self._tails.get(uid)) and tail.lines}
 
     async def keep(self, job: Job, members: Mapping[Member, Importance]) -> None:
         seconds = BUDGET - self._seconds_spent

@@ -1,8 +1,6 @@
 """The operator's metrics: upstream's, and ours."""
 
 from contextlib import suppress
-from functools import cache
-from typing import Any
 
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
 
@@ -83,32 +81,26 @@ class JobGauges:
 
 def announce(kind: Kind) -> None:
     """A rate of errors needs its series before the first error."""
-    _ERRORS.labels(_controller(kind))
-    _RETRIES.labels(_controller(kind))
+    _ERRORS.labels(name := _controller(kind))
+    _RETRIES.labels(name)
     for result in ("success", "error", "requeue", "requeue_after"):
-        _RECONCILES.labels(_controller(kind), result)
+        _RECONCILES.labels(name, result)
 
 
 def count_pass(kind: Kind, result: str, seconds: float) -> None:
     name = _controller(kind)
     RECONCILE_TIME.observe(seconds)
-    _series(_RECONCILES, name, result).inc()
-    _series(_TIME, name).observe(seconds)
+    _RECONCILES.labels(name, result).inc()
+    _TIME.labels(name).observe(seconds)
     if result == "error":
         RECONCILE_ERRORS.inc()
-        _series(_ERRORS, name).inc()
+        _ERRORS.labels(name).inc()
     if result in ("error", "requeue"):
-        _series(_RETRIES, name).inc()
+        _RETRIES.labels(name).inc()
 
 
 def count_request(code: str, host: str, method: str) -> None:
-    _series(_REQUESTS, code, host, method).inc()
-
-
-@cache
-def _series(metric: Any, *labels: str) -> Any:
-    """Finding a series costs more than counting in it."""
-    return metric.labels(*labels)
+    _REQUESTS.labels(code, host, method).inc()
 
 
 def _controller(kind: Kind) -> str:

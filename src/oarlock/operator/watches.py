@@ -153,8 +153,8 @@ class Watches:
     ) -> Cache[T | None]:
         """An object that `project` gives None for is none of ours, and wakes nobody."""
 
-        def on_change(old: T | None, new: T | None) -> None:
-            for version in (old, new):
+        def on_change(*versions: T | None) -> None:
+            for version in versions:
                 if version is not None:
                     changed(version)
 

@@ -180,7 +180,9 @@ class JobLoop:
         if state.launched or not state.phase.live:
             self._unrecorded.clear()
         restarting = state.phase is Phase.RESTARTING
-        reused = [m for m in situation.members if m.reuses_pod and m.stage is not Stage.PENDING]
+        # An agent that is not heard may still wait, and the new label would let it start too soon.
+        known = (m for m in situation.members if m.report or not m.pod.alive)
+        reused = [m for m in known if m.reuses_pod and m.stage is not Stage.PENDING]
         step.relabel = [] if restarting else reused[:LABELS_PER_PASS]
         timers = (
             plan.wake_at,

@@ -63,8 +63,7 @@ class Selection:
         since: Since | None = None,
         timestamps: bool = False,
     ) -> "Selection":
-        roles = [role] if role else []
-        replicas = [replica] if replica else []
+        roles, replicas = ([name] if name else [] for name in (role, replica))
         start = None if since is None else parse_since(since)
         return cls(roles, replicas, None, tail, attempt, previous, start, timestamps)
 

@@ -13,7 +13,7 @@ _STYLES |= {"green": "color:#2a9147", "yellow": "color:#b8860b"}
 
 
 def status_table(statuses: Iterable[Any]) -> str:
-    """A table of `Status` objects. Their module imports this one, so the type is not named."""
+    """Of `Status` objects, whose module imports this one."""
     statuses = list(statuses)
     qualified = len({status.namespace for status in statuses}) > 1
     rows = [_row("th", map(escape, _COLUMNS))]
