@@ -53,8 +53,7 @@ async def test_ranks_that_never_met_do_not_pass_in_silence():
 
 @on_linux
 async def test_ranks_that_met_for_a_moment_are_not_doubted():
-    script = (
-        "import torch.distributed as d; d.init_process_group('gloo'); d.destroy_process_group()"
-    )
+    # Without the barrier, one rank may leave while the other still connects.
+    script = "import torch.distributed as d; d.init_process_group('gloo'); d.barrier()"
 
     assert (await Trial(two_nodes(python(script)))).state.cause == "Completed"
