@@ -30,10 +30,11 @@ def test_render_prints_a_job_that_is_a_valid_manifest(oarlock, save):
     assert job["metadata"]["labels"] == {"kueue.x-k8s.io/queue-name": "q"}
     assert job["metadata"]["annotations"]["team"] == "a"
     pod = template(job, "Worker")
-    (container,), (volume,) = pod["containers"], pod["volumes"]
+    (container,), (shm, volume) = pod["containers"], pod["volumes"]
+    assert shm["emptyDir"] == {"medium": "Memory"}
     assert pod["nodeSelector"] == {"gpu": "h100"}
     assert volume["persistentVolumeClaim"] == {"claimName": "data"}
-    assert [mount["mountPath"] for mount in container["volumeMounts"]] == ["/data", "/more"]
+    assert [at["mountPath"] for at in container["volumeMounts"]] == ["/dev/shm", "/data", "/more"]
     assert container["envFrom"] == [{"secretRef": {"name": "hub"}}]
     assert container["resources"]["requests"] == {"cpu": "4", "memory": "8Gi"}
     assert container["resources"]["limits"] == {"memory": "8Gi"}
@@ -55,6 +56,11 @@ def test_render_prints_a_job_that_is_a_valid_manifest(oarlock, save):
         ("--node-selector gpu", "write LABEL=VALUE"),
         ("--code train.py", "--code: train.py is not a folder"),
         ("--requirements no.txt", "--requirements: no.txt is not a file"),
+        ("--grace soon", "--grace: must be a duration"),
+        ("--time-limit 0", "--time-limit: must be a duration"),
+        ("--results data", "--results: goes with --code"),
+        ("--code . --results Data", "--results: must be a name"),
+        ("--code . --results-size 20", "--results-size: must be a size such as 100Gi"),
         ("--attach worker-3", "its replicas are master-0"),
     ],
 )
@@ -101,7 +107,7 @@ def test_a_failure_is_told_by_rank_and_in_flags(oarlock):
 
 def test_a_run_has_its_own_copy_of_the_code(oarlock, tmp_path):
     write(tmp_path, {"app/a.txt": "first\n", "app/.env": "KEY=1"})
-    script = f"echo edited > {tmp_path}/app/a.txt; cat a.txt; ls -A"
+    script = f"echo edited > {tmp_path}/app/a.txt; cat a.txt; ls -AI .oarlock"
     said = oarlock("run", "--code", "app", *shell(script))
     assert said.out.splitlines()[:3] == ["master-0 | first", "master-0 | a.txt", ""]
     assert "left out as likely secrets: .env" in said.err
@@ -121,16 +127,18 @@ def test_a_run_has_its_own_copy_of_the_code(oarlock, tmp_path):
 def test_the_agents_flags_are_its_annotations(oarlock, flags, settings):
     said = oarlock("render", "--job", "--image", "i", *flags.split(), "--", "python", "a.py")
     annotations = yaml.safe_load(said.out)["metadata"]["annotations"]
-    assert annotations == {f"oarlock/{name}": value for name, value in settings.items()}
+    ours = {
+        name: annotations.get(f"oarlock/{name}") for name in ("agent", "hang-timeout", "preload")
+    }
+    assert {name: value for name, value in ours.items() if value} == settings
 
 
-def test_a_command_that_is_preloaded_stays_as_it_is_and_gets_its_code(oarlock, tmp_path):
+def test_a_command_that_is_preloaded_gets_its_code(oarlock, tmp_path):
     write(tmp_path, {"r.txt": f"--no-index\n./{wheel(tmp_path).name}"})
     write(tmp_path, {"a.py": "import tiny_schedule; tiny_schedule.main()"})
     flags = "--code", ".", "--requirements", "r.txt", "--preload", "json"
-    said = oarlock("run", "-o", "json", *flags, "--", "python", "a.py")
-    assert template(said.json())["containers"][0]["command"] == ["python", "a.py"]
-    assert "| rate 0.05" in said.err
+    said = oarlock("run", *flags, "--", "python", "a.py")
+    assert "| rate 0.05" in said.out
     assert "warning" not in said.err
 
 

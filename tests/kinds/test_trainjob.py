@@ -1,6 +1,7 @@
 """What a TrainJob and its runtime make together."""
 
 import copy
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -309,13 +310,14 @@ def test_what_cannot_run_is_refused_by_name(job, own, said):
 
 
 def test_flags_become_the_trainjobs_own_fields_or_are_refused():
-    options = {"env": {"A": "1"}, "memory": "1Gi", "volumes": ["data:/data"]}
+    options = {"env": {"A": "1"}, "memory": "1Gi", "volumes": ["data:/data"], "secrets": ["a", "b"]}
     made = Made(load_with(trainjob(), options).only_job().document.body)
     assert made.env("train-node-0-1")["A"] == "1"
     assert made.main()["resources"]["limits"] == {"memory": "1Gi"}
     assert "/data" in [mount["mountPath"] for mount in made.main()["volumeMounts"]]
-    with pytest.raises(ManifestError, match="--secret: a TrainJob has no field"):
-        load_with(trainjob(), {"secrets": ["token"]})
+    assert made.main()["envFrom"] == [{"secretRef": {"name": name}} for name in ("a", "b")]
+    with pytest.raises(ManifestError, match="--code: the job names no command"):
+        load_with(trainjob(trainer={"numNodes": 2}), {"code": Path(__file__).parent})
 
 
 @seeded(150)

@@ -17,8 +17,14 @@ from .streams import note
 # `render --job` exports a job, which is then a manifest like any other.
 Purpose = Literal["run", "submit", "replace", "render", "export"]
 
-_COMMAND_FLAGS = ("nodes", "image", "nproc_per_node", "gpus", "max_restarts")
-_PASSED_ON = ("name", "code", "requirements", "cpu", "memory", "queue", "hang_timeout", "preload")
+_COMMAND_FLAGS = (
+    *("nodes", "image", "nproc_per_node", "gpus", "max_restarts"),
+    *("no_requeue", "grace", "time_limit", "entrypoint"),
+)
+_PASSED_ON = (
+    *("name", "code", "requirements", "results", "results_size"),
+    *("cpu", "memory", "queue", "hang_timeout", "preload"),
+)
 _LAUNCHERS = ("torchrun", "torch.distributed.", ".sh")
 _EXAMPLE = "as in: --nodes 2 -- python train.py"
 
@@ -40,6 +46,14 @@ class JobFlags:
         int | None, _flag("N", "Processes that torchrun starts per node.", least=1)
     ]
     max_restarts: Annotated[int | None, _flag("N", "Restart after at most N failures.", least=0)]
+    no_requeue: Annotated[
+        bool | None, Option("--no-requeue", help="Do not restart after an eviction or a lost node.")
+    ]
+    grace: Annotated[str | None, _flag("DURATION", "The time from SIGTERM to SIGKILL; 30s.")]
+    time_limit: Annotated[str | None, _flag("DURATION", "End the job after this long.")]
+    entrypoint: Annotated[
+        bool | None, Option("--entrypoint", help="Give COMMAND to the image's entry point.")
+    ]
 
     # These change any job.
     name: Annotated[
@@ -47,6 +61,11 @@ class JobFlags:
     ]
     code: Annotated[str | None, _flag("FOLDER", "Run in a copy of this folder, up to 8 MiB.")]
     requirements: Annotated[str | None, _flag("FILE", "Install these with pip first.")]
+    results: Annotated[
+        str | None,
+        _flag("CLAIM", "Where --code works: a claim, `own` for one each, or `none`.", "--results"),
+    ]
+    results_size: Annotated[str | None, _flag("SIZE", "Of each replica's own claim; 20Gi.")]
     env: Annotated[
         list[str] | None,
         _flag("NAME[=VALUE]", "Set a variable, or pass yours on. Repeatable.", "--env", "-e"),
@@ -100,7 +119,7 @@ def _command_job(ctx: typer.Context, flags: JobFlags, purpose: Purpose) -> Json:
     if (flags.nproc_per_node or 1) > 1 and not launched:
         note("warning: only torchrun reads --nproc-per-node: start the command with torchrun")
     given = {flag: value for flag in _COMMAND_FLAGS if (value := getattr(flags, flag))}
-    manifest = command_job(command, **given)
+    manifest = command_job(command, requeue=not given.pop("no_requeue", False), **given)
     metadata = manifest["metadata"]
     if purpose == "submit":
         metadata["generateName"] = f"{metadata.pop('name')}-"

@@ -12,6 +12,7 @@ from typing import Self
 
 from oarlock.model.job import Json
 from oarlock.model.podspec import accelerators
+from oarlock.model.results import without_setup
 
 # Set for a launcher's sake. A manifest that sets one itself means to.
 LAUNCHER_VARIABLES = ("NODE_RANK", "LOCAL_RANK", "ACCELERATE_USE_CPU", "PET_RDZV_CONF")
@@ -45,7 +46,8 @@ class ContainerCommand:
 
     @classmethod
     def of(cls, pod_spec: Json, container: Json) -> Self:
-        text = " ".join(map(str, [*container.get("command", ()), *container.get("args", ())]))
+        command = without_setup(container.get("command", ()))
+        text = " ".join(map(str, [*command, *container.get("args", ())]))
         hints = [
             *map(pod_spec.get, ("runtimeClassName", "nodeSelector", "affinity", "tolerations")),
             container.get("securityContext"),

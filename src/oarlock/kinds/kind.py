@@ -286,6 +286,9 @@ class Kind(ABC):
 class Workload(ABC):
     """One valid job, and what upstream's controller would make for it."""
 
+    # Whether `pods_to_edit` takes a change to any field of a pod.
+    edits_whole_pods: ClassVar[bool] = True
+
     kind: Kind
     job: Job
     metadata: Metadata

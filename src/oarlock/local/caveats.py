@@ -7,6 +7,7 @@ from oarlock.kinds.kind import Workload
 from oarlock.model.events import Notice
 from oarlock.model.job import Json
 from oarlock.model.problem import FieldPath, Problem
+from oarlock.model.results import CODE
 from .launch import Launch
 from .preflight import DryRunPod
 from .volumes import PROJECTED, exists, is_made_in_run, normal, parts_of, type_of
@@ -100,7 +101,9 @@ def _unreachable_mounts(path: FieldPath, written: Json, launch: Launch) -> Itera
     for index, mount in enumerate(written.get("volumeMounts", ())):
         inside = normal(mount["mountPath"])
         same = launch.paths.rewrite(inside) == inside
-        if mount in launch.volumes.mounts(written) and not same and inside not in named - in_files:
+        # One below the working directory is linked from there.
+        is_found = same or inside in named - in_files or inside.startswith(f"{CODE}/")
+        if mount in launch.volumes.mounts(written) and not is_found:
             message = (
                 f"{inside} is replaced only in command, args, env and workingDir, so a program"
                 " that spells it out will not find the volume: pass the path in one of those"

@@ -10,6 +10,7 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -96,6 +97,22 @@ class Volumes:
                 self._make(volume)
             if not (place := self.place(mount, env)).exists():
                 place.mkdir(parents=True)
+        self._link_nested(container, env)
+
+    def _link_nested(self, container: Json, env: Mapping[str, str]) -> None:
+        """Link a mount that lies in a claim from there, so that a relative path reaches it too."""
+        mounts = {normal(mount["mountPath"]): mount for mount in self.mounts(container)}
+        types = {path: type_of(self.by_name[mount["name"]]) for path, mount in mounts.items()}
+        # An emptyDir is one pod's own, and a link in the claim would serve every pod.
+        places = {at: self.place(mounts[at], env) for at in mounts if types[at] != "emptyDir"}
+        places |= {normal(inside): Path(outside) for inside, outside in self.path_map.items()}
+        for inside, place in places.items():
+            outer = next((str(p) for p in PurePosixPath(inside).parents if str(p) in places), "")
+            if types.get(outer) == "persistentVolumeClaim":
+                link = places[outer] / PurePosixPath(inside).relative_to(outer)
+                link.parent.mkdir(parents=True, exist_ok=True)
+                with suppress(FileExistsError):
+                    link.symlink_to(place.resolve())
 
     def refresh(self) -> None:
         """Write projected files again, after a ConfigMap has changed."""

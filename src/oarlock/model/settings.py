@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple
 
+from .quantity import parse_quantity
 from .text import parse_duration
 
 PREFIX = "oarlock/"
@@ -78,6 +79,22 @@ def _image(text: str) -> str:
     return text
 
 
+def _object_name(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?", text):
+        raise ValueError("must be a name of lower-case letters, digits and -")
+    return text
+
+
+def _object_names(text: str) -> tuple[str, ...]:
+    return tuple(_object_name(name.strip()) for name in text.split(",")) if text else ()
+
+
+def _size(text: str) -> str:
+    if parse_quantity(text) < 2**20:
+        raise ValueError("must be a size such as 100Gi")
+    return text
+
+
 _SCOPE = Syntax(_one_of("auto", "group", "replica"), "SCOPE", "`auto`, `group`, `replica`")
 _SWITCH = Syntax(_switch, "BOOL", '`"true"`, `"false"`')
 _DURATION = Syntax(parse_duration, "DURATION", "a duration")
@@ -85,6 +102,9 @@ _TIMEOUT = Syntax(_timeout, "DURATION", "a duration, `never`")
 _PAUSE = Syntax(_pause, "DURATION", "a duration from `2s`")
 _HANG_TIMEOUT = Syntax(_hang_timeout, "DURATION", "a duration from `2s`, `auto`, `never`")
 _MODULES = Syntax(_modules, "MODULES", "modules, such as `torch,transformers`")
+_RESULTS = Syntax(_object_name, "CLAIM", "a claim's name, `own`, `none`")
+_SIZE = Syntax(_size, "SIZE", "a size, such as `100Gi`")
+_SECRETS = Syntax(_object_names, "NAMES", "names, such as `hub,tracker`")
 _SHELL_IMAGE = Syntax(_image, "IMAGE", "an image with `sh`, `own`, `none`")
 _KUBECTL_IMAGE = Syntax(_image, "IMAGE", "an image with `sh` and `kubectl`, `own`")
 
@@ -143,6 +163,22 @@ class Settings:
         upstream_flag="--mpi-kubectl-delivery-image",
     )
     network_policy: bool = _row(_SWITCH, "false", "Let only the job's own pods connect to it")
+    requeue: bool = _row(
+        _SWITCH,
+        "false",
+        "Restart a Kubeflow job at no cost after an eviction or a lost node, under `Never` too",
+        has_flag=False,
+    )
+    results: str | None = _row(
+        _RESULTS, None, "The volume of a `--code` job's working directory", has_flag=False
+    )
+    results_size: str = _row(_SIZE, "20Gi", "The size of each replica's own claim", has_flag=False)
+    entrypoint: bool = _row(
+        _SWITCH, "false", "Give the command to the image's entry point", has_flag=False
+    )
+    secrets: tuple[str, ...] = _row(
+        _SECRETS, "", "The Secrets whose keys a TrainJob gets as variables", has_flag=False
+    )
     suspend: bool = _row(
         _SWITCH, "false", "Suspend a Volcano Job. Other kinds have a field for it", has_flag=False
     )

@@ -17,10 +17,10 @@ from oarlock.client.errors import Error
 from oarlock.client.read.logs import Selection
 from oarlock.client.read.status import job_kind, job_sizes, job_state
 from oarlock.client.source.loading import Reference
-from oarlock.client.source.shipping import ARCHIVE, SETUP
 from oarlock.model.job import Json
 from oarlock.model.podspec import every_container
 from oarlock.model.replica import Replica
+from oarlock.model.results import ARCHIVE, SETUP
 
 _SHELL = ["sh", "-c", "command -v bash >/dev/null && exec bash || exec sh"]
 

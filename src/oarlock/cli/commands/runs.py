@@ -14,8 +14,8 @@ from oarlock.cli.table import Row, TablePrinter
 from oarlock.client.errors import Error
 from oarlock.client.local.history import PastRun, past_runs
 from oarlock.client.read.report import age, duration
-from oarlock.client.source.tarball import size
 from oarlock.local.folder import RUNS
+from oarlock.model.results import size
 from oarlock.model.text import counted, one_line, parse_duration
 
 

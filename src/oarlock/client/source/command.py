@@ -1,6 +1,7 @@
 """A job from a command line, for those who have no manifest yet."""
 
 import copy
+import math
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
@@ -8,6 +9,14 @@ from typing import Any
 
 from oarlock.client.errors import ManifestError
 from oarlock.model.podspec import NO_IMAGE
+from oarlock.model.text import parse_duration
+
+# A node that is silent for this long, after Kubernetes has noticed, counts as lost.
+_NODE_TIMEOUT = "60s"
+# The entry point of these images sets CUDA up, and then runs its arguments.
+_NEEDS_ENTRYPOINT = re.compile(
+    r"(nvcr\.io/nvidia/(pytorch|tensorflow|jax|nemo|cuda)|(docker\.io/)?nvidia/cuda)[:@]"
+)
 
 
 def command_job(
@@ -20,11 +29,17 @@ def command_job(
     gpus: int = 0,
     env: Mapping[str, str] | None = None,
     max_restarts: int = 0,
+    requeue: bool = True,
+    grace: str | float | None = None,
+    time_limit: str | float | None = None,
+    entrypoint: bool = False,
 ) -> dict[str, Any]:
     """A PyTorchJob that runs `command` on `nodes` replicas, to give to `run` or `submit`.
 
     The arguments in `command` and the values of `env` arrive as written. `name` defaults to that of
     the script. A cluster needs `image`. `nproc_per_node` is for torchrun, and `gpus` is per node.
+    With `requeue`, an eviction or a lost node restarts the job at no cost. `grace` and `time_limit`
+    are seconds, or durations such as "2h". With `entrypoint`, the image's own is given the command.
     """
     if isinstance(command, str) or not command:
         raise ManifestError(['command: must be a list of words, such as ["python", "train.py"]'])
@@ -40,7 +55,9 @@ def command_job(
         container["env"] = [{"name": key, "value": literal(value)} for key, value in env.items()]
     if gpus:
         container["resources"] = {"limits": {"nvidia.com/gpu": gpus}}
-    if gpus and image:
+    if grace is not None:
+        pod["terminationGracePeriodSeconds"] = _seconds("--grace", grace)
+    if image:
         # NCCL and data loaders outgrow a container's 64 MiB of shared memory.
         container["volumeMounts"] = [{"name": "shm", "mountPath": "/dev/shm"}]
         pod["volumes"] = [{"name": "shm", "emptyDir": {"medium": "Memory"}}]
@@ -53,10 +70,18 @@ def command_job(
         spec["nprocPerNode"] = str(nproc_per_node)
     if max_restarts:
         spec["runPolicy"] = {"backoffLimit": max_restarts}
+    if time_limit is not None:
+        deadline = _seconds("--time-limit", time_limit)
+        spec.setdefault("runPolicy", {})["activeDeadlineSeconds"] = deadline
+    annotations = {"oarlock/agent": "true"}
+    if requeue and image:
+        annotations |= {"oarlock/requeue": "true", "oarlock/node-timeout": _NODE_TIMEOUT}
+    if entrypoint or _NEEDS_ENTRYPOINT.match(image or ""):
+        annotations["oarlock/entrypoint"] = "true"
     return {
         "apiVersion": "kubeflow.org/v1",
         "kind": "PyTorchJob",
-        "metadata": {"name": name or _name_for(command), "annotations": {"oarlock/agent": "true"}},
+        "metadata": {"name": name or _name_for(command), "annotations": annotations},
         "spec": spec,
     }
 
@@ -64,6 +89,18 @@ def command_job(
 def literal(text: object) -> str:
     """Kubernetes expands `$(VAR)` and `$$`, and leaves any other dollar alone."""
     return re.sub(r"\$+\(|\${2,}", lambda found: found[0].replace("$", "$$"), str(text))
+
+
+def _seconds(flag: str, duration: str | float) -> int:
+    try:
+        is_number = not isinstance(duration, str) or duration.isdecimal()
+        seconds = math.ceil(float(duration) if is_number else parse_duration(str(duration)))
+    except (ValueError, OverflowError):
+        seconds = 0
+    if not 0 < seconds < 2**31:
+        advice = f"must be a duration such as 90s, 10m or 48h, not {duration!r}"
+        raise ManifestError([f"oarlock: {flag}: {advice}"])
+    return seconds
 
 
 def _name_for(command: Sequence[str]) -> str:

@@ -4,7 +4,7 @@ import base64
 import copy
 import os
 import secrets
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypedDict
@@ -12,10 +12,12 @@ from typing import TypedDict
 from oarlock.client.errors import ManifestError
 from oarlock.kinds.metadata import QUEUE_NAME
 from oarlock.manifest import Document
+from oarlock.model import results
 from oarlock.model.job import Json
-from oarlock.model.podspec import mount
+from oarlock.model.podspec import add_env, mount
 from oarlock.model.problem import InvalidJob, Problem
 from oarlock.model.text import listed
+from . import mistakes, shipping, tarball
 from .command import literal
 from .job_secrets import ENV_PREFIX, new_secret
 from .loading import Bundle, LoadedJob, LookUp, Need, Source, at_flag, load
@@ -32,6 +34,8 @@ class JobOptions(TypedDict, total=False):
     name: str
     code: str | os.PathLike[str]
     requirements: str | os.PathLike[str]
+    results: str
+    results_size: str
     env: Mapping[str, str | None]
     secrets: Sequence[str]
     volumes: Sequence[str]
@@ -56,6 +60,8 @@ def load_with(
     """Raises ManifestError, which names the flag where one is at fault."""
     if unknown := options.keys() - JobOptions.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    if not options.get("code") and options.keys() & {"results", "results_size"}:
+        raise _refusal("--results", "goes with --code, whose working directory it keeps: add that")
     editor = _Editor(load(sources, namespace, options.get("name"), look_up), local)
     editor.set_env(options.get("env") or {})
     for name in _several(options.get("secrets")):
@@ -66,6 +72,8 @@ def load_with(
     for flag, setting, value in (
         ("--hang-timeout", "hang-timeout", options.get("hang_timeout")),
         ("--preload", "preload", options.get("preload")),
+        ("--results", "results", options.get("results")),
+        ("--results-size", "results-size", options.get("results_size")),
         ("--no-agent", "agent", str(options["agent"]).lower() if "agent" in options else None),
     ):
         if value is not None:
@@ -117,9 +125,12 @@ class _Editor:
             self.bundle.generated.append(Document(new_secret(secret, hidden), "oarlock"))
 
     def add_secret(self, name: str) -> None:
+        entry = {"secretRef": {"name": name}}
+        given = [(d.body["kind"], d.body["metadata"].get("name")) for d in self.bundle.companions]
         # Here its keys are the caller's own variables, unless the files hold the Secret.
-        entry = {"secretRef": {"name": name, **({"optional": True} if self._local else {})}}
-        self._edit_pods("--secret", lambda _, main: main.setdefault("envFrom", []).append(entry))
+        is_unused = self._local and ("Secret", name) not in given
+        editor = _Editor(replace(self.bundle, warnings=[]), True) if is_unused else self
+        editor._edit_pods("--secret", lambda _, main: main.setdefault("envFrom", []).append(entry))
         self.bundle.needs.append(Need("--secret", "Secret", name))
 
     def add_volume(self, text: str) -> None:
@@ -137,7 +148,8 @@ class _Editor:
             volumes = spec.get("volumes", ())
             # A pod that lists one claim twice never starts.
             same = (volume for volume in volumes if volume.get("persistentVolumeClaim") == source)
-            new = {"name": f"oarlock-claim-{len(volumes)}", "persistentVolumeClaim": source}
+            number = len(volumes) + len(self.bundle.needs)
+            new = {"name": f"oarlock-claim-{number}", "persistentVolumeClaim": source}
             mount(spec, next(same, new), [container], path)
 
         self._edit_pods("--volume", edit)
@@ -169,33 +181,51 @@ class _Editor:
             )
 
     def ship(self, code: Path | None, requirements: Path | None) -> None:
+        if not code:
+            self._check_without_code()
         if not (code or requirements):
             return
-        from . import shipping, tarball
-
         flag = "--code" if code else "--requirements"
         if requirements and not requirements.is_file():
             raise _refusal("--requirements", f"{requirements} is not a file: correct its name")
-        try:
-            shipment = shipping.prepare(code, requirements)
-        except tarball.Unshippable as error:
-            raise _refusal(flag, str(error)) from None
+        pods = [pod for job in self.bundle.jobs for pod in _pods_of(job)]
+        hidden = [path for _, main in pods for path in results.mounted_in_code(main)]
 
         def edit(body: Json, job: LoadedJob) -> None:
-            # A preloaded interpreter stands in for the command, which must be Python itself.
-            wrap = "oarlock/preload" not in job.workload.metadata.annotations
+            whole = job.workload.edits_whole_pods
             for spec, container in job.workload.pods_to_edit(body):
-                if code and (path := _absolute_path_into(code.resolve(), container)):
-                    self._warn(flag, f"{path} is not the shipped copy: write a relative path")
-                shipping.deliver(shipment, spec, container, local=self._local, wrap=wrap)
+                shipping.deliver(shipment, spec, container, local=self._local, whole=whole)
+                if not code or job.workload.job.settings.results == results.NO_RESULTS:
+                    add_env(container, {results.LOG_VARIABLE: ""})
 
-        self._edit(flag, edit)
+        try:
+            shipment = shipping.prepare(code, requirements, hidden)
+            for pod in pods if code else ():
+                assert code
+                self._report(flag, mistakes.in_shipped(code.resolve(), shipment.files, *pod))
+            self._edit(flag, edit)
+        except tarball.Unshippable as error:
+            raise _refusal(flag, str(error)) from None
         made = [*shipment.secrets, *(shipping.local_claims() if self._local else ())]
         self.bundle.generated += (Document(body, "oarlock") for body in made)
         self.bundle.shipped = shipment.summary
         if names := shipment.left_out:
             remedy = "use -e NAME or --secret, or ship one with a line !NAME in .gitignore"
             self._warn(flag, f"left out as likely secrets: {listed(names, 8)}; {remedy}")
+
+    def _check_without_code(self) -> None:
+        for job in self.bundle.jobs:
+            unshipped = [pod for pod in _pods_of(job) if not results.code_volume(pod[0])]
+            if unshipped and job.workload.job.settings.results not in (None, results.NO_RESULTS):
+                self._warn("--code", "is not given, so oarlock/results has no effect: add it")
+            for pod in () if self._local else unshipped:
+                self._report("--code", mistakes.without_code(*pod))
+
+    def _report(self, flag: str, problems: Iterable[Problem]) -> None:
+        for problem in problems:
+            if not problem.warning:
+                raise _refusal(flag, problem.message)
+            self._warn(flag, problem.message)
 
     def _edit_pods(self, flag: str, edit: Callable[[Json, Json], object]) -> None:
         """`edit` is given each role's pod spec and training container."""
@@ -224,9 +254,10 @@ class _Editor:
             self.bundle.warnings.append(warning)
 
 
-def _absolute_path_into(folder: Path, container: Json) -> str | None:
-    arguments = (*container.get("command", ()), *container.get("args", ()))
-    return next((text for text in arguments if text.startswith(f"{folder}/")), None)
+def _pods_of(job: LoadedJob) -> Iterator[tuple[Json, Json]]:
+    """Each role's pod spec and training container, to read."""
+    for role in job.workload.job.roles.values():
+        yield role.template["spec"], role.main_container(role.template["spec"])
 
 
 def _about(flag: str, problem: Problem) -> str:

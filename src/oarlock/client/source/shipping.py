@@ -1,7 +1,7 @@
 """--code and --requirements: an archive in Secrets, and a pod that unpacks it.
 
-The operator knows nothing of this. A kubelet starts no container before every Secret of its
-volumes exists, so a pod sees the whole archive or none of it.
+A kubelet starts no container before every Secret of its volumes exists, so a pod sees the whole
+archive or none of it. `pods/results.py` gives the working directory its volume.
 """
 
 import base64
@@ -10,21 +10,21 @@ import hashlib
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
+from oarlock.model import results
 from oarlock.model.job import Json
-from oarlock.model.podspec import mount, new_object
+from oarlock.model.podspec import add_env, mount, new_object
+from oarlock.model.results import ARCHIVE, CODE, CODE_VOLUME, PACKAGES, SETUP, size
 from oarlock.model.text import counted
 from .job_secrets import CODE_PREFIX, INIT_CONTAINER, new_secret
-from .tarball import Listing, Unshippable, pack, size
+from .tarball import Listing, Unshippable, pack
 
-ARCHIVE, CODE, PACKAGES = "/oarlock/archive", "/oarlock/code", "/oarlock/packages"
-SETUP = ["sh", f"{ARCHIVE}/setup.sh", CODE, PACKAGES]
-
-_VOLUMES = {"oarlock-archive": ARCHIVE, "oarlock-code": CODE, "oarlock-packages": PACKAGES}
+_VOLUMES = {"oarlock-archive": ARCHIVE, CODE_VOLUME: CODE, "oarlock-packages": PACKAGES}
+_VARIABLES = (results.FOLDER_VARIABLE, results.SHARED_VARIABLE, results.LOG_VARIABLE)
 # A Secret holds 1 MiB, and the first also holds the script.
 _PART_BYTES = 1_000_000
 _INHERITED = ("image", "imagePullPolicy", "env", "envFrom", "resources", "securityContext")
@@ -41,13 +41,18 @@ class Shipment(NamedTuple):
     # Such as "12 files, 40 KiB".
     summary: str
     left_out: list[str]
+    # By their names in the archive.
+    files: Mapping[str, Path]
 
 
-def prepare(code: Path | None, requirements: Path | None) -> Shipment:
-    """Pack the code and the requirements into Secrets. Raises Unshippable."""
+def prepare(code: Path | None, requirements: Path | None, hidden: Collection[str] = ()) -> Shipment:
+    """Pack the code and the requirements into Secrets. Raises Unshippable.
+
+    Volumes are mounted at the `hidden` paths, and must not have code unpacked over their files.
+    """
     if code and not code.is_dir():
         raise Unshippable(f"{code} is not a folder: give the one that holds your script, such as .")
-    listing = Listing((code or Path()).resolve())
+    listing = Listing((code or Path()).resolve(), hidden)
     try:
         if code:
             listing.add_folder(listing.root)
@@ -60,11 +65,13 @@ def prepare(code: Path | None, requirements: Path | None) -> Shipment:
         raise Unshippable(f"{what}: make it readable, or list it in .gitignore") from None
     summary = f"{counted(len(listing.files), 'file')}, {size(len(archive))}"
     left_out = sorted(listing.secrets - listing.files.keys())
-    return Shipment(list(_secrets(archive, name)), bool(code), bool(name), summary, left_out)
+    secrets = _secrets(archive, has_code=bool(code), requirements=name, builds=listing.builds)
+    return Shipment(list(secrets), bool(code), bool(name), summary, left_out, listing.files)
 
 
-def deliver(shipment: Shipment, spec: Json, container: Json, *, local: bool, wrap: bool) -> None:
-    """Give the training container of a pod the code. With `wrap`, its command may be changed.
+def deliver(shipment: Shipment, spec: Json, container: Json, *, local: bool, whole: bool) -> None:
+    """Give the training container of a pod the code. Unless `whole`, the kind has no field for an
+    init container or a working directory.
 
     An init container delays a pod by a second or more, so the command itself unpacks the code
     where it can. Installing takes long anyway, and an init container shows that in the status.
@@ -76,14 +83,19 @@ def deliver(shipment: Shipment, spec: Json, container: Json, *, local: bool, wra
         source: Json = {"persistentVolumeClaim": {"claimName": name}} if local else {"emptyDir": {}}
         source = {"projected": {"sources": parts}} if path == ARCHIVE else source
         mount(spec, {"name": name, **source}, [container], path)
-    wrap = wrap and bool(container.get("command"))
-    if shipment.has_requirements or not wrap or spec.get("initContainers"):
+    has_command = bool(container.get("command"))
+    if not (whole or has_command):
+        raise Unshippable("the job names no command: write the image's entry point as its command")
+    if whole and (shipment.has_requirements or not has_command or spec.get("initContainers")):
         init = {key: container[key] for key in (*_INHERITED, "volumeMounts") if key in container}
         init = copy.deepcopy({"name": INIT_CONTAINER, **init, "command": SETUP})
         spec.setdefault("initContainers", []).append(init)
-    if shipment.has_code:
+    if shipment.has_code and whole:
         container["workingDir"] = CODE
-    if wrap:
+    if shipment.has_code and local:
+        shared = {results.FOLDER_VARIABLE: CODE, results.SHARED_VARIABLE: "true"}
+        add_env(container, {**shared, results.LOG_VARIABLE: ""})
+    if has_command:
         container["command"] = [*SETUP, *container["command"]]
         return
     mounts = container["volumeMounts"]
@@ -101,17 +113,21 @@ def local_claims() -> list[Json]:
 
 def _remove_earlier_code(spec: Json, container: Json) -> None:
     """The manifest may be the export of a job that was given other code."""
-    if container.get("command", [])[: len(SETUP)] == SETUP:
-        del container["command"][: len(SETUP)]
-    for holder, key in ((spec, "volumes"), (spec, "initContainers"), (container, "volumeMounts")):
+    if "command" in container:
+        container["command"] = results.without_setup(container["command"])
+    for holder, key, ours in (
+        (spec, "volumes", _VOLUMES),
+        (spec, "initContainers", (INIT_CONTAINER,)),
+        (container, "volumeMounts", _VOLUMES),
+        (container, "env", _VARIABLES),
+    ):
         if key in holder:
-            ours = (*_VOLUMES, INIT_CONTAINER)
             holder[key] = [entry for entry in holder[key] if entry["name"] not in ours]
 
 
-def _secrets(archive: bytes, requirements: str) -> Iterator[Json]:
-    checksum = hashlib.sha256(archive).hexdigest()
-    header = f"checksum={checksum} requirements={shlex.quote(requirements)}\n"
+def _secrets(archive: bytes, **variables: str | bool) -> Iterator[Json]:
+    variables["checksum"] = hashlib.sha256(archive).hexdigest()
+    header = "".join(f"{key}={shlex.quote(str(value or ''))}\n" for key, value in variables.items())
     script = os.fsencode(header) + files(__package__).joinpath("setup.sh").read_bytes()
     stem = CODE_PREFIX + hashlib.sha256(script).hexdigest()[:20]
     for number, start in enumerate(range(0, len(archive), _PART_BYTES)):
@@ -150,6 +166,7 @@ def _add_named(listing: Listing, file: Path, beside: Path, seen: set[Path]) -> N
             raise Unshippable(f"{where}: put it there, or correct the line")
         if path.is_dir():
             listing.add_folder(path)
+            listing.builds |= option not in _FIND_LINKS
         found = path.iterdir() if path.is_dir() and option in _FIND_LINKS else ()
         for package in (path, *(child for child in found if child.name.endswith(_PACKAGE_FILES))):
             if package.is_file():

@@ -5,15 +5,16 @@ import io
 import os
 import re
 import stat
+import subprocess
 import tarfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
 
-from oarlock.model.text import counted
+from oarlock.model.results import SHIPPED_AT, size
 
 MIB = 1024 * 1024
 MAX_BYTES = 8 * MIB
@@ -30,8 +31,6 @@ _SECRETS = (
     *("secrets.json", "secrets.toml", "secrets.yaml", "secrets.yml"),
 )
 _SAMPLES = (".example", ".sample", ".template")
-# Any fixed time would do, but a wheel cannot be built from files older than 1980.
-_MTIME = 946_684_800
 
 
 class Unshippable(Exception):
@@ -54,8 +53,11 @@ class _Rules(NamedTuple):
 class Listing:
     """The files to ship from `root`, by their names in the archive."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, hidden: Collection[str] = ()) -> None:
         self.root = root
+        self._hidden = {root / name for name in hidden}
+        # A requirement is one of its folders, in which pip builds.
+        self.builds = False
         self.files: dict[str, Path] = {}
         self.secrets: set[str] = set()
 
@@ -68,6 +70,23 @@ class Listing:
         """Add a folder that was asked for by name, even if a .gitignore above ignores it."""
         above = [rules for rules in _rules_above(folder) if not rules.verdict(folder, True)]
         self._walk(folder, above)
+        for path in _tracked(folder):
+            self._add_tracked(path)
+
+    def _add_tracked(self, path: Path) -> None:
+        """Git keeps a file that it tracks, whatever .gitignore says."""
+        name = path.relative_to(self.root)
+        if str(name) in self.files or not set(_NEVER).isdisjoint(name.parts):
+            return
+        if not self._hidden.isdisjoint((path, *path.parents)):
+            return
+        if not (path.is_file() or path.is_symlink()) or path.parent.resolve() != path.parent:
+            return
+        private = [part for part in name.parents if _looks_secret(part.name, True)]
+        if private or _looks_secret(path.name, False):
+            self.secrets.add(str(private[-1] if private else name))
+        else:
+            self.add_file(path)
 
     def _walk(self, folder: Path, above: list[_Rules]) -> None:
         every = [*above, *_read_rules(folder, ".gitignore")]
@@ -76,7 +95,7 @@ class Listing:
             is_folder = stat.S_ISDIR(mode)
             verdicts = (rules.verdict(path, is_folder) for rules in reversed(every))
             ignored = next((verdict for verdict in verdicts if verdict is not None), False)
-            if path.name in _NEVER:
+            if path.name in _NEVER or path in self._hidden:
                 continue
             if _looks_secret(path.name, is_folder) and not _asked_for(path, every):
                 self.secrets.add(str(path.relative_to(self.root)))
@@ -105,11 +124,11 @@ def pack(files: Mapping[str, Path]) -> bytes:
     return packed.getvalue()
 
 
-def size(count: int) -> str:
-    for unit, scale in (("GiB", 1024 * MIB), ("MiB", MIB), ("KiB", 1024)):
-        if count >= scale:
-            return f"{count / scale:.1f}".removesuffix(".0") + f" {unit}"
-    return counted(count, "byte")
+def link_target(name: str, path: Path) -> str:
+    """What a link holds. An absolute path into the shipped folder follows the copy."""
+    target = path.readlink()
+    root = path.parents[name.count("/")]
+    return os.path.relpath(target, path.parent) if target.is_relative_to(root) else str(target)
 
 
 class _Bounded(io.BytesIO):
@@ -122,11 +141,11 @@ class _Bounded(io.BytesIO):
 def _add(archive: tarfile.TarFile, name: str, path: Path) -> None:
     facts = path.lstat()
     entry = tarfile.TarInfo(name)
-    entry.mtime = _MTIME
+    entry.mtime = SHIPPED_AT
     entry.mode = 0o755 if facts.st_mode & stat.S_IXUSR else 0o644
     if stat.S_ISLNK(facts.st_mode):
         entry.type = tarfile.SYMTYPE
-        entry.linkname = str(path.readlink())
+        entry.linkname = link_target(name, path)
         archive.addfile(entry)
         return
     entry.size = facts.st_size
@@ -156,6 +175,16 @@ def _asked_for(path: Path, every: list[_Rules]) -> bool:
         any(map(named.fullmatch, rules.lines)) and rules.verdict(path, path.is_dir()) is False
         for rules in every
     )
+
+
+def _tracked(folder: Path) -> list[Path]:
+    """Nothing, if there is no Git or no repository."""
+    argv = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z", "--recurse-submodules"]
+    try:
+        names = subprocess.run(argv, cwd=folder, capture_output=True, check=True).stdout
+    except (OSError, subprocess.CalledProcessError):
+        return []
+    return [folder / os.fsdecode(name) for name in names.split(b"\0") if name]
 
 
 def _rules_above(folder: Path) -> Iterator[_Rules]:

@@ -21,6 +21,7 @@ from .workload import JobSetWorkload
 
 
 class JobSetKind(ReplicatedKind):
+    unused_settings = {**ReplicatedKind.unused_settings, "secrets": "write envFrom"}
     group = "jobset.x-k8s.io"
     version = "v1alpha2"
     columns = (

@@ -23,6 +23,7 @@ class ReplicatedKind(Kind):
         "suspend": "write spec.suspend",
         "finish-grace": "the successPolicy says which jobs are waited for",
         "peer-services": "one Service gives every pod a name",
+        "requeue": "the failurePolicy says what is restarted",
     }
     # The `managedBy` of upstream's controller, whose place we take.
     controller: ClassVar[str]

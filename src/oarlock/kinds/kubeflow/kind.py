@@ -42,7 +42,7 @@ class KubeflowKind(Kind):
         column("State", "string", ".status.conditions[-1:].type"),
         column("Age", "date", ".metadata.creationTimestamp"),
     )
-    unused_settings = {"suspend": "write spec.runPolicy.suspend"}
+    unused_settings = {"suspend": "write spec.runPolicy.suspend", "secrets": "write envFrom"}
     status_fields = status.FIELDS
     # The `managedBy` of the controller whose place we take.
     our_manager: ClassVar[str] = "kubeflow.org/training-operator"
@@ -107,7 +107,7 @@ class KubeflowKind(Kind):
                 restarts_sidecars=role.restart == "OnFailure",
                 gate=framework.gates.get(name),
             )
-            rules += policy_rules(name, restarts, framework, scope)
+            rules += policy_rules(name, restarts, framework, scope, source.settings.requeue)
         if FROM_FLAGS in source.metadata.labels and set(restarts.values()) == {"Never"}:
             rules = [replace(rule, source="--max-restarts allows none") for rule in rules]
         job = replace(

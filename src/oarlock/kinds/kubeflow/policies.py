@@ -11,7 +11,11 @@ _OWN_EXIT_CODES = range(1, 128)
 
 
 def policy_rules(
-    role: str, restarts: Mapping[str, RestartPolicy], framework: Framework, scope: str
+    role: str,
+    restarts: Mapping[str, RestartPolicy],
+    framework: Framework,
+    scope: str,
+    requeue: bool,
 ) -> Iterator[PolicyRule]:
     """What a role's restartPolicy means, given what the role is to its framework."""
     traits = framework.traits
@@ -19,6 +23,7 @@ def policy_rules(
     apart = role in traits.independent or role not in framework.sizes
     independent = apart and scope != "group"
     alone = independent or {"auto": traits.rejoins, "replica": True, "group": False}[scope]
+    restart = Response.RESTART_REPLICA if alone else Response.RESTART_GROUP
     give_up = Response.TOLERATE if role in traits.expendable else Response.FAIL
     if restarts[role] == "Never":
         # Upstream makes a deleted pod again under any policy. An idle MPI worker rarely has one,
@@ -27,6 +32,8 @@ def policy_rules(
             yield PolicyRule(role, DISRUPTIONS, Response.RESTART_GROUP)
         elif independent or (shell and role == shell.target):
             yield PolicyRule(role, DISRUPTIONS, Response.RESTART_REPLICA)
+        elif requeue:
+            yield PolicyRule(role, DISRUPTIONS, restart)
         yield PolicyRule(role, LOSSES, give_up, "its restartPolicy is Never")
         return
     failed = frozenset({Trigger.FAILED})
@@ -37,4 +44,4 @@ def policy_rules(
         yield PolicyRule(
             role, failed, Response.RESTART_GROUP, "", _OWN_EXIT_CODES, launcher_codes=True
         )
-    yield PolicyRule(role, LOSSES, Response.RESTART_REPLICA if alone else Response.RESTART_GROUP)
+    yield PolicyRule(role, LOSSES, restart)

@@ -77,7 +77,7 @@ class TrainJobKind(ReplicatedKind):
         if spec is None:
             raise InvalidJob(source.problems)
         found = runtime.find_runtime(source, spec.runtime_ref)
-        merger = RuntimeMerger(spec, found.spec)
+        merger = RuntimeMerger(spec, found.spec, source.settings.secrets)
         source.report(*merger.problems)
         source.raise_if_invalid()
         jobset = merger.result

@@ -4,12 +4,14 @@ The pod templates have not been checked yet, since the TrainJob may supply what 
 as an image. So nothing here relies on their types.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from oarlock.kinds.jobset.spec import JobSetSpec, ReplicatedJob
 from oarlock.manifest.schema.advice import check_known
 from oarlock.model.job import Json
 from oarlock.model.problem import FieldPath, Problem
+from oarlock.model.results import SETUP
 from .spec import NODE, STEP_LABEL, Download, RuntimeSpec, TrainJobSpec
 
 KUEUE = "kueue.x-k8s.io/manager"
@@ -24,7 +26,9 @@ _KEYS = {"volumeMounts": "mountPath"} | dict.fromkeys(
 class RuntimeMerger:
     """Applies a TrainJob to its runtime. `result` holds only if `problems` has no error."""
 
-    def __init__(self, job: TrainJobSpec, runtime: RuntimeSpec) -> None:
+    def __init__(
+        self, job: TrainJobSpec, runtime: RuntimeSpec, secrets: Sequence[str] = ()
+    ) -> None:
         self.problems: list[Problem] = []
         self._job = job
         self._runtime = runtime
@@ -36,6 +40,7 @@ class RuntimeMerger:
         self.trainer = self._step("trainer")
         self._apply_patches()
         self._apply_trainer()
+        self._apply_flags(secrets)
         for name in self._sizes:
             if self._written[name].replicas != 1:
                 message = f'the runtime\'s job "{name}" must have replicas: 1, as numNodes sizes it'
@@ -124,6 +129,18 @@ class RuntimeMerger:
             self._set(NODE, NODE, {key: given.get(key) for key in (*shared, "env", "resources")})
             fields = fields if trains else fields[:-1]
         self._set(self.trainer, NODE, {key: given.get(key) for key in fields})
+
+    def _apply_flags(self, secrets: Sequence[str]) -> None:
+        """What --secret and --code need of a container, and a TrainJob has no field for."""
+        is_shipped = (self._job.trainer.command or [])[: len(SETUP)] == SETUP
+        sources = [{"secretRef": {"name": name}} for name in secrets]
+        for job in self._sizes:
+            container = self._container(job, NODE)
+            if sources:
+                self._set(job, NODE, {"envFrom": [*_objects(container.get("envFrom")), *sources]})
+            # MPI's hosts run the launcher's program, so they need the code too.
+            if is_shipped and job != self.trainer and isinstance(container.get("command"), list):
+                self._set(job, NODE, {"command": [*SETUP, *container["command"]]})
 
     def _apply_download(self, what: str, download: Download | None) -> None:
         if not download:

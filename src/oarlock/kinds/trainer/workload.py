@@ -9,6 +9,7 @@ from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Json
 from oarlock.model.problem import FieldPath, InvalidJob, Problem
 from oarlock.model.replica import Addresses, Replica
+from . import torchtune
 from .policies import MlPlugin
 from .runtime import SNAPSHOT_KEY, TrainingRuntime, snapshot_name
 from .spec import NODE
@@ -19,6 +20,8 @@ _TRAINER = {"env": "env", "resources": "resourcesPerNode"}
 
 @dataclass(frozen=True, kw_only=True)
 class TrainJobWorkload(JobSetWorkload):
+    edits_whole_pods = False
+
     runtime: TrainingRuntime
     plugin: MlPlugin
     # The annotations that upstream would give its JobSet.
@@ -41,8 +44,19 @@ class TrainJobWorkload(JobSetWorkload):
         patches = written.get("runtimePatches") or []
         container: Json = {"name": NODE}
         container |= {key: trainer[own] for key, own in _TRAINER.items() if trainer.get(own)}
+        command = self.plugin.trainer.get("command") if self.layout.trainer else None
         pod: Json = {"containers": [container]}
+        container["command"] = command or []
         yield pod, container
+        if (wanted := container.pop("command")) != (command or []):
+            if command == torchtune.COMMAND:
+                remedy = "write the whole `tune run` line as the command"
+                raise InvalidJob([Problem((), f"the runtime completes this command: {remedy}")])
+            trainer["command"] = wanted
+        if sources := container.pop("envFrom", ()):
+            names = [*self.job.settings.secrets, *(each["secretRef"]["name"] for each in sources)]
+            annotations = manifest["metadata"].get("annotations") or {}
+            manifest["metadata"]["annotations"] = annotations | {"oarlock/secrets": ",".join(names)}
         trainer |= {own: container.pop(key) for key, own in _TRAINER.items() if key in container}
         if container.keys() - {"name", "volumeMounts"} or "initContainers" in pod:
             raise InvalidJob([Problem((), "a TrainJob has no field for this: change its runtime")])

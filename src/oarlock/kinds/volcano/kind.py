@@ -41,6 +41,8 @@ class VolcanoKind(Kind):
         "restart-scope": "write spec.policies",
         "finish-grace": "write a policy for TaskCompleted",
         "peer-services": "the svc plugin gives every pod a name",
+        "requeue": "write a policy for PodEvicted",
+        "secrets": "write envFrom",
     }
     status_fields = status.FIELDS
 
