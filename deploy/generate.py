@@ -20,8 +20,7 @@ GENERATED = HERE / "chart/generated"
 
 def files() -> dict[Path, str]:
     usual = _install(USUAL_KINDS)
-    # Helm installs into a namespace that it is given, and must never delete it.
-    common = [obj for obj in usual if obj["kind"] not in ("CustomResourceDefinition", "Namespace")]
+    common = [obj for obj in usual if obj["kind"] != "CustomResourceDefinition"]
     widened = _roles(_install(USUAL_KINDS, aggregate_roles=True))
     parts = {
         "usual": [*map(_key, USUAL_KINDS)],

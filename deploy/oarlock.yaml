@@ -1352,11 +1352,6 @@ spec:
       priority: 1
 ---
 apiVersion: v1
-kind: Namespace
-metadata:
-  name: kubeflow
----
-apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: oarlock
@@ -1809,6 +1804,28 @@ spec:
     port: 8443
     targetPort: agents
 ---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: oarlock
+  labels:
+    app.kubernetes.io/name: oarlock
+  namespace: kubeflow
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: oarlock
+  policyTypes:
+  - Ingress
+  ingress:
+  - ports:
+    - protocol: TCP
+      port: 8080
+    - protocol: TCP
+      port: 8081
+    - protocol: TCP
+      port: 8443
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -1825,7 +1842,6 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: oarlock
-      annotations:
         sidecar.istio.io/inject: 'false'
     spec:
       serviceAccountName: oarlock

@@ -45,7 +45,7 @@ def _spelling(parameter):
         return code(f"{parameter.metavar}..." if parameter.nargs == -1 else parameter.metavar)
     value = "" if parameter.is_flag else parameter.metavar or _choices(parameter)
     *others, last = sorted(parameter.opts, key=len)
-    return code(*others, f"{last} {value}".strip())
+    return code(*others, f"{last} {value}".strip(), *getattr(parameter, "secondary_opts", ()))
 
 
 def _choices(parameter):

@@ -83,14 +83,14 @@ def with_rule(**rule):
     return jobset(replicated("a"), failurePolicy={"rules": [{"action": "FailJobSet", **rule}]})
 
 
-EXCLUSIVE = {"name": "x", "annotations": {"alpha.jobset.sigs.k8s.io/exclusive-topology": "rack"}}
+EXCLUSIVE = {"name": "x", "annotations": {"alpha.jobset.sigs.k8s.io/exclusive-topology": "a rack"}}
 
 
 @pytest.mark.parametrize(
     ("manifest", "said"),
     [
         (jobset(), "spec.replicatedJobs: has no pods"),
-        (jobset(replicated("a")) | {"metadata": EXCLUSIVE}, "exclusive placement"),
+        (jobset(replicated("a")) | {"metadata": EXCLUSIVE}, "must be the key of a node label"),
         (with_job(completionMode="NonIndexed"), "Jobs that are not indexed"),
         (with_job(completions=6), "completions: work queues"),
         (with_job(completions=None), "make both 2"),

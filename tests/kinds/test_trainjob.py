@@ -13,6 +13,7 @@ from oarlock.client.source.options import load_with
 from oarlock.kinds.kind import MissingReference
 from oarlock.kinds.trainer.kind import TRAINJOB
 from oarlock.kinds.trainer.stock import stock_runtimes
+from oarlock.model import podspec
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.problem import InvalidJob
 from oarlock.pods.build import Builder
@@ -269,6 +270,79 @@ def test_a_runtime_is_validated_with_no_job():
         load(runtime(replicated("node", after={"nobody": "Ready"})), runtimes=True)
 
 
+def test_a_runtime_with_no_node_container_runs_as_it_is_written_with_a_warning():
+    own = runtime(replicated("learner", 3), policy={"numNodes": 2, "torch": {}})
+    made = Made(trainjob(runtime="own", trainer={"image": "other"}), own)
+    assert list(made.all("Pod")) == [f"train-learner-0-{index}" for index in range(3)]
+    assert made.env("train-learner-0-1") == {}
+    (warning,) = made.builder.workload.warnings
+    assert "nothing takes trainer.image, trainer.numNodes, mlPolicy.torch" in warning.message
+
+
+def test_a_labelled_job_with_no_node_container_still_takes_its_size():
+    own = runtime(replicated("learner", step="trainer"))
+    assert len(Made(trainjob(4, "own"), own).all("Pod")) == 4
+
+
+@pytest.mark.parametrize(("command", "hints"), [(None, 1), (["torchrun"], 0)])
+def test_a_script_in_args_with_no_command_earns_a_hint(command, hints):
+    job = trainjob(trainer={"command": command, "args": ["train.py"]})
+    assert sum("[torchrun]" in warning.message for warning in TRAINJOB.load(job).warnings) == hints
+
+
+def queued(job):
+    job["metadata"]["labels"] = {"kueue.x-k8s.io/queue-name": "q"}
+    return job
+
+
+def mpi_runtime(nodes=1, **policy):
+    launcher = replicated("launcher", step="trainer", container="node")
+    return runtime(replicated("node"), launcher, policy={"numNodes": nodes, "mpi": policy})
+
+
+@pytest.mark.parametrize(
+    ("job", "own", "gpus", "warns"),
+    [
+        (queued(trainjob(3, "own", trainer=GPUS)), mpi_runtime(), [0, 0, 0, 2], True),
+        (trainjob(3, "own", trainer=GPUS), mpi_runtime(), [2, 2, 2, 0], False),
+        (
+            queued(trainjob(3, "own", trainer=GPUS)),
+            mpi_runtime(runLauncherAsNode=True),
+            [2, 2, 2],
+            False,
+        ),
+    ],
+)
+def test_the_pods_of_a_queued_mpi_job_ask_for_what_kueue_counts(job, own, gpus, warns):
+    made = Made(job, own)
+    assert [podspec.gpus(made.main(pod)) for pod in made.all("Pod")] == gpus
+    assert any("Kueue counts" in each.message for each in made.builder.workload.warnings) == warns
+
+
+def test_a_queued_mpi_job_may_not_have_more_hosts_than_kueue_counts():
+    with pytest.raises(InvalidJob, match=r"Kueue would count 1 of the 4 pods .* numNodes: 4"):
+        Made(queued(trainjob(None, "own")), mpi_runtime(4))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        {"podSpecOverrides": [TARGET | CHANGE]},
+        {"podTemplateOverrides": [TARGET | {"spec": CHANGE}]},
+    ],
+)
+def test_a_patch_that_kueue_would_erase_is_refused(form):
+    job = queued(trainjob(**form))
+    with pytest.raises(InvalidJob, match="would be erased by Kueue"):
+        TRAINJOB.load(job)
+    assert TRAINJOB.load(job, strict=False), "the cluster may have an earlier Kueue"
+    job["spec"]["runtimePatches"] = [{"manager": "kueue.x-k8s.io/manager"}]
+    with pytest.raises(InvalidJob, match="would be erased by Kueue"):
+        TRAINJOB.load(job, strict=False)
+    del job["metadata"]["labels"]
+    assert not TRAINJOB.load(job).warnings, "Kueue patches the jobs that it does not queue too"
+
+
 def tune(nodes, *args):
     trainer = {"command": ["tune", "run"], "args": list(args)}
     return trainjob(nodes, "torchtune-llama3.2-1b", trainer=trainer)
@@ -295,7 +369,11 @@ def tune(nodes, *args):
         (tune(1, "output_dir=/x"), None, "args[0]: output_dir is the runtime's"),
         (trainjob(runtime="own"), runtime(policy={"flux": {}}), "Flux is not supported"),
         (trainjob(runtime="own"), runtime(policy={"jax": {}, "torch": {}}), "keep one"),
-        (trainjob(runtime="own"), runtime(replicated("node")), 'no container "node"'),
+        (
+            trainjob(runtime="own", trainer={"command": ["train"]}),
+            runtime(replicated("node", main={"command": None})),
+            'no container "node"',
+        ),
         (
             trainjob(runtime="own"),
             runtime(replicated("node", step="trainer", main={"env": 3})),

@@ -12,6 +12,7 @@ from tests.support.replicated import (
     MPIRUN,
     assert_two_ranks_summed,
     endless_at_first,
+    jobset,
     replicated,
     runtime,
     trainjob,
@@ -53,6 +54,27 @@ def test_the_example_sums_across_nodes_and_recovers_from_a_killed_rank(site, exa
     pods = site.pods(job)
     assert {pod["spec"]["nodeName"] for pod in pods.values()} == {"node-1", "node-2"}
     assert_two_ranks_summed("".join(map(site.log, pods)))
+
+
+def test_exclusive_jobs_each_get_a_domain_of_their_own_also_after_a_restart(site):
+    rack = f"example.com/{site.namespace}"
+    racks = {"node-0": "left", "node-1": "left", "node-2": "right", "node-3": "right"}
+    for node, name in racks.items():
+        site.server.kubectl("label", "node", node, f"{rack}={name}")
+    slices = replicated(
+        "slice", 3, "sleep 600", replicas=2, pod={"terminationGracePeriodSeconds": 1}
+    )
+    job = jobset(slices)
+    job["metadata"]["annotations"] = {"alpha.jobset.sigs.k8s.io/exclusive-topology": rack}
+    site.create(job)
+
+    for attempt in range(2):
+        site.wait(job, 120, phase="Running", attempt=attempt)
+        pods = site.pods(job, 6, attempt)
+        placed = {(name[:-2], racks[pod["spec"]["nodeName"]]) for name, pod in pods.items()}
+        assert sorted(name for _, name in placed) == ["left", "right"]
+        assert len(dict(placed)) == 2
+        site.delete("pods", "train-slice-1-2")
 
 
 @pytest.mark.frameworks

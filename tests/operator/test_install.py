@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import pytest
 import yaml
 
 from oarlock.install.flags import parse_flags
@@ -55,6 +56,27 @@ def test_plain_apply_takes_it_all_and_the_deployment_passes_the_restricted_level
     tenant.create(
         {"kind": "Pod", "metadata": {"name": "p"}, "spec": deployment["spec"]["template"]["spec"]}
     )
+
+
+@pytest.mark.parametrize("kinds", [None, [kind_named("trainjob")]])
+def test_the_install_holds_no_namespace_and_no_crd_of_a_kind_that_was_not_named(kinds):
+    objects = manifests(image="oarlock", kinds=kinds)
+    assert not of_kind(objects, "Namespace")
+    groups = {crd["spec"]["group"] for crd in of_kind(objects, "CustomResourceDefinition")}
+    assert groups == {"trainer.kubeflow.org" if kinds else "kubeflow.org"}
+    assert of_kind(manifests(image="oarlock", create_namespace=True), "Namespace")
+
+
+def test_the_operator_can_be_reached_inside_kubeflow():
+    """Kubeflow closes its namespace with a policy, and has Istio inject a sidecar into its pods."""
+    policy, deployment = of_kind(manifests(image="oarlock"), "NetworkPolicy", "Deployment")
+    pod = deployment["spec"]["template"]
+    labels = pod["metadata"]["labels"]
+    assert labels["sidecar.istio.io/inject"] == "false"
+    assert policy["spec"]["podSelector"] == deployment["spec"]["selector"]
+    (rule,) = policy["spec"]["ingress"]
+    served = {port["containerPort"] for port in pod["spec"]["containers"][0]["ports"]}
+    assert "from" not in rule and {port["port"] for port in rule["ports"]} == served
 
 
 def test_the_kustomize_base_builds_what_the_generator_prints(unserved):

@@ -38,6 +38,20 @@ def test_the_server_stores_the_defaults_that_kueue_reads(cluster):
         cluster.edit(trainjob(), {"spec": {"runtimeRef": {"name": "other"}}})
 
 
+def test_the_server_keeps_kueue_from_erasing_a_jobs_overrides(cluster):
+    kueue = "kueue.x-k8s.io/manager"
+    overrides = [{"targetJobs": [{"name": "node"}], "spec": {"nodeSelector": {"a": "b"}}}]
+    job = trainjob(
+        suspend=True, podTemplateOverrides=overrides, runtimePatches=[{"manager": kueue}]
+    )
+    cluster.create(job)
+    with pytest.raises(AssertionError, match="Kueue would erase podTemplateOverrides"):
+        cluster.edit(
+            job, {"spec": {"podTemplateOverrides": None, "runtimePatches": [patch(kueue)]}}
+        )
+    cluster.edit(job, {"spec": {"podTemplateOverrides": None}})  # Its author may.
+
+
 def test_the_server_accepts_the_stock_runtimes(cluster):
     printed = cluster.oarlock("manifests", "--runtimes", check=True).stdout
     applied = cluster.kubectl("apply", "--dry-run=server", "-f", "-", input=printed).stdout

@@ -54,7 +54,7 @@ def _flags(usage):
     flags = {}
     for short, long in re.findall(r"^  (?:(-\w), )?(--[\w-]+)", usage, re.M):
         flags |= {long: long, short or long: long}
-    return flags
+    return flags | {off: off for off in re.findall(r"^  --[\w-]+ / (--[\w-]+)", usage, re.M)}
 
 
 def api():

@@ -51,8 +51,7 @@ def meaning(objects):
             kinds = {*flags.pop("required_kinds"), *flags.pop("optional_kinds")}
             plain = {k: v for k, v in flags.items() if "scheme" not in k and k != "volcano_jobs"}
             container["args"] = kinds, plain
-        if obj["kind"] != "Namespace":
-            found[obj["kind"], obj["metadata"]["name"]] = obj
+        found[obj["kind"], obj["metadata"]["name"]] = obj
     return found
 
 

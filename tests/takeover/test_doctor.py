@@ -5,7 +5,10 @@ import json
 import pytest
 import yaml
 
+from oarlock.client.cluster.kueue import WORKLOADS
 from oarlock.install.manifests import manifests
+from oarlock.kinds.crd import definition
+from oarlock.kinds.registry import kind_named
 from oarlock.manifest.writer import to_yaml
 from testbed.apiserver import ApiServer
 from tests.support import forked
@@ -130,7 +133,7 @@ def test_it_guides_a_switch_that_only_adds_and_the_way_back(server):
     assert "serves v2beta1, for another controller" in refusal
     kinds = "--enable-scheme=pytorchjob,tfjob,xgboostjob"
     mirror = "--arg=--pytorch-init-container-image=mirror.example/alpine"
-    options = "--image=registry.example/x", "--existing-namespace", kinds, mirror
+    options = "--image=registry.example/x", kinds, mirror
     printed = oarlock(server, "manifests", *options).stdout
     server.kubectl("apply", "-f", "-", input=printed)
     assert [read(server, *what) for what in theirs] == kept
@@ -155,3 +158,14 @@ def test_it_guides_a_switch_that_only_adds_and_the_way_back(server):
     assert says(leaving, "problem", "pytorchjob/zero", "remove the role")
     shown = oarlock(server, "doctor", "--leaving").stdout
     assert "2 problems" in shown
+
+
+def test_it_says_when_kueue_needs_the_jobset_crd(server):
+    def install(*crds):
+        server.kubectl("apply", "-f", "-", input=to_yaml(crds))
+        server.kubectl("wait", "--for=condition=Established", "crd", "--all")
+        return says(doctor(server), "problem", "Kueue watches JobSets")
+
+    assert not install(*manifests(image=None, kinds=[kind_named("trainjob")]))
+    assert install(definition(WORKLOADS[0], {}))
+    assert not install(*manifests(image=None, kinds=[kind_named("jobset")]))

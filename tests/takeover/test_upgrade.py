@@ -1,5 +1,6 @@
 """A rolling upgrade from the operator of the last release, which is taken from the history."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -49,6 +50,21 @@ def test_running_jobs_pass_to_the_new_leader_with_no_restart(tmp_path, monkeypat
                 tenant.finish(*pods)
                 for _, job in running:
                     tenant.wait(job, phase="Succeeded", restarts=0)
+
+
+def test_applying_the_new_manifests_keeps_the_namespace_that_the_last_ones_made(tmp_path):
+    printing = [sys.executable, "-m", "oarlock", "manifests", "--image=oarlock"]
+    old = os.environ | {"PYTHONPATH": str(last_source(tmp_path))}
+    with ApiServer(tmp_path / "server") as server:
+
+        def apply(env, *flags):
+            printed = subprocess.check_output(printing, text=True, env=env)
+            server.kubectl("apply", *flags, "-f", "-", input=printed)
+            return server.kubectl("get", "namespace", "kubeflow", "-o", "json").stdout
+
+        before = apply(old)
+        assert apply(None) == before
+        assert apply(None, "--prune", "-l", "app.kubernetes.io/name=oarlock") == before
 
 
 def uids(tenant):

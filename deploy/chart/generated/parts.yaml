@@ -191,6 +191,27 @@ common:
     - name: tls-agents
       port: 8443
       targetPort: agents
+- apiVersion: networking.k8s.io/v1
+  kind: NetworkPolicy
+  metadata:
+    name: oarlock
+    labels:
+      app.kubernetes.io/name: oarlock
+    namespace: RELEASE_NAMESPACE
+  spec:
+    podSelector:
+      matchLabels:
+        app.kubernetes.io/name: oarlock
+    policyTypes:
+    - Ingress
+    ingress:
+    - ports:
+      - protocol: TCP
+        port: 8080
+      - protocol: TCP
+        port: 8081
+      - protocol: TCP
+        port: 8443
 - apiVersion: apps/v1
   kind: Deployment
   metadata:
@@ -207,7 +228,6 @@ common:
       metadata:
         labels:
           app.kubernetes.io/name: oarlock
-        annotations:
           sidecar.istio.io/inject: 'false'
       spec:
         serviceAccountName: oarlock
@@ -2134,7 +2154,6 @@ crds:
   clustertrainingruntimes.trainer.kubeflow.org:
   - trainjob
   jobsets.jobset.x-k8s.io:
-  - trainjob
   - jobset
 schedulers:
   volcano:

@@ -669,6 +669,13 @@ spec:
             required:
             - runtimeRef
             type: object
+            x-kubernetes-validations:
+            - message: 'Kueue would erase podTemplateOverrides: write them as runtimePatches'
+              rule: has(self.podTemplateOverrides) || !has(oldSelf.podTemplateOverrides) || !has(self.runtimePatches)
+                || !self.runtimePatches.exists(p, p.manager == 'kueue.x-k8s.io/manager' && p.?trainingRuntimeSpec.?template.?spec.?replicatedJobs.hasValue())
+            - message: 'Kueue would erase podSpecOverrides: write them as runtimePatches'
+              rule: has(self.podSpecOverrides) || !has(oldSelf.podSpecOverrides) || !has(self.runtimePatches)
+                || !self.runtimePatches.exists(p, p.manager == 'kueue.x-k8s.io/manager' && p.?trainingRuntimeSpec.?template.?spec.?replicatedJobs.hasValue())
           status:
             type: object
             properties:

@@ -6,7 +6,7 @@ from oarlock.kinds.crd import crds_of
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.owned import binding
 from oarlock.kinds.registry import KINDS
-from oarlock.kube.resources import CRDS, ROLES, SECRETS
+from oarlock.kube.resources import CRDS, NETWORK_POLICIES, ROLES, SECRETS
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Json
 from oarlock.model.podspec import new_object
@@ -22,6 +22,7 @@ AGENT_SECRET = "oarlock-agents"
 AGENT_PORT = 8443
 # For its FlowSchema.
 OLDEST_KUBERNETES = (1, 29)
+_PORTS = {"metrics": 8080, "probes": 8081, "agents": AGENT_PORT}
 _CONFIG_FOLDER = "/etc/config"
 INIT_TEMPLATE_FILE = f"{_CONFIG_FOLDER}/initContainer.yaml"
 USUAL_KINDS = tuple(kind for kind in KINDS if not kind.opt_in)
@@ -43,7 +44,7 @@ def manifests(
     *,
     image: str | None,
     namespace: str = "kubeflow",
-    existing_namespace: bool = False,
+    create_namespace: bool = False,
     one_namespace: bool = False,
     kinds: Sequence[Kind] | None = None,
     gang_scheduler: str = "",
@@ -66,7 +67,7 @@ def manifests(
         arguments.append(f"--gang-scheduler-name={gang_scheduler}")
     arguments += extra_arguments
     example = {"initContainer.yaml.example": _TEMPLATE_EXAMPLE}
-    ports = [{"name": "monitoring-port", "port": 8080, "targetPort": "metrics"}]
+    ports = [{"name": "monitoring-port", "port": _PORTS["metrics"], "targetPort": "metrics"}]
     ports.append({"name": "tls-agents", "port": AGENT_PORT, "targetPort": "agents"})
     objects = [
         new_object("v1", "ServiceAccount", NAME),
@@ -77,6 +78,7 @@ def manifests(
     objects += [
         new_object("v1", "ConfigMap", f"{NAME}-config", data=example),
         new_object("v1", "Service", NAME, spec={"selector": _LABELS, "ports": ports}),
+        _network_policy(),
         *(obj for kind in kinds for obj in kind.install_objects()),
         _deployment(image, arguments),
     ]
@@ -85,7 +87,7 @@ def manifests(
         if not obj["kind"].startswith(("Cluster", "FlowSchema")):
             obj["metadata"]["namespace"] = namespace
     # Applying a Namespace strips the labels of an earlier apply, even with --server-side.
-    created = [] if existing_namespace else [new_object("v1", "Namespace", namespace)]
+    created = [new_object("v1", "Namespace", namespace)] if create_namespace else []
     return [*crds, *created, *objects]
 
 
@@ -155,6 +157,20 @@ def _rules(granted: Iterable[Permission]) -> list[Json]:
     ]
 
 
+def _network_policy() -> Json:
+    """Kubeflow closes its namespace to all others, and so to agents.
+
+    A policy also closes every port that it leaves out, so this one names the metrics port too.
+    """
+    ports = [{"protocol": "TCP", "port": port} for port in _PORTS.values()]
+    spec = {
+        "podSelector": {"matchLabels": _LABELS},
+        "policyTypes": ["Ingress"],
+        "ingress": [{"ports": ports}],
+    }
+    return new_object(NETWORK_POLICIES.api_version, NETWORK_POLICIES.kind, NAME, spec=spec)
+
+
 def _deployment(image: str, arguments: list[str]) -> Json:
     own_namespace = {"fieldRef": {"fieldPath": "metadata.namespace"}}
     container = {
@@ -164,11 +180,7 @@ def _deployment(image: str, arguments: list[str]) -> Json:
         "command": ["oarlock", "operator"],
         "args": arguments,
         "env": [{"name": "POD_NAMESPACE", "valueFrom": own_namespace}],
-        "ports": [
-            {"name": "metrics", "containerPort": 8080},
-            {"name": "probes", "containerPort": 8081},
-            {"name": "agents", "containerPort": AGENT_PORT},
-        ],
+        "ports": [{"name": name, "containerPort": port} for name, port in _PORTS.items()],
         "startupProbe": _probe("/healthz", periodSeconds=2, failureThreshold=60),
         "livenessProbe": _probe("/healthz", periodSeconds=20),
         "readinessProbe": _probe("/readyz", periodSeconds=5),
@@ -195,8 +207,7 @@ def _deployment(image: str, arguments: list[str]) -> Json:
         "containers": [container],
         "volumes": [{"name": "config", "configMap": {"name": f"{NAME}-config", "optional": True}}],
     }
-    metadata = {"labels": _LABELS, "annotations": {"sidecar.istio.io/inject": "false"}}
-    template = {"metadata": metadata, "spec": pod}
+    template = {"metadata": {"labels": _LABELS | {"sidecar.istio.io/inject": "false"}}, "spec": pod}
     spec = {"replicas": 2, "selector": {"matchLabels": _LABELS}, "template": template}
     return new_object("apps/v1", "Deployment", NAME, spec=spec)
 

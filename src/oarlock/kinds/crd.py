@@ -37,9 +37,7 @@ def crds_of(kinds: Sequence[Kind]) -> list[Json]:
     for made in map(crd, kinds):
         name = made["metadata"]["name"]
         found[name] = _shared(found[name], made) if name in found else made
-    for made in (other for kind in kinds for other in kind.other_crds()):
-        found.setdefault(made["metadata"]["name"], made)
-    return list(found.values())
+    return [*found.values(), *(other for kind in kinds for other in kind.other_crds())]
 
 
 def _shared(older: Json, newer: Json) -> Json:

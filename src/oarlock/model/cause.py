@@ -306,8 +306,7 @@ class Cause(StrEnum):
         "The job has no status, the operator's Lease has expired, or a suspend or resume has gone"
         " unanswered.",
         "Check the operator with `kubectl get pods -n kubeflow`, and that it watches this kind and"
-        " namespace. To install it, run `oarlock manifests --image IMAGE --existing-namespace |"
-        " kubectl apply -f -`.")
+        " namespace. To install it, run `oarlock manifests --image IMAGE | kubectl apply -f -`.")
     MANAGED_ELSEWHERE = "ManagedElsewhere", About(Trait.NONE,
         "spec.runPolicy.managedBy names another controller.",
         "Ask that controller, or remove spec.runPolicy.managedBy and submit the job again.")

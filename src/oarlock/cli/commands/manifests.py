@@ -28,10 +28,11 @@ def manifests(
     namespace: Annotated[
         str, Option("--namespace", "-n", metavar="NAME", help="Where the operator runs.")
     ] = "kubeflow",
-    existing_namespace: Annotated[
+    create_namespace: Annotated[
         bool,
         Option(
-            "--existing-namespace", help="Leave the Namespace out, so that it keeps its labels."
+            "--create-namespace/--existing-namespace",
+            help="Include the Namespace. Applied over one that exists, it strips its labels.",
         ),
     ] = False,
     one_namespace: Annotated[
@@ -63,7 +64,7 @@ def manifests(
     """Print what installs Oarlock on a cluster.
 
     \b
-      oarlock manifests --image IMAGE --existing-namespace | kubectl apply -f -
+      oarlock manifests --image IMAGE | kubectl apply -f -
       oarlock manifests --crds | kubectl apply -f -
     """
     if runtimes and (crds or image):
@@ -82,7 +83,7 @@ def manifests(
     objects = install_manifests(
         image=None if crds else image,
         namespace=namespace,
-        existing_namespace=existing_namespace,
+        create_namespace=create_namespace,
         one_namespace=one_namespace,
         kinds=[kind for kind in KINDS if kind in only + added or not (only or kind.opt_in)],
         gang_scheduler=gang_scheduler_name,

@@ -90,8 +90,7 @@ class ClusterClient:
             flag = f" {wanted[0].enable_flag}" if all(kind.opt_in for kind in wanted) else ""
             raise ClusterError(
                 f"the cluster at {self.api.credentials.server} has no {what}\n"
-                f"Install Oarlock: oarlock manifests --image IMAGE{flag} --existing-namespace"
-                " | kubectl apply -f -"
+                f"Install Oarlock: oarlock manifests --image IMAGE{flag} | kubectl apply -f -"
             )
         return [kind for kind, has_crd in zip(wanted, installed, strict=True) if has_crd]
 

@@ -8,7 +8,7 @@ from oarlock.kube.resources import Resource
 from oarlock.model.job import Json
 from oarlock.model.text import one_line
 
-_VERSIONS = tuple(
+WORKLOADS = tuple(
     Resource("kueue.x-k8s.io", version, "workloads", "Workload")
     for version in ("v1beta2", "v1beta1")
 )
@@ -67,7 +67,7 @@ async def _workload(api: Api, job: Json) -> tuple[Resource, Json] | None:
     if job_kind(job).queue(job) is None:
         return None
     metadata = job["metadata"]
-    for resource in _VERSIONS:
+    for resource in WORKLOADS:
         if await api.serves(resource):
             labels = f"{resource.group}/job-uid={metadata['uid']}"
             found = await api.list(resource, metadata["namespace"], labels=labels)

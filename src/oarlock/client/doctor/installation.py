@@ -4,11 +4,13 @@ from collections.abc import Iterator
 
 from oarlock.install.manifests import OLDEST_KUBERNETES
 from oarlock.kinds.crd import keeps_our_status
+from oarlock.kinds.jobset.kind import JOBSET
 from oarlock.kinds.kind import Kind
+from oarlock.kinds.trainer.kind import TRAINJOB
 from oarlock.kube.resources import CRDS
 from .survey import Level, Survey, Verdict
 
-_INSTALL = "`oarlock manifests --image IMAGE --existing-namespace | kubectl apply -f -`"
+_INSTALL = "`oarlock manifests --image IMAGE | kubectl apply -f -`"
 
 
 def check_installation(found: Survey, leaving: bool) -> Iterator[Verdict]:
@@ -26,6 +28,7 @@ def check_installation(found: Survey, leaving: bool) -> Iterator[Verdict]:
         return
     if CRDS.plural not in found.unread:
         yield from _crds(found)
+        yield from _for_kueue(found)
     if "deployments" not in found.unread:
         yield from _operator(found)
 
@@ -59,6 +62,13 @@ def _crds(found: Survey) -> Iterator[Verdict]:
     if missing:
         message = f"There is none for {_titles(missing)}."
         yield Verdict(Level.WARNING if found.ours else Level.NOTE, "CRDs", message, _INSTALL)
+
+
+def _for_kueue(found: Survey) -> Iterator[Verdict]:
+    if found.has_kueue and TRAINJOB in found.crds and JOBSET not in found.crds:
+        message = "Kueue watches JobSets for the sake of TrainJobs, and their CRD is missing."
+        advice = "Install JobSet's own CRD, or add --add-scheme jobset. Then restart Kueue."
+        yield Verdict(Level.PROBLEM, "CRDs", message, advice)
 
 
 def _operator(found: Survey) -> Iterator[Verdict]:

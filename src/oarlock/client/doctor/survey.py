@@ -10,6 +10,7 @@ from functools import cached_property
 from itertools import dropwhile
 
 from oarlock.client.cluster.connection import run_together
+from oarlock.client.cluster.kueue import WORKLOADS
 from oarlock.install.flags import Flags, parse_flags
 from oarlock.install.manifests import NAME, USUAL_KINDS
 from oarlock.install.permissions import Permission, lacking, permissions
@@ -17,7 +18,16 @@ from oarlock.kinds.kind import Kind
 from oarlock.kinds.registry import KINDS, kind_of
 from oarlock.kube.api import Api
 from oarlock.kube.errors import Forbidden, NotFound
-from oarlock.kube.resources import ACCESS_REVIEWS, CONFIG_MAPS, CRDS, NODES, PODS, ROLES, Resource
+from oarlock.kube.resources import (
+    ACCESS_REVIEWS,
+    CONFIG_MAPS,
+    CRDS,
+    NETWORK_POLICIES,
+    NODES,
+    PODS,
+    ROLES,
+    Resource,
+)
 from oarlock.model.job import Json
 
 DEPLOYMENTS = Resource("apps", "v1", "deployments", "Deployment")
@@ -31,6 +41,7 @@ _TO_INSTALL = (
     Resource(ROLES.group, "v1", "clusterrolebindings", "ClusterRoleBinding", namespaced=False),
     DEPLOYMENTS,
     CONFIG_MAPS,
+    NETWORK_POLICIES,
 )
 
 
@@ -80,6 +91,7 @@ class Survey:
     # What we were not allowed to read.
     unread: list[str] = field(default_factory=list)
     crds: dict[Kind, Json] = field(default_factory=dict)
+    has_kueue: bool = False
     deployments: list[Deployment] = field(default_factory=list)
     webhooks: list[Json] = field(default_factory=list)
     jobs: list[tuple[Kind, Json]] = field(default_factory=list)
@@ -134,6 +146,7 @@ async def survey(api: Api, namespace: str | None) -> Survey:
     major, minor, *_ = map(int, re.findall(r"\d+", await api.version()))
     found.version = major, minor
     found.jobs = [job for jobs in await run_together(map(read_kind, KINDS)) for job in jobs]
+    found.has_kueue = any(await run_together(map(api.serves, WORKLOADS)))
     found.deployments = [Deployment(body) for body in await read(DEPLOYMENTS, None)]
     found.webhooks = [body for resource in WEBHOOKS for body in await read(resource, None)]
     for label in {kind.job_label for kind, _ in found.jobs}:

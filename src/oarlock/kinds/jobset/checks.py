@@ -1,18 +1,18 @@
 """What is wrong with replicated jobs, or not supported. Paths start inside a JobSet's spec."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from oarlock.kinds.metadata import check_label, check_size
 from oarlock.manifest.schema.advice import check_known
 from oarlock.manifest.schema.template import check_template
 from oarlock.model.problem import FieldPath, Problem
+from .exclusive import check_annotations
 from .policies import action_for
 from .spec import JobSetSpec, JobSpec, ReplicatedJob
 
 # Each is a role, and every pod carries the sizes of all roles.
 MAX_JOBS = 2000
 
-_EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
 _UNSUPPORTED = {
     "backoffLimitPerIndex": "use backoffLimit",
     "maxFailedIndexes": "use backoffLimit",
@@ -43,12 +43,6 @@ def check(spec: JobSetSpec) -> Iterator[Problem]:
         for position, claim in enumerate(policy.templates):
             path = ("volumeClaimPolicies", index, "templates", position, "metadata", "name")
             yield from check_label(claim.metadata.name, path)
-
-
-def check_annotations(annotations: Mapping[str, str], path: FieldPath) -> Iterator[Problem]:
-    if _EXCLUSIVE in annotations:
-        remedy = "use pod affinities, or Kueue's topology annotations"
-        yield Problem((*path, _EXCLUSIVE), f"exclusive placement is not supported: {remedy}")
 
 
 def longest_suffix(spec: JobSetSpec) -> str:

@@ -12,7 +12,8 @@ from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Job, Json
 from oarlock.model.state import Phase, State
 from . import status
-from .checks import MAX_JOBS, check, check_annotations, longest_suffix
+from .checks import MAX_JOBS, check, longest_suffix
+from .exclusive import check_annotations
 from .layout import Layout
 from .replicated import ReplicatedKind, why_suspended
 from .spec import JobSetSpec
@@ -62,6 +63,7 @@ class JobSetKind(ReplicatedKind):
             metadata=source.metadata,
             problems=source.problems,
             layout=layout,
+            annotations=source.metadata.annotations,
         )
 
     def conditions(self, manifest: Json, job: Job, state: State) -> Iterator[Condition]:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,9 +10,10 @@ from oarlock.kinds.kind import ClusterNames, Workload
 from oarlock.kinds.owned import CLAIM, JOB_SERVICE, OwnedObject, headless
 from oarlock.model.cluster import ClusterConfig
 from oarlock.model.job import Json
-from oarlock.model.podspec import add_env, every_container
+from oarlock.model.podspec import add_env, container_requests, every_container
 from oarlock.model.problem import FieldPath
 from oarlock.model.replica import Addresses, Replica
+from .exclusive import exclusive_placement, priority_label
 from .layout import Layout
 from .spec import COMPLETION_INDEX, JOBSET_NAME, PREFIX
 
@@ -25,6 +26,8 @@ _OWN_INDEX = {"fieldRef": {"fieldPath": f"metadata.labels['{COMPLETION_INDEX}']"
 @dataclass(frozen=True, kw_only=True)
 class JobSetWorkload(Workload):
     layout: Layout
+    # The JobSet's own, or those that upstream would give a TrainJob's JobSet.
+    annotations: Mapping[str, str]
 
     def template_path(self, role: str) -> FieldPath:
         position = self.layout.spec.replicated_jobs.index(self.layout.jobs[role].replicated)
@@ -56,6 +59,9 @@ class JobSetWorkload(Workload):
             add_env(container, {"JOB_COMPLETION_INDEX": _OWN_INDEX})
             if addresses.loopback:
                 self._point_at(addresses.host(replica), container)
+        if not addresses.loopback:
+            self._place(pod, replica)
+            self._join_tpus(spec, replica, addresses)
         mounted = {m["name"] for c in every_container(spec) for m in c.get("volumeMounts", ())}
         mounted -= {volume["name"] for volume in spec.get("volumes", ())}
         for name in filter(mounted.__contains__, layout.spec.claim_names):
@@ -85,6 +91,34 @@ class JobSetWorkload(Workload):
                 if written.annotations:
                     claim.body["metadata"]["annotations"] = dict(written.annotations)
                 yield claim._replace(retained=policy.retention_policy.when_deleted == "Retain")
+
+    def _place(self, pod: Json, replica: Replica) -> None:
+        metadata = pod["metadata"]
+        metadata["labels"] |= priority_label(pod["spec"])
+        of_job = self.layout.jobs[replica.role].replicated.template.metadata.annotations
+        # The pod does not get the annotation, on which JobSet's webhook would act too.
+        if exclusive := exclusive_placement(of_job, self.annotations, metadata["annotations"]):
+            exclusive.place(pod)
+
+    def _join_tpus(self, spec: Json, replica: Replica, addresses: Addresses) -> None:
+        """The variables of a TPU slice of several hosts, which GKE adds only to Jobs."""
+        replicated, index, *_ = self.layout.jobs[replica.role]
+        hosts = self.job.roles[replica.role].members
+        with_tpus = [c for c in spec["containers"] if container_requests(c).get("google.com/tpu")]
+        if not (with_tpus and len(hosts) > 1 and self.layout.spec.network.enable_dns_hostnames):
+            return
+        env = {
+            "TPU_WORKER_ID": str(replica.index),
+            "TPU_WORKER_HOSTNAMES": ",".join(map(addresses.host, hosts)),
+        }
+        if replicated.replicas > 1:
+            env |= {
+                "MEGASCALE_NUM_SLICES": str(replicated.replicas),
+                "MEGASCALE_SLICE_ID": str(index),
+                "MEGASCALE_COORDINATOR_ADDRESS": addresses.host(Replica(f"{replicated.name}-0", 0)),
+            }
+        for container in with_tpus:
+            add_env(container, env)
 
     def _identity(self, replica: Replica) -> dict[str, str]:
         """JobSet writes these as labels and again as annotations."""

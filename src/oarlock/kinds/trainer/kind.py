@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 
-from oarlock.kinds.crd import ANY_OBJECT, COUNT, TEXT, TIME, column, definition, object_of
+from oarlock.kinds.crd import COUNT, TEXT, TIME, column, definition, object_of
 from oarlock.kinds.jobset import status
-from oarlock.kinds.jobset.checks import check, check_annotations, longest_suffix
-from oarlock.kinds.jobset.kind import JOBSET
+from oarlock.kinds.jobset.checks import check, longest_suffix
+from oarlock.kinds.jobset.exclusive import check_annotations
 from oarlock.kinds.jobset.layout import Layout
 from oarlock.kinds.jobset.replicated import ReplicatedKind, why_suspended
 from oarlock.kinds.jobset.status import Condition
 from oarlock.kinds.kind import ObjectReference, Translation
-from oarlock.kinds.metadata import check_name
+from oarlock.kinds.metadata import QUEUE_NAME, check_name
 from oarlock.kinds.owned import CLAIM, CONFIG_MAP, JOB_SERVICE, binding
 from oarlock.kinds.ssh import SECRET
 from oarlock.kube.resources import ROLES
@@ -23,7 +23,7 @@ from oarlock.model.state import Phase, State
 from oarlock.model.text import format_time
 from . import mpi, policies, runtime
 from .merge import RuntimeMerger
-from .spec import CONTROLLER, GROUP, NODE, RUNTIMES, VERSION, RuntimeSpec, TrainJobSpec
+from .spec import CONTROLLER, GROUP, NODE, OVERRIDES, RUNTIMES, VERSION, RuntimeSpec, TrainJobSpec
 from .stock import RELEASE
 from .workload import TrainJobWorkload
 
@@ -77,8 +77,10 @@ class TrainJobKind(ReplicatedKind):
         if spec is None:
             raise InvalidJob(source.problems)
         found = runtime.find_runtime(source, spec.runtime_ref)
-        merger = RuntimeMerger(spec, found.spec, source.settings.secrets)
-        source.report(*merger.problems)
+        admitted = spec.kueues_patch and spec.kueues_patch.replicated_jobs
+        queued = bool(admitted or source.metadata.labels.get(QUEUE_NAME))
+        merger = RuntimeMerger(spec, found.spec, source.settings.secrets, queued=queued)
+        source.report(*merger.problems, *(_check_overrides(spec) if queued else ()))
         source.raise_if_invalid()
         jobset = merger.result
         source.report(
@@ -88,8 +90,10 @@ class TrainJobKind(ReplicatedKind):
         )
         source.raise_if_invalid()
 
-        layout = Layout(source.metadata.likely_name, jobset, merger.trainer)
-        named = found.spec.ml_policy.named
+        layout = Layout(
+            source.metadata.likely_name, jobset, merger.trainer if merger.has_node else None
+        )
+        named = found.spec.ml_policy.named if merger.has_node else []
         plugin = (_PLUGINS[named[0]] if named else policies.MlPlugin)(spec, found.spec, layout)
         source.report(*plugin.check())
         source.raise_if_invalid()
@@ -132,16 +136,6 @@ class TrainJobKind(ReplicatedKind):
     def other_crds(self) -> Iterator[Json]:
         for resource in RUNTIMES.values():
             yield definition(resource, {"spec": structural_schema(RuntimeSpec)})
-        # Kueue watches JobSets for the sake of TrainJobs, and cannot start without their CRD. This
-        # one prunes nothing, since it may land on a cluster where JobSet's own controller runs.
-        job = object_of(replicas=COUNT | {"default": 1}) | ANY_OBJECT
-        spec = object_of(replicatedJobs={"type": "array", "items": job}) | ANY_OBJECT
-        yield definition(
-            JOBSET.resource,
-            {"spec": spec, "status": ANY_OBJECT},
-            subresources=JOBSET.subresources(),
-            additionalPrinterColumns=list(JOBSET.columns),
-        )
 
     def install_objects(self) -> Iterator[Json]:
         """The SDK reads a version from here, and warns if it cannot."""
@@ -150,6 +144,18 @@ class TrainJobKind(ReplicatedKind):
         yield new_object(ROLES.api_version, "Role", _PUBLIC, rules=[rule | {"verbs": ["get"]}])
         everyone = {"apiGroup": ROLES.group, "kind": "Group", "name": "system:authenticated"}
         yield new_object(ROLES.api_version, "RoleBinding", _PUBLIC, **binding(_PUBLIC, everyone))
+
+
+def _check_overrides(spec: TrainJobSpec) -> Iterator[Problem]:
+    """Only a stored job shows whether its cluster has a Kueue that would erase them."""
+    message = "would be erased by Kueue 0.17 and later as it admits the job: use runtimePatches"
+    # An earlier Kueue admits a job by adding overrides of its own.
+    labels = (override.metadata.labels for override in spec.pod_template_overrides)
+    if any("kueue.x-k8s.io/podset" in each for each in labels):
+        return
+    written = spec.as_written()
+    for field in filter(written.get, OVERRIDES):
+        yield Problem(("spec", field), message, advisory=not spec.kueues_patch)
 
 
 def _progress(state: State) -> Json | None:

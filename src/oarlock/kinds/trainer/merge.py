@@ -12,9 +12,7 @@ from oarlock.manifest.schema.advice import check_known
 from oarlock.model.job import Json
 from oarlock.model.problem import FieldPath, Problem
 from oarlock.model.results import SETUP
-from .spec import NODE, STEP_LABEL, Download, RuntimeSpec, TrainJobSpec
-
-KUEUE = "kueue.x-k8s.io/manager"
+from .spec import KUEUE, NODE, STEP_LABEL, Download, RuntimeSpec, TrainJobSpec
 
 # The lists that are merged, and the field that identifies an entry. Any other list is replaced.
 _KEYS = {"volumeMounts": "mountPath"} | dict.fromkeys(
@@ -24,23 +22,31 @@ _KEYS = {"volumeMounts": "mountPath"} | dict.fromkeys(
 
 
 class RuntimeMerger:
-    """Applies a TrainJob to its runtime. `result` holds only if `problems` has no error."""
+    """Applies a TrainJob to its runtime. `result` holds only if `problems` has no error.
+
+    Kueue counts a `queued` job's pods with Trainer's own code, so they may not ask for more.
+    """
 
     def __init__(
-        self, job: TrainJobSpec, runtime: RuntimeSpec, secrets: Sequence[str] = ()
+        self, job: TrainJobSpec, runtime: RuntimeSpec, secrets: Sequence[str], *, queued: bool
     ) -> None:
         self.problems: list[Problem] = []
         self._job = job
         self._runtime = runtime
+        self._queued = queued
         self._written = {job.name: job for job in runtime.template.spec.replicated_jobs}
         self._pods = {name: job.template.spec.template for name, job in self._written.items()}
         self._sizes: dict[str, int] = {}
         # The JobSet's own, of which Volcano's queue is read.
         self.annotations = runtime.template.metadata.annotations | job.annotations
         self.trainer = self._step("trainer")
+        self.has_node = bool(self.trainer and self._container(self.trainer, NODE))
         self._apply_patches()
-        self._apply_trainer()
-        self._apply_flags(secrets)
+        if self.has_node:
+            self._apply_trainer()
+            self._apply_flags(secrets)
+        else:
+            self._apply_without_node(secrets)
         for name in self._sizes:
             if self._written[name].replicas != 1:
                 message = f'the runtime\'s job "{name}" must have replicas: 1, as numNodes sizes it'
@@ -105,12 +111,7 @@ class RuntimeMerger:
     def _apply_trainer(self) -> None:
         trainer = self._job.trainer
         policy = self._runtime.ml_policy
-        if not self.trainer or not self._container(self.trainer, NODE):
-            if trainer.model_fields_set or policy.model_fields_set - {"num_nodes"}:
-                message = f'the runtime has no container "{NODE}" in a job with the label'
-                remedy = f"{STEP_LABEL}: trainer: add one"
-                self.problems.append(Problem(("spec", "runtimeRef"), f"{message} {remedy}"))
-            return
+        assert self.trainer
         given = trainer.as_written() | {"resources": trainer.as_written().get("resourcesPerNode")}
         nodes = trainer.num_nodes or policy.num_nodes
         own_image = self._container(self.trainer, NODE).get("image")
@@ -126,8 +127,13 @@ class RuntimeMerger:
             self._sizes = {self.trainer: 1, NODE: nodes - 1 if trains else nodes}
             # Ranks run the launcher's program, so hosts that shared its image go on sharing it.
             shared = ("image",) if host.get("image") in (own_image, None) else ()
-            self._set(NODE, NODE, {key: given.get(key) for key in (*shared, "env", "resources")})
-            fields = fields if trains else fields[:-1]
+            self._set(NODE, NODE, {key: given.get(key) for key in (*shared, "env")})
+            if trains or not self._queued:
+                self._set(NODE, NODE, {"resources": given["resources"]})
+            if self._queued:
+                self._check_mpi_in_queue(trains)
+            elif not trains:
+                fields.remove("resources")
         self._set(self.trainer, NODE, {key: given.get(key) for key in fields})
 
     def _apply_flags(self, secrets: Sequence[str]) -> None:
@@ -141,6 +147,40 @@ class RuntimeMerger:
             # MPI's hosts run the launcher's program, so they need the code too.
             if is_shipped and job != self.trainer and isinstance(container.get("command"), list):
                 self._set(job, NODE, {"command": [*SETUP, *container["command"]]})
+
+    def _apply_without_node(self, secrets: Sequence[str]) -> None:
+        """Trainer runs such a runtime as it is written, but for the size of its labelled job."""
+        trainer = self._job.trainer
+        policy = self._runtime.ml_policy
+        ignored = [f"trainer.{field}" for field in trainer.as_written()]
+        if self.trainer and not policy.mpi and (trainer.num_nodes or policy.model_fields_set):
+            self._sizes[self.trainer] = trainer.num_nodes or policy.num_nodes
+            ignored = [field for field in ignored if field != "trainer.numNodes"]
+        ignored += [f"mlPolicy.{name}" for name in policy.named]
+        ignored += ["oarlock/secrets"] if secrets else []
+        if ignored:
+            message = (
+                f'the runtime has no container "{NODE}" in a job with the label {STEP_LABEL}:'
+                f" trainer, so nothing takes {', '.join(ignored)}: add one"
+            )
+            # With no command at all, an image's shell would exit 0 as if the job's had run.
+            containers = (c for name in self._pods for c in self._listed(name, "containers"))
+            has_own = any(c.get("command") or c.get("args") for c in containers)
+            harmless = has_own or not (trainer.command or trainer.args)
+            self.problems.append(Problem(("spec", "runtimeRef"), message, warning=harmless))
+
+    def _check_mpi_in_queue(self, launcher_trains: bool) -> None:
+        trainer = self._job.trainer
+        counted = self._written[NODE].template.spec.size
+        if not trainer.num_nodes and self._sizes[NODE] > counted:
+            message = f'Kueue would count {counted} of the {self._sizes[NODE]} pods of "{NODE}"'
+            remedy = f"write numNodes: {self._runtime.ml_policy.num_nodes} here"
+            self.problems.append(Problem(("spec", "trainer"), f"{message}: {remedy}"))
+        if trainer.resources_per_node and not launcher_trains:
+            message = "goes to the launcher alone, since that is what Kueue counts"
+            remedy = f'set runLauncherAsNode in the runtime, or give its job "{NODE}" the resources'
+            path = ("spec", "trainer", "resourcesPerNode")
+            self.problems.append(Problem(path, f"{message}: {remedy}", warning=True))
 
     def _apply_download(self, what: str, download: Download | None) -> None:
         if not download:

@@ -155,6 +155,11 @@ class TorchPlugin(Rendezvous):
         if not is_count and self._processes not in ("auto", "gpu"):
             message = f'must be a number from 1, or auto, cpu or gpu, not "{self._processes}"'
             yield Problem(("spec", "trainer", "numProcPerNode"), message)
+        program = next(iter(self.trainer.get("args", ())), "")
+        if program.endswith(".py") and not self.trainer.get("command"):
+            message = "begins with a script, which only the image's entrypoint could start"
+            remedy = "add command: [torchrun], unless that is its entrypoint"
+            yield Problem(("spec", "trainer", "args"), f"{message}: {remedy}", warning=True)
         here = ("spec", "runtimeRef")
         if self._policy.elastic_policy:
             message = "the runtime's elasticPolicy has no effect, as upstream: set numNodes"

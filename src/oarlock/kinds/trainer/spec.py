@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from oarlock.kinds.jobset.spec import JobSetSpec, Seconds, TemplateMetadata, stored
 from oarlock.kube.resources import Resource
@@ -15,6 +15,10 @@ CONTROLLER = f"{GROUP}/trainjob-controller"
 STEP_LABEL = f"{GROUP}/trainjob-ancestor-step"
 # The trainer's container, and under MPI the replicated job of the hosts.
 NODE = "node"
+# The manager of Kueue's entry in `runtimePatches`.
+KUEUE = "kueue.x-k8s.io/manager"
+# The forms of patch of releases 2.1 and 2.0. Kueue 0.17 and later erase them as they admit a job.
+OVERRIDES = ("podTemplateOverrides", "podSpecOverrides")
 RUNTIMES = {
     kind: Resource(GROUP, VERSION, f"{kind.lower()}s", kind, namespaced=kind == "TrainingRuntime")
     for kind in ("TrainingRuntime", "ClusterTrainingRuntime")
@@ -27,6 +31,16 @@ Objects = list[dict[str, Any]]
 _IMMUTABLE: dict[str, Any] = {
     "x-kubernetes-validations": [{"rule": "self == oldSelf", "message": "cannot be changed"}]
 }
+# The operator refuses such a job, but Kueue may admit it before the operator has seen it.
+_KEEPS_OVERRIDES: list[Any] = [
+    {
+        "rule": f"has(self.{field}) || !has(oldSelf.{field}) || !has(self.runtimePatches)"
+        f" || !self.runtimePatches.exists(p, p.manager == '{KUEUE}'"
+        " && p.?trainingRuntimeSpec.?template.?spec.?replicatedJobs.hasValue())",
+        "message": f"Kueue would erase {field}: write them as runtimePatches",
+    }
+    for field in OVERRIDES
+]
 
 
 class Named(Fields):
@@ -143,6 +157,8 @@ class RuntimePatch(Fields):
 
 
 class TrainJobSpec(Fields):
+    model_config = ConfigDict(json_schema_extra={"x-kubernetes-validations": _KEEPS_OVERRIDES})
+
     runtime_ref: RuntimeRef = Field(json_schema_extra=_IMMUTABLE)
     trainer: Trainer = Field(default_factory=Trainer)
     initializer: Initializer = Field(default_factory=Initializer)
@@ -155,6 +171,12 @@ class TrainJobSpec(Fields):
     pod_spec_overrides: list[PodSpecOverride] = []
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
+
+    @property
+    def kueues_patch(self) -> JobSetSpecPatch | None:
+        """Kueue 0.17 and later add one to every TrainJob, and fill it in as they admit the job."""
+        patches = (patch for patch in self.runtime_patches if patch.manager == KUEUE)
+        return next((patch.training_runtime_spec.template.spec for patch in patches), None)
 
 
 class InjectionTarget(Fields):

@@ -1,6 +1,6 @@
 """The pods and objects of one TrainJob: its replicated jobs', and what its policies add."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from oarlock.kinds.jobset.workload import JobSetWorkload
@@ -24,8 +24,6 @@ class TrainJobWorkload(JobSetWorkload):
 
     runtime: TrainingRuntime
     plugin: MlPlugin
-    # The annotations that upstream would give its JobSet.
-    annotations: Mapping[str, str]
 
     def template_path(self, role: str) -> FieldPath:
         """No part of the manifest is a pod template, so this is only where to report on one."""

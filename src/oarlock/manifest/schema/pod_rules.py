@@ -32,7 +32,7 @@ _NUL = "holds a NUL character, which no process can be given: remove it"
 def check_metadata(metadata: Part, path: FieldPath) -> Iterator[Problem]:
     yield from _check_labels(metadata.get("labels") or {}, (*path, "labels"))
     for key in metadata.get("annotations") or {}:
-        yield from _check_key(str(key).lower(), (*path, "annotations", key))
+        yield from check_key(str(key).lower(), (*path, "annotations", key))
 
 
 def check_pod(pod: Part, path: FieldPath, provided_volumes: Collection[str]) -> Iterator[Problem]:
@@ -68,12 +68,12 @@ def check_pod(pod: Part, path: FieldPath, provided_volumes: Collection[str]) -> 
 
 def _check_labels(labels: Part, path: FieldPath) -> Iterator[Problem]:
     for key, value in labels.items():
-        yield from _check_key(str(key), (*path, key))
+        yield from check_key(str(key), (*path, key))
         if value and not _LABEL_WORD.fullmatch(value):
             yield Problem((*path, key), f"{show(value)} is not a label value: use {_LABEL_RULE}")
 
 
-def _check_key(key: str, path: FieldPath) -> Iterator[Problem]:
+def check_key(key: str, path: FieldPath) -> Iterator[Problem]:
     prefix, slash, name = key.rpartition("/")
     good_prefix = not slash or (len(prefix) <= 253 and _DNS_NAME.fullmatch(prefix))
     if not (good_prefix and _LABEL_WORD.fullmatch(name)):

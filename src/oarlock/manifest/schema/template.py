@@ -32,8 +32,12 @@ _READ = {
         *("containers", "initContainers", "volumes", "resources", "overhead", "restartPolicy"),
         *("hostname", "subdomain", "hostNetwork", "priorityClassName", "schedulerName"),
         *("securityContext", "serviceAccount", "serviceAccountName", "affinity"),
+        *("nodeSelector", "tolerations"),
     },
-    "Affinity": {"nodeAffinity"},
+    "Affinity": {"nodeAffinity", "podAffinity", "podAntiAffinity"},
+    "PodAffinity": {"requiredDuringSchedulingIgnoredDuringExecution"},
+    "PodAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution"},
+    "PreferredSchedulingTerm": {"weight"},
     "NodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution"},
     "Container": {
         *("name", "command", "args", "env", "envFrom", "ports", "resources", "volumeMounts"),
