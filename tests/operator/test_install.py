@@ -117,7 +117,7 @@ def test_on_openshift_no_pod_is_given_a_user(tenant, operate):
     assert "runAsUser" not in to_yaml(of_kind(manifests(image="oarlock"), "Deployment"))
 
 
-def test_without_the_right_to_make_policies_only_a_job_that_asks_for_one_waits(
+def test_without_the_right_to_make_policies_only_a_job_that_insists_on_one_waits(
     tenant, operate, tmp_path
 ):
     token = install_rbac(tenant, kinds=[kind_named("pytorchjob")], one_namespace=True)
@@ -129,8 +129,13 @@ def test_without_the_right_to_make_policies_only_a_job_that_asks_for_one_waits(
     )
     closed = pytorch_job("closed")
     closed["metadata"]["annotations"] = {"oarlock/network-policy": "true"}
+    willing = pytorch_job("willing")
+    willing["metadata"]["annotations"] = {"oarlock/network-policy": "auto"}
     kubeconfig = kubeconfig_with(tenant.server, tmp_path, {"token": token})
     with operate("--enable-scheme=pytorchjob", kubeconfig=kubeconfig, opt_in=()):
         tenant.pods(tenant.create(pytorch_job("open")), 3)
+        tenant.start(*tenant.pods(tenant.create(willing), 3))
+        tenant.wait(willing, phase="Running", saying="Its ports are open to other pods")
+        assert eventually(lambda: tenant.events(willing)).count("NoNetworkPolicy") == 1
         tenant.wait(tenant.create(closed), cause="Refused", saying="NetworkPolicy")
     assert not tenant.pods(closed)

@@ -62,4 +62,6 @@ def test_the_operator_keeps_its_unlisted_flags_routes_and_metrics(unserved):
     flags = (f"--namespace={tenant.namespace}", *surface("unlisted flags"))
     with Operator(unserved, *flags) as operator:
         assert scenarios.routes(operator, routes) == routes
-        assert losses(surface("metrics"), scenarios.metrics(tenant, operator)) == []
+        # The changelog says why that one went.
+        lost = losses(surface("metrics"), scenarios.metrics(tenant, operator))
+        assert lost == ["/oarlock_job_loss is gone"]

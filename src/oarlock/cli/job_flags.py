@@ -19,7 +19,7 @@ Purpose = Literal["run", "submit", "replace", "render", "export"]
 
 _COMMAND_FLAGS = (
     *("nodes", "image", "nproc_per_node", "gpus", "max_restarts"),
-    *("no_requeue", "grace", "time_limit", "entrypoint"),
+    *("no_requeue", "grace", "time_limit", "entrypoint", "independent"),
 )
 _PASSED_ON = (
     *("name", "code", "requirements", "results", "results_size"),
@@ -53,6 +53,9 @@ class JobFlags:
     time_limit: Annotated[str | None, _flag("DURATION", "End the job after this long.")]
     entrypoint: Annotated[
         bool | None, Option("--entrypoint", help="Give COMMAND to the image's entry point.")
+    ]
+    independent: Annotated[
+        bool | None, Option("--independent", help="The nodes are meant to train apart.")
     ]
 
     # These change any job.
@@ -115,11 +118,11 @@ def _command_job(ctx: typer.Context, flags: JobFlags, purpose: Purpose) -> Json:
         ctx.fail("no command follows --")
     if purpose != "run" and not flags.image:
         ctx.fail("a command needs an image to run in on a cluster: add --image IMAGE")
+    given = {flag: value for flag in _COMMAND_FLAGS if (value := getattr(flags, flag))}
+    manifest = command_job(command, requeue=not given.pop("no_requeue", False), **given)
     launched = any(launcher in " ".join(command) for launcher in _LAUNCHERS)
     if (flags.nproc_per_node or 1) > 1 and not launched:
         note("warning: only torchrun reads --nproc-per-node: start the command with torchrun")
-    given = {flag: value for flag in _COMMAND_FLAGS if (value := getattr(flags, flag))}
-    manifest = command_job(command, requeue=not given.pop("no_requeue", False), **given)
     metadata = manifest["metadata"]
     if purpose == "submit":
         metadata["generateName"] = f"{metadata.pop('name')}-"

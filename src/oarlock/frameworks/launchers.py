@@ -120,6 +120,30 @@ def advice(command: ContainerCommand, nodes: int, processes: int) -> str | None:
     return None
 
 
+def certain_mistake(command: ContainerCommand, nodes: int, processes: int) -> str | None:
+    """What no script and no file of settings could put right in a command that was typed."""
+    match command.launcher:
+        case Launcher.PYTHON if processes > 1:
+            return (
+                f"--nproc-per-node asks for {processes} processes, and Python starts one. Instead"
+            )
+        case Launcher.TORCHRUN if command.stands_alone:
+            why = "torchrun is told that there is one node"
+        case Launcher.ACCELERATE if command.option("num_processes") and not _names_peers(command):
+            why = "accelerate launch is not told of the other nodes"
+        case Launcher.DEEPSPEED if not _names_peers(command):
+            why = "deepspeed reaches other nodes only by ssh"
+        case _:
+            return None
+    apart = f"so each of the {nodes} would train alone. Unless you mean that, and add --independent"
+    return f"{why}, {apart}" if nodes > 1 else None
+
+
+def _names_peers(command: ContainerCommand) -> bool:
+    options = ("machine_rank", "num_machines", "config_file", "no_ssh", "hostfile")
+    return any(command.option(name) is not None for name in options)
+
+
 def _accelerate_joins(command: ContainerCommand) -> bool:
     if command.option("machine_rank") is not None:
         return True

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -90,7 +91,11 @@ def build_parser() -> argparse.ArgumentParser:
     def flag(usage: str, says: str, default: object = None, **more: Any) -> None:
         name, value = usage.split()
         if value == "BOOL":  # Go's spellings, and true if it stands alone.
-            more |= {"type": _boolean, "nargs": "?", "const": True}
+            more |= {
+                "type": partial(_boolean, otherwise=more.get("type")),
+                "nargs": "?",
+                "const": True,
+            }
         shown = f" (default: {default})" if default else ""
         parser.add_argument(name, metavar=value, default=default, help=says + shown, **more)
 
@@ -168,10 +173,12 @@ def _explained(parse: Callable[[str], object]) -> Callable[[str], object]:
     return checked
 
 
-def _boolean(text: str) -> bool:
-    if text.lower() not in GO_BOOLEANS:
-        raise argparse.ArgumentTypeError("must be true or false")
-    return GO_BOOLEANS[text.lower()]
+def _boolean(text: str, otherwise: Callable[[str], object] | None = None) -> object:
+    if text.lower() in GO_BOOLEANS:
+        return GO_BOOLEANS[text.lower()]
+    if otherwise:
+        return otherwise(text)
+    raise argparse.ArgumentTypeError("must be true or false")
 
 
 def _positive(text: str) -> int:

@@ -360,7 +360,9 @@ class Workload(ABC):
         """Warn of commands that will not find their peers, or that the agent cannot run."""
         advised = set()
         for name, role in self.job.roles.items():
-            message = self.framework and self.framework.advice(name)
+            message = (
+                not self.job.settings.independent and self.framework and self.framework.advice(name)
+            )
             if message and message not in advised:
                 advised.add(message)
                 yield Problem((*self.main_container_path(name), "command"), message, warning=True)

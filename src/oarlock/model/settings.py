@@ -46,6 +46,10 @@ def _switch(text: str) -> bool:
     return _one_of("true", "false")(text) == "true"
 
 
+def _switch_or_auto(text: str) -> bool | str:
+    return text if _one_of("true", "false", "auto")(text) == "auto" else _switch(text)
+
+
 def _timeout(text: str) -> float | None:
     return None if text == "never" else parse_duration(text)
 
@@ -97,6 +101,7 @@ def _size(text: str) -> str:
 
 _SCOPE = Syntax(_one_of("auto", "group", "replica"), "SCOPE", "`auto`, `group`, `replica`")
 _SWITCH = Syntax(_switch, "BOOL", '`"true"`, `"false"`')
+_SWITCH_OR_AUTO = Syntax(_switch_or_auto, "BOOL", '`"true"`, `"false"`, `auto`')
 _DURATION = Syntax(parse_duration, "DURATION", "a duration")
 _TIMEOUT = Syntax(_timeout, "DURATION", "a duration, `never`")
 _PAUSE = Syntax(_pause, "DURATION", "a duration from `2s`")
@@ -162,7 +167,17 @@ class Settings:
         "The image from which an MPI launcher gets `kubectl`",
         upstream_flag="--mpi-kubectl-delivery-image",
     )
-    network_policy: bool = _row(_SWITCH, "false", "Let only the job's own pods connect to it")
+    network_policy: bool | Literal["auto"] = _row(
+        _SWITCH_OR_AUTO,
+        "false",
+        "Let only the job's own pods connect to it. With `auto`, if the cluster allows a policy",
+    )
+    independent: bool | None = _row(
+        _SWITCH,
+        None,
+        "Whether PyTorch replicas are meant to train apart. Unset, it is reported, and no failure",
+        has_flag=False,
+    )
     requeue: bool = _row(
         _SWITCH,
         "false",

@@ -1,6 +1,7 @@
 """Drives one job's loop on a cluster: observes through the caches, and acts through the API."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from oarlock.model import record
 from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.cluster import AgentDelivery, ClusterConfig
 from oarlock.model.job import Json
+from oarlock.model.member import Member
 from oarlock.model.observation import Observation, Pod, Stage, Stray
 from oarlock.model.plan import Delete
 from oarlock.model.settings import Settings
@@ -177,7 +179,10 @@ class JobDriver:
                     # So that an invalid role fails the job before another role has started.
                     await self._pods.dry_run(spec.builder, spec.doubts)
                     self._needs_dry_run = False
+                noted = self._owned.note
                 made = await self._owned.ensure(spec.builder, pods)
+                if self._owned.note != noted:
+                    self._emit("Warning", "NoNetworkPolicy", self._owned.note)
                 services = [body["metadata"]["name"] for body in made if body["kind"] == "Service"]
                 self._announce("Create", "Service", services)
                 self._object_error = None
@@ -198,7 +203,7 @@ class JobDriver:
             strays=[*self._pods.strays(), *self._unlabelled],
             admitted=self._object_error is None and self._gang.admitted,
             obstacle=self._object_error or self._gang.obstacle,
-            note=self._spec.note,
+            note=" ".join(filter(None, (self._spec.note, self._owned.note))) or None,
             no_agents=self._shared.endpoint.why_not or self._no_agents.get(state.attempt, ""),
             certified_since=self._shared.endpoint.trust.created_at,
         )
@@ -239,7 +244,7 @@ class JobDriver:
         if step.evidence:
             self._archive.add(step.evidence)
         if step.write:
-            await self._store(step.write)
+            await self._store(step.write, step.members)
         await for_each(step.relabel, self._pods.label_attempt)
         if step.delete_job:
             await self._delete_job()
@@ -264,6 +269,11 @@ class JobDriver:
         assert builder
         with_agent = any(action.agent for action in step.creates)
         delivery = await self._deliver_agent() if with_agent else None
+        nodes = {node for action in step.creates for node in action.avoid}
+        if gone := set(filter(self._shared.watches.takes_no_pods, nodes)):
+            # Karpenter before 1.5 makes no node for a pod that names one.
+            avoid = tuple(sorted(nodes - gone))
+            step.creates = [replace(action, avoid=avoid) for action in step.creates]
         made, refused = await self._pods.create(builder, step, delivery)
         self._announce("Create", "Pod", [*map(builder.workload.pod_name, sorted(made))])
         if refused:
@@ -280,7 +290,7 @@ class JobDriver:
             self._no_agents = {self.loop.state.attempt: str(why)}
             return None
 
-    async def _store(self, write: StatusWrite) -> None:
+    async def _store(self, write: StatusWrite, members: Sequence[Member]) -> None:
         kind, namespace, name = self._key
         if await self._namespace_is_going(write):
             log.info("its namespace is being deleted, so the loss of its pods is not answered")
@@ -296,7 +306,7 @@ class JobDriver:
             raise StatusPruned(kind)
         self._shared.watches.jobs[kind].remember(written)
         self.loop.stored()
-        report(self._shared.events, self._key, self.uid, write.before, write.after)
+        report(self._shared.events, self._key, self.uid, write, members)
 
     async def _namespace_is_going(self, write: StatusWrite) -> bool:
         """Deleting a namespace takes its pods before its jobs, and that is no failure of theirs."""

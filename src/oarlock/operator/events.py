@@ -11,11 +11,14 @@ import structlog
 from oarlock.kube.api import Api
 from oarlock.kube.errors import KubeError
 from oarlock.kube.resources import EVENTS
-from oarlock.model.cause import Trait
+from oarlock.model.cause import Cause, Trait
 from oarlock.model.job import Json
+from oarlock.model.member import Member
 from oarlock.model.state import AttemptEnd, Phase, State
 from oarlock.model.text import format_time
+from oarlock.reconcile.step import StatusWrite
 from . import metrics
+from .public import public_message
 from .watches import JobKey
 
 # An event repeats what a status says, so it may be dropped when the server will not take it.
@@ -84,13 +87,17 @@ def _dropped(key: JobKey, event: Json, why: str) -> None:
     log.warning("cannot record an event", job=str(key), reason=event["reason"], error=why)
 
 
-def report(events: Events, key: JobKey, uid: str, before: State | None, after: State) -> None:
+def report(
+    events: Events, key: JobKey, uid: str, write: StatusWrite, members: Sequence[Member]
+) -> None:
     """Report a transition once it is stored, so that each event and metric is made once."""
+    before, after = write.before, write.after
     _count(key, before, after)
+    message = public_message(after, members, before)
     if before is None or (before.phase, before.cause) != (after.phase, after.cause):
-        log.info(after.message, phase=after.phase.value, cause=after.cause.value)
+        log.info(message, phase=after.phase.value, cause=after.cause.value)
     for type_, reason in _events(key, before or State(), after):
-        events.emit(key, uid, type_, reason, after.message)
+        events.emit(key, uid, type_, reason, message)
     ending = after.history[-1] if after.history else None
     known = before.history[-1:] if before else ()
     if ending and ending.exit_code is not None and not any(_same(ending, end) for end in known):
@@ -107,7 +114,8 @@ def _events(key: JobKey, before: State, after: State) -> Iterator[tuple[str, str
     if after.restarts > before.restarts:
         yield "Warning", f"{kind}Restarting"
     elif after.phase is not before.phase and (after.phase.final or after.phase is Phase.SUSPENDED):
-        yield "Warning" if after.phase is Phase.FAILED else "Normal", f"{kind}{after.phase}"
+        is_bad = after.phase is Phase.FAILED or after.cause is Cause.NEVER_MET
+        yield "Warning" if is_bad else "Normal", f"{kind}{after.phase}"
     elif before.phase is Phase.SUSPENDED and after.phase is not before.phase:
         yield "Normal", f"{kind}Resumed"
     elif after.cause is not before.cause and (

@@ -1,4 +1,7 @@
-"""The operator's metrics: upstream's, and ours."""
+"""The operator's metrics: upstream's, and ours.
+
+Anyone in the cluster may read them, so they hold nothing that a job has reported but its step.
+"""
 
 from contextlib import suppress
 
@@ -40,7 +43,6 @@ PROGRESS = (
     Gauge("oarlock_job_step", "Its latest step", _JOB),
     Gauge("oarlock_job_steps_per_second", "Its recent rate", _JOB),
     Gauge("oarlock_job_goodput_ratio", "The share of its time spent training", _JOB),
-    Gauge("oarlock_job_loss", "The loss that it last reported", _JOB),
 )
 LEADER = Gauge("oarlock_leader", "1 while this process acts on jobs")
 # Those of controller-runtime and client-go, which alerts on upstream are written against.
@@ -68,7 +70,7 @@ class JobGauges:
         if state:
             values: list[float | None] = [state.cause is Cause.STALLED]
             if training := state.training:
-                values += [training.step, training.rate or 0, training.goodput, training.loss]
+                values += [training.step, training.rate or 0, training.goodput]
             for gauge, value in zip(PROGRESS, values, strict=False):
                 if value is not None:
                     gauge.labels(*self._labels).set(value)

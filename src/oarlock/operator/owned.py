@@ -10,12 +10,14 @@ import orjson
 from oarlock.kinds.owned import Lifetime, OwnedObject, OwnedType
 from oarlock.kube.api import Api
 from oarlock.kube.cache import Cache
-from oarlock.kube.errors import AlreadyExists, ApiError, Conflict, NotFound
+from oarlock.kube.errors import AlreadyExists, ApiError, Conflict, Forbidden, Invalid, NotFound
+from oarlock.kube.resources import NETWORK_POLICIES
 from oarlock.model.cause import Cause
 from oarlock.model.job import CleanPodPolicy, Job, Json
 from oarlock.model.observation import Pod, Stage
 from oarlock.model.replica import Replica
 from oarlock.model.state import State
+from oarlock.model.text import one_line
 from oarlock.pods.build import Builder
 from .batches import Refused, compute, first_then_rest, for_each
 from .watches import DIGEST_ANNOTATION, CachedObject, JobKey, controller_of, family
@@ -32,6 +34,8 @@ class OwnedObjects:
         self._wanted: dict[_Key, OwnedObject] | None = None
         # The objects that the user made, and that are used as they are.
         self._reused: set[_Key] = set()
+        # Why the job runs without the NetworkPolicy that it would like.
+        self.note = ""
 
     def of_type(self, owned_type: OwnedType) -> list[CachedObject]:
         return list(filter(None, self._caches[owned_type].members(self._family)))
@@ -47,6 +51,8 @@ class OwnedObjects:
         for key, wanted in self._wanted.items():
             found = existing.pop(key, None)
             digest = wanted.body["metadata"]["annotations"][DIGEST_ANNOTATION]
+            if self.note and self._can_do_without(wanted):
+                continue
             if (found is None or found.digest != digest) and key not in self._reused:
                 outdated.append((wanted, found is not None))
         # Type by type, since the server refuses a binding to a Role that it does not have yet.
@@ -92,8 +98,20 @@ class OwnedObjects:
         except (Conflict, NotFound):
             raise Refused(Cause.STARTING, f"its {kind} {name} is being changed") from None
         except ApiError as error:
-            raise Refused.by_server(error, kind, name) from None
-        self._caches[wanted.type].remember(stored)
+            if not (isinstance(error, (Forbidden, Invalid)) and self._can_do_without(wanted)):
+                raise Refused.by_server(error, kind, name) from None
+            why = one_line(error.message, 200).rstrip(".")
+            self.note = (
+                f"Its ports are open to other pods, as its NetworkPolicy was refused: {why}."
+            )
+        else:
+            self._caches[wanted.type].remember(stored)
+
+    def _can_do_without(self, wanted: OwnedObject) -> bool:
+        # A kind's own policy, such as Volcano's, has the job's bare name.
+        is_ours = wanted.body["metadata"]["name"] != self._job.name
+        is_policy = wanted.type.resource == NETWORK_POLICIES
+        return is_policy and is_ours and self._job.settings.network_policy == "auto"
 
     async def _create(self, wanted: OwnedObject) -> Json:
         body = wanted.body

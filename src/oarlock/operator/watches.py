@@ -137,6 +137,11 @@ class Watches:
     def node(self, name: str | None) -> NodeHealth | None:
         return self._nodes.get(None, name) if self._nodes and name else None
 
+    def takes_no_pods(self, name: str) -> bool:
+        """Whether the node is known to be gone or cordoned."""
+        node = self.node(name)
+        return node.cordoned if node else self._nodes is not None
+
     def pod_named(self, namespace: str, name: str) -> OwnedPod | None:
         return next(filter(None, (pods.get(namespace, name) for pods in self._pods.values())), None)
 

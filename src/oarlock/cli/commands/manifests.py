@@ -32,7 +32,7 @@ def manifests(
         bool,
         Option(
             "--create-namespace/--existing-namespace",
-            help="Include the Namespace. Applied over one that exists, it strips its labels.",
+            help="With the first, include the Namespace. One that exists would lose its labels.",
         ),
     ] = False,
     one_namespace: Annotated[

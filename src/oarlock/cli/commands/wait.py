@@ -9,6 +9,7 @@ from oarlock.cli import parameters as p
 from oarlock.cli.cluster_flags import ClusterFlags
 from oarlock.client.cluster.connection import address, run_together
 from oarlock.client.cluster.watching import wait_for
+from oarlock.client.read.report import doubt_of
 from oarlock.client.read.status import job_state
 from oarlock.client.source.loading import references
 from oarlock.model.job import Json
@@ -46,7 +47,8 @@ async def wait(
 
     async def wait_for_one(job: Json) -> None:
         job = await wait_for(cluster, job, Phase(wanted), seconds)
-        print(address(job), job_state(job).phase.lower(), flush=True)
+        state = job_state(job)
+        print(address(job), state.phase.lower() + doubt_of(state), flush=True)
 
     named, _ = references(jobs or [], filename or [])
     async with target.connect() as cluster:

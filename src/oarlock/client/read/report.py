@@ -43,6 +43,12 @@ def age(since: datetime | None) -> str:
     return duration(time.time() - since.timestamp() if since else 0)
 
 
+def doubt_of(state: State) -> str:
+    """What must follow the word "succeeded", wherever that is said."""
+    apart = state.phase is Phase.SUCCEEDED and state.cause is Cause.NEVER_MET
+    return ", but its replicas trained apart (NeverMet)" if apart else ""
+
+
 def outcome_lines(name: str, state: State) -> Iterator[StyledLine]:
     """How a job ended. The first failure leads, since the peers' errors only follow from it."""
     outcome = state.phase.lower() if state.phase.final else f"is {state.phase.lower()}"
@@ -52,9 +58,12 @@ def outcome_lines(name: str, state: State) -> Iterator[StyledLine]:
         outcome += f" after {duration(state.ended_at - state.started_at)}"
         if state.restarts:
             outcome += f" and {counted(state.restarts, 'restart')}"
-    yield StyledLine(f"{name} {outcome}.", f"bold {PHASE_COLOURS.get(state.phase, '')}")
+    colour = PHASE_COLOURS.get(state.phase, "")
+    if doubt := doubt_of(state):
+        outcome, colour = outcome + doubt, "yellow"
+    yield StyledLine(f"{name} {outcome}.", f"bold {colour}")
     if state.phase is Phase.SUCCEEDED:
-        if state.cause is Cause.CUT_SHORT:
+        if state.cause in (Cause.CUT_SHORT, Cause.NEVER_MET):
             yield StyledLine(state.message, "yellow")
         return
     failures = [end for end in state.history if not end.cause.has(Trait.PLANNED)]

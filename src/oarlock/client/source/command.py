@@ -3,11 +3,13 @@
 import copy
 import math
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
 from oarlock.client.errors import ManifestError
+from oarlock.frameworks.launchers import ContainerCommand, certain_mistake
 from oarlock.model.podspec import NO_IMAGE
 from oarlock.model.text import parse_duration
 
@@ -16,6 +18,12 @@ _NODE_TIMEOUT = "60s"
 # The entry point of these images sets CUDA up, and then runs its arguments.
 _NEEDS_ENTRYPOINT = re.compile(
     r"(nvcr\.io/nvidia/(pytorch|tensorflow|jax|nemo|cuda)|(docker\.io/)?nvidia/cuda)[:@]"
+)
+_SCRIPT = re.compile(r"[^\s=]+\.(py|sh)")
+_LAUNCHER_MODULES = (
+    ["torch.distributed.run"],
+    ["torch.distributed.launch"],
+    ["accelerate.commands.launch"],
 )
 
 
@@ -33,6 +41,7 @@ def command_job(
     grace: str | float | None = None,
     time_limit: str | float | None = None,
     entrypoint: bool = False,
+    independent: bool = False,
 ) -> dict[str, Any]:
     """A PyTorchJob that runs `command` on `nodes` replicas, to give to `run` or `submit`.
 
@@ -40,11 +49,15 @@ def command_job(
     the script. A cluster needs `image`. `nproc_per_node` is for torchrun, and `gpus` is per node.
     With `requeue`, an eviction or a lost node restarts the job at no cost. `grace` and `time_limit`
     are seconds, or durations such as "2h". With `entrypoint`, the image's own is given the command.
+    Nodes that train apart are refused or ended, unless `independent` says that it is meant.
     """
     if isinstance(command, str) or not command:
         raise ManifestError(['command: must be a list of words, such as ["python", "train.py"]'])
     if nodes < 1:
         raise ManifestError([f"nodes: must be 1 or more, not {nodes}"])
+    started = ContainerCommand(" ".join(map(str, command)), gpus)
+    if wrong := certain_mistake(started, 1 if independent else nodes, nproc_per_node or 1):
+        raise ManifestError([f"oarlock: {wrong}, write `{_with_torchrun(command)}`"])
     container: dict[str, Any] = {
         "name": "pytorch",
         "image": image or NO_IMAGE,
@@ -73,7 +86,9 @@ def command_job(
     if time_limit is not None:
         deadline = _seconds("--time-limit", time_limit)
         spec.setdefault("runPolicy", {})["activeDeadlineSeconds"] = deadline
-    annotations = {"oarlock/agent": "true"}
+    annotations = {"oarlock/agent": "true", "oarlock/independent": str(independent).lower()}
+    if image:
+        annotations["oarlock/network-policy"] = "auto"
     if requeue and image:
         annotations |= {"oarlock/requeue": "true", "oarlock/node-timeout": _NODE_TIMEOUT}
     if entrypoint or _NEEDS_ENTRYPOINT.match(image or ""):
@@ -103,7 +118,18 @@ def _seconds(flag: str, duration: str | float) -> int:
     return seconds
 
 
+def _with_torchrun(command: Sequence[str]) -> str:
+    """The same program under a torchrun with no options, which takes them from the job."""
+    words = [str(word) for word in command]
+    is_program = (word in ("-m", "--module") or _SCRIPT.fullmatch(word) for word in words)
+    start = next((index for index, found in enumerate(is_program) if index and found), None)
+    # In `python -m torch.distributed.run`, the module is the launcher.
+    if start and words[start + 1 : start + 2] in _LAUNCHER_MODULES:
+        return _with_torchrun(words[start + 1 :])
+    return shlex.join(["torchrun", *(words[start:] if start else ["SCRIPT"])])
+
+
 def _name_for(command: Sequence[str]) -> str:
-    scripts = (word for word in map(str, command) if re.fullmatch(r"[^\s=]+\.(py|sh)", word))
+    scripts = filter(_SCRIPT.fullmatch, map(str, command))
     stem = PurePath(next(scripts, command[0])).stem.lower()
     return re.sub(r"^[^a-z]+", "", re.sub(r"[^a-z0-9]+", "-", stem))[:40].rstrip("-") or "job"

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypedDict
 
+from oarlock.agent.masking import SECRET_NAME
 from oarlock.client.errors import ManifestError
 from oarlock.kinds.metadata import QUEUE_NAME
 from oarlock.manifest import Document
@@ -27,6 +28,7 @@ class JobOptions(TypedDict, total=False):
     """The keywords that `run` and `submit` share. Each does what the flag of that name does.
 
     A value of None in `env` passes the caller's own variable on, without writing it into the job.
+    Nor is a value written there whose name says token, key, secret or password.
     `volumes` holds strings such as "checkpoints:/ckpt". Changes to a container go to the training
     container of every role.
     """
@@ -63,7 +65,7 @@ def load_with(
     if not options.get("code") and options.keys() & {"results", "results_size"}:
         raise _refusal("--results", "goes with --code, whose working directory it keeps: add that")
     editor = _Editor(load(sources, namespace, options.get("name"), look_up), local)
-    editor.set_env(options.get("env") or {})
+    editor.set_env({**_secrets_of_command(editor.bundle), **(options.get("env") or {})})
     for name in _several(options.get("secrets")):
         editor.add_secret(name)
     for volume in _several(options.get("volumes")):
@@ -104,12 +106,13 @@ class _Editor:
         hidden = {}
         entries: list[Json] = []
         for name, value in env.items():
-            if value is not None:
+            if value is not None and not SECRET_NAME.search(name):
                 entries.append({"name": name, "value": literal(value)})
                 continue
-            if name not in os.environ:
+            if value is None and name not in os.environ:
                 raise _refusal("--env", f"{name} is not set here: export it, or write NAME=VALUE")
-            hidden[name] = base64.b64encode(os.fsencode(os.environ[name])).decode()
+            text = os.environ[name] if value is None else str(value)
+            hidden[name] = base64.b64encode(os.fsencode(text)).decode()
             source = {"secretKeyRef": {"name": secret, "key": name}}
             entries.append({"name": name, "valueFrom": source})
 
@@ -252,6 +255,19 @@ class _Editor:
         warning = at_flag(flag, message, warning=True)
         if warning not in self.bundle.warnings:
             self.bundle.warnings.append(warning)
+
+
+def _secrets_of_command(bundle: Bundle) -> dict[str, str]:
+    """`command_job` makes no Secret, so it has left these values in the job."""
+    job, *others = bundle.jobs
+    if others or job.workload.job.settings.independent is None:
+        return {}
+    entries = next((main.get("env", ()) for _, main in _pods_of(job)), ())
+    typed = {
+        e["name"]: e["value"] for e in entries if e.get("value") and SECRET_NAME.search(e["name"])
+    }
+    plain = {name: value.replace("$$", "$") for name, value in typed.items()}
+    return {name: value for name, value in plain.items() if literal(value) == typed[name]}
 
 
 def _pods_of(job: LoadedJob) -> Iterator[tuple[Json, Json]]:

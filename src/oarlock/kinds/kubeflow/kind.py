@@ -1,5 +1,6 @@
 """From a kubeflow.org/v1 manifest to a job. Each kind is an instance of one class."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
@@ -119,7 +120,7 @@ class KubeflowKind(Kind):
             succeeds_when=(framework.succeeds_when,),
             policy_rules=tuple(rules),
             resizable=traits.resizable or scope == "replica",
-            finish_grace=source.settings.finish_grace,
+            finish_grace=math.inf if source.settings.independent else source.settings.finish_grace,
             upstream_terms=upstream.terms(self.name, source.manifest["spec"], sizes, rules),
         )
         polls = spec.uses_init_template and "master" in sizes

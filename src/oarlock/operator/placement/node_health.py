@@ -21,6 +21,7 @@ class NodeHealth(NamedTuple):
     ready_at: float | None
     unreachable_at: float | None
     problem: str | None
+    cordoned: bool = False
 
 
 def read_node(signals: re.Pattern[str], node: Json) -> NodeHealth:
@@ -34,6 +35,8 @@ def read_node(signals: re.Pattern[str], node: Json) -> NodeHealth:
         ready_at=since if ready.get("status") == "True" else None,
         unreachable_at=since if ready.get("status") == "Unknown" else None,
         problem=one_line(next(problems, ""), 200) or None,
+        cordoned=bool((node.get("spec") or {}).get("unschedulable"))
+        or "deletionTimestamp" in node["metadata"],
     )
 
 
