@@ -228,3 +228,10 @@ def test_no_mutation_causes_anything_but_a_refusal(original, random, mutations):
             manifest["spec"] = {}
         job = kind.load_blocked(manifest, Obstacle(Cause.INVALID, str(refusal)))
     assert kind.status(manifest, job, decide(job, State(), Observation(), 1.0), 1.0)
+
+
+def test_a_queued_job_with_a_role_that_kueue_would_not_count_is_refused():
+    job = kubeflow_job("TFJob", "j", {"worker": 1})
+    job["metadata"]["labels"] = {"kueue.x-k8s.io/queue-name": "q"}
+    (problem,) = faults(job)
+    assert not problem.warning and "Kueue counts no pods for it: write Worker" in problem.message

@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 from oarlock.frameworks.framework import Sizes
 from oarlock.kinds.crd import column
 from oarlock.kinds.kind import Kind, Summary, Translation, true_conditions
-from oarlock.kinds.metadata import DNS_LABEL, Metadata, check_name, check_size
+from oarlock.kinds.metadata import DNS_LABEL, QUEUE_NAME, Metadata, check_name, check_size
 from oarlock.manifest.schema.advice import suggest
 from oarlock.manifest.schema.fields import load
 from oarlock.manifest.schema.template import check_template, without_nulls
@@ -202,7 +202,8 @@ def _read_roles(kind: str, spec: KubeflowSpec, source: Translation) -> dict[str,
         elif name.lower() in found:
             source.report(Problem(path, f"is a second {name}: merge the two"))
         elif name != key:
-            source.report(Problem(path, f"Kueue counts no pods for it: write {name}", warning=True))
+            harmless = QUEUE_NAME not in source.metadata.labels
+            source.report(Problem(path, f"Kueue counts no pods for it: write {name}", harmless))
         replicas = spec.default_replicas(name or key) if given.replicas is None else given.replicas
         if replicas == 0:
             continue

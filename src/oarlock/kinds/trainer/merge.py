@@ -167,7 +167,8 @@ class RuntimeMerger:
             containers = (c for name in self._pods for c in self._listed(name, "containers"))
             has_own = any(c.get("command") or c.get("args") for c in containers)
             harmless = has_own or not (trainer.command or trainer.args)
-            self.problems.append(Problem(("spec", "runtimeRef"), message, warning=harmless))
+            path = ("spec", "runtimeRef")
+            self.problems.append(Problem(path, message, warning=harmless, advisory=harmless))
 
     def _check_mpi_in_queue(self, launcher_trains: bool) -> None:
         trainer = self._job.trainer
@@ -180,7 +181,7 @@ class RuntimeMerger:
             message = "goes to the launcher alone, since that is what Kueue counts"
             remedy = f'set runLauncherAsNode in the runtime, or give its job "{NODE}" the resources'
             path = ("spec", "trainer", "resourcesPerNode")
-            self.problems.append(Problem(path, f"{message}: {remedy}", warning=True))
+            self.problems.append(Problem(path, f"{message}: {remedy}", warning=True, advisory=True))
 
     def _apply_download(self, what: str, download: Download | None) -> None:
         if not download:

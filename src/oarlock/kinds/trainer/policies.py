@@ -159,7 +159,8 @@ class TorchPlugin(Rendezvous):
         if program.endswith(".py") and not self.trainer.get("command"):
             message = "begins with a script, which only the image's entrypoint could start"
             remedy = "add command: [torchrun], unless that is its entrypoint"
-            yield Problem(("spec", "trainer", "args"), f"{message}: {remedy}", warning=True)
+            path = ("spec", "trainer", "args")
+            yield Problem(path, f"{message}: {remedy}", warning=True, advisory=True)
         here = ("spec", "runtimeRef")
         if self._policy.elastic_policy:
             message = "the runtime's elasticPolicy has no effect, as upstream: set numNodes"
