@@ -32,6 +32,10 @@ PRELOADED = Figure(
     "Agent: crash to next step, preloaded (s)",
     (Target("floor", 0.1, figure=IN_PLACE, label="a start by hand"),),
 )
+# A restart in place that fails is followed by the recovery that a job with no agent has.
+LOST_BET = Figure(
+    "Agent: crash to next step, when the restart in place fails (s)", (Target("floor", 2),)
+)
 TORCHRUN = Figure("Agent: crash to next step, preloaded, torchrun (s)", (Target("floor", 0.6),))
 HANG = Figure(
     f"Agent: hang to next step, with a timeout of {HANG_TIMEOUT} s (s)",
@@ -69,6 +73,16 @@ async def restart(run: Run, site: Site) -> None:
                 run.record(figure, "oarlock", await job.recover_from(fault))
 
 
+async def lost_bet(run: Run, site: Site) -> None:
+    """The floor is a recovery with new pods, which the same job has from then on."""
+    for _ in range(run.repeats):
+        async with _job(run, site, "python", {}, {"BENCH_LEFT_OVER": "/tmp/lock"}) as job:
+            await asyncio.sleep(TRAINED_ENOUGH + 2)
+            run.record(LOST_BET, "oarlock", await job.recover_from(signal.SIGKILL, attempts=2))
+            await asyncio.sleep(TRAINED_ENOUGH + 2)
+            run.record(LOST_BET, "floor", await job.recover_from(signal.SIGKILL))
+
+
 async def restart_under_torchrun(run: Run, site: Site) -> None:
     async with _job(run, site, "torchrun", PRELOAD) as job:
         for _ in range(run.repeats):
@@ -100,11 +114,11 @@ async def step_cost(run: Run, _: None) -> None:
 class _Job(Group):
     attempt = 0
 
-    async def recover_from(self, fault: signal.Signals) -> float:
+    async def recover_from(self, fault: signal.Signals, attempts: int = 1) -> float:
         ranks = (p for p in self._processes(self.attempt) if p.environ()["RANK"] == str(RANKS - 1))
         victim, moment = max(ranks, key=psutil.Process.create_time), time.time()
         victim.send_signal(fault)
-        self.attempt += 1
+        self.attempt += attempts
         return await self.all_reduce_after(moment, PATIENCE)
 
     async def until_parked(self, count: int) -> None:
@@ -140,14 +154,14 @@ class _Job(Group):
 
 @asynccontextmanager
 async def _job(
-    run: Run, site: Site, launcher: str, settings: dict[str, str]
+    run: Run, site: Site, launcher: str, settings: dict[str, str], env: dict[str, str] | None = None
 ) -> AsyncIterator[_Job]:
     await training.prepare(run, site, PYTORCH)
     report = run.new_folder("agent") / "report"
     report.touch()
     name = f"agent-{free_port()}"
     template = training.reporting_template(PYTORCH, name, [launcher, _PROGRAM], report)
-    body = PYTORCH.job(with_env(template, {"PET_NPROC_PER_NODE": "1"}), RANKS)
+    body = PYTORCH.job(with_env(template, {"PET_NPROC_PER_NODE": "1", **(env or {})}), RANKS)
     body["metadata"]["annotations"] = settings
     operator = serving_agents(run.operators["oarlock"], f"{site.address}:8443")
     async with operating(operator, site.node, site.api, site.node.kubeconfig):

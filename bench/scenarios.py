@@ -6,7 +6,18 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from bench import agent, commands, dashboard, load, neighbours, node_loss, shipping, swarm, training
+from bench import (
+    agent,
+    commands,
+    dashboard,
+    load,
+    neighbours,
+    node_loss,
+    shipping,
+    stall,
+    swarm,
+    training,
+)
 from bench.run import Run
 
 
@@ -33,6 +44,7 @@ SCENARIOS = (
     Scenario("shipping", shipping.start, training.site),
     Scenario("agent-start", agent.start, training.site),
     Scenario("agent-restart", agent.restart, training.site),
+    Scenario("agent-lost-bet", agent.lost_bet, training.site),
     Scenario("agent-torchrun", agent.restart_under_torchrun, training.site),
     Scenario("agent-goodput", agent.goodput, training.site),
     Scenario("tensorflow", training.start_tensorflow, training.site),
@@ -41,6 +53,7 @@ SCENARIOS = (
     Scenario("agent-step", agent.step_cost),
     Scenario("agent-swarm", swarm.swarm),
     Scenario("agent-logs", swarm.full_logs),
+    Scenario("agent-stall", stall.explain),
     Scenario("burst", load.burst),
     Scenario("gated", load.gated_burst),
     Scenario("wide", load.wide),

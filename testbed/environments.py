@@ -81,6 +81,15 @@ ENVIRONMENTS: dict[str, Callable[[str], Path]] = {
     "python": lambda name: conda_prefix(name, "python 3.13.*", "python-gil"),
     # PyTorch is installed beside the package itself, by the Makefile.
     "pytorch": lambda _: Path(sys.prefix),
+    # The oldest Python and PyTorch that the agent serves, and the newest Python.
+    "oldest": lambda name: conda_prefix(
+        name, "python 3.8.*", "pytorch 2.4.* cpu_generic*", "gevent", "exceptiongroup"
+    ),
+    "newest": lambda name: conda_prefix(
+        name, "python 3.14.*", "python-gil", "pytorch * cpu_generic*", "gevent"
+    ),
+    "gevent": partial(_beside_pytorch, pins=("gevent==26.9.0",)),
+    "deepspeed": partial(_beside_pytorch, pins=("deepspeed==0.20.4",)),
     # Hugging Face's Trainer, accelerate and Lightning.
     "huggingface": partial(
         _beside_pytorch, pins=("transformers==5.27.1", "accelerate==1.16.0", "lightning==2.6.6")

@@ -7,6 +7,9 @@ from pathlib import Path
 
 from report import report
 
+if left_over := os.environ.get("BENCH_LEFT_OVER"):
+    Path(left_over).mkdir()
+
 stepped = threading.Event()
 
 

@@ -80,7 +80,8 @@ def test_a_report_counts_for_the_pod_of_its_token_whatever_it_says(served):
     claim = {"uid": others_pod["uid"], "pod": others_pod["name"]}
 
     with connected(served, token_of(served, pod), FAILED | claim) as (_, orders):
-        assert next(orders) == {"do": "restart", "attempt": 1, "grace": 2, "uid": pod["uid"]}
+        restart = {"do": "restart", "attempt": 1, "grace": 30, "patience": 2}
+        assert next(orders) == restart | {"uid": pod["uid"]}
 
     served.wait(own, retries=1)
     served.wait(other, phase="Created", retries=0)

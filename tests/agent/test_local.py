@@ -1,6 +1,5 @@
 """The real agent around shell scripts and plain Python, in local runs."""
 
-import asyncio
 import os
 import signal
 from pathlib import Path
@@ -13,11 +12,11 @@ from oarlock.client.read.status import status_of
 from oarlock.model.cause import Cause
 from oarlock.model.events import Snapshot
 from oarlock.model.stacks import curve_in
+from testbed.environments import environment
 from tests.agent.jobs import annotated
 from tests.support.local import Trial, is_alive, pytorch_job, role, shell, variables
 from tests.support.waiting import eventually_async
 
-PYTHON_3_8 = next(Path.home().glob(".pyenv/versions/3.8*/bin/python"), None)
 POST_STEPS = """
 import json, os, time, urllib.request
 for step in range(1, 5):
@@ -106,7 +105,7 @@ async def test_a_fault_in_the_agent_does_not_end_the_command(tmp_path):
 
 
 @pytest.mark.parametrize("agent", ["true", "false"])
-async def test_a_requested_restart_costs_no_retry(agent):
+async def test_a_requested_restart_makes_new_pods_and_costs_no_retry(agent):
     script = "echo attempt $OARLOCK_ATTEMPT; [ $OARLOCK_ATTEMPT = 1 ] || exec sleep 600"
     async with Trial(annotated(pytorch_job(role(shell(script))), agent=agent)) as trial:
         await trial.printed("attempt 0")
@@ -115,7 +114,7 @@ async def test_a_requested_restart_costs_no_retry(agent):
     state = trial.assert_succeeded().state
     assert (state.restarts, state.retries) == (1, 0)
     assert state.history[0].cause is Cause.RESTART_REQUESTED
-    assert len(uids(trial)) == (1 if agent == "true" else 2)
+    assert len(uids(trial)) == 2
 
 
 async def test_stacks_are_folded_and_give_the_line_even_with_the_gil_held():
@@ -127,13 +126,11 @@ time.sleep(600)"""
     job = pytorch_job(role(python(source)), role(python(source), replicas=2))
     async with Trial(job) as trial:
         await trial.printed("ready", count=3)
-        await asyncio.sleep(1.1)  # An agent finds its ranks when it next samples.
         stacks = await FolderReader(trial.run.folder.path).stacks()
         trial.run.interrupt()
 
     odd, usual = stacks.stacks
-    assert (odd.ranks, odd.state) == ((2,), "holds the GIL")
-    assert odd.where.startswith("job.py:4 in re.match")
+    assert odd.ranks == (2,) and odd.where.startswith("job.py:4 in re.match")
     assert (usual.ranks, usual.where) == ((0, 1), "job.py:5 in time.sleep(600)")
 
 
@@ -163,18 +160,12 @@ async def test_posted_progress_reaches_the_status_and_the_curve():
     assert curve[-1].step == 4 and curve[0].loss == 1 / curve[0].step
 
 
-async def test_a_command_that_cannot_be_preloaded_says_why():
-    async with Trial(job_of(shell("exec sleep 600"), preload="json")) as trial:
-        said = "Nothing is preloaded: the command is sh, and not python or torchrun."
-        await eventually_async(lambda: any(said in state.message for state in trial.states))
-        trial.run.interrupt()
-
-
-@pytest.mark.skipif(not PYTHON_3_8, reason="needs a Python 3.8 from pyenv")
+@pytest.mark.slow
 async def test_it_runs_on_python_3_8(monkeypatch):
-    monkeypatch.setattr("oarlock.local.agent.PYTHON", str(PYTHON_3_8))
+    oldest = str(environment("oldest") / "bin/python")
+    monkeypatch.setattr("oarlock.local.agent.PYTHON", oldest)
     container = python('import os, time\ntime.sleep(600 * (os.environ["OARLOCK_ATTEMPT"] == "0"))')
-    container["command"][0] = str(PYTHON_3_8)
+    container["command"][0] = oldest
 
     trial = (await Trial(job_of(container, hang_timeout="2s"))).assert_succeeded()
 

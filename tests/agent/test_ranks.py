@@ -1,84 +1,108 @@
-"""Real PyTorch ranks under the agent, in local runs."""
+"""Real PyTorch ranks under the agent, in local runs: steps, launchers and preloading."""
 
-import asyncio
 import os
+import sys
 
 import pytest
 
 from oarlock.client.read.status import status_of
-from oarlock.model.cause import Cause
 from testbed.environments import environment
-from tests.agent.jobs import HANGS, assert_each_hang_was_named, training
-from tests.support.local import EXAMPLES, Trial, documents_in
-from tests.support.waiting import eventually_async
+from tests.agent.jobs import PROGRAMS, annotated, marked_line, training
+from tests.support.local import EXAMPLES, Trial, documents_in, pytorch_job, role, shell
+from tests.support.manifests import mpi_v2_job
 
 pytestmark = pytest.mark.timeout(900)
 
-# The limit is 3 s, and 30 s before the first step. Each pause lasts twice as long.
-UNEVEN = ("first-step=60", "download=60", "evaluation=8", "checkpoint=8", "last-save=8", "silent")
+
+def stepping(case, nodes=1, python=sys.executable):
+    container = shell(f"exec {python} {PROGRAMS / 'steps.py'} {case}")
+    return pytorch_job(role(container), role(container, replicas=nodes - 1) if nodes > 1 else None)
 
 
-async def test_a_rank_that_hangs_in_its_loader_is_named_while_its_peer_waits_for_it(tmp_path):
-    job = training(tmp_path, "loader", nodes=2, hang_timeout="auto", stall_after="2s")
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
+@pytest.mark.parametrize(
+    ("case", "nodes", "prefix"),
+    [
+        ("partitions", 1, "pytorch"),
+        slow("compiled", 1, "pytorch"),
+        slow("ddp", 2, "oldest"),
+        slow("ddp", 2, "newest"),
+        slow("zero2", 2, "deepspeed"),
+        slow("zero3", 2, "deepspeed"),
+        slow("fsdp2", 4, "pytorch"),
+        slow("pipeline", 2, "pytorch"),
+    ],
+)
+async def test_each_step_is_counted_once_although_the_script_ends_abruptly(case, nodes, prefix):
+    trial = await Trial(stepping(case, nodes, environment(prefix) / "bin/python"))
+
+    assert trial.assert_succeeded().state.training.step == 20
+
+
+@pytest.mark.slow
+async def test_steps_that_cannot_be_counted_still_show_life():
+    job = annotated(stepping("one_graph"), stall_after="2s")
 
     trial = (await Trial(job)).assert_succeeded()
 
-    assert_each_hang_was_named(trial.state, ["loader"], tmp_path, torchrun=False, nodes=2)
+    assert any("cannot be counted" in state.message for state in trial.states)
+    assert not any(state.cause == "Stalled" for state in trial.states)
 
 
 @pytest.mark.parametrize("torchrun", [False, True])
 @pytest.mark.slow
-async def test_the_culprit_of_each_hang_is_named_and_the_job_recovers(tmp_path, torchrun):
-    job = training(tmp_path, *HANGS, torchrun=torchrun, hang_timeout="auto", stall_after="2s")
-
-    trial = (await Trial(job)).assert_succeeded()
-
-    assert_each_hang_was_named(trial.state, HANGS, tmp_path, torchrun=torchrun)
-
-
-@pytest.mark.slow
-async def test_auto_restarts_no_healthy_job_however_uneven(tmp_path):
-    async def run(pause):
-        (folder := tmp_path / pause).mkdir()
-        job = training(folder, pause, nodes=2, hang_timeout="auto", stall_after="3s")
-        return (await Trial(job)).assert_succeeded()
-
-    trials = dict(zip(UNEVEN, await asyncio.gather(*map(run, UNEVEN)), strict=True))
-
-    assert {pause: trial.state.restarts for pause, trial in trials.items()} == dict.fromkeys(
-        UNEVEN, 0
-    )
-    stalled = [p for p, t in trials.items() if any(s.cause is Cause.STALLED for s in t.states)]
-    assert stalled == ["evaluation=8", "checkpoint=8", "last-save=8"]
-
-
-@pytest.mark.parametrize("torchrun", [False, True])
-@pytest.mark.slow
-async def test_a_preloaded_attempt_takes_over_after_a_crash(tmp_path, monkeypatch, torchrun):
+async def test_a_preloaded_attempt_takes_over_after_a_hang(tmp_path, monkeypatch, torchrun):
     (tmp_path / "early.py").write_text("import os\nprint('imported by', os.getpid())")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     job = training(tmp_path, "loader", "raise", torchrun=torchrun, nodes=2, preload="torch,early")
-    job["metadata"]["annotations"] |= {"oarlock/hang-timeout": "auto", "oarlock/stall-after": "3s"}
+    job["metadata"]["annotations"] |= {"oarlock/hang-timeout": "auto", "oarlock/stall-after": "25s"}
 
     trial = (await Trial(job)).assert_succeeded()
 
-    crash = trial.state.history[1].message
-    assert f"Rank {3 if torchrun else 1} (worker-0)" in crash and "ValueError: bad batch" in crash
+    hang, crash = (end.message for end in trial.state.history)
+    culprit = f"Rank {3 if torchrun else 1} (worker-0)"
+    assert f"{culprit} is at {marked_line('loader', 'train.py')}" in hang
+    assert culprit in crash and "ValueError: bad batch" in crash
     # Only a parked interpreter imports it. Under torchrun: each launcher, and its two ranks.
     imports = [e for e in trial.events if getattr(e, "text", "").startswith("imported")]
     assert sum(line.attempt == 1 for line in imports) == (6 if torchrun else 2)
+    assert not any("Nothing is preloaded" in state.message for state in trial.states)
+
+
+@pytest.mark.slow
+async def test_a_rank_that_mpirun_has_started_is_named(monkeypatch):
+    monkeypatch.setenv("OMPI_ALLOW_RUN_AS_ROOT", "1")
+    monkeypatch.setenv("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")
+    job = annotated(mpi_v2_job(), hang_timeout="auto", stall_after="2s")
+    launcher = job["spec"]["mpiReplicaSpecs"]["Launcher"]
+    launcher["restartPolicy"], job["spec"]["runPolicy"] = "Never", {"backoffLimit": 0}
+    mpirun = [str(environment("openmpi4") / "bin/mpirun"), "--oversubscribe", "-n", "3"]
+    mpirun += ["-x", "MASTER_ADDR=127.0.0.1", "-x", "MASTER_PORT=29612"]
+    ranks = [sys.executable, str(PROGRAMS / "hangs.py"), "gloo", "1", "lock"]
+    launcher["template"]["spec"]["containers"][0]["command"] = [*mpirun, *ranks]
+
+    trial = await Trial(job)
+
+    assert f"Rank 2 (launcher-0) is at {marked_line('lock')}" in trial.state.message
 
 
 @pytest.mark.slow
 async def test_a_rank_that_is_steadily_slower_is_named(tmp_path):
     async with Trial(training(tmp_path, "slow", steps=10_000)) as trial:
-        slow = await eventually_async(
-            lambda: trial.states and trial.states[-1].training and trial.states[-1].training.slow,
-            300,
-        )
+        await trial.until(lambda: any(s.training and s.training.slow for s in trial.states), 300)
         trial.run.interrupt()
 
-    assert slow == "Rank 2 (worker-1)"
+    assert trial.state.training.slow == "Rank 2 (worker-1)"
+
+
+@pytest.mark.slow
+async def test_no_rank_is_called_slow_where_a_device_hides_the_waits():
+    trial = (await Trial(stepping("logs_on_rank_0", 2))).assert_succeeded()
+
+    assert not any(state.training and state.training.slow for state in trial.states)
 
 
 @pytest.mark.slow

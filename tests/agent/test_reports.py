@@ -8,13 +8,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oarlock.agent import protocol
-from oarlock.diagnosis.stacks import describe, find_culprits
+from oarlock.diagnosis.stacks import describe
+from oarlock.diagnosis.waits import Waits
 from oarlock.model.agent import MAX_RANKS, BadReport, read_report
 from oarlock.model.replica import Replica
 from oarlock.model.text import printable
 
 WORKER = Replica("worker", 0)
-RANK = {"rank": 1, "where": "a.py:1", "stack": ["a"], "groups": {"0": 1}, "idle": 1}
+RAISED = {"errors": ["ValueError: x"], "where": "a.py:1", "stack": ["a"], "rank": 1}
+RANK = {"rank": 1, "where": "a.py:1", "stack": ["a"], "groups": {"0": 1}, "sizes": {"0": 2}}
+RANK |= {"pending": {"0": "barrier"}, "peer": 0, "doing": "waits", "raised": RAISED}
 WHOLE = {
     "attempt": 0,
     "phase": "failed",
@@ -28,6 +31,9 @@ WHOLE = {
     "waits": [[0, 0.5]],
     "ranks": [RANK, RANK],
     "note": "",
+    "raised": [RAISED],
+    "trial": {"ran": 1, "took": 1, "stepped": True},
+    "cut": {"attempt": 0, "path": "a"},
     "exit": {"code": 1, "age": 0, "reason": "Error"},
     "steps": {"count": 1, "first": 1, "last": 0, "rate": 1, "total": 2, "loss": "0.5"},
 }
@@ -68,7 +74,7 @@ def replaced(value, path, new):
 def test_any_value_in_any_field_is_read_or_refused(path, value):
     with suppress(BadReport):
         ranks = read(replaced(WHOLE, path, value)).ranks
-        message = describe(find_culprits(ranks), ranks)
+        message = describe(Waits(ranks))
         assert printable(message) == message
 
 

@@ -22,7 +22,17 @@ def test_a_python_that_is_too_old_says_so():
 
     ended = subprocess.run(command, capture_output=True, text=True)
 
-    assert (ended.returncode, ended.stderr.strip()) == (1, agent.TOO_OLD)
+    assert (ended.returncode, ended.stderr.strip()) == (1, agent.UNFIT)
+
+
+def test_a_python_that_lacks_a_module_says_so():
+    script = "import runpy, sys; sys.modules['json'] = None\n"
+    script += "runpy.run_path(sys.argv[1], run_name='__main__')"
+    command = [sys.executable, "-I", "-S", "-c", script, FOLDER / "start.py"]
+
+    ended = subprocess.run(command, capture_output=True, text=True)
+
+    assert ended.stderr.startswith(agent.UNFIT) and "json" in ended.stderr
 
 
 def test_what_it_loads_until_then_needs_nothing_of_a_later_python():

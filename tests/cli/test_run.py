@@ -201,7 +201,7 @@ def test_why_tells_each_attempt_of_a_run_found_by_its_name(oarlock):
         (1, "worker-0", 1),
     ]
     assert why["evidence"][0]["log"][-1] == "ValueError: bad"
-    assert "--max-restarts" in why["advice"][-1]
+    assert why["advice"][-1].startswith("Fix the error")
 
 
 def test_why_says_so_when_the_run_itself_was_killed(oarlock, spawn):

@@ -55,7 +55,7 @@ def test_a_crash_comes_with_its_evidence_and_attempts(oarlock, cluster):
     assert headline == "PyTorchJob train: Failed, RetriesUsedUp (1 restart)"
     assert sentence == status["conditions"][-1]["message"]
     assert "worker-0: attempt 1, exit code 137, OOMKilled\n    | try 1\n" in out
-    assert out.index("resources.limits.memory") < out.index("raise backoffLimit")
+    assert "resources.limits.memory" in out and "raise backoffLimit" not in out
     assert out.count("OutOfMemory: worker-0, exit code 137") == 2
 
 

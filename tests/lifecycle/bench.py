@@ -141,7 +141,8 @@ class Bench:
         self.avoided = action.avoid
         assert str(action.replica) not in self.pods
         held = bool(self.job.gate_of(action.replica)) and not action.released
-        self.add(str(action.replica), action.attempt, held=held, shape=self.job.shape)
+        fields = {"held": held, "shape": self.job.shape, "has_agent": action.agent}
+        self.add(str(action.replica), action.attempt, **fields)
 
     def _end(self, action):
         match action:

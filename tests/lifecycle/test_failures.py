@@ -166,18 +166,10 @@ def test_attempts_that_die_young_back_off_until_one_lives_long():
     assert pauses == [0, 1, 2, 4, 8, 16, 32, 64, 128, 256, 300, 300, 0, 1]
 
 
-@pytest.mark.parametrize(
-    ("pod_spec", "event", "grace"),
-    [
-        ({}, MISHAPS["exit 1"], 2),
-        ({"terminationGracePeriodSeconds": 90}, MISHAPS["exit 1"], None),
-        ({}, MISHAPS["eviction"], None),
-        ({}, Bench.suspend, None),
-    ],
-)
-def test_only_a_crash_cuts_the_default_grace_period(pod_spec, event, grace):
-    job = event(Bench(kubeflow_job("PyTorchJob", "job", {"Worker": role(2, **pod_spec)})).start())
-    assert {each.grace for each in job.actions if each.pod.alive} == {grace}
+@pytest.mark.parametrize("event", [MISHAPS["exit 1"], MISHAPS["eviction"], Bench.suspend])
+def test_a_survivor_has_its_whole_grace_period(event):
+    job = event(Bench(kubeflow_job("PyTorchJob", "job", {"Worker": role(2)})).start())
+    assert {each.grace for each in job.actions if each.pod.alive} == {None}
 
 
 def test_a_pod_in_which_nothing_runs_any_more_frees_its_name_at_once():
@@ -193,7 +185,7 @@ def test_a_stuck_pod_is_named_and_forced_only_by_choice(setting, force_deleted):
     job.lose("master-0", "worker-0")
     assert job.wait(job.wake_at - job.now).state.cause is Cause.STUCK_TERMINATING
     assert "Pod train-worker-1 is stuck terminating on node-1." in job.state.message
-    assert job.wake_at == (START + 62 if force_deleted else None)
+    assert job.wake_at == (START + 90 if force_deleted else None)
     assert [each.grace for each in job.wait(50).actions] == ([0] if force_deleted else [])
 
 

@@ -16,18 +16,19 @@ from tests.support.manifests import kubeflow_job, pytorch_job
 OUTPUT = "".join(f"step {step} loss 0.{step}\n" for step in range(1000))
 
 
-def with_agents(workers=2):
-    job = Bench(pytorch_job(workers=workers, restart="OnFailure"), agent="true").start()
+def with_agents(workers=2, job=None):
+    job = (job or Bench(pytorch_job(workers=workers, restart="OnFailure"), agent="true")).start()
     for name, pod in job.pods.items():
         template = template_digest(job.job.roles[pod.replica.role].template)
         job.pods[name] = replace(pod, has_agent=True, template=template)
     return hear(job, *job.pods)
 
 
-def hear(job, *names, phase="running", attempt=0, log=""):
+def hear(job, *names, phase="running", attempt=0, log="", **said):
     end = CommandExit(1, job.now) if phase == "failed" else None
     for name in names:
-        job.loop.hear(job.pods[name].uid, Report(job.now, attempt, phase, exit=end, log=log))
+        report = Report(job.now, attempt, phase, exit=end, log=log, **said)
+        job.loop.hear(job.pods[name].uid, report)
     return job.settle()
 
 

@@ -6,6 +6,16 @@ from oarlock.agent import protocol
 
 PACE = 4
 ORDER_TIMEOUT = 40
+LOOK_AFTER = 7
+# What an agent may see of a rank that does not advance.
+SIGHTS = {
+    "waits": {"doing": "waits", "pending": {"world": "all_reduce"}},
+    "in another collective": {"doing": "waits", "pending": {"world": "barrier"}},
+    "blocked": {"doing": "blocked"},
+    "asleep": {"doing": "works"},
+    "stopped": {"doing": "unseen", "stopped": True, "silent": True},
+    "holds the GIL": {"doing": "unseen", "silent": True, "groups": {"world": 1}},
+}
 
 
 class Agent:
@@ -18,6 +28,7 @@ class Agent:
         # The life of the operator that it is connected to, and when it last was.
         self._link, self._linked_at = None, world.now
         self._log_sent = False
+        self.stopped_by = self._last_start = None
 
     def look_at_gate(self):
         if self.since is None:
@@ -31,7 +42,7 @@ class Agent:
         if self.next_attempt is not None and not self.pod.is_going:
             return True
         self.exit = code, at
-        stays = code and self.in_place and not self.pod.is_going
+        stays = code and self.in_place and not (self.pod.is_going or self.stopped_by == "signal")
         self._enter(protocol.FAILED if stays else protocol.LEAVING)
         return stays
 
@@ -47,8 +58,17 @@ class Agent:
                 run.fate = run.fate or "removed"
                 self.world.kubelet(self.world.random.choice([0.1, 2]), self._take_up, self.pod)
             self.next_attempt = max(order["attempt"], self.next_attempt or 0)
+        elif order["do"] == "stop" and order["attempt"] >= run.attempt:
+            if self.phase == protocol.RUNNING and not (self.stopped_by or run.ended):
+                self.stopped_by = protocol.BY_ORDER
+                self.world.stop_on_order(self.pod)
+                self.report()
         elif order["do"] == "leave" and order["attempt"] >= run.attempt:
             self._leave("removed")
+
+    def take_sigterm(self):
+        self.stopped_by = protocol.BY_SIGNAL
+        self._enter(protocol.LEAVING)
 
     def _start(self):
         if self.phase == protocol.WAITING and self.next_attempt is None:
@@ -60,8 +80,11 @@ class Agent:
     def _take_up(self, pod):
         if pod.alive and not pod.is_going:
             pod.run.ended = True
+            if pod.run.started:
+                took = min(pod.run.first_step_at, self.world.now) - self.started_at
+                self._last_start = {"took": took, "stepped": pod.run.has_stepped(self.world.now)}
             self.world.new_run(pod, self.next_attempt)
-            self.exit = self.next_attempt = None
+            self.exit = self.next_attempt = self.stopped_by = None
             self.since, self._log_sent = self.world.now, False
             self._enter(protocol.WAITING)
 
@@ -106,12 +129,37 @@ class Agent:
             "phase": self.phase,
             "age": now - self.since,
         }
+        if self.stopped_by:
+            report["stopped_by"] = self.stopped_by
+        if run.started:
+            report |= self._describe(run, self.exit[1] if self.exit else now)
         if self.exit:
             report["exit"] = {"code": self.exit[0], "age": now - self.exit[1]}
-        elif run.started:
-            report["quiet"] = quiet = now - (run.hung_at or now)
-            report["steps"] = {"count": 7, "first": now - self.started_at, "last": quiet, "rate": 1}
+        elif "Traceback" in run.log:
+            report["raised"] = [
+                {"errors": [run.log.splitlines()[-1]], "where": "train.py:12 in step"}
+            ]
         if (self.exit[0] if self.exit else "Traceback" in run.log) and not self._log_sent:
             report["log"], self._log_sent = run.log, True
         if not operator.hear(self.pod, orjson.dumps(report)):
             self._link = None
+
+    def _describe(self, run, until):
+        now = self.world.now
+        quiet = until - min(run.hung_at or until, until)
+        said = {"quiet": quiet, "still": quiet}
+        if run.has_stepped(until):
+            first, last = now - run.first_step_at, now - until + quiet
+            said["steps"] = {"count": 7, "first": first, "last": last, "rate": 1}
+        if self._last_start:
+            said["trial"] = {**self._last_start, "ran": until - self.started_at}
+        if quiet > LOOK_AFTER and not self.exit:
+            said["ranks"] = [self._describe_rank(run, quiet)]
+        return said
+
+    def _describe_rank(self, run, quiet):
+        job = self.world.job
+        number = job.replicas.index(self.pod.replica) if job.has(self.pod.replica) else None
+        rank = {"rank": number, "where": "train.py:1", "stack": ["a"], "steady": quiet}
+        rank |= {"sizes": {"world": len(job.replicas)}, "pending": {}}
+        return rank | SIGHTS[run.sight]

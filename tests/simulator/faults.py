@@ -134,7 +134,7 @@ FAULTS = {
     _on_a_running_pod(World.crash_sidecar): 4,
     _on_a_running_pod(_lose_node): 8,
     _on_a_running_pod(_cut_link): 4,
-    World.hang: 3,
+    World.hang: 6,
     _delete: 4,
     _collect: 4,
     _suspend: 4,

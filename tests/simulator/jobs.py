@@ -44,7 +44,10 @@ def random_job(random):
     settings = _some(random, node_timeout=["10s", "90s"], placement_timeout=["8s"])
     # Agents would report for ever in a job that never ends.
     if random.random() < 0.5 and "Always" not in str(manifest):
-        settings |= random.choice([{"agent": "true"}, {"hang_timeout": "15s"}])
+        settings |= random.choice(
+            [{"agent": "true"}, {"hang_timeout": "15s"}, {"hang_timeout": "auto"}]
+        )
+        settings["stall_after"] = "15s"
     return _annotate(manifest, settings)
 
 

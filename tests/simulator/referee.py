@@ -16,7 +16,7 @@ class Referee:
     def __init__(self, world):
         self.world, self.state = world, State()
         self.rules_used, self.blamed = set(), set()
-        self.restarts_in_place = 0
+        self.restarts_in_place = self.culprits_named = 0
         # The status was wiped, or is another controller's. Who paid for what is then not checked.
         self.lost_track = False
 
@@ -65,6 +65,12 @@ class Referee:
         waits = pod.agent and not run.started
         assert disowned or waits or self.lost_track, "destroyed before its reason was stored"
 
+    def check_notice(self, run):
+        is_disowned = run.attempt < self.state.attempt_of(run.pod.replica)
+        agents = (each.pod.agent for each in self.world.history.values() if each.pod.agent)
+        is_relayed = any(agent.stopped_by == "signal" for agent in agents)
+        assert is_disowned or is_relayed or self.lost_track, "stopped before its reason was stored"
+
     def check_change(self, after, rule):
         before = self.state
         if before.phase.final:
@@ -73,7 +79,14 @@ class Referee:
             self._check_success(after)
         if not self.lost_track:
             self._check_cost(before, after, rule)
+        if after.awaited and after.awaited != before.awaited and not self.lost_track:
+            self._check_named(after.awaited.replica, before)
         self.state = decode(encode(after))
+
+    def _check_named(self, replica, state):
+        run = self.world.history[replica, state.attempt_of(replica)]
+        self.culprits_named += 1
+        assert run.held_up, "an innocent rank is blamed for a stall"
 
     def _check_cost(self, before, after, rule):
         cost = after.retries - before.retries
@@ -81,6 +94,14 @@ class Referee:
         if rule == "refund":
             assert cost == -1 and before.last_end.cause.has(Trait.UNEXPLAINED), (
                 "a crash was refunded"
+            )
+        elif rule == "in place failed":
+            assert cost == 0 and not before.new_pods_only, "a lost bet costs a retry, or recurs"
+            runs = (pod.run for pod in self.world.pods.values() if pod.agent)
+            assert any(run.attempt > run.pod.agent.first_attempt for run in runs), "no bet was made"
+        elif ending and ending.cause is Cause.STALLED and not ending.replica:
+            assert any(pod.run.ever_hung for pod in self.world.pods.values()), (
+                "a healthy job is hung"
             )
         elif ending and ending.replica and ending.cause not in (Cause.POLICY, Cause.CRASH_LOOP):
             self._check_blame(ending, before, after)
@@ -104,7 +125,16 @@ class Referee:
         if cause in (Cause.NODE_UNREACHABLE, Cause.NODE_RESTARTED):
             assert world.lost_a_node, "a healthy node is blamed"
         elif cause is Cause.STALLED:
-            assert run.ever_hung, "a healthy job is taken for hung"
+            is_alone = sum(pod.run.hung_at is not None for pod in world.pods.values()) == 1
+            assert run.ever_hung or run.held_up, "a healthy job is taken for hung"
+            assert run.held_up or is_alone, "an innocent rank is blamed for a stall"
+            if world.job.settings.hang_timeout == "auto":
+                assert run.sight not in ("asleep", "holds the GIL"), "auto kills without proof"
+        elif run.fate == "spoiled":
+            is_unheard = world.operator.life > 1 or run.pod.agent.cut_off_until
+            assert is_free or is_unheard or before.goal_reached_at or after.goal_reached_at, (
+                "a left-over costs a retry"
+            )
         elif cause is Cause.SIDECAR_FAILED:
             code = run.pod.sidecar["terminated"]["exitCode"]
             assert code == 2, "a sidecar that was stopped is blamed"

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from oarlock.diagnosis.waits import Waits
 from oarlock.kinds.registry import KINDS
 from oarlock.lifecycle import blame, rules
 from oarlock.lifecycle.facts import Facts
@@ -17,7 +18,7 @@ def test_every_promise_holds_until_every_rule_and_kind_has_been_drawn():
     missing = {*(rule.name for rule in rules.RULES), *KINDS, "nodes and agents together"}
     for world in map(simulate, SEEDS):
         missing -= {*world.referee.rules_used, world.kind}
-        if world.lost_a_node and world.referee.restarts_in_place:
+        if world.lost_a_node and world.referee.restarts_in_place and world.referee.culprits_named:
             missing.discard("nodes and agents together")
         if not missing:
             break
@@ -51,6 +52,9 @@ def changed(name, **changes):
         (Facts, "is_unreachable", lambda *_: False, "a node's fault|a victim is blamed"),
         (blame.Incident, "is_free", False, "a disruption none"),
         (member.Member, "reuses_pod", False, "attempts overlap|before it was stored"),
+        (Waits, "culprits", property(lambda waits: waits.ranks[:1]), "an innocent rank"),
+        (Waits, "is_deadlock", lambda *_: True, "without proof"),
+        (Situation, "failed_in_place", [], "a left-over|is stuck"),
         (member, "_ended_waiting", lambda member: False, "a disruption is blamed"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import math
 from dataclasses import dataclass, field
 
 from oarlock.kinds.registry import kind_of
@@ -15,7 +16,7 @@ from oarlock.pods.build import Builder
 from oarlock.pods.draft import AGENT_ANNOTATION, ATTEMPT_LABEL
 from oarlock.pods.gate import GATE_ANNOTATION
 from oarlock.pods.observe import observe
-from tests.simulator.agent import Agent
+from tests.simulator.agent import SIGHTS, Agent
 from tests.simulator.jobs import REFERENCED
 
 EPOCH = 1_800_000_000.0
@@ -44,13 +45,21 @@ class Run:
     attempt: int
     started: bool = False
     ended: bool = False
-    # finished, crashed, victim, disrupted, stranded (on a silent node), removed (by the operator)
+    # finished, crashed, victim, disrupted, stranded (on a silent node), removed (by the operator),
+    # or spoiled (by what an earlier attempt left in its container)
     fate: str | None = None
     culprit: "Run | None" = None
     finished: bool = False
     hung_at: float | None = None
     ever_hung: bool = False
+    # While it is hung: one of the agent's SIGHTS. It may have been the one that held the others up.
+    sight: str = "waits"
+    held_up: bool = False
+    first_step_at: float = math.inf
     log: str = "step 7\n"
+
+    def has_stepped(self, now):
+        return self.first_step_at <= min(now, self.hung_at or now)
 
 
 @dataclass(eq=False)
@@ -62,6 +71,7 @@ class SimulatedPod:
     # Its trainer's container has not ended, whatever its node has reported.
     alive: bool = True
     restarts: int = 0
+    has_left_overs: bool = False
     # What its kubelet knows: the state of each container, and what it will say at the end.
     state: dict = field(default_factory=lambda: {"waiting": {"reason": "PodInitializing"}})
     last_state: dict = field(default_factory=dict)
@@ -209,6 +219,10 @@ class World:
     def evict(self, pod):
         """A trainer may exit with 0, and that is reported before the eviction is."""
         pod.run.fate, pod.reason = "disrupted", "Evicted"
+        if pod.agent and self.random.random() < 0.5:
+            pod.agent.take_sigterm()  # It saves first.
+            self.kubelet(self.random.choice([1, 25]), self._terminate, pod, 0)
+            return
         self._terminate(pod, self.random.choice([0, 137]))
         self.spread(pod, politely=True)
 
@@ -220,6 +234,7 @@ class World:
             self.kubelet(10, self._restart_container, pod)
             return
         pod.run.fate = "crashed"
+        pod.has_left_overs = self.random.random() < 0.2
         if code != 137:
             pod.run.log += OWN_ERROR
             if pod.agent:
@@ -236,10 +251,28 @@ class World:
 
     def hang(self):
         """Every rank stops, until its attempt is ended or the cause goes away."""
-        for pod in self.pods.values():
-            if pod.run.started and not pod.run.hung_at:
-                pod.run.hung_at, pod.run.ever_hung = self.now, True
-                self.after(100, setattr, pod.run, "hung_at", None)
+        runs = [pod.run for pod in self.pods.values() if pod.run.started]
+        if not runs or any(run.hung_at for run in runs):
+            return
+        for run in runs:
+            run.hung_at, run.ever_hung = self.now, True
+            run.sight = self.random.choice(["waits"] * 5 + ["holds the GIL"])
+            self.after(100, setattr, run, "hung_at", None)
+        # With no culprit, a link has failed.
+        if sight := self.random.choice([None, *list(SIGHTS)[1:]]):
+            culprit = self.random.choice(runs)
+            culprit.sight, culprit.held_up = sight, True
+
+    def stop_on_order(self, pod):
+        run = pod.run
+        self.referee.check_notice(run)
+        if run.fate is None:
+            leaving = (
+                p.run for p in self.pods.values() if p.agent and p.agent.stopped_by == "signal"
+            )
+            run.culprit = next(leaving, None)
+            run.fate = "victim" if run.culprit else "removed"
+        self.kubelet(self.random.choice([0.1, 10]), self._end_command, pod, run, 143, self.now)
 
     def lose_node(self, pod):
         """Its node loses power or its network. Kubernetes notices late, and the node returns."""
@@ -251,8 +284,14 @@ class World:
                 self.silent[node].append((self._reboot, there))
             self.spread(there, waiting=True)
         noticed = self.random.choice([5, 45])
+        outage = noticed + self.random.choice([35, 100, 400])
         self.after(noticed, self._mark_unreachable, node)
-        self.after(noticed + self.random.choice([35, 100, 400]), self._return, node)
+        self.after(outage, self._return, node)
+        # A cut holds every rank up, and is no hang.
+        for run in (other.run for other in self.pods.values() if not power_cut):
+            if run.started and not run.hung_at:
+                run.hung_at, run.sight = self.now, "waits"
+                self.after(outage + 6, setattr, run, "hung_at", None)
 
     def spread(self, culprit, *, politely=False, waiting=False):
         """Its peers notice: they fail, or time out, or were told to stop too and exit with 0."""
@@ -285,7 +324,21 @@ class World:
         if pod.alive and not (pod.run.started or pod.run.fate):
             self.referee.check_start(pod.run)
             pod.run.started = True
-            self._train(pod)
+            if pod.has_left_overs and pod.agent:
+                self._spoil(pod)
+            else:
+                pod.run.first_step_at = self.now + self.random.choice([0, 2])
+                self._train(pod)
+
+    def _spoil(self, pod):
+        """It fails at its start, or waits for a lock. None of its peers makes a step either."""
+        run = pod.run
+        run.fate = "spoiled"
+        if self.random.random() < 0.5:
+            run.log += OWN_ERROR
+            self.kubelet(1, self._end_command, pod, run, 1, self.now + 1)
+        else:
+            run.hung_at, run.sight, run.held_up = self.now, "asleep", True
 
     def _train(self, pod):
         role = self.job.roles.get(pod.replica.role)

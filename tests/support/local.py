@@ -108,6 +108,11 @@ class Trial:
 
         return await eventually_async(found, timeout, interval=0.01)
 
+    async def until(self, condition, timeout=90):
+        with contextlib.suppress(AssertionError):
+            await eventually_async(lambda: condition() or self.task.done(), timeout)
+        assert condition(), self.report
+
     def of(self, event_type):
         return [event for event in self.events if isinstance(event, event_type)]
 

@@ -8,10 +8,13 @@ library of Python 3.8, and imports nothing of Oarlock.
     start        the script that a container runs
     machine      the table of its states
     supervisor   the loop: signals, orders and reports
-    command      one run of the user's command, and its output
-    watch        steps, stacks and other signs of life
-    probe/       what runs inside the user's Python processes
+    attempt      one run of the user's command, whose output `command` passes on
+    stopping     who gets SIGTERM, and when
+    preload      the interpreter that waits for the next attempt
+    watch        steps and other signs of life
+    ranks        which processes are ranks, and what each is doing
+    probe/       what runs inside the user's Python processes; `delivery` gets it there
 """
 
 # Not in `protocol`, which a Python that is too old cannot import.
-TOO_OLD = "oarlock: the agent needs Python 3.8 or later"
+UNFIT = "oarlock: the agent needs Python 3.8 or later"

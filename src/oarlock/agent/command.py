@@ -10,26 +10,16 @@ import threading
 import time
 from contextlib import suppress
 
+from .protocol import STORE_WARNING
+
 TAIL_BYTES = 128 * 1024
 
-_PYTHON = re.compile(r"python[\d.]*")
-# Python options under which it does not load the probe.
-_ISOLATING = re.compile(r"-[a-zA-Z]*[EIS][a-zA-Z]*")
-
-
-def why_not_preload(argv: list[str]) -> str:
-    """Any other program would start to work at once, instead of waiting in the probe."""
-    program = os.path.basename(argv[0])
-    if not (_PYTHON.fullmatch(program) or program == "torchrun"):
-        return f"the command is {program}, and not python or torchrun"
-    if program != "torchrun" and any(map(_ISOLATING.fullmatch, argv[1:])):
-        return "python -E, -I and -S ignore PYTHONPATH"
-    return ""
+_STORE_WARNING = re.compile(rf"(?m)^.*({STORE_WARNING}).*\n".encode())
 
 
 class Command:
-    def __init__(self, argv: list[str], env: dict[str, str], preload: str = "") -> None:
-        """With `preload` it imports those modules, and is parked until `begin`. Raises OSError."""
+    def __init__(self, argv: list[str], env: dict[str, str], parked: bool = False) -> None:
+        """A `parked` Python does its imports, and then waits for `begin`. Raises OSError."""
         self.argv = argv
         # When it last printed.
         self.printed_at = 0.0
@@ -42,10 +32,10 @@ class Command:
         self._wake: int | None = None
         theirs = self._open_pipes()
         actions = [(os.POSIX_SPAWN_DUP2, end, target) for target, end in theirs.items()]
-        if preload:
+        if parked:
             theirs[-1], self._wake = os.pipe()
             os.set_inheritable(theirs[-1], True)
-            env = {**env, "OARLOCK_PARK": f"{theirs[-1]}:{preload}"}
+            env = {**env, "OARLOCK_PARK": str(theirs[-1])}
         try:
             self.pid = os.posix_spawnp(
                 argv[0],
@@ -100,11 +90,14 @@ class Command:
 
     def _pump(self, source: int, target: int) -> None:
         while data := os.read(source, 65_536):
+            is_noisy = b"frame #" in data or b"TCPStore" in data
+            news = _STORE_WARNING.sub(b"", data) if is_noisy else data
             with self._lock:
-                self.tail = (self.tail + data)[-TAIL_BYTES:]
+                self.tail = (self.tail + news)[-TAIL_BYTES:]
             self._writers.add(target)
             write(target, data)
-            self.printed_at = time.monotonic()
+            if news.strip():
+                self.printed_at = time.monotonic()
             self._writers.discard(target)
         os.close(source)
 

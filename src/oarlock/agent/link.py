@@ -34,6 +34,10 @@ class Link:
             self.socket, self.heard_at = socket.socket(fileno=config["fd"]), time.monotonic()
             self.socket.set_inheritable(False)
         else:
+            import ssl  # ssl is a quarter of the agent's memory, and a local run has no use for it.
+
+            self._context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            self._context.load_verify_locations(config["ca"])
             self._redial(0)
 
     def send(self, message: protocol.ReportMessage) -> None:
@@ -47,6 +51,10 @@ class Link:
             self.socket.sendall(json.dumps(message, separators=(",", ":")).encode() + b"\n")
         except OSError:
             self._drop()
+
+    def keep_alive(self) -> None:
+        """Call this while there is no time to `receive`, or the silence would end the link."""
+        self._active_at = time.monotonic()
 
     def receive(self, uid: str) -> list[protocol.Order]:
         """The orders for the pod with this UID. Call it when the socket is readable."""
@@ -78,10 +86,6 @@ class Link:
         threading.Thread(target=self._dial, args=(pause,), daemon=True).start()
 
     def _dial(self, pause: float) -> None:
-        import ssl  # ssl is a quarter of the agent's memory, and a local run has no use for it.
-
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        context.load_verify_locations(self._config["ca"])
         host, _, port = self._config["operator"].rpartition(":")
         pauses = iter(_PAUSES)
         while True:
@@ -89,7 +93,7 @@ class Link:
             try:
                 plain = socket.create_connection((host.strip("[]"), int(port)), _TIMEOUT)
                 plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                secure = context.wrap_socket(plain, server_hostname=protocol.AUDIENCE)
+                secure = self._context.wrap_socket(plain, server_hostname=protocol.AUDIENCE)
                 # The kubelet renews the token, so it is read each time.
                 hello = protocol.Hello(version=protocol.VERSION, token=read(self._config["token"]))
                 secure.sendall(json.dumps(hello).encode() + b"\n")

@@ -22,6 +22,21 @@ RUNNING: Final = "running"
 FAILED: Final = "failed"
 LEAVING: Final = "leaving"
 
+# What a rank is doing. One that WAITS does so for its peers, and one that is BLOCKED for a lock
+# that nothing can release. One that WORKS may also be sleeping, or waiting for the outside.
+Doing = Literal["waits", "blocked", "works", "ended", "unseen", "no rank"]
+WAITS: Final = "waits"
+BLOCKED: Final = "blocked"
+WORKS: Final = "works"
+ENDED: Final = "ended"
+UNSEEN: Final = "unseen"
+NO_RANK: Final = "no rank"
+
+# Who asked the command to stop: whoever sent the container SIGTERM, or the runtime.
+StoppedBy = Literal["signal", "order"]
+BY_SIGNAL: Final = "signal"
+BY_ORDER: Final = "order"
+
 MAX_REPORT_BYTES = 1024 * 1024
 MAX_FRAMES = 40
 # The exit code of a command that could not start, as a container runtime gives it.
@@ -40,7 +55,12 @@ GAVE_UP = "oarlock: the operator was out of reach in the middle of a restart"
 
 # Matches the path of a stack frame that is not the user's own code.
 LIBRARY_FRAME = re.compile(
-    r"(site|dist)-packages/|/lib(64)?/python\d|^<frozen |/bin/[\w-]+$|/oarlock_probe\.py$"
+    r"(site|dist)-packages/|/lib(64)?/python\d|^<frozen |/bin/[\w-]+$|/oarlock_probe/"
+)
+# Once the store's host has gone, each rank prints these every second, with C++ frames.
+STORE_WARNING = (
+    r"frame #\d+: |Exception raised from (send|recv)Bytes|\[c10d\] (send|recv)\w+ failed"
+    r'|Failed to check the "should dump" flag'
 )
 
 
@@ -58,12 +78,17 @@ class ReportMessage(TypedDict, total=False):
     address: str  # The pod's IP.
     exit: dict[str, Any]  # Once the command has ended.
     log: str  # After a failure or an uncaught exception, unless this connection has had it.
-    quiet: float  # Since the last step, collective or output.
-    still: float  # Since anything moved, stacks and I/O included.
+    quiet: float  # Since the last step, collective or new output.
+    still: float  # Since that or any work: CPU time, I/O or a change in memory.
     gap: float  # The longest quiet time that a step has followed.
     steps: dict[str, Any]
+    uncounted: bool  # It makes steps that cannot be counted.
+    raised: list[dict[str, Any]]  # What has ended ranks, unless the command has gone on.
+    trial: dict[str, Any]  # After a restart in place.
+    stopped_by: StoppedBy
+    cut: dict[str, Any]  # A file that was being written when the grace period ran out.
     waits: list[tuple[int, float]]  # Each rank, and the share of its time that it waits for peers.
-    ranks: list[dict[str, Any]]  # Each rank's stack: after a long quiet time, or when asked.
+    ranks: list[dict[str, Any]]  # What each is doing: after a long quiet time, or when asked.
     look: str | None  # The request that `ranks` answers.
     note: str  # Why preloading does not work.
 
@@ -72,15 +97,19 @@ class Order(TypedDict, total=False):
     """`do` is one of these, and says which other fields there are:
 
     restart   End what runs, with SIGKILL after `grace`, and wait for the start of `attempt`.
+    stop      Ask what runs to stop, up to `attempt`, and do not take its end for a success.
     start     Start `attempt`, if that is waited for. `peers` are lines for /etc/hosts.
     leave     End what runs, up to `attempt`, and exit with the command's code.
     look      Report every rank's stack, as the answer to the request `look`.
     pace      Report every so many `seconds`.
+
+    With `patience`, the first two kill what runs once nothing has been saved for so long.
     """
 
-    do: Literal["restart", "start", "leave", "look", "pace"]
+    do: Literal["restart", "stop", "start", "leave", "look", "pace"]
     attempt: int
     grace: float
+    patience: float
     peers: str
     look: str
     seconds: float

@@ -15,39 +15,18 @@ from typing import NamedTuple
 from oarlock.model.failure import KILLED, Ended, Failure, LogSummary, Symptom, Waiter, is_signal
 from oarlock.model.text import one_line
 from .launchers import GONE_ON, LauncherReport, is_launchers, read_launcher
+from .symptoms import DUMP_SIGNAL, classify, is_of_machine, symptom_of
 from .tracebacks import FATAL, Line, Raised, find_errors, is_output, lines_of
 
 EXCERPT_LINES = 20
 EXCERPT_BYTES = 2048
 
-# Each alternative starts with a plain letter, which makes a search several times quicker.
-_TIMED_OUT = re.compile(
-    r"Timed out waiting \d+ms for|collective operation timeout|Application timeout caused pair"
-    r"|failed to pass monitoredBarrier|due to a collective timeout|RendezvousTimeoutError"
-    r"|DistStoreError: .*(imeout|Timed out)|client socket has timed out"
-    r"|RuntimeError: Socket Timeout|Timed out initializing process group"
-    r"|DEADLINE_EXCEEDED: Barrier timed out"
-    r"|distributed service detected fatal errors.*DEADLINE_EXCEEDED"
-)
-_LOST_PEER = re.compile(
-    r"Connection closed by peer \[|gloo/transport/.{0,120}(Connection re|Broken pipe|Socket )"
-    r"|Gloo connectFullMesh failed|ncclRemoteError|remote process exited"
-    r"|NCCL communicator was aborted|DistNetworkError: (?!The server socket)"
-    r"|Rendezvous(Connection|Closed)Error|distributed service detected fatal"
-    r"|tasks are unhealthy \(stopped sending heartbeats|HorovodInternalError"
-    r"|Collective ops is aborted by: (?!Error invoking NCCL)|UnavailableError: .*/job:"
-    r"|GRPC error information from remote target /job:"
-)
-# A download fails in the same words, so these count only when PyTorch itself raises them.
-_BROKEN_CONNECTION = re.compile(r"RuntimeError: (Connection (closed|reset) by peer|Broken pipe)")
-_GPU_MEMORY = re.compile(
-    "".join(f"{gpu}( error:)? out of memory|" for gpu in ("CUDA", "HIP", "XPU", "NPU"))
-    + r"MPS backend out of memory|CUBLAS_STATUS_ALLOC_FAILED|Cuda failure (2 )?'out of memory'"
-    r"|OOM when allocating tensor.*GPU|RESOURCE_EXHAUSTED: Out of memory"
-)
 # Errors that give their reason in the lines that follow.
 _CONTINUED = re.compile(r"DistBackendError|NCCL error|^tensorflow\.|Graph execution error")
 _WARNING = re.compile(r"\[?W\d{3,4} |NCCL WARN|WARNING|Warning")
+# Hydra ends with a hint, and says what is wrong some lines before.
+_HYDRA_HINT = "HYDRA_FULL_ERROR"
+_HYDRA_ERROR = re.compile(r"Could not |Cannot find |Error |mismatched |no viable |missing EQUAL")
 
 
 class _RankError(NamedTuple):
@@ -97,6 +76,7 @@ def _failure(
         rank=ended and ended.rank,
         local_rank=ended and ended.local_rank,
         exit_code=ended and ended.code,
+        host=ended.host if ended else "",
         fatal=bool(report.failed),
         waiters=tuple(waiters),
         failed=tuple(report.failed),
@@ -111,10 +91,9 @@ def _failure(
         said = [line for line in own if line.rank in (None, failure.rank)]
         if report.failed:
             said = list(filter(is_output, said))
-        last = next((line.text for line in reversed(said) if re.search(r"\w", line.text)), "")
         shown = lines if report.start is None else [*said, lines[report.start]]
         excerpt = _excerpt(shown if said else lines)
-        return replace(failure, error=one_line(last, 240), excerpt=excerpt)
+        return replace(failure, error=one_line(_last_words(said), 240), excerpt=excerpt)
     found = error.raised
     shown = lines[found.start : found.end + 1]
     if not (found.innermost or found.where):
@@ -126,9 +105,18 @@ def _failure(
         excerpt=_excerpt([line for line in shown if line.rank in (found.rank, None)]),
         rank=failure.rank if found.rank is None else found.rank,
         where=found.where,
+        of_machine=is_of_machine(found.error),
         # PyTorch marks a traceback with its rank only if nothing has caught the exception.
         fatal=failure.fatal or bool(found.innermost and (found.rank is not None or not error.age)),
     )
+
+
+def _last_words(lines: Sequence[Line]) -> str:
+    texts = [line.text for line in reversed(lines) if re.search(r"\w", line.text)]
+    if texts and _HYDRA_HINT in texts[0]:
+        earlier = [text for text in texts[1 : 2 * GONE_ON] if not text.startswith(" ")]
+        texts = [*filter(_HYDRA_ERROR.match, earlier), *earlier]
+    return texts[0] if texts else ""
 
 
 def _blame(
@@ -154,10 +142,14 @@ def _blame(
     marked = {error.raised.rank for error in errors} - {None}
     for error in errors:
         ended = exit_of(error)
-        if not error.symptom.waits and _can_explain(error, ended.code if ended else code):
+        if not error.symptom.may_be_a_victims and _can_explain(
+            error, ended.code if ended else code
+        ):
             return error, ended
-    waiting = [error for error in errors if error.symptom.waits]
-    waiting.sort(key=lambda error: error.symptom is not Symptom.TIMED_OUT)
+    waiting = [error for error in errors if error.symptom.may_be_a_victims]
+    waiting.sort(
+        key=lambda error: (error.symptom is not Symptom.TIMED_OUT, not error.symptom.waits)
+    )
     waiting_ranks = {error.raised.rank for error in waiting}
     for ended in report.failed:
         if ended.rank is not None and ended.rank in waiting_ranks:
@@ -192,7 +184,7 @@ def _last_errors(
         Raised(line.rank, index, index, line.text)
         for index, line in enumerate(lines)
         if printed[-1] - printed[index] <= GONE_ON and index not in taken
-        if not line.text.startswith(" ") and _symptom_of(line.text) is not Symptom.OWN_ERROR
+        if not line.text.startswith(" ") and symptom_of(line.text) is not Symptom.OWN_ERROR
         if not _WARNING.search(line.text)
     ]
     handled = {id(found.context) for found in raised}
@@ -213,9 +205,10 @@ def _last_errors(
     yield from sorted(last.values(), key=lambda error: error.raised.end)
 
 
-def _strength(found: Raised) -> tuple[bool, bool, int]:
-    """A traceback tells more than a message, and than the stacks that an abort dumps after it."""
-    return bool(found.innermost), not found.error.startswith(FATAL), found.end
+def _strength(found: Raised) -> tuple[bool, bool, bool, int]:
+    """A traceback tells more than a message, and that more than what any rank prints as it ends."""
+    is_vague = DUMP_SIGNAL.search(found.error) or symptom_of(found.error) is Symptom.AMBIGUOUS
+    return bool(found.innermost), not found.error.startswith(FATAL), not is_vague, found.end
 
 
 def _is_firm(error: _RankError) -> bool:
@@ -236,7 +229,7 @@ def _root_of(found: Raised, lines: Sequence[Line]) -> tuple[Raised, Symptom]:
         del chain[0]
     symptoms = [(link, _classify(link, lines)) for link in chain]
     root, symptom = symptoms[-1]
-    if symptom.waits or symptom is Symptom.GPU_MEMORY:
+    if symptom is not Symptom.OWN_ERROR:
         return root, symptom
     if symptoms[0][1].waits and not root.where:
         return symptoms[0]  # A library's own handling, such as a refused connection to the store.
@@ -248,19 +241,7 @@ def _classify(found: Raised, lines: Sequence[Line]) -> Symptom:
     if _CONTINUED.search(found.error):
         following = lines[found.end + 1 : found.end + 3 * GONE_ON]
         texts += (line.text for line in following if line.rank == found.rank)
-    by_pytorch = not found.innermost or "/torch/" in found.innermost
-    if by_pytorch and _BROKEN_CONNECTION.match(found.error):
-        return Symptom.LOST_PEER
-    signs = (symptom for symptom in map(_symptom_of, texts) if symptom is not Symptom.OWN_ERROR)
-    return next(signs, Symptom.OWN_ERROR)
-
-
-def _symptom_of(text: str) -> Symptom:
-    if _GPU_MEMORY.search(text):
-        return Symptom.GPU_MEMORY
-    if _TIMED_OUT.search(text):
-        return Symptom.TIMED_OUT
-    return Symptom.LOST_PEER if _LOST_PEER.search(text) else Symptom.OWN_ERROR
+    return classify(texts, found.innermost)
 
 
 def _excerpt(lines: Sequence[Line]) -> str:

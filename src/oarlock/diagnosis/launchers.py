@@ -32,7 +32,8 @@ _ONE_LINE = [
     for pattern in (
         _FIRST_FAILURE,
         r"\] exits with return code = (?P<code>-?\d{1,3})$",
-        r"noticed that process rank (?P<rank>\d{1,7}) .{0,300} exited on signal (?P<signal>\d\d?)",
+        r"noticed that process rank (?P<rank>\d{1,7}) .{0,40}on node (?P<host>\S{1,253}) exited on"
+        r" signal (?P<signal>\d\d?)",
         r"Exception: process (?P<local>\d{1,4}) terminated with signal (?P<signal>\w{1,9})",
         r"Exception: process (?P<local>\d{1,4}) terminated with exit code (?P<code>\d{1,3})",
         r"^-- Process (?P<local>\d{1,4}) terminated with the following error",
@@ -130,7 +131,7 @@ def _ended(report: re.Match[str]) -> Ended:
     parts = report.groupdict()
     code = _signal_code(parts["signal"]) if parts.get("signal") else _exit_code(parts.get("code"))
     rank, local_rank = (int(parts[name]) if name in parts else None for name in ("rank", "local"))
-    return Ended(code, rank, local_rank)
+    return Ended(code, rank, local_rank, parts.get("host", ""))
 
 
 def _exit_code(text: str | None) -> int:

@@ -1,92 +1,108 @@
-"""Which rank holds a stalled job up, by the ranks' stacks and their counts of collectives."""
+"""A picture of waits, in words."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
+from oarlock.agent import protocol
 from oarlock.model.agent import Rank
+from oarlock.model.text import listed
+from .waits import Waits
+
+MOST_NAMED = 4
 
 
-def find_culprits(ranks: Sequence[Rank]) -> list[Rank]:
-    """The first of these that singles some ranks out, in the order of their numbers.
-
-    Counts of collectives are compared only within a process group, since they rightly differ
-    between the stages of a pipeline.
-    """
-    ahead, behind = _compare(ranks)
-    free = not_waiting(ranks)
-    waits_seen = len(free) < len(ranks)
-    stacks = Counter(rank.stack for rank in ranks)
-    usual, majority = stacks.most_common(1)[0] if ranks else ((), 0)
-    for suspects in (
-        [rank for rank in ranks if rank.stopped],
-        [rank for rank in ranks if rank.silent],
-        [rank for rank in free if id(rank) in behind],
-        # A process with no probe, such as an idle MPI worker, is not known to be awaited.
-        [rank for rank in free if rank.stack] if waits_seen else [],
-        [rank for rank in ranks if id(rank) in behind and id(rank) not in ahead],
-        [rank for rank in ranks if rank.stack != usual] if 2 * majority > len(ranks) else [],
-    ):
-        if suspects and len(suspects) < len(ranks):
-            return sorted(suspects, key=_order)
-    return list(ranks) if len(ranks) == 1 else []
+def describe(waits: Waits) -> str:
+    """The culprit, and the chain of waits that leads to it."""
+    if not waits.culprits:
+        return _describe_without_culprit(waits)
+    first, *more = waits.culprits
+    said = f"{first} {_where(first, waits)}"
+    if more:
+        said += f", and {_some(more)} {'are' if more[1:] else 'is'} awaited too"
+    waiting = [r for r in waits.ranks if waits.is_waiting(r) and r not in waits.culprits]
+    if not waiting:
+        return f"{said}."
+    alike = _by_state(waiting, waits)
+    if len(alike) == 1 and len(waiting) + len(waits.culprits) == len(waits.ranks):
+        operation = waits.operation_of(waiting[0])
+        who = f"the other {len(waiting)} wait" if waiting[1:] else "the other waits"
+        return f"{said}; {who} in {operation.name}." if operation else f"{said}."
+    alike.sort(key=lambda ranks: first not in waits.awaited_by(ranks[0]))
+    return f"{said}; {_listing(alike, waits)}."
 
 
-def describe(culprits: Sequence[Rank], ranks: Sequence[Rank]) -> str:
-    if not culprits:
-        places = Counter(_doing(rank, plural=True) for rank in ranks if rank.stack)
-        listed = "; ".join(f"{count} {doing}" for doing, count in places.most_common(2))
-        if listed:
-            return f"No rank stands out: {listed}."
-        return "No rank stands out." if ranks else ""
-    first = culprits[0]
-    how = f"is at {first.where}" if first.where else "shows no Python stack"
-    if first.stopped:
-        how = "is stopped, by a signal or a debugger"
-    elif first.silent:
-        how += ", and does not release the GIL" if first.where else ", and does not answer"
-    if len(culprits) > 1:
-        how += f", and {len(culprits) - 1} more may be to blame"
-    blamed = set(map(id, culprits))
-    others = [rank for rank in ranks if id(rank) not in blamed and rank.stack]
-    if not others:
-        return f"{first} {how}."
-    doing, count = Counter(_doing(rank, len(others) > 1) for rank in others).most_common(1)[0]
-    who = "the other" if len(others) == 1 else f"the other {len(others)}"
-    if count < len(others):
-        return f"{first} {how}; {who} are in several places."
-    return f"{first} {how}; {who} {doing}."
+def state_of(rank: Rank, waits: Waits, plural: bool = False) -> str:
+    """Such as "stopped" or "waits in all_reduce for rank 3". Empty for one that is at work."""
+    if operation := waits.operation_of(rank):
+        awaited = waits.awaited_by(rank)
+        whom = f" for {_some(awaited)}" if awaited else ""
+        return f"{'wait' if plural else 'waits'} in {operation.name}{whom}"
+    if rank.stopped or rank.silent:
+        return "stopped" if rank.stopped else "holds the GIL"
+    return {protocol.ENDED: "ended", protocol.BLOCKED: "deadlocked"}.get(rank.doing, "")
 
 
-def fold(ranks: Collection[Rank]) -> list[list[Rank]]:
-    """Ranks with like stacks together, the rarest first."""
+def fold(waits: Waits) -> list[list[Rank]]:
+    """Ranks with like stacks and waits together, the rarest first."""
     alike: dict[object, list[Rank]] = defaultdict(list)
-    for rank in sorted(ranks, key=_order):
-        alike[rank.stack, rank.stopped, rank.silent].append(rank)
+    for rank in waits.ranks:
+        alike[rank.stack, state_of(rank, waits)].append(rank)
     return sorted(alike.values(), key=len)
 
 
-def _order(rank: Rank) -> tuple[object, ...]:
-    return rank.number is None, rank.number, rank.replica
+def _where(rank: Rank, waits: Waits) -> str:
+    if rank.stopped:
+        return "is stopped, by a signal or a debugger"
+    raised = rank.raised
+    error = (
+        f'"{raised.errors[0]}"' + (f" at {raised.where}" if raised.where else "") if raised else ""
+    )
+    if rank.doing == protocol.ENDED:
+        return f"has ended, after raising {error}" if raised else "has ended"
+    if rank.exiting:
+        ending = f"has raised {error}" if raised else "has ended its script"
+        return f"{ending}, and its thread {rank.exiting} keeps it alive, at {rank.where}"
+    if not rank.where:
+        return "does not answer" if rank.silent else "has not begun to train"
+    place = f"is at {rank.where}" + (", and does not release the GIL" if rank.silent else "")
+    if operation := waits.operation_of(rank):
+        place += f", which launched {operation.name}"
+    return f"has raised {error}, and {place}" if raised else place
 
 
-def _doing(rank: Rank, plural: bool) -> str:
-    inner = [frame.rpartition(" in ")[2] for frame in rank.stack[-3:]]
-    if call := rank.collective or ("backward" if "backward" in inner else ""):
-        return f"{'wait' if plural else 'waits'} in {call}"
-    return f"{'are' if plural else 'is'} at {rank.where}"
+def _describe_without_culprit(waits: Waits) -> str:
+    alike = _by_state([rank for rank in waits.ranks if waits.is_waiting(rank)], waits)
+    operation = waits.operation_of(alike[0][0]) if alike else None
+    if operation and len(alike[0]) == len(waits.ranks) and alike[0][0].pending:
+        return (
+            f"Every rank has launched {operation.name}, which does not complete: suspect a GPU or"
+            " the network."
+        )
+    places = Counter(r.where for r in waits.ranks if r.where and not waits.is_waiting(r))
+    parts = [_listing(alike, waits)] if alike else []
+    parts += (f"{n} {'are' if n > 1 else 'is'} at {where}" for where, n in places.most_common(2))
+    if parts:
+        return f"No rank stands out: {'; '.join(parts)}."
+    return "No rank stands out." if waits.ranks else ""
 
 
-def _compare(ranks: Sequence[Rank]) -> tuple[set[int], set[int]]:
-    """The ids of the ranks that are ahead of a peer in some group, and of those behind one."""
-    counts: dict[str, set[int]] = defaultdict(set)
+def _by_state(ranks: Sequence[Rank], waits: Waits) -> list[list[Rank]]:
+    alike: dict[str, list[Rank]] = defaultdict(list)
     for rank in ranks:
-        for group, count in rank.groups.items():
-            counts[group].add(count)
-    entries = [(id(rank), n, counts[group]) for rank in ranks for group, n in rank.groups.items()]
-    ahead = {rank for rank, count, among in entries if count > min(among)}
-    return ahead, {rank for rank, count, among in entries if count < max(among)}
+        alike[state_of(rank, waits)].append(rank)
+    return list(alike.values())
 
 
-def not_waiting(ranks: Sequence[Rank]) -> list[Rank]:
-    ahead, _ = _compare(ranks)
-    return [rank for rank in ranks if not rank.collective and id(rank) not in ahead]
+def _listing(alike: Sequence[Sequence[Rank]], waits: Waits) -> str:
+    shown, rest = alike[: MOST_NAMED - 1], alike[MOST_NAMED - 1 :]
+    parts = [f"{_some(ranks)} {state_of(ranks[0], waits, len(ranks) > 1)}" for ranks in shown]
+    return "; ".join([*parts, *([f"{sum(map(len, rest))} more wait too"] if rest else ())])
+
+
+def _some(ranks: Sequence[Rank]) -> str:
+    if len(ranks) > MOST_NAMED:
+        return f"{len(ranks)} ranks"
+    if any(rank.number is None for rank in ranks):
+        return listed([str(rank.replica) for rank in ranks], MOST_NAMED)
+    numbers = ", ".join(str(rank.number) for rank in ranks)
+    return f"ranks {numbers}" if ranks[1:] else f"rank {numbers}"

@@ -26,6 +26,7 @@ _RANK = re.compile(r"\[(?:rank(\d{1,7})\]|(?<=^.)(?:\d{1,9},)?(\d{1,7})\]<std(?:
 _TEE = re.compile(r"\[default\d{1,4}\]:")
 _HEADER = "Traceback (most recent call last):"
 FATAL = "Fatal Python error: "
+_DUMP_HEADINGS = ("Thread 0x", "Stack (most", "Current thread's C", "Extension modules", " ")
 _FRAME = re.compile(r'( *)File "([^"]+)", line (\d{1,9})(?:,? in (\S+))?')
 _RAISED = re.compile(r"[A-Za-z_][\w.<>]*(:( .*)?)?$")
 _BARE_ERROR = re.compile(r"[\w.]*(Error|Exception): \S| *what\(\): ")
@@ -151,11 +152,11 @@ class _Reader:
         return None if survived else raised
 
     def _read_dump(self, dump: Raised, index: int, text: str) -> bool:
-        if text.startswith("Current thread"):
+        if text.startswith("Current thread 0x"):
             dump.where = ""
         elif frame := _FRAME.match(text):
             dump.where = dump.where or _own_line(frame)
-        elif not text.startswith(("Thread 0x", "Extension modules", " ")):
+        elif not text.startswith(_DUMP_HEADINGS):
             self._dump = None
             return False
         dump.end = index

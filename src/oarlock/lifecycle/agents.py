@@ -1,13 +1,23 @@
-"""Whether a job has agents, why not, and which of them should leave."""
+"""Whether a job has agents, why not, and what they are told whichever rule decides."""
 
+import re
 from collections.abc import Iterator
 
-from oarlock.agent import TOO_OLD, protocol
+from oarlock.agent import UNFIT, protocol
 from oarlock.model.cause import Cause
 from oarlock.model.job import Role
+from oarlock.model.member import Member
 from oarlock.model.plan import Tell
 from oarlock.model.replica import name_some
+from .blame import ends_attempt
 from .facts import Facts
+from .stalls import LAST_LOOK, find_stall
+
+# How a shell, a shim and the interpreter itself say that there is no Python to run.
+_NO_PYTHON = re.compile(
+    rf"{UNFIT}|python[\d.]*:? (is )?(command )?not found|python[\d.]*: error while loading"
+    r"|Fatal Python error: (init_|Py_Init|Failed to import encodings)"
+)
 
 
 def why_no_agent(facts: Facts, role: Role) -> str | None:
@@ -18,10 +28,10 @@ def why_no_agent(facts: Facts, role: Role) -> str | None:
     if facts.seen.no_agents:
         return facts.seen.no_agents
     if facts.state.without_agent:
-        return "that needs Python 3.8 or later in the image"
+        return "that needs a whole Python 3.8 or later in the image"
     if len(role.main_containers) > 1:
         return f"{role.name} has several training containers"
-    if not role.main_container(role.template["spec"]).get("command"):
+    if not (role.idles or role.main_container(role.template["spec"]).get("command")):
         return f"the container of {role.name} has no `command`"
     return None
 
@@ -29,6 +39,8 @@ def why_no_agent(facts: Facts, role: Role) -> str | None:
 def explain_absence(facts: Facts) -> str:
     reasons = (why_no_agent(facts, role) for role in facts.job.roles.values())
     why = next(filter(None, reasons), None)
+    if not why and any(not pod.has_agent for pod in facts.pods.values()):
+        why = "its pods were made before it asked for one: `oarlock restart` makes new ones"
     return f"It runs without the agent, since {why}." if why else ""
 
 
@@ -44,30 +56,71 @@ def explain_trouble(facts: Facts) -> str:
                 " they do not trust it: `oarlock restart` makes new ones."
             )
         return message
-    notes = (member.report.note for member in running if member.report)
-    note = min(filter(None, notes), default="")
-    return f"Nothing is preloaded: {note}." if note else ""
+    reports = [member.report for member in running if member.report]
+    sentences = []
+    if note := min(filter(None, (report.note for report in reports)), default=""):
+        sentences.append(f"Nothing is preloaded: {note}.")
+    if any(report.uncounted for report in reports):
+        sentences.append("Its steps run in a compiled graph, where they cannot be counted.")
+    return " ".join(sentences)
 
 
 def lack_python(facts: Facts) -> bool:
     """Whether an agent could not start in its image."""
     if facts.seen.local or facts.state.without_agent:
         return False
-    for member in facts.current.values():
-        end = member.exit
-        if member.pod.has_agent and end and not (member.report or end.init_container):
-            absent = end.reason in ("StartError", "ContainerCannotRun") and "python" in end.log
-            if absent or TOO_OLD in end.log:
-                return True
-    return False
+    unheard = (m for m in facts.current.values() if m.pod.has_agent and not m.report)
+    return any(map(_lacks_python, unheard))
 
 
-def send_away(facts: Facts) -> Iterator[Tell]:
+def _lacks_python(member: Member) -> bool:
+    if member.obstacle and member.obstacle.cause in (Cause.MISSING_OBJECT, Cause.REFUSED):
+        # CRI-O does not create the container, so it has no exit.
+        return bool(
+            re.search(
+                r"executable file.{0,200}python|python.{0,9}: executable", member.obstacle.detail
+            )
+        )
+    end = member.exit or member.pod.last_crash
+    if not end or end.init_container:
+        return False
+    if end.reason in ("StartError", "ContainerCannotRun"):
+        return "python" in end.log
+    return bool(_NO_PYTHON.search(end.log or (member.log.exited.excerpt if member.log else "")))
+
+
+def orders(facts: Facts) -> Iterator[Tell]:
+    yield from _send_away(facts)
+    if facts.state.phase.live and facts.seen.agents:
+        yield from _pass_notice_on(facts)
+        stall = facts.job.settings.hang_timeout and find_stall(facts)
+        for member in stall.unseen if stall else ():
+            yield Tell(member.pod, {"do": "look", "look": LAST_LOOK})
+
+
+def _pass_notice_on(facts: Facts) -> Iterator[Tell]:
+    """A save takes every rank. But a kubelet says why it stops a pod only once that has ended."""
+    if any(ends_attempt(facts, member.replica) for member in facts.told_to_stop):
+        for member in facts.current.values():
+            if member.phase == protocol.RUNNING and not member.stopped_by:
+                yield from ask_to_stop(facts, member)
+
+
+def ask_to_stop(facts: Facts, member: Member, patience: float | None = None) -> Iterator[Tell]:
+    """A preStop hook must run before the signal comes, so such a pod is left to its kubelet."""
+    role = facts.job.roles.get(member.replica.role)
+    if role and not role.main_container(role.template["spec"]).get("lifecycle"):
+        order: protocol.Order = {"do": "stop", "attempt": member.attempt}
+        yield Tell(member.pod, {**order, "patience": patience} if patience else order)
+
+
+def _send_away(facts: Facts) -> Iterator[Tell]:
     """Agents that wait for a restart which will not come, and hung replicas that are tolerated."""
     state = facts.state
     if not (state.phase.final or state.failed):
         return
-    hung = {end.replica for end in state.history if end.cause is Cause.STALLED} & state.failed
+    stalled = {end.replica for end in state.history if end.cause is Cause.STALLED}
+    hung = state.failed if None in stalled else stalled & state.failed
     for member in facts.members:
         given_up = state.phase.final or member.replica in state.failed
         hangs = member.replica in hung and member.silent_at and not state.phase.final

@@ -15,17 +15,20 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from oarlock.model.cause import Cause, Trait
-from oarlock.model.failure import KILLED, Failure
+from oarlock.model.failure import KILLED, Failure, Symptom
 from oarlock.model.job import DISRUPTIONS, LOSSES, RESTARTS, PolicyRule, Response, Role, Trigger
 from oarlock.model.member import Member
-from oarlock.model.observation import Exit, Stage
-from oarlock.model.replica import Replica
+from oarlock.model.observation import STOPPED, Exit, Stage
+from oarlock.model.podspec import grace_period
+from oarlock.model.replica import Replica, name_some
 from . import nodes
 from .adoption import is_left_to_kubelet
-from .culprit import find_culprit
+from .culprit import Culprit, find_culprit
 from .facts import Facts
 from .stalls import find_stall
 
+# As SIGTERM ends a process.
+_TERMINATED = 143
 _ORDER = [Trigger.DELETED, Trigger.EVICTED, Trigger.FAILED, Trigger.CRASH_LOOP, Trigger.PENDING]
 
 
@@ -50,6 +53,8 @@ class Incident:
     # How long to wait for a better explanation: before a restart, and before the job's end.
     wait: float = 0.0
     last_wait: float = 0.0
+    # The replica only stands for the job, to find a policy, and is not recorded.
+    is_anonymous: bool = False
     # The policy was chosen by an exit code that only the log gives.
     code_from_log: bool = False
 
@@ -89,6 +94,17 @@ def answer_at(incident: Incident, facts: Facts, *, patient: bool = True) -> floa
     if wait and news_may_come and incident.at <= facts.now:
         return max(incident.at + max(wait, incident.policy.delay), facts.agents_heard_by)
     return incident.at + incident.policy.delay if incident.policy.delay else facts.now
+
+
+def ends_attempt(facts: Facts, replica: Replica) -> bool:
+    """Whether the loss of this replica ends its peers too, whatever it turns out to be due to."""
+    role = facts.job.roles.get(replica.role)
+    if not role or role.pod_restart != "Never" or facts.goal_reached_at is not None:
+        return False
+    ends_all = (Response.RESTART_GROUP, Response.FAIL, Response.ABORT, Response.TERMINATE)
+    triggers = (Trigger.EVICTED, Trigger.FAILED)
+    policies = (_policy_for(facts, role, each, _TERMINATED, _TERMINATED) for each in triggers)
+    return all(policy.response in ends_all and not policy.delay for policy in policies)
 
 
 def _suspicion(incident: Incident) -> tuple[object, ...]:
@@ -173,7 +189,8 @@ def _hang(facts: Facts) -> Iterator[Incident]:
     stall = facts.job.settings.hang_timeout and find_stall(facts)
     if not stall or not stall.hung:
         return
-    replica = stall.culprit.replica if stall.culprit else min(facts.running - facts.failed)
+    running = facts.running - facts.failed
+    replica = stall.culprit.replica if stall.culprit else min(running)
     incident = _incident(facts, replica, Trigger.FAILED, Exit(KILLED))
     policy = incident.policy
     if facts.job.roles[replica.role].pod_restart != "Never":
@@ -191,12 +208,25 @@ def _hang(facts: Facts) -> Iterator[Incident]:
         message=stall.message,
         rank=stall.culprit.number if stall.culprit else None,
         line=stall.culprit.where if stall.culprit else "",
+        is_anonymous=stall.culprit is None and len(running) > 1,
     )
 
 
 def _explain_victims(facts: Facts, victims: list[Incident]) -> Incident:
     first = victims[0]
     state = facts.state
+    members = [victim.member for victim in victims if victim.member]
+    if saving := facts.told_to_stop:
+        grace = max(grace_period(role.template["spec"]) for role in facts.job.roles.values())
+        message = f"{name_some(m.replica for m in saving)} was told to stop, and so its peers were."
+        return replace(
+            first, cause=Cause.PEER_LOST, message=message, wait=grace + nodes.NOTICE_TIME
+        )
+    culprit = find_culprit(facts, members)
+    if culprit.member and culprit.cause is None:
+        own = _incident(facts, culprit.member.replica, Trigger.FAILED, Exit(None))
+        return replace(own, at=first.at, wait=culprit.wait)
+
     excused = _incident(facts, first.replica, Trigger.DELETED, first.exit)
     if state.unreachable_at and first.at < state.unreachable_at + 2 * nodes.LONGEST_COLLECTIVE:
         message = f"Node {state.unreachable_node} was unreachable, so {first.replica} lost a peer."
@@ -207,21 +237,24 @@ def _explain_victims(facts: Facts, victims: list[Incident]) -> Incident:
             message = f"{first.replica} lost a peer: {last.message}"
             return replace(excused, cause=last.cause, message=message)
 
-    members = [victim.member for victim in victims if victim.member]
-    culprit = find_culprit(facts, members)
-    if culprit.member and culprit.cause is None:
-        own = _incident(facts, culprit.member.replica, Trigger.FAILED, Exit(None))
-        return replace(own, at=first.at, wait=culprit.wait)
+    line = ""
+    gave_up = any(v.failure.symptom in (Symptom.TIMED_OUT, Symptom.AMBIGUOUS) for v in victims)
+    if gave_up and (awaited := state.awaited) and awaited.replica in facts.current:
+        message = f"A collective timed out, after a stall. {awaited.message}"
+        member, line = facts.current[awaited.replica], awaited.line
+        culprit = Culprit(member, Cause.PEER_TIMEOUT, message, awaited.rank)
     # A dead node shows as a timeout, and an eviction that is under way as a lost connection.
     heard = {m.pod.node for m in members} | {m.pod.node for m in facts.current.values() if m.log}
     silent = any(facts.pods[replica].node not in heard for replica in facts.running)
     unsure = culprit.cause is Cause.PEER_LOST or (culprit.cause is Cause.PEER_TIMEOUT and silent)
+    unsure = unsure and not line
     return replace(
         first,
         cause=culprit.cause,
         message=culprit.message,
         culprit=culprit.member,
         rank=culprit.rank,
+        line=line,
         wait=culprit.wait,
         last_wait=nodes.NOTICE_TIME if unsure and not facts.seen.local else culprit.last_wait,
     )
@@ -238,17 +271,47 @@ def _incident(facts: Facts, replica: Replica, trigger: Trigger, end: Exit | None
         if end.sidecar or (end.code is None and member.stage is Stage.RUNNING):
             own_code = 1
         elif not end.init_container:
-            own_code = end.code
+            own_code = _TERMINATED if end.reason == STOPPED else end.code
     policy = _policy_for(facts, role, trigger, own_code, failure.exit_code or own_code)
+    # A local run has no other GPU to go to.
+    if is_gpu_fault := failure.symptom is Symptom.GPU_FAULT and not facts.seen.local:
+        as_disruption = _policy_for(facts, role, Trigger.EVICTED, None, None)
+        policy = replace(policy if policy.response in RESTARTS else as_disruption, free=True)
     # A delay that began anew with every decision would never end.
     undated = member.began_at if member and policy.delay else facts.now
     incident = Incident(replica, trigger, policy, (end and end.at) or undated, member, end, failure)
-    if failure.exit_code and policy != _policy_for(facts, role, trigger, own_code, own_code):
+    if failure.host and failure.symptom is Symptom.UNKNOWN:
+        incident = _on_its_host(facts, incident)
+    by_own_code = _policy_for(facts, role, trigger, own_code, own_code)
+    if failure.exit_code and policy != by_own_code and not is_gpu_fault:
         return replace(incident, code_from_log=True)
     if member and trigger is Trigger.DELETED and facts.is_unreachable(member.pod):
         message = nodes.name_unreachable(facts, member.pod)
         return replace(incident, cause=Cause.NODE_UNREACHABLE, message=message)
     return incident
+
+
+def _on_its_host(facts: Facts, incident: Incident) -> Incident:
+    """mpirun reports a rank that a signal has ended in a worker, whose container may live on."""
+    failure = incident.failure
+    hosts = (m for m in facts.current.values() if m.pod.name == failure.host.partition(".")[0])
+    if not (host := next(hosts, None)) or host is incident.member:
+        return incident
+    role = facts.job.roles[host.replica.role]
+    limit = (
+        role.main_container(role.template["spec"])
+        .get("resources", {})
+        .get("limits", {})
+        .get("memory")
+    )
+    cause, how = Cause.CRASHED, f"was killed by signal {(failure.exit_code or 128) - 128}"
+    if failure.exit_code == KILLED and limit:
+        cause, how = (
+            Cause.OUT_OF_MEMORY,
+            f"was killed, most likely for passing its memory limit of {limit}",
+        )
+    message = f"{failure.subject(host.replica)} on {host.pod.node} {how}."
+    return replace(incident, cause=cause, message=message, culprit=host, rank=failure.rank)
 
 
 def _policy_for(

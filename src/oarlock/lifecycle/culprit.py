@@ -80,7 +80,8 @@ def find_culprit(facts: Facts, victims: Sequence[Member]) -> Culprit:
         return Culprit(member, Cause.CRASHED, message, failure.rank)
 
     timed_out = by_symptom[Symptom.TIMED_OUT]
-    waiting = timed_out or by_symptom[Symptom.LOST_PEER] or victims
+    vague = by_symptom[Symptom.AMBIGUOUS]
+    waiting = timed_out or by_symptom[Symptom.LOST_PEER] or vague or victims
     names = name_some(member.replica for member in waiting)
     error = f': "{failures[waiting[0]].error}"'
     suspects = list(_suspects(facts, failures))
@@ -95,6 +96,11 @@ def find_culprit(facts: Facts, victims: Sequence[Member]) -> Culprit:
         if failures[member].closing and not failures[member].waiters:
             message = f"A process of {member.replica} died, and its launcher has yet to say how."
             return Culprit(member, Cause.PEER_LOST, message, last_wait=LAUNCHER_WAIT)
+    if waiting is vague:
+        message = (
+            f"{names} gave up on a collective, and it is not known which rank held it up{error}."
+        )
+        return Culprit(None, Cause.PEER_LOST, message)
     message = f"{names} lost the connection to a peer, and it is not known which{error}."
     if len(suspects) == 1:
         message += f" Only {suspects[0]} has not reported the same."
@@ -158,8 +164,8 @@ def _suspects(facts: Facts, failures: Mapping[Member, Failure]) -> Iterator[_Sus
                 yield _Suspect(member, left=True)
         elif failure.waiters:
             yield from _silent_ranks(member, failure, size)
-        elif member.replica in facts.running:
-            yield _Suspect(member)
+        elif member.replica in facts.running or failure.symptom is Symptom.AMBIGUOUS:
+            yield _Suspect(member, failure.rank)
 
 
 def _silent_ranks(member: Member, failure: Failure, size: int | None) -> Iterator[_Suspect]:

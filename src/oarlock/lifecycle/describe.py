@@ -3,11 +3,11 @@
 import signal
 from dataclasses import replace
 
-from oarlock.model.cause import Cause
+from oarlock.model.cause import Cause, Trait
 from oarlock.model.failure import Failure, Symptom
 from oarlock.model.job import Trigger
 from oarlock.model.member import Member
-from oarlock.model.observation import Exit
+from oarlock.model.observation import STOPPED, Exit
 from oarlock.model.state import AttemptEnd
 from oarlock.model.text import counted
 from .blame import Incident
@@ -18,6 +18,13 @@ KEPT_HISTORY = 10
 _SIGNALS = {128 + number.value: number.name for number in signal.Signals}
 # Signals that come from outside, so whatever was printed last has nothing to do with them.
 _SENT = ("SIGKILL", "SIGTERM")
+# Signals that a bad machine sends more often than a bad program does.
+_OF_MACHINE = ("SIGBUS", "SIGILL")
+_SYMPTOMS = {
+    Symptom.GPU_MEMORY: (Cause.GPU_OUT_OF_MEMORY, "ran out of GPU memory"),
+    Symptom.GPU_FAULT: (Cause.GPU_FAULT, "had a GPU fault"),
+    Symptom.SHARED_MEMORY: (Cause.OUT_OF_SHARED_MEMORY, "ran out of room in /dev/shm"),
+}
 _DISRUPTIONS = {
     Cause.EVICTED: "was evicted",
     Cause.NODE_RESTARTED: "was lost in a reboot or shutdown",
@@ -32,7 +39,7 @@ def ending_of(incident: Incident, facts: Facts) -> AttemptEnd:
     node = member.pod.node if member else None
     if cause is Cause.NODE_UNREACHABLE and not (member and facts.is_unreachable(member.pod)):
         node = facts.state.unreachable_node  # The node has come back, and the pod is a victim's.
-    return AttemptEnd(
+    ending = AttemptEnd(
         attempt=facts.state.attempt_of(incident.replica),
         cause=cause,
         message=message,
@@ -46,13 +53,38 @@ def ending_of(incident: Incident, facts: Facts) -> AttemptEnd:
         rank=incident.rank if incident.cause else incident.failure.rank,
         line=incident.line if incident.cause else incident.failure.where,
         container=(end.init_container or end.sidecar or "") if end else "",
+        suspects_node=cause.has(Trait.CRASH) and _points_at_node(incident, facts, node),
     )
+    return replace(ending, replica=None, node=None) if incident.is_anonymous else ending
+
+
+def _points_at_node(incident: Incident, facts: Facts, node: str | None) -> bool:
+    """The fault is of a kind that nodes cause, or nothing explains it and peers run elsewhere."""
+    failure = incident.failure
+    code = failure.exit_code or (incident.exit and incident.exit.code)
+    if failure.of_machine or _SIGNALS.get(code or 0) in _OF_MACHINE:
+        return True
+    elsewhere = {pod.node for pod in facts.pods.values()} - {node, None}
+    return failure.symptom is Symptom.UNKNOWN and bool(elsewhere)
 
 
 def with_ending(history: tuple[AttemptEnd, ...], latest: AttemptEnd) -> tuple[AttemptEnd, ...]:
     """Status must not grow with attempts: keep a few, and one log."""
     earlier = history[1 - KEPT_HISTORY :]
     return (*(replace(old, log="") if latest.log else old for old in earlier), latest)
+
+
+def with_cut_write(facts: Facts, history: tuple[AttemptEnd, ...]) -> tuple[AttemptEnd, ...]:
+    """Add to the last attempt's record that its grace period ran out in the middle of a write."""
+    cuts = ((m.replica, m.report.cut) for m in facts.members if m.report and m.report.cut)
+    for replica, cut in cuts:
+        if history and history[-1].attempt == cut.attempt and not history[-1].cut_file:
+            message = (
+                f"{history[-1].message} {replica} was still writing {cut.path} when its grace"
+                " period ran out, so that may be incomplete: raise terminationGracePeriodSeconds."
+            )
+            return (*history[:-1], replace(history[-1], message=message, cut_file=cut.path))
+    return history
 
 
 def describe_exit(end: Exit, where: str = "", failure: Failure | None = None) -> tuple[Cause, str]:
@@ -72,8 +104,10 @@ def describe_exit(end: Exit, where: str = "", failure: Failure | None = None) ->
         limit = f" (its limit is {end.memory_limit})" if end.memory_limit else ""
         cause, how = Cause.OUT_OF_MEMORY, f"ran out of memory{limit}"
         error = ""
-    elif failure.symptom is Symptom.GPU_MEMORY:
-        cause, how = Cause.GPU_OUT_OF_MEMORY, "ran out of GPU memory"
+    elif failure.symptom in _SYMPTOMS:
+        cause, how = _SYMPTOMS[failure.symptom]
+    elif end.reason == STOPPED:
+        how, error = "was told to stop before its end, as after a failed probe, and ended", ""
     elif end.reason == "DeadlineExceeded":
         how = "ran past its pod's activeDeadlineSeconds"
     elif code in _SIGNALS:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 
 from propcache import cached_property
 
+from oarlock.agent import protocol
+from oarlock.diagnosis.waits import Waits
 from oarlock.model.cause import Cause, Trait
 from oarlock.model.failure import KILLED, Failure, Symptom
 from oarlock.model.job import Dependency, Gate, Job
@@ -94,6 +96,8 @@ class Facts:
         if not self.failed:
             return None
         for end in self.state.history:
+            if not end.replica and end.cause is Cause.STALLED and end.attempt == self.state.attempt:
+                return end
             current = end.replica and end.attempt == self.state.attempt_of(end.replica)
             if current and (end.replica in self.failed or end.cause.has(Trait.BLAMES_PEER)):
                 return end
@@ -196,9 +200,31 @@ class Facts:
                     return peer
         return None
 
+    @cached_property
+    def waits(self) -> Waits:
+        """Who waits for whom. Until every agent has described its ranks, the picture is empty."""
+        reports = {replica: m.report for replica, m in self.current.items() if m.report}
+        if not all(reports[replica].ranks for replica in self.running & reports.keys()):
+            return Waits(())
+        return Waits(rank for report in reports.values() for rank in report.ranks)
+
+    @cached_property
+    def stepping(self) -> frozenset[int]:
+        """The attempts in which some rank has made a step."""
+        members = self.current.values()
+        return frozenset(m.attempt for m in members if m.report and m.report.has_stepped)
+
+    @cached_property
+    def told_to_stop(self) -> list[Member]:
+        """The members whose containers have had SIGTERM, and are still at work."""
+        signalled = (m for m in self.current.values() if m.stopped_by == protocol.BY_SIGNAL)
+        return [m for m in signalled if m.stage is Stage.RUNNING or m.replica in self.settling]
+
     def failure_of(self, member: Member, end: Exit | None = None) -> Failure:
         """What the member's log says, if that was read, or else its termination message."""
         end = end or member.exit
+        if member.stopped_by == protocol.BY_ORDER:
+            return Failure(Symptom.TOLD_TO_STOP)
         beside_trainer = end is not None and bool(end.init_container or end.sidecar)
         in_log = not beside_trainer and (end is None or end is not member.pod.last_crash)
         failure = end.failure if end else Failure()

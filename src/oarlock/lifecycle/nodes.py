@@ -18,10 +18,10 @@ LONGEST_COLLECTIVE = 1800.0
 
 
 def nodes_to_avoid(state: State, now: float) -> tuple[str, ...]:
-    """The nodes that failed, and those on which the blamed replica crashed twice."""
+    """The nodes that failed, and those that two crashes have pointed at."""
     recent = [end for end in state.history if now < end.at + AVOID_FOR]
     faulty = {end.node for end in recent if end.cause.has(Trait.NODE_FAULT)}
-    crashes = Counter(end.node for end in recent if end.cause.has(Trait.CRASH))
+    crashes = Counter(end.node for end in recent if end.suspects_node)
     suspects = faulty.union(node for node, count in crashes.items() if count >= 2)
     return tuple(sorted(filter(None, suspects)))
 

@@ -36,6 +36,8 @@ def with_training(facts: Facts, following: State) -> State:
     due = old and facts.due(old.at + _interval(facts))
     if every and (changed or due or _gains(old, every)):
         new = _updated(facts, every)
+    if new and new.rate and following.attempt != state.attempt:
+        new = replace(new, rate=None)  # The next attempt may never make a step.
     if new and following.phase.final:
         ended_well = following.phase is Phase.SUCCEEDED
         cause = Cause.FINISHING if ended_well else _cause_since(following, new.counted_to)
@@ -73,7 +75,9 @@ def _steps(facts: Facts) -> list[Steps]:
 
 def _gains(old: Training | None, every: list[Steps]) -> bool:
     """Whether `every` has the job's first rate or its first loss, which are stored at once."""
-    if old is None:
+    if old is None or (
+        old.rate is None and any(s.rate and s.last_at > old.counted_to for s in every)
+    ):
         return any(steps.rate for steps in every)
     return old.loss is None and any(steps.loss is not None for steps in every)
 

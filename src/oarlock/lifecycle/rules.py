@@ -11,9 +11,10 @@ from oarlock.model.job import RESTARTS, Job, PolicyRule, Response, Trigger
 from oarlock.model.observation import Observation, Stage
 from oarlock.model.plan import Action, Create, DeleteJob, Plan, ReadLive, Release
 from oarlock.model.state import Phase, State
-from . import agents, explain, nodes, progress, stalls, teardown, transitions
+from . import agents, explain, nodes, progress, stalls, teardown, transitions, trial
 from .adoption import adopt
 from .blame import Incident, answer_at, crash_loop
+from .describe import with_cut_write
 from .situation import MAX_REJECTIONS, Situation
 
 CREATED, RUNNING, RESTARTING, SUSPENDED, SUCCEEDED, FAILED = Phase
@@ -75,6 +76,8 @@ def _exceed_deadline(s: Situation) -> State:
 
 def _stay_suspended(s: Situation) -> State:
     cause, trouble = explain.explain_lost_pods(s) or (Cause.SUSPENDED, "")
+    if (last := s.state.last_end) and last.cause is Cause.SUSPENDED and last.cut_file:
+        return replace(s.state, cause=cause, message=f"{last.message} {trouble}".strip())
     return replace(s.state, cause=cause, message=f"{s.job.suspended} {trouble}".strip())
 
 
@@ -92,6 +95,8 @@ def _running(s: Situation) -> State:
 def _awaiting_culprit(s: Situation) -> State:
     victim = s.incidents[0]
     message = f"{victim.replica} has lost a peer. Waiting to learn which replica or node failed."
+    if s.told_to_stop:
+        message = f"{victim.message} Waiting for it to end."
     return transitions.go_on(s, s.state.phase, Cause.PEER_LOST, message)
 
 
@@ -197,6 +202,10 @@ RULES = (
     Rule("no Python", LIVE, RESTARTING,
          "The agent cannot start in the image", "Make the pods again without it, spending no retry",
          agents.lack_python, transitions.drop_agent),
+    Rule("in place failed", LIVE, RESTARTING,
+         "An attempt that restarted in place fails or stalls before it gets under way",
+         "Make new pods, now and at every later restart, spending no retry",
+         lambda s: s.failed_in_place, transitions.give_up_in_place),
     Rule("refund", LIVE, None,
          "The last retry went to a replica that only lost a peer, and a node or an eviction now"
          " explains that", "Give the retry back, and correct the record",
@@ -209,9 +218,10 @@ RULES = (
          lambda s: s.calls_for(*RESTARTS) and not s.blamed.is_free and s.over_limit(more=1),
          lambda s: _give_up(s, s.blamed)),
     Rule("always rejected", LIVE, FAILED,
-         f"One node's kubelet has rejected a pod {MAX_REJECTIONS} times in a row",
+         f"One kubelet has rejected a pod, or a GPU has failed, {MAX_REJECTIONS} times in a row",
          "Record the failure",
-         lambda s: s.calls_for(*RESTARTS) and s.always_rejected, _give_up_on_node),
+         lambda s: s.calls_for(*RESTARTS) and (s.always_rejected or s.always_gpu_faults),
+         _give_up_on_node),
     Rule("restart", LIVE, RESTARTING,
          "The blamed replica's policy restarts it, its role or the group",
          "Record the failure and start a new attempt; a disruption spends no retry",
@@ -268,7 +278,7 @@ def plan_for(s: Situation) -> Plan:
         rule=rule.name,
         state=state,
         counts=after.counts,
-        actions=(*rule.actions(s), *agents.send_away(s)),
+        actions=(*rule.actions(s), *agents.orders(s)),
         wake_at=min(timers, default=None),
     )
 
@@ -277,6 +287,9 @@ def _with_notes(s: Situation, state: State) -> State:
     """Add what holds whichever rule has decided."""
     if not s.state.phase.final and state.waits_for_node != nodes.waits_for_node(s):
         state = replace(state, waits_for_node=not state.waits_for_node)
+    if s.seen.agents and not s.state.phase.final:
+        history = with_cut_write(s, state.history)
+        state = state if history is state.history else replace(state, history=history)
     # A rule that leaves the state alone has kept the notes of an earlier decision.
     if state.phase.live and state.message is not s.state.message:
         no_agent = agents.explain_absence(s) if s.job.settings.asks_for_agent else ""
@@ -294,6 +307,7 @@ def _timers(s: Situation) -> Iterator[float | None]:
         yield from s.settling.values()
         yield s.now + STRAY_POLL if s.seen.strays else None
         yield from (agents.next_silence(s), *stalls.timers(s), *progress.timers(s))
+        yield from trial.timers(s)
         yield None if s.state.phase is RUNNING else s.placement_ends_at
         for incident in s.incidents:
             yield from (answer_at(incident, s), answer_at(incident, s, patient=False))

@@ -4,6 +4,7 @@ from propcache import cached_property
 
 from oarlock.agent import protocol
 from oarlock.model.cause import Cause, Trait
+from oarlock.model.failure import Symptom
 from oarlock.model.job import LOSSES, Response, RetryLimit
 from oarlock.model.member import Member
 from oarlock.model.observation import Pod, Stage
@@ -12,6 +13,7 @@ from oarlock.model.state import Phase
 from .blame import Incident, answer_at, find_incidents
 from .facts import Facts
 from .nodes import NOTICE_TIME
+from .trial import failed_on_trial, stalled_on_trial
 
 # For a job with no limit, whose restart rests on an exit code that only its log gives.
 LOG_CODE_LIMIT = RetryLimit(3, "an exit code that is read from a log allows 3 without backoffLimit")
@@ -200,6 +202,19 @@ class Situation(Facts):
             return False
         earlier = [(end.cause, end.node) for end in self.state.history[1 - MAX_REJECTIONS :]]
         return earlier.count((Cause.NODE_REJECTED, pod.node)) == MAX_REJECTIONS - 1
+
+    @property
+    def always_gpu_faults(self) -> bool:
+        earlier = [end.cause for end in self.state.history[1 - MAX_REJECTIONS :]]
+        is_fault = self.blamed.failure.symptom is Symptom.GPU_FAULT
+        return is_fault and earlier.count(Cause.GPU_FAULT) == MAX_REJECTIONS - 1
+
+    @cached_property
+    def failed_in_place(self) -> list[Member]:
+        """The members whose restart in place has turned out badly."""
+        if self.incidents:
+            return failed_on_trial(self, self.blamed) if self._due else []
+        return stalled_on_trial(self)
 
     @cached_property
     def refundable(self) -> Member | None:

@@ -8,19 +8,19 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from oarlock.agent import protocol
 from oarlock.model.agent import template_digest
-from oarlock.model.cause import Cause, Trait
+from oarlock.model.cause import Trait
 from oarlock.model.job import CleanPodPolicy
 from oarlock.model.member import Member
 from oarlock.model.observation import Pod, Stage
 from oarlock.model.plan import Action, Delete, Stop, Tell
-from oarlock.model.podspec import grace_period
-from oarlock.model.state import Phase
+from oarlock.model.podspec import can_restart_in_place, grace_period
 from oarlock.model.timing import TIMING
+from .agents import ask_to_stop, why_no_agent
 from .facts import Facts
 from .nodes import force_deletion_at, gives_up_at, nodes_to_avoid
 
-# After a crash the survivors are blocked in a collective and have nothing to save.
-CRASH_GRACE = 2
+# After a crash, an agent ends its processes once none has been saving for this long.
+CRASH_PATIENCE = 2
 # After so many failures in a row with no progress, new pods may cure what new processes did not.
 MAX_STREAK = 3
 
@@ -29,21 +29,36 @@ def end_attempts(facts: Facts, members: Sequence[Member]) -> Iterator[Action]:
     """Restart in place those of `members` that can, and delete the pods of the others."""
     state, job = facts.state, facts.job
     last = state.last_end
-    if not last or last.cause.has(Trait.NEW_PODS) or not any(m.pod.template for m in members):
+    is_futile = state.new_pods_only or state.streak >= MAX_STREAK
+    if (
+        is_futile
+        or not last
+        or last.cause.has(Trait.NEW_PODS)
+        or not any(m.pod.template for m in members)
+    ):
         yield from remove(facts, members)
         return
-    futile = state.streak >= MAX_STREAK and last.cause is not Cause.RESTART_REQUESTED
-    digests = {name: template_digest(role.template) for name, role in job.roles.items()}
+    digests = {
+        name: template_digest(role.template, job.settings.preload)
+        for name, role in job.roles.items()
+        if can_restart_in_place(role) and not why_no_agent(facts, role)
+    }
     # With every pod on one node, nothing shows that there is another to go to.
     spread = len({pod.node for pod in facts.seen.pods}) > 1
     avoided = nodes_to_avoid(state, facts.now) if spread else ()
     for member in members:
         pod, replica = member.pod, member.replica
-        fits = job.has(replica) and (pod.template, pod.shape) == (digests[replica.role], job.shape)
+        fits = job.has(replica) and (pod.template, pod.shape) == (
+            digests.get(replica.role, ""),
+            job.shape,
+        )
         moves = replica == last.replica and pod.node in avoided
-        if fits and not (futile or moves) and _can_restart(facts, member):
-            grace = _grace(facts, member) or grace_period(job.roles[replica.role].template["spec"])
-            yield Tell(pod, {"do": "restart", "attempt": state.attempt_of(replica), "grace": grace})
+        if fits and not moves and _can_restart(facts, member):
+            order: protocol.Order = {"do": "restart", "attempt": state.attempt_of(replica)}
+            order["grace"] = grace_period(job.roles[replica.role].template["spec"])
+            if patience := _patience(facts, member):
+                order["patience"] = patience
+            yield Tell(pod, order)
         else:
             yield from remove(facts, [member])
 
@@ -64,8 +79,19 @@ def remove(facts: Facts, members: Iterable[Member]) -> Iterator[Action]:
         # If nothing runs in a pod, its name need not wait for the kubelet to tidy up.
         if (not pod.alive and not pod.force_deleted) or facts.due(_force_at(facts, pod)):
             yield Delete(pod, 0)
-        elif pod.deletion_deadline is None:
-            yield Delete(pod, _grace(facts, member))
+            continue
+        if pod.deletion_deadline is None:
+            yield Delete(pod)
+        # An agent hears sooner than its kubelet, and all at once.
+        patience = _patience(facts, member)
+        is_news = not member.stopped_by or patience
+        if (
+            member.stage is Stage.RUNNING
+            and member.report
+            and is_news
+            and not facts.state.phase.final
+        ):
+            yield from ask_to_stop(facts, member, patience)
 
 
 def clean_up(facts: Facts) -> Iterator[Action]:
@@ -111,12 +137,8 @@ def _force_at(facts: Facts, pod: Pod) -> float | None:
     return min(filter(None, times), default=None)
 
 
-def _grace(facts: Facts, member: Member) -> int | None:
-    """None is the pod's own grace period."""
+def _patience(facts: Facts, member: Member) -> float | None:
     state = facts.state
-    role = facts.job.roles.get(member.replica.role)
-    crashed = state.last_end and state.last_end.cause.has(Trait.NOTHING_TO_SAVE)
+    crashed = state.last_end and state.last_end.cause.has(Trait.STRANDS_PEERS)
     ended = member.attempt < state.attempt_of(member.replica)
-    restarting = ended and state.phase is Phase.RESTARTING
-    written = role is None or "terminationGracePeriodSeconds" in role.template["spec"]
-    return CRASH_GRACE if crashed and restarting and not written else None
+    return CRASH_PATIENCE if crashed and ended and state.phase.live else None

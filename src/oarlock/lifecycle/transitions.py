@@ -16,6 +16,7 @@ from .facts import Facts
 from .nodes import name_unreachable
 from .progress import has_trained
 from .situation import Situation
+from .stalls import awaited, has_stepped_since
 
 # An attempt that lives this long resets the back-off.
 BACKOFF_RESET = 120.0
@@ -48,6 +49,9 @@ def with_progress(facts: Facts) -> State:
         ahead = {m.replica: m.attempt for m in facts.current.values() if m.attempt > attempt}
     silent = next((pod for pod in facts.unreachable if facts.pods.get(pod.replica) is pod), None)
     replaced = {replica: number for replica, number in state.replaced.items() if number > attempt}
+    # A node that has come back explains nothing once the ranks have stepped together again.
+    if not silent and state.unreachable_at and has_stepped_since(facts, state.unreachable_at):
+        state = replace(state, unreachable_node=None, unreachable_at=None)
     return replace(
         state,
         attempt=attempt,
@@ -61,6 +65,7 @@ def with_progress(facts: Facts) -> State:
         goal_reached_at=facts.goal_reached_at,
         unreachable_node=silent.node if silent else state.unreachable_node,
         unreachable_at=silent.unreachable_at if silent else state.unreachable_at,
+        awaited=awaited(facts) if facts.seen.agents else state.awaited,
     )
 
 
@@ -145,6 +150,30 @@ def restart(facts: Facts, incident: Incident, incidents: Sequence[Incident]) -> 
     return replace(state, retries=retries, streak=streak, not_before=not_before)
 
 
+def give_up_in_place(facts: Situation) -> State:
+    members = facts.failed_in_place
+    if facts.incidents:
+        ending = ending_of(facts.blamed, facts)
+        said = f"{ending.message} It had restarted in place, which may be why."
+    else:
+        names = name_some(member.replica for member in members)
+        said = f"{names} did not get under way after a restart in place."
+        ending = replace(_interruption(facts, Cause.STALLED, said), attempt=members[0].attempt)
+    ending = replace(ending, cause=Cause.IN_PLACE_FAILED, message=said, suspects_node=False)
+    if all(member.replica in facts.state.replaced for member in members):
+        roles = facts.job.roles_restarted_whole & {member.replica.role for member in members}
+        replicas = {member.replica for member in members} | facts.lost.intersection(
+            [ending.replica]
+        )
+        state = _replacing(
+            facts, replicas.union(*(facts.job.roles[role].members for role in roles))
+        )
+    else:
+        state = _next_attempt(facts)
+    state = _restarting(state, ending, "Making new pods, from now on (costs no retry).")
+    return replace(state, new_pods_only=True, not_before=None)
+
+
 def refund(facts: Situation) -> State:
     assert facts.refundable
     pod = facts.refundable.pod
@@ -188,7 +217,7 @@ def restart_on_request(facts: Facts) -> State:
 
 
 def drop_agent(facts: Facts) -> State:
-    message = "The image has no Python for the agent."
+    message = "The image has no Python that can run the agent."
     state = _start_anew(facts, Cause.NO_PYTHON, message, "Making the pods again (costs no retry).")
     return replace(state, without_agent=True)
 
@@ -293,6 +322,7 @@ def _next_attempt(facts: Facts, *, restart: bool = True) -> State:
         history=state.history,
         training=state.training,
         without_agent=state.without_agent,
+        new_pods_only=state.new_pods_only,
     )
 
 

@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Mapping
 
+from oarlock.model.podspec import setup_words
 from . import terminal
 from .agent import AgentLink
 from .launch import Launch
@@ -41,10 +42,12 @@ class Process:
         self._attached = attached
         ours, theirs = terminal.output_channel() if attached else os.pipe()
         self._pipe = os.fdopen(ours, "rb", buffering=0)
+        argv, at = list(launch.argv), setup_words(launch.command_line)
+        argv[at:at] = agent.argv if agent else ()
         try:
             self._popen = subprocess.Popen(
-                [*agent.argv, *launch.argv] if agent else launch.argv,
-                executable=None if agent else program,
+                argv,
+                executable=None if agent and not at else program,
                 env={**launch.env, **share, reaper.mark: self._tag, **(agent.env if agent else {})},
                 pass_fds=[agent.theirs.fileno()] if agent else (),
                 cwd=launch.cwd,

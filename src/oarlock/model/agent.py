@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 from typing import Annotated, NamedTuple
@@ -31,12 +31,25 @@ _Moment = Annotated[_Number, AfterValidator(lambda age, info: info.context - age
 _Address = Annotated[str, AfterValidator(lambda text: str(ip_address(text)) if text else "")]
 _EMPTY_IS_NONE = BeforeValidator(lambda value: value or None)
 _INNERMOST = BeforeValidator(lambda frames: frames[-protocol.MAX_FRAMES :])
+_PER_GROUP = BeforeValidator(lambda groups: dict([*groups.items()][:MAX_GROUPS]))
 _PER_RANK = BeforeValidator(lambda items: items[:MAX_RANKS])
 
 
 @dataclass(frozen=True, slots=True)
+class Raised:
+    """An exception, or a fatal signal."""
+
+    # Its own text, and then those of its causes.
+    errors: Annotated[tuple[_Text, ...], Field(min_length=1, max_length=8)]
+    # The innermost frame of the user's own code, such as "train.py:12 in load_batch".
+    where: _Text = ""
+    stack: Annotated[tuple[_Text, ...], _INNERMOST] = ()
+    rank: _Count | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Rank:
-    """One training process at one moment. Without Python, only its state is known."""
+    """One training process at one moment."""
 
     replica: Replica
     number: Annotated[_Count | None, Field(alias="rank")] = None
@@ -44,18 +57,28 @@ class Rank:
     where: _Text = ""
     # The main thread's frames, the outermost first.
     stack: Annotated[tuple[_Text, ...], _INNERMOST] = ()
-    # The function of torch.distributed that it is in.
+    # The call in which it may be waiting for peers, and the peer that a send or a recv names.
     collective: _Text = ""
-    # How many collectives it has begun in each of its process groups.
-    groups: Annotated[
-        dict[_Text, _Count], BeforeValidator(lambda groups: dict([*groups.items()][:MAX_GROUPS]))
-    ] = field(default_factory=dict)
+    peer: _Count | None = None
+    # By process group: how many operations it has launched, and how many ranks there are.
+    groups: Annotated[dict[_Text, _Count], _PER_GROUP] = field(default_factory=dict)
+    sizes: Annotated[dict[_Text, _Count], _PER_GROUP] = field(default_factory=dict)
+    # Each group's oldest operation that is not complete. None without a flight recorder.
+    pending: Annotated[dict[_Text, _Text], _PER_GROUP] | None = None
+    # Its backend waits in the call itself, as gloo does and NCCL does not.
+    synchronous: bool = False
+    doing: protocol.Doing = protocol.UNSEEN
+    # For how long it has been doing that, with one stack and no traffic.
+    steady: _Number = 0.0
+    steps: _Count = 0
     # Stopped by a signal or a debugger.
     stopped: bool = False
     # The probe does not answer.
     silent: bool = False
-    # For how long it has used no CPU.
-    idle: _Number = 0.0
+    # What has ended its script, or what it is handling.
+    raised: Raised | None = None
+    # Its script has ended, and the thread of this name has not. The stack is then that thread's.
+    exiting: _Text = ""
 
     def __str__(self) -> str:
         return str(self.replica) if self.number is None else f"Rank {self.number} ({self.replica})"
@@ -79,6 +102,23 @@ class CommandExit:
 
 
 @dataclass(frozen=True, slots=True)
+class Trial:
+    """An attempt that has restarted in place, beside the one before it."""
+
+    # For how long this one's command has run.
+    ran: _Number
+    # How long the last took to make a step. If none has `stepped`: how long it lived.
+    took: _Number
+    stepped: bool
+
+
+@dataclass(frozen=True, slots=True)
+class CutWrite:
+    attempt: _Count
+    path: _Text
+
+
+@dataclass(frozen=True, slots=True)
 class Report:
     """A `protocol.ReportMessage`, with times by the runtime's clock."""
 
@@ -90,13 +130,22 @@ class Report:
     exit: CommandExit | None = None
     log: str = ""
     quiet: _Number = 0.0
-    frozen: Annotated[_Number, Field(alias="still")] = 0.0
+    still: _Number = 0.0
     longest_gap: Annotated[_Number, Field(alias="gap")] = 0.0
     steps: Steps | None = None
+    uncounted: bool = False
+    raised: Annotated[tuple[Raised, ...], _PER_RANK] = ()
+    trial: Trial | None = None
+    stopped_by: protocol.StoppedBy | None = None
+    cut: CutWrite | None = None
     waits: Annotated[tuple[tuple[_Count, _Number], ...], _PER_RANK] = ()
     ranks: Annotated[tuple[Rank, ...], _PER_RANK] = ()
     request: Annotated[_Text | None, Field(alias="look")] = None
     note: _Text = ""
+
+    @property
+    def has_stepped(self) -> bool:
+        return self.steps is not None or self.uncounted
 
 
 class Agent(NamedTuple):
@@ -108,6 +157,8 @@ class Agent(NamedTuple):
     last_lines: str = ""
     # The latest report that answered a request for stacks.
     answer: Report | None = None
+    # Since when it has reported with no silence in between.
+    heard_since: float = 0.0
 
 
 _REPORT = TypeAdapter(Report)
@@ -133,5 +184,7 @@ def read_report(line: bytes, replica: Replica, now: float) -> Report:
     return report
 
 
-def template_digest(template: Mapping[str, object]) -> str:
-    return hashlib.blake2b(json.dumps(template, sort_keys=True).encode(), digest_size=8).hexdigest()
+def template_digest(template: Mapping[str, object], preload: Sequence[str] = ()) -> str:
+    """Of all that only a new pod would take up."""
+    text = json.dumps(template, sort_keys=True) + ",".join(preload)
+    return hashlib.blake2b(text.encode(), digest_size=8).hexdigest()

@@ -10,13 +10,13 @@ class Trait(Flag):
     NEEDS_FIXING = auto()
     # The cluster ended the attempt, and not the program.
     DISRUPTION = auto()
-    # Later pods avoid the node: at once after its own fault, and after a second crash on it.
+    # Later pods avoid the node: at once after its own fault, and after a second crash that may be.
     NODE_FAULT = auto()
     CRASH = auto()
-    # The failure could have happened on any node, so the node is no suspect.
-    ANY_NODE = auto()
-    # The survivors are blocked in a collective, so they get a short grace period.
-    NOTHING_TO_SAVE = auto()
+    # It will happen again, so more retries are no remedy.
+    RECURS = auto()
+    # The survivors may be blocked in a collective. Agents soon end those that save nothing.
+    STRANDS_PEERS = auto()
     # The next attempt cannot restart in place.
     NEW_PODS = auto()
     # The record names the replica that others waited for, which has not failed itself.
@@ -90,7 +90,7 @@ class Cause(StrEnum):
         "Fix the fields that the message names, check the file with `oarlock validate FILE`, and"
         " submit it again.")
     NODE_UNREACHABLE = "NodeUnreachable", About(
-        Trait.NEEDS_FIXING | Trait.DISRUPTION | Trait.NODE_FAULT | Trait.NOTHING_TO_SAVE,
+        Trait.NEEDS_FIXING | Trait.DISRUPTION | Trait.NODE_FAULT | Trait.STRANDS_PEERS,
         "Kubernetes has lost contact with a node that has some of the job's pods.",
         "The program is not at fault. If the node is gone for good, run `kubectl delete node NODE`."
         " To have Oarlock give up on such a node by itself, set the annotation"
@@ -133,7 +133,7 @@ class Cause(StrEnum):
         " for less, or add nodes; the job starts once there is room.",
         flags="Compare --gpus, --cpu, --memory and --node-selector with `kubectl describe nodes`."
         " Ask for less, or add nodes; the job starts once there is room.")
-    CRASH_LOOP = "CrashLoop", About(Trait.NEEDS_FIXING | Trait.NOTHING_TO_SAVE,
+    CRASH_LOOP = "CrashLoop", About(Trait.NEEDS_FIXING | Trait.STRANDS_PEERS,
         "A container keeps exiting, and the kubelet restarts it in place.",
         "Read `oarlock logs {job}` and fix the error. With restartPolicy Always the container is"
         " restarted in place; OnFailure restarts the group.")
@@ -156,29 +156,41 @@ class Cause(StrEnum):
         "Give a task some replicas, or delete the job.")
 
     # What ends an attempt.
-    CRASHED = "Crashed", About(Trait.CRASH | Trait.NOTHING_TO_SAVE,
+    CRASHED = "Crashed", About(Trait.CRASH | Trait.STRANDS_PEERS,
         "A training container exited with an error, or could not start.",
         "Fix the error of the replica that failed first: its peers' errors only follow from it."
         " `oarlock logs {job}` has the rest of the output.")
-    INIT_FAILED = "InitContainerFailed", About(Trait.CRASH | Trait.NOTHING_TO_SAVE,
+    INIT_FAILED = "InitContainerFailed", About(Trait.CRASH | Trait.STRANDS_PEERS,
         "An init container exited with an error.",
         "Fix the init container's command, or what it needs. `oarlock logs {job}` has its output.",
         setup="If a requirement failed, correct its line in the --requirements file; `oarlock logs"
         " {job}` has pip's output. With no route to PyPI, name a mirror with -e PIP_INDEX_URL, or"
         " list wheels that lie in the folder.")
-    OUT_OF_MEMORY = "OutOfMemory", About(Trait.NOTHING_TO_SAVE,
+    OUT_OF_MEMORY = "OutOfMemory", About(Trait.STRANDS_PEERS | Trait.RECURS,
         "A container was OOMKilled.",
         "Raise resources.limits.memory, or use smaller batches or fewer data loader workers. A"
         " volume with medium Memory counts towards the limit.",
         flags="Raise --memory, or use smaller batches or fewer data loader workers.")
-    GPU_OUT_OF_MEMORY = "GpuOutOfMemory", About(Trait.CRASH | Trait.NOTHING_TO_SAVE,
+    GPU_OUT_OF_MEMORY = "GpuOutOfMemory", About(Trait.STRANDS_PEERS | Trait.RECURS,
         "A rank could not allocate memory on its GPU.",
         "Use a smaller batch with gradient accumulation, mixed precision or activation"
         " checkpointing, or shard the model. resources.limits.memory does not change the GPU's"
         " memory.",
         flags="Use a smaller batch with gradient accumulation, mixed precision or activation"
         " checkpointing, or shard the model. --memory does not change the GPU's memory.")
-    OUT_OF_STORAGE = "OutOfStorage", About(Trait.NONE,
+    OUT_OF_SHARED_MEMORY = "OutOfSharedMemory", About(Trait.STRANDS_PEERS | Trait.RECURS,
+        "A data loader or NCCL found /dev/shm full.",
+        "A pod has 64 MiB of /dev/shm unless it mounts a volume there: mount an emptyDir with"
+        " `medium: Memory`, or raise its sizeLimit. Fewer data loader workers need less.",
+        local="Free or enlarge this machine's /dev/shm, or use fewer data loader workers.",
+        flags="/dev/shm counts towards the job's memory: raise --memory, or use fewer data loader"
+        " workers.")
+    GPU_FAULT = "GpuFault", About(Trait.NODE_FAULT | Trait.STRANDS_PEERS | Trait.NEW_PODS,
+        "A GPU or its link has failed, or the container has lost its GPUs.",
+        "The program is not at fault, and a job that may restart moves off the node at no cost."
+        " Tell the cluster's administrator.",
+        local="The program is not at fault. See `nvidia-smi`, and `dmesg` for an Xid error.")
+    OUT_OF_STORAGE = "OutOfStorage", About(Trait.RECURS,
         "The kubelet evicted a pod for passing its own limit on local storage.",
         "Raise the sizeLimit or ephemeral-storage limit that the message names, or write to a PVC.",
         flags="Write large files to a --volume.")
@@ -186,34 +198,39 @@ class Cause(StrEnum):
         "A container beside the training container exited with an error.",
         "Read `oarlock logs {job} -c SIDECAR` and fix its error. Under restartPolicy OnFailure a"
         " sidecar that dies restarts the job.")
-    LEFT_EARLY = "LeftEarly", About(Trait.NOTHING_TO_SAVE | Trait.ANY_NODE | Trait.BLAMES_PEER,
+    LEFT_EARLY = "LeftEarly", About(Trait.STRANDS_PEERS | Trait.BLAMES_PEER,
         "A rank exited with 0 while its peers still needed it.",
         "Make every rank run the same number of steps and collectives. Uneven data shards and an"
         " early exit on one rank are the usual reasons.")
-    PEER_LOST = "PeerLost", About(Trait.NOTHING_TO_SAVE | Trait.ANY_NODE | Trait.UNEXPLAINED,
+    PEER_LOST = "PeerLost", About(Trait.STRANDS_PEERS | Trait.UNEXPLAINED,
         "A rank lost its connection to a peer, and nothing shows which one failed.",
         "The replica that reported this is not the one that failed. Look for the rank whose output"
         " stops first in `oarlock logs {job}`, and at the network.")
     PEER_TIMEOUT = "PeerTimeout", About(
-        Trait.NOTHING_TO_SAVE | Trait.BLAMES_PEER | Trait.UNEXPLAINED,
+        Trait.STRANDS_PEERS | Trait.BLAMES_PEER | Trait.UNEXPLAINED,
         "Ranks timed out in a collective that another rank never entered.",
         "The ranks that timed out are not at fault. Look at what the rank that they waited for was"
         " doing in `oarlock logs {job}`. If it was only slow, raise the timeout of"
         " init_process_group.")
-    STALLED = "Stalled", About(Trait.NEEDS_FIXING | Trait.NOTHING_TO_SAVE,
-        "No rank has made a step, a collective or any output for too long.",
+    STALLED = "Stalled", About(Trait.NEEDS_FIXING | Trait.STRANDS_PEERS,
+        "No rank has made a step, a collective or any new output for too long.",
         "Look at the line that the message names; `oarlock stacks {job}` has every rank's stack."
         " `oarlock restart {job}` starts a new attempt, and the annotation oarlock/hang-timeout"
         " does so by itself. If the pause is normal, raise that or oarlock/stall-after.")
-    RESTART_REQUESTED = "RestartRequested", About(Trait.PLANNED,
+    RESTART_REQUESTED = "RestartRequested", About(Trait.NEW_PODS | Trait.PLANNED,
         "Somebody ran `oarlock restart`.",
         "Wait: the job starts again, and spends no retry.")
+    IN_PLACE_FAILED = "InPlaceRestartFailed", About(
+        Trait.NEW_PODS | Trait.PLANNED | Trait.STRANDS_PEERS,
+        "An attempt that restarted in place failed or stalled before it got under way.",
+        "Wait: the job gets new pods, at no cost. The last attempt may have left something in its"
+        " containers, such as a lock file. If the failure is the program's own, it comes again.")
     NO_PYTHON = "NoPython", About(Trait.NEW_PODS | Trait.PLANNED,
-        "The agent could not start, since the image has no Python 3.8 or later.",
+        "The agent could not start, since the image has no whole Python 3.8 or later.",
         "The job goes on without the agent. To have it, put python3 on the image's PATH; to skip"
         ' this try, set the annotation oarlock/agent to "false".')
     NODE_RESTARTED = "NodeRestarted", About(
-        Trait.DISRUPTION | Trait.NODE_FAULT | Trait.NOTHING_TO_SAVE,
+        Trait.DISRUPTION | Trait.NODE_FAULT | Trait.STRANDS_PEERS,
         "A pod's node was rebooted or shut down.",
         "The program is not at fault. Save checkpoints, and use restartPolicy OnFailure or"
         " ExitCode, under which the job restarts without spending a retry.",
@@ -226,7 +243,7 @@ class Cause(StrEnum):
         "A pod's node shows a health signal, such as a GPU error.",
         "The program is not at fault, and the job moves off the node by itself. Tell the cluster's"
         " administrator.")
-    PARTLY_PLACED = "PartlyPlaced", About(Trait.NOTHING_TO_SAVE | Trait.NEW_PODS | Trait.NOT_PLACED,
+    PARTLY_PLACED = "PartlyPlaced", About(Trait.STRANDS_PEERS | Trait.NEW_PODS | Trait.NOT_PLACED,
         "Only part of the pods found room, so the job gave them up for now.",
         "Wait: the job tries again when there may be room for all of its pods. To start sooner, ask"
         " for less or use a higher priorityClassName.")
@@ -235,7 +252,7 @@ class Cause(StrEnum):
         "The program is not at fault. Save checkpoints, use restartPolicy OnFailure, and consider a"
         " higher priorityClassName.",
         flags=_SURVIVE_DISRUPTION)
-    DELETED = "Deleted", About(Trait.DISRUPTION | Trait.ANY_NODE,
+    DELETED = "Deleted", About(Trait.DISRUPTION,
         "A pod was deleted, and not by Oarlock.",
         "Somebody or something deleted the pod: see `kubectl get events{n}`. With restartPolicy"
         " OnFailure the job restarts at no cost.",
@@ -249,7 +266,7 @@ class Cause(StrEnum):
         "A user or Kueue has suspended the job, so it has no pods.",
         "Run `oarlock resume {job}` to start it.",
         local="Remove the suspension from the manifest, and run it again.")
-    POLICY = "Policy", About(Trait.ANY_NODE,
+    POLICY = "Policy", About(Trait.NONE,
         "An entry in a Volcano Job's `policies` ended the attempt.",
         "One of the job's own policies did this. Change `policies` in the manifest if that is not"
         " what you want.")

@@ -16,8 +16,12 @@ class Symptom(Enum):
     UNKNOWN = auto()
     OWN_ERROR = auto()
     GPU_MEMORY = auto()
+    GPU_FAULT = auto()
+    SHARED_MEMORY = auto()
     LOST_PEER = auto()
     TIMED_OUT = auto()
+    # What the rank that holds its peers up says, and they say too.
+    AMBIGUOUS = auto()
     # The launcher got a signal, and passed it on.
     TOLD_TO_STOP = auto()
     # The log could not be read, and the launcher's report fills the termination message.
@@ -27,6 +31,10 @@ class Symptom(Enum):
     def waits(self) -> bool:
         return self in (Symptom.LOST_PEER, Symptom.TIMED_OUT)
 
+    @property
+    def may_be_a_victims(self) -> bool:
+        return self.waits or self is Symptom.AMBIGUOUS
+
 
 class Ended(NamedTuple):
     """One process, as its launcher reports it. 128 is added to a signal."""
@@ -34,6 +42,7 @@ class Ended(NamedTuple):
     code: int
     rank: int | None = None
     local_rank: int | None = None
+    host: str = ""
 
     @property
     def by_exception(self) -> bool:
@@ -63,6 +72,10 @@ class Failure:
     local_rank: int | None = None
     # The log shows that the process has ended, even if its container still runs.
     fatal: bool = False
+    # Where the process ran, if its launcher started it on another host.
+    host: str = ""
+    # The error is of a kind that a bad machine causes.
+    of_machine: bool = False
 
     # About all of the replica's processes, for finding a culprit by elimination.
     waiters: tuple[Waiter, ...] = ()
@@ -75,7 +88,8 @@ class Failure:
     @property
     def is_victim(self) -> bool:
         """Nothing shows that it failed for a reason of its own."""
-        return self.symptom.waits or self.symptom in (Symptom.TOLD_TO_STOP, Symptom.UNREAD)
+        unexplained = self.symptom in (Symptom.TOLD_TO_STOP, Symptom.UNREAD)
+        return unexplained or self.symptom.may_be_a_victims
 
     @property
     def hides_error(self) -> bool:

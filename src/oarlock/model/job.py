@@ -76,6 +76,8 @@ class Role:
     pod_restart: str = "Never"
     # A server never ends by itself, so nobody waits for it to.
     is_server: bool = False
+    # If its template has no command, its pods get one that only waits.
+    idles: bool = False
     # The job cannot succeed once one of these replicas has failed, even if that is tolerated.
     must_succeed: bool = False
     # Once the job's success condition is met, its loss changes nothing.

@@ -9,7 +9,7 @@ from dataclasses import replace
 from oarlock.agent import protocol
 from .agent import SILENCE, Agent, Report
 from .failure import Failure, LogSummary
-from .observation import Exit, Observation, Pod, Stage
+from .observation import STOPPED, Exit, Observation, Pod, Stage
 from .state import State
 
 
@@ -26,12 +26,17 @@ class Member:
         self.phase: protocol.Phase | None = None
         # When an agent that is still there counts as not heard, unless it reports before.
         self.silent_at: float | None = None
+        self.heard_since = 0.0
 
     def as_shown(self) -> Pod:
         """The pod for a display, which need not know who has said what."""
         return replace(
             self.pod, attempt=self.attempt, stage=self.stage, held=self.held, exit=self.exit
         )
+
+    @property
+    def stopped_by(self) -> protocol.StoppedBy | None:
+        return self.report.stopped_by if self.report else None
 
     @property
     def reuses_pod(self) -> bool:
@@ -76,6 +81,7 @@ def _attempt_in_place(pod: Pod, agent: Agent | None, state: State, ended: bool) 
 
 def _take_report(member: Member, agent: Agent, ended: bool) -> None:
     member.report = report = agent.report
+    member.heard_since = agent.heard_since
     member.address = member.address or report.address or None
     member.log = agent.log or member.log
     if member.pod.template and report.attempt:
@@ -91,6 +97,11 @@ def _take_report(member: Member, agent: Agent, ended: bool) -> None:
         member.exit = Exit(end.code, end.at, end.reason, agent.last_lines, failure)
         member.stage = Stage.FAILED
         member.held = False
+    # A trainer that is told to stop often exits with 0. If an eviction was why, the pod says so
+    # only once it has settled.
+    has_no_excuse = member.pod.settled or member.pod.sidecars
+    if report.stopped_by and member.stage is Stage.SUCCEEDED and member.exit and has_no_excuse:
+        member.stage, member.exit = Stage.FAILED, replace(member.exit, reason=STOPPED)
 
 
 def _ended_waiting(member: Member) -> bool:

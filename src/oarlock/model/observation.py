@@ -10,6 +10,9 @@ from .cause import Cause, Obstacle
 from .failure import Failure, LogSummary
 from .replica import Replica
 
+# The reason of an exit with 0 that only answered a signal to stop.
+STOPPED = "Stopped"
+
 
 class Stage(Enum):
     """Where a replica's main containers are, whatever its sidecars do."""

@@ -2,15 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 
-from .job import Json
+from .job import Json, Role
 from .quantity import parse_quantity
 from .replica import Env, OwnAddress
 
 # The image of a job that was made for a local run alone: a pod must name one.
 NO_IMAGE = "none"
+
+# Unpacks shipped code, and then becomes the command that follows its two arguments.
+SETUP_SCRIPT = "/oarlock/archive/setup.sh"
 
 # Extended resources that measure a part of a device, and those that are no accelerator.
 _SHARE = re.compile(r"/.*(mem|(?<!neuron)core|percent|ratio|util)")
@@ -23,6 +26,29 @@ def every_container(spec: Json) -> list[Json]:
 
 def is_sidecar(init_container: Json) -> bool:
     return init_container.get("restartPolicy") == "Always"
+
+
+def is_probed_or_hooked(container: Json) -> bool:
+    """Whether the kubelet has more to do at its start or end than to run and signal it."""
+    return any(map(container.get, ("livenessProbe", "startupProbe", "lifecycle")))
+
+
+def can_restart_in_place(role: Role) -> bool:
+    """Only the kubelet runs probes and hooks, and mounts a subPathExpr that names the attempt."""
+    container = role.main_container(role.template["spec"])
+    remounts = any("subPathExpr" in each for each in container.get("volumeMounts", ()))
+    return role.pod_restart == "Never" and not (remounts or is_probed_or_hooked(container))
+
+
+def has_more_than_processes(spec: Json) -> bool:
+    """Whether a new pod renews more than the command, even in a local run."""
+    scratch = any("emptyDir" in volume for volume in spec.get("volumes", ()))
+    return scratch or len(every_container(spec)) > 1
+
+
+def setup_words(command: Sequence[str]) -> int:
+    """How many words of a command only prepare for the user's own."""
+    return 4 if list(command[:2]) == ["sh", SETUP_SCRIPT] else 0
 
 
 def add_env(container: Json, env: Env | Mapping[str, Json]) -> None:

@@ -31,8 +31,10 @@ class Stack:
     # The innermost line of the user's own code.
     where: _Line
     frames: tuple[_Line, ...]
-    # "stopped", "holds the GIL", "waits in all_reduce" or nothing.
+    # Such as "stopped", "holds the GIL", "waits in all_reduce for rank 3", or nothing.
     state: _Line
+    # The first few of the ranks that these are known to wait for.
+    waits_for: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

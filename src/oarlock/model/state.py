@@ -112,6 +112,22 @@ class AttemptEnd:
     container: str = ""
     # If this ended the job: the `reason` of the policy rule or retry limit that said so.
     policy: str = ""
+    # Something points at the node, and not only at the program.
+    suspects_node: bool = False
+    # A file that was still being written when the attempt's grace period ran out.
+    cut_file: str = ""
+
+
+@_stored
+@dataclass(frozen=True, slots=True)
+class Awaited:
+    """The rank that a stall has shown the others to be waiting for."""
+
+    replica: Name
+    at: Time
+    message: str
+    rank: int | None = None
+    line: str = ""
 
 
 @_stored
@@ -160,6 +176,8 @@ class State:
     training: Training | None = None
     # The image has turned out to lack a Python for the agent.
     without_agent: bool = False
+    # A restart in place has failed, so every restart makes new pods.
+    new_pods_only: bool = False
 
     # About the current attempt. Pods can vanish, so what they proved is kept here.
     launched_at: Time | None = None
@@ -173,6 +191,8 @@ class State:
     unreachable_at: Time | None = None
     # A node is unreachable now, and no timeout will end the wait for it.
     waits_for_node: bool = False
+    # Until a step is made again. A watchdog may end the attempt long after.
+    awaited: Awaited | None = None
 
     # When the attempt was taken over, if another controller began it.
     adopted_at: Time | None = None

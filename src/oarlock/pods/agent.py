@@ -7,7 +7,16 @@ import orjson
 from oarlock.agent import protocol
 from oarlock.model.agent import template_digest
 from oarlock.model.job import Job, Json, Role
-from oarlock.model.podspec import add_env, every_container, mount
+from oarlock.model.podspec import (
+    add_env,
+    can_restart_in_place,
+    grace_period,
+    has_more_than_processes,
+    is_probed_or_hooked,
+    is_sidecar,
+    mount,
+    setup_words,
+)
 from .draft import AGENT_ANNOTATION, PodDraft
 from .gate import GATE_ANNOTATION, PEERS_FILE
 
@@ -15,6 +24,7 @@ FOLDER = "/oarlock/agent"
 CA_FILE = "ca.crt"
 
 _POD_FOLDER = "/oarlock/pod"
+_SHARED_MEMORY = "/dev/shm"
 _PYTHON = re.compile(r"([\w./-]*/)?python[\d.]*")
 # `$$` is an escaped dollar.
 _ATTEMPT = re.compile(r"\$\$|\$\(OARLOCK_ATTEMPT\)")
@@ -24,15 +34,11 @@ def prepare_for_agent(pod: Json, job: Job, role: Role, attempt: int) -> Json:
     """What both runtimes do to a pod that gets an agent. Returns the agent's settings."""
     container = role.main_container(pod["spec"])
     settings = job.settings
-    # A subPathExpr may name the attempt, and is mounted only once.
-    mounts = container.get("volumeMounts", ())
-    in_place = role.pod_restart == "Never" and not any("subPathExpr" in m for m in mounts)
+    in_place = can_restart_in_place(role)
     if not settings.asks_for_agent:
         # On a cluster this job gets new pods, and a local run must predict what that renews.
-        spec = role.template["spec"]
-        scratch = any("emptyDir" in volume for volume in spec.get("volumes", ()))
-        in_place = in_place and not scratch and len(every_container(spec)) == 1
-    digest = template_digest(role.template) if in_place else ""
+        in_place = in_place and not has_more_than_processes(role.template["spec"])
+    digest = template_digest(role.template, settings.preload) if in_place else ""
     pod["metadata"]["annotations"][AGENT_ANNOTATION] = digest
     if in_place:
         for field in container.keys() & {"command", "args"}:
@@ -44,6 +50,7 @@ def prepare_for_agent(pod: Json, job: Job, role: Role, attempt: int) -> Json:
     return {
         "attempt": attempt,
         "in_place": in_place,
+        "grace": grace_period(pod["spec"]),
         "preload": settings.preload,
         # So that the stacks are there when a limit runs out.
         "look_after": min(settings.stall_after, timeout) / 2,
@@ -64,13 +71,16 @@ def add_agent(draft: PodDraft) -> None:
         "token": f"{_POD_FOLDER}/token",
         "variables": [entry["name"] for entry in container["env"] if entry["name"] not in own],
     }
-    if job.gate_of(draft.replica):
+    if _has_own_shared_memory(draft.spec, container):
+        settings["scratch"] = _SHARED_MEMORY
+    # A probe would kill an agent that waits.
+    if job.gate_of(draft.replica) and not is_probed_or_hooked(container):
         settings["gate"] = f"{_POD_FOLDER}/peers"
         draft.annotations[GATE_ANNOTATION] = draft.peers or ""
+    command, at = container["command"], setup_words(container["command"])
     # The command's own interpreter is sure to exist, and may not be on the PATH.
-    program = written["command"][0]
-    python = program if _PYTHON.fullmatch(program) else "python3"
-    container["command"] = [python, "-I", "-S", f"{FOLDER}/start.py", *container["command"]]
+    python = command[at] if _PYTHON.fullmatch(command[at]) else "python3"
+    command[at:at] = [python, "-I", "-S", f"{FOLDER}/start.py"]
     add_env(container, {protocol.CONFIG_VARIABLE: orjson.dumps(settings).decode()})
     fields = {"OARLOCK_POD_UID": "metadata.uid", "OARLOCK_POD_IP": "status.podIP"}
     add_env(container, {name: {"fieldRef": {"fieldPath": path}} for name, path in fields.items()})
@@ -90,6 +100,18 @@ def add_agent(draft: PodDraft) -> None:
 
 def config_map_key(path: str) -> str:
     return path.replace("/", ".")
+
+
+def _has_own_shared_memory(spec: Json, container: Json) -> bool:
+    """Whether all that is added to its /dev/shm is the container's own doing."""
+    others = [*filter(is_sidecar, spec.get("initContainers", ())), *spec["containers"]]
+    others.remove(container)
+    mounts = container.get("volumeMounts", ())
+    name = next((m["name"] for m in mounts if m["mountPath"].rstrip("/") == _SHARED_MEMORY), None)
+    if name is None:
+        return not (others or spec.get("hostIPC"))
+    is_shared = any(m["name"] == name for other in others for m in other.get("volumeMounts", ()))
+    return not is_shared and any(v["name"] == name and "emptyDir" in v for v in spec["volumes"])
 
 
 def _leave_attempt_open(text: str) -> str:

@@ -17,7 +17,7 @@ from oarlock.manifest.schema.template import check_template
 from oarlock.model.cluster import NO_CONTAINER, OWN_IMAGE
 from oarlock.model.job import Job, Json
 from oarlock.model.member import Member
-from oarlock.model.podspec import mount
+from oarlock.model.podspec import is_probed_or_hooked, mount
 from oarlock.model.problem import InvalidJob, Problem
 from oarlock.model.replica import Addresses, Replica
 from .draft import AGENT_ANNOTATION, PodDraft
@@ -56,7 +56,8 @@ def add_gate(draft: PodDraft) -> None:
     gate = draft.job.gate_of(draft.replica)
     if not gate or any(own["name"] == gate.container for own in spec.get("initContainers", ())):
         return
-    if AGENT_ANNOTATION in draft.annotations and not gate.timeout:
+    has_agent = AGENT_ANNOTATION in draft.annotations
+    if has_agent and not (gate.timeout or is_probed_or_hooked(draft.main_container)):
         return  # The agent waits.
     check = _CHECK.format(tries=gate.timeout * 10, timeout=gate.timeout) if gate.timeout else ""
     waiter = draft.add_init_container(gate.container, image, _SCRIPT.format(check=check))

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+from oarlock.diagnosis.exceptions import with_exceptions
 from oarlock.diagnosis.failures import EXCERPT_BYTES, summarize
 from oarlock.kinds.kind import Kind
 from oarlock.lifecycle.rules import assess, plan_for
@@ -71,16 +72,20 @@ class JobLoop:
         answer = known.answer if known else None
         if report.request:
             answer = latest
+        is_back = known is None or report.at - known.report.at > SILENCE
+        agent = Agent(
+            latest,
+            answer=answer,
+            heard_since=report.at if is_back or not known else known.heard_since,
+        )
         # The log comes once, so what it says is kept. Once a failure is answered, it is not read.
         if report.log and report.attempt >= self.state.attempt:
-            tail = last_lines(report.log[-EXCERPT_BYTES:])
-            agent = Agent(latest, summarize(report.log), tail, answer)
-        elif known and known.report.attempt == report.attempt:
-            agent = Agent(latest, known.log, known.last_lines, answer)
-        else:
-            agent = Agent(latest, answer=answer)
+            log = with_exceptions(summarize(report.log), report.raised)
+            agent = agent._replace(log=log, last_lines=last_lines(report.log[-EXCERPT_BYTES:]))
+        elif known and known.report.attempt == report.attempt and (report.exit or report.raised):
+            agent = agent._replace(log=known.log, last_lines=known.last_lines)
         self.agents[uid] = agent
-        if known is None or report.request or report.log or report.at - known.report.at > SILENCE:
+        if not known or is_back or report.request or report.log:
             return True
         return _gist(known.report) != _gist(report)
 
@@ -203,4 +208,5 @@ def _gist(report: Report) -> tuple[object, ...]:
     """What makes a report more than a heartbeat, which is left to timers."""
     steps = report.steps
     has_numbers = steps and (steps.rate is not None, steps.loss is not None)
-    return report.attempt, report.phase, has_numbers, report.note
+    notes = report.note, report.uncounted, report.cut
+    return report.attempt, report.phase, report.stopped_by, has_numbers, notes

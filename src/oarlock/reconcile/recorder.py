@@ -4,7 +4,8 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from oarlock.diagnosis.stacks import fold
+from oarlock.diagnosis.stacks import MOST_NAMED, fold, state_of
+from oarlock.diagnosis.waits import Waits
 from oarlock.lifecycle.agents import explain_absence
 from oarlock.lifecycle.facts import Facts
 from oarlock.lifecycle.progress import leading_steps
@@ -64,7 +65,9 @@ class Recorder:
         message = f"No agent answered for {name_some(missing)}." if missing else ""
         if missing and not asked:
             message = explain_absence(facts) or "Its pods were made without the agent."
-        return [_entry(facts, ranks, message or ("" if ranks else "Nothing runs."), self._request)]
+        waits = Waits(ranks)
+        nothing = "No Python process runs." if ranks else "Nothing runs."
+        return [_entry(facts, waits, message or ("" if waits.ranks else nothing), self._request)]
 
     def _curve(self, facts: Facts, following: State) -> list[Entry]:
         state, points = facts.state, self._points
@@ -100,29 +103,29 @@ def _stall(facts: Facts, following: State) -> list[Entry]:
     if not stall:
         return []
     culprit = str(stall.culprit.replica) if stall.culprit else ""
-    return [_entry(facts, stall.ranks, stall.message, culprit=culprit)]
+    return [_entry(facts, facts.waits, stall.message, culprit=culprit)]
 
 
-def _entry(
-    facts: Facts, ranks: Sequence[Rank], message: str, request: str = "", culprit: str = ""
-) -> Entry:
-    groups = fold(ranks)
+def _entry(facts: Facts, waits: Waits, message: str, request: str = "", culprit: str = "") -> Entry:
+    groups = fold(waits)
     if len(groups) > MAX_STACKS:
         message = f"{message} {len(groups) - MAX_STACKS} further stacks are left out.".strip()
         groups = [*groups[: MAX_STACKS - 1], groups[-1]]
     attempt = facts.state.attempt
-    stacks = Stacks(attempt, facts.now, tuple(map(_folded, groups)), message, request, culprit)
+    folded = tuple(_folded(alike, waits) for alike in groups)
+    stacks = Stacks(attempt, facts.now, folded, message, request, culprit)
     name = ASKED if request else STALLED
     return Entry(STACKS, attempt, name, json.dumps(asdict(stacks)), Importance.CAUSE)
 
 
-def _folded(alike: Sequence[Rank]) -> Stack:
+def _folded(alike: Sequence[Rank], waits: Waits) -> Stack:
     first = alike[0]
-    state = f"waits in {first.collective}" if first.collective else ""
+    awaited = (rank.number for rank in waits.awaited_by(first)[:MOST_NAMED])
     return Stack(
         ranks=tuple(rank.number for rank in alike if rank.number is not None),
         replicas=tuple(spans({rank.replica for rank in alike})),
         where=first.where,
         frames=first.stack,
-        state="stopped" if first.stopped else "holds the GIL" if first.silent else state,
+        state=state_of(first, waits),
+        waits_for=tuple(number for number in awaited if number is not None),
     )

@@ -9,7 +9,7 @@ from oarlock.model.job import Json
 from oarlock.model.state import Phase, State
 from oarlock.model.text import counted, printable
 from . import notebook
-from .remedies import remedies, suspect_node
+from .remedies import is_crash_loop, remedies, suspect_node
 from .report import PHASE_COLOURS, StyledLine, duration
 from .status import Progress, Status, job_model, job_state, moment, status_of
 
@@ -88,7 +88,8 @@ def rank_notes(job: Json) -> Iterator[str]:
 
 
 def _stored_evidence(state: State) -> Iterator[Evidence]:
-    if state.phase is Phase.SUCCEEDED or state.cause is Cause.TRAINING:
+    is_well = state.cause is Cause.TRAINING and not is_crash_loop(state)
+    if state.phase is Phase.SUCCEEDED or is_well:
         return
     for ending in state.history:
         if ending.replica and (ending.log or ending is state.history[-1]):

@@ -1,5 +1,6 @@
 """What to do about a job: a remedy from the table of causes, or one that names a node."""
 
+import time
 from collections import Counter
 from collections.abc import Iterator
 
@@ -10,6 +11,8 @@ from oarlock.model.state import State
 from oarlock.model.text import printable
 from .status import job_kind, job_model
 
+# A failure is still the news for this long, unless the job has made a step since.
+_RECENT = 600.0
 _QUEUED = (
     "Kueue starts the job when its queue has room. `kubectl describe workloads{n}` says what it"
     " lacks. Do not resume the job yourself."
@@ -22,11 +25,30 @@ def remedies(job: Json, state: State, job_arg: str, namespace: str | None) -> It
         return
     last = state.last_end
     container = last.container if last and state.reports(last) else ""
-    if last and state.cause.has(Trait.OUTCOME):
+    if last and (state.cause.has(Trait.OUTCOME) or is_crash_loop(state)):
         yield remedy(last.cause, job, job_arg, namespace, container)
+        if is_crash_loop(state) or (state.cause is Cause.RETRIES_USED and _recurs(state)):
+            return
     lost_node = state.cause is Cause.NODE_UNREACHABLE
     by_name = _about_unreachable_node(job, state) if lost_node else None
     yield by_name or remedy(state.cause, job, job_arg, namespace, container)
+
+
+def is_crash_loop(state: State) -> bool:
+    """Whether the job runs again after a failure, and has yet to get further than it did then."""
+    last, training = state.last_end, state.training
+    has_failed = last and not last.cause.has(Trait.PLANNED | Trait.DISRUPTION)
+    if not (last and has_failed and state.cause is Cause.TRAINING):
+        return False
+    is_no_further = training.counted_to <= last.at if training else state.streak > 1
+    return is_no_further and time.time() < last.at + _RECENT
+
+
+def _recurs(state: State) -> bool:
+    """Whether more retries would fail in the same way."""
+    *earlier, last = state.history
+    is_again = earlier and last.line and all(end.line == last.line for end in earlier)
+    return last.cause.has(Trait.RECURS) or bool(is_again)
 
 
 def remedy(
@@ -53,15 +75,15 @@ def _is_about_setup(job: Json, container: str) -> bool:
 
 
 def suspect_node(state: State) -> tuple[str, str] | None:
-    """The evidence and the advice, if at least two failures, and most, were on one node."""
-    ends = (end for end in state.history if not end.cause.has(Trait.ANY_NODE))
+    """The evidence and the advice, if at least two failures point at a node, and most at one."""
+    ends = (end for end in state.history if end.suspects_node or end.cause.has(Trait.NODE_FAULT))
     nodes = Counter(printable(end.node) for end in ends if end.node)
     for node, failures in nodes.most_common(1):
         if failures >= 2 and 2 * failures > nodes.total():
             share = "The" if failures == nodes.total() else f"{failures} of the"
             return (
                 f"{share} last {nodes.total()} failures were on the node {node}.",
-                f"If the program runs well elsewhere, suspect {node}: see `kubectl describe node"
+                f"Suspect {node}: see `kubectl describe node"
                 f" {node}`, and `kubectl cordon {node}` to keep new pods off it.",
             )
     return None

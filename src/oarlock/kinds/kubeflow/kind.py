@@ -97,6 +97,7 @@ class KubeflowKind(Kind):
         roles = {}
         rules: list[PolicyRule] = []
         for name, role in written.items():
+            first = templates[name]["spec"]["containers"][0]
             roles[name] = Role(
                 name,
                 role.replicas,
@@ -104,6 +105,7 @@ class KubeflowKind(Kind):
                 main_containers=self.main_containers(templates[name]["spec"]),
                 pod_restart="Always" if role.restart == "Always" else "Never",
                 is_server=name in traits.servers or name not in known,
+                idles=bool(framework.idle_command(name)) and not first.get("args"),
                 optional_at_end=name in traits.expendable or traits.failure_closes_group,
                 restarts_sidecars=role.restart == "OnFailure",
                 gate=framework.gates.get(name),

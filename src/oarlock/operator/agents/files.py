@@ -3,10 +3,11 @@
 import hashlib
 from contextlib import suppress
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 
 import orjson
 
+from oarlock import agent
 from oarlock.kube.api import Api
 from oarlock.kube.errors import AlreadyExists, NotFound
 from oarlock.kube.resources import CONFIG_MAPS
@@ -37,11 +38,6 @@ async def put_files(api: Api, namespace: str, address: str, certificate: str) ->
 
 @cache
 def _source() -> dict[str, str]:
-    root = files("oarlock.agent")
-    found = {
-        f"{prefix}{file.name}": file.read_text()
-        for prefix, folder in (("", root), ("probe/", root / "probe"))
-        for file in folder.iterdir()
-        if file.is_file()
-    }
-    return dict(sorted(found.items()))
+    root = Path(agent.__file__).parent
+    paths = (path for path in root.rglob("*") if path.is_file() and path.suffix != ".pyc")
+    return {str(path.relative_to(root)): path.read_text() for path in sorted(paths)}
