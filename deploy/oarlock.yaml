@@ -1462,6 +1462,15 @@ rules:
   - update
   - delete
 - apiGroups:
+  - ''
+  resources:
+  - persistentvolumeclaims
+  verbs:
+  - list
+  - create
+  - update
+  - delete
+- apiGroups:
   - networking.k8s.io
   resources:
   - networkpolicies

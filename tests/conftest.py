@@ -1,4 +1,5 @@
 import gc
+import json
 import os
 import signal
 import sys
@@ -10,6 +11,7 @@ from testbed.apiserver import ApiServer
 from testbed.node import Node
 from tests.support.cluster import Tenant
 from tests.support.operator import POD_GROUP_CRDS, Operator, install_crds
+from tests.support.storage import storage_class
 
 _SERVERS = ("unserved", "_served", "apiserver")
 
@@ -80,6 +82,7 @@ def node(tmp_path_factory):
 def _served(tmp_path_factory):
     with ApiServer(tmp_path_factory.mktemp("served")) as server:
         install_crds(server)
+        server.kubectl("create", "-f", "-", input=json.dumps(storage_class("standard")))
         with Operator(server) as operator:
             yield server, operator
 

@@ -14,9 +14,10 @@ from typing import TYPE_CHECKING
 from oarlock._version import __version__
 
 if TYPE_CHECKING:
-    from oarlock.client.api.job import Job, get, jobs, submit
+    from oarlock.client.api.job import Job, cp, get, jobs, submit
     from oarlock.client.api.run import Run, run
     from oarlock.client.errors import ClusterError, Error, JobNotFound, ManifestError, WaitError
+    from oarlock.client.files.transfer import Transfer
     from oarlock.client.read.diagnosis import Attempt, Diagnosis, Evidence
     from oarlock.client.read.logs import LogLine
     from oarlock.client.read.status import Progress, Status
@@ -40,9 +41,11 @@ __all__ = [
     "Stack",
     "Stacks",
     "Status",
+    "Transfer",
     "WaitError",
     "__version__",
     "command_job",
+    "cp",
     "get",
     "jobs",
     "run",
@@ -53,6 +56,7 @@ __all__ = [
 _MODULES = (
     "client.errors",
     "model.stacks",
+    "client.files.transfer",
     "client.source.command",
     "client.source.options",
     "client.read.logs",

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+import oarlock as api
 from tests.support.project import write
 
 TRAINJOB = {
@@ -104,3 +105,43 @@ def test_the_hosts_of_an_mpi_trainjob_get_the_code_too(oarlock, save):
     rendered = yaml.safe_load_all(oarlock("render", save(job), "--code", "app").out)
     pods = [pod["spec"]["containers"][0] for pod in rendered if pod["kind"] == "Pod"]
     assert [pod["command"][1] for pod in pods] == ["/oarlock/archive/setup.sh"] * 2
+
+
+def test_fetch_brings_what_a_run_made_or_changed_and_is_not_shipped_again(oarlock):
+    write(".", {"a.txt": "a", "b.txt": "b", "lib/c.py": ""})
+    script = "mkdir out; echo m > out/model; cp -p a.txt out; echo more >> b.txt"
+    script += "; ln -s $PWD/out/model best; PYTHONDONTWRITEBYTECODE= python -c 'import lib.c'"
+    words = "run", "--name", "tune", "--code", ".", "--", "sh", "-c", script
+    made = "It made 4 files"
+    assert made in oarlock(*words).out
+    assert made in oarlock("why").out
+    assert "fetched 4 files" in oarlock("fetch").out
+    (folder,) = Path("results").iterdir()
+    assert {path.name for path in folder.iterdir()} == {".gitignore", "b.txt", "best", "out"}
+    assert (folder / "best").readlink() == Path("out/model")
+    assert "results" not in oarlock("run", "--code", ".", "--", "ls").out
+    assert "fetched 1 file" in oarlock("fetch", "tune", "out/model", "--to", "one").out
+    assert "it made b.txt, best, out" in oarlock("fetch", "tune", "output", exits=1).err
+    assert "add --overwrite" in oarlock("fetch", "tune", "--to", ".", exits=1).err
+    assert Path("b.txt").read_text() == "b"
+
+
+def test_the_api_fetches_a_run(tmp_path):
+    write("app", {"a.txt": ""})
+    run = api.run(api.command_job(["cp", "a.txt", "b.txt"]), code="app", on_log=None)
+    assert run.fetch(to="out") == api.Transfer("out", files=1, bytes=0, present=0)
+    with pytest.raises(api.Error, match="had no --code"):
+        api.run(api.command_job(["true"]), on_log=None).fetch()
+
+
+@pytest.mark.parametrize(
+    ("words", "fix"),
+    [
+        ("a b", "write one side as pvc/NAME:PATH"),
+        ("pvc/a:x pvc/b:y", "write one side as pvc/NAME:PATH"),
+        ("missing pvc/a:x", "missing does not exist"),
+        ("pvc/a:../x .", "leads out of the folder"),
+    ],
+)
+def test_a_wrong_cp_is_named_with_its_fix(oarlock, words, fix):
+    assert fix in oarlock("cp", *words.split(), exits=2).err

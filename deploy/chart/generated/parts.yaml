@@ -381,6 +381,15 @@ kinds:
         - create
         - update
       - apiGroups:
+        - ''
+        resources:
+        - persistentvolumeclaims
+        verbs:
+        - list
+        - create
+        - update
+        - delete
+      - apiGroups:
         - networking.k8s.io
         resources:
         - networkpolicies
@@ -536,6 +545,15 @@ kinds:
         - get
         - create
         - update
+      - apiGroups:
+        - ''
+        resources:
+        - persistentvolumeclaims
+        verbs:
+        - list
+        - create
+        - update
+        - delete
       - apiGroups:
         - networking.k8s.io
         resources:
@@ -693,6 +711,15 @@ kinds:
         - create
         - update
       - apiGroups:
+        - ''
+        resources:
+        - persistentvolumeclaims
+        verbs:
+        - list
+        - create
+        - update
+        - delete
+      - apiGroups:
         - networking.k8s.io
         resources:
         - networkpolicies
@@ -848,6 +875,15 @@ kinds:
         - get
         - create
         - update
+      - apiGroups:
+        - ''
+        resources:
+        - persistentvolumeclaims
+        verbs:
+        - list
+        - create
+        - update
+        - delete
       - apiGroups:
         - networking.k8s.io
         resources:
@@ -1005,6 +1041,15 @@ kinds:
         - create
         - update
       - apiGroups:
+        - ''
+        resources:
+        - persistentvolumeclaims
+        verbs:
+        - list
+        - create
+        - update
+        - delete
+      - apiGroups:
         - networking.k8s.io
         resources:
         - networkpolicies
@@ -1160,6 +1205,15 @@ kinds:
         - get
         - create
         - update
+      - apiGroups:
+        - ''
+        resources:
+        - persistentvolumeclaims
+        verbs:
+        - list
+        - create
+        - update
+        - delete
       - apiGroups:
         - networking.k8s.io
         resources:
@@ -1318,6 +1372,15 @@ kinds:
         - get
         - list
         - watch
+        - create
+        - update
+        - delete
+      - apiGroups:
+        - ''
+        resources:
+        - persistentvolumeclaims
+        verbs:
+        - list
         - create
         - update
         - delete
@@ -1644,6 +1707,15 @@ kinds:
         - get
         - list
         - watch
+        - create
+        - update
+        - delete
+      - apiGroups:
+        - ''
+        resources:
+        - persistentvolumeclaims
+        verbs:
+        - list
         - create
         - update
         - delete

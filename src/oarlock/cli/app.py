@@ -28,6 +28,8 @@ COMMANDS = {
     "why": ("why", "Say why a job is stuck or has failed, and what to do."),
     "stacks": ("why", "Print every rank's stack, with like ones folded together."),
     "dashboard": ("dashboard", "Show cluster jobs and local runs on a live page."),
+    "fetch": ("files", "Bring here the files that a job made."),
+    "cp": ("files", "Copy files to or from a persistent volume claim."),
     "exec": ("exec", "Open a shell in a replica, or run a command there."),
     "wait": ("wait", "Wait until jobs succeed, or reach another phase."),
     "suspend": ("control", "Stop jobs and free their resources, until resumed."),

@@ -6,6 +6,7 @@
     cluster/   connecting, submitting, listing and watching; ClusterReader
     local/     running jobs on this machine; FolderReader
     read/      the JobReader interface, and what it returns: status, diagnosis, logs
+    files/     copying files to and from a folder that is behind a shell
     source/    from files, dictionaries and command lines to valid jobs
 
 Imports go down this list.

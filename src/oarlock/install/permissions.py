@@ -62,6 +62,9 @@ def permissions(kinds: Sequence[Kind], config: ClusterConfig) -> Iterator[Permis
     if resources.CONFIG_MAPS not in owned:
         # For the evidence that outlives a job's pods.
         yield Permission(resources.CONFIG_MAPS, ("get", "create", "update"), optional=True)
+    if resources.PVCS not in owned:
+        # For the results of a job whose replicas each get a claim.
+        yield Permission(resources.PVCS, ("list", "create", "update", "delete"), optional=True)
     if resources.NETWORK_POLICIES not in owned:
         yield Permission(resources.NETWORK_POLICIES, MANAGE, optional=True)
     if resources.ROLES in owned:

@@ -10,6 +10,7 @@ from pydantic import Field
 from oarlock.manifest.schema.advice import did_you_mean
 from oarlock.manifest.schema.fields import Fields, field_types
 from oarlock.model.problem import FieldPath, Problem
+from oarlock.model.results import FETCHED
 from oarlock.model.settings import PREFIX, SETTINGS, Settings
 from oarlock.model.stacks import RESTART_REQUEST, STACKS_REQUEST
 
@@ -71,7 +72,7 @@ def read_settings(
     changes = {}
     problems = []
     for key, text in annotations.items():
-        if not key.startswith(PREFIX) or key in (RESTART_REQUEST, STACKS_REQUEST):
+        if not key.startswith(PREFIX) or key in (RESTART_REQUEST, STACKS_REQUEST, FETCHED):
             continue
         name = key.removeprefix(PREFIX)
         path = ("metadata", "annotations", key)

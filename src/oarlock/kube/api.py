@@ -2,11 +2,12 @@
 
 import builtins
 import random
-from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import TypedDict, Unpack
 
-from .errors import Conflict, Gone, NotFound, Unreachable, api_error
+from .errors import Conflict, Forbidden, Gone, NotFound, Unreachable, api_error
+from .exec import PROTOCOLS, Execution
 from .resources import ACCESS_REVIEWS, PODS, SELF_REVIEWS, Json, Resource, discovery_path
 from .transport import Transport
 
@@ -193,6 +194,31 @@ class Api(Transport):
             "timestamps": timestamps,
         }
         return self._lines(PODS.path(namespace, pod, "log"), query, seconds=None)
+
+    @asynccontextmanager
+    async def exec(
+        self,
+        namespace: str,
+        pod: str,
+        container: str,
+        argv: Sequence[str],
+        *,
+        stdin: bool = False,
+        tty: bool = False,
+    ) -> AsyncIterator[Execution]:
+        streams = {"stdin": stdin, "stdout": True, "stderr": not tty, "tty": tty}
+        query = [("container", container), *(("command", word) for word in argv)]
+        query += [(name, "true") for name, wanted in streams.items() if wanted]
+        connected = False
+        try:
+            async with self._socket(PODS.path(namespace, pod, "exec"), query, PROTOCOLS) as socket:
+                connected = True
+                yield Execution(socket)
+        except Forbidden:
+            if connected:
+                raise
+            message = f'you cannot get and create "pods/exec" in the namespace "{namespace}"'
+            raise Forbidden(403, "Forbidden", message) from None
 
     async def watch(
         self, resource: Resource, namespace: str | None, version: str, **only: Unpack[ListOptions]

@@ -2,7 +2,8 @@
 
 import asyncio
 import random
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from typing import Self
 from urllib.parse import urlencode
 
@@ -23,6 +24,7 @@ _CONNECT_SECONDS = 10
 # The server gives up on a request after 60 s, and its answer says more than our timeout could.
 _TIMEOUT = aiohttp.ClientTimeout(total=70, connect=_CONNECT_SECONDS)
 _LONGEST_RETRY_AFTER = 60
+_PING_SECONDS, _CLOSE_SECONDS = 60, 0.2
 _POOL: Json = {"limit": 0, "keepalive_timeout": 60}
 _NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
@@ -122,6 +124,34 @@ class Transport:
                     yield bytes(partial)
         except self._network_errors as error:
             raise self._unreachable(error) from error
+
+    @asynccontextmanager
+    async def _socket(
+        self, path: str, query: Sequence[tuple[str, str]], protocols: Sequence[str]
+    ) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
+        """A WebSocket. A refusal has only its status code, since aiohttp drops the body."""
+        identity = await self.credentials.identity()
+        try:
+            socket = await self._session.ws_connect(
+                URL(f"{self._server}{path}?{urlencode(query)}", encoded=True),
+                protocols=protocols,
+                headers=identity.headers,
+                ssl=identity.tls,
+                server_hostname=self.credentials.tls_server_name,
+                proxy=self._proxy,
+                heartbeat=_PING_SECONDS,
+            )
+        except aiohttp.WSServerHandshakeError as error:
+            message = f"{self._server} answered {error.status} to a WebSocket request for {path}"
+            raise api_error(error.status, "", message) from error
+        except self._network_errors as error:
+            raise self._unreachable(error) from error
+        try:
+            yield socket
+        finally:
+            # The other side answers a close only after all that it has yet to send.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(socket.close(), _CLOSE_SECONDS)
 
     def _decode(self, content: bytes) -> Json:
         if (reply := _json_object(content)) is None:

@@ -15,6 +15,8 @@ from pydantic import TypeAdapter
 MAX_BYTES = 512 * 1024
 # The topic of a replica's last lines. Each begins with its time in RFC 3339, and a space.
 LOG = "log"
+# The same for all of a short log, whose pod and claim were deleted when the job ended.
+WHOLE_LOG = "output"
 
 # The key of a JSON object that gives each entry's importance.
 _INDEX = "index.json"

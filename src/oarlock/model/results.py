@@ -63,6 +63,12 @@ def split_message(message: str) -> tuple[str, Made | None]:
     return message[: line.start()], Made(int(line[1]), int(line[2]), int(line[3]), names)
 
 
+def termination_messages(pod: Json) -> list[str]:
+    statuses = pod.get("status", {}).get("containerStatuses", ())
+    ended = (status.get("state", {}).get("terminated") for status in statuses)
+    return [end["message"] for end in ended if end and end.get("message")]
+
+
 def size(count: int) -> str:
     for unit, scale in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
         if count >= scale:
@@ -82,6 +88,19 @@ def own_claim_name(job: Job, replica: object, number: int = 0) -> str:
 
 def code_volume(pod_spec: Json) -> Json | None:
     return next((v for v in pod_spec.get("volumes", ()) if v["name"] == CODE_VOLUME), None)
+
+
+def works_in_code(job: Job) -> bool:
+    """Whether the job has --code. With --requirements alone, its pods work elsewhere."""
+    for role in job.roles.values():
+        main = role.main_container(role.template["spec"])
+        # A TrainJob has no workingDir, and keeps a log unless it says otherwise.
+        keeps_log = {"name": LOG_VARIABLE, "value": ""} not in main.get("env", ())
+        is_there = main.get("workingDir") == CODE or job.settings.results == NO_RESULTS
+        is_wrapped = main.get("command", [])[: len(SETUP)] == SETUP
+        if code_volume(role.template["spec"]) and (is_there or (is_wrapped and keeps_log)):
+            return True
+    return False
 
 
 def mounted_in_code(container: Json) -> dict[str, str]:

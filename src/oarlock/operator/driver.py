@@ -18,6 +18,7 @@ from oarlock.model.job import Json
 from oarlock.model.member import Member
 from oarlock.model.observation import Observation, Pod, Stage, Stray
 from oarlock.model.plan import Delete
+from oarlock.model.results import OWN_CLAIMS
 from oarlock.model.settings import Settings
 from oarlock.model.timing import TIMING
 from oarlock.reconcile.backoff import Backoff
@@ -36,6 +37,7 @@ from .placement.gangs import Capacity, GangStatus
 from .placement.node_health import with_node_health
 from .pods import Pods
 from .preflight import StatusPruned
+from .results import OwnClaims
 from .rivals import Rival
 from .spec import generation, load_spec
 from .watches import JobKey, Watches
@@ -103,6 +105,8 @@ class JobDriver:
         assert step.plan
         state = step.plan.state
         self._rival.stored(state)
+        if self._results:
+            await self._results.sync(self.loop.state, self._pods.cached())
         if state.cause is Cause.TRAINING:
             self._logs.forget()
         with_agents = any(pod.has_agent and pod.alive for pod in pods)
@@ -115,6 +119,7 @@ class JobDriver:
             step.wake_at,
             await self._pods.nudge(),
             self._gang.check_at,
+            self._results.check_at if self._results else None,
             self._claimant.check_at if self._claimant else None,
             self._backoff.retry_at if self._object_error else None,
             time.time() + TIMING.reference_poll if polls else None,
@@ -149,6 +154,9 @@ class JobDriver:
         self._generation = generation(manifest)
         self.loop.load(spec.job, spec.builder)
         self._owned = OwnedObjects(shared.api, shared.watches.owned(key.kind), key, spec.job)
+        self._results = None
+        if spec.job.settings.results == OWN_CLAIMS:
+            self._results = OwnClaims(shared.api, shared.watches, key, spec.job, self._archive)
         self._object_error: Obstacle | None = None
         self._backoff = Backoff()
         self._gang = GangStatus()
@@ -274,7 +282,8 @@ class JobDriver:
             # Karpenter before 1.5 makes no node for a pod that names one.
             avoid = tuple(sorted(nodes - gone))
             step.creates = [replace(action, avoid=avoid) for action in step.creates]
-        made, refused = await self._pods.create(builder, step, delivery)
+        attach = partial(self._results.attach, self.loop.state) if self._results else None
+        made, refused = await self._pods.create(builder, step, delivery, attach)
         self._announce("Create", "Pod", [*map(builder.workload.pod_name, sorted(made))])
         if refused:
             self._owned.forget_reused()

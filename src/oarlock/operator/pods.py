@@ -1,7 +1,7 @@
 """Carries out a pass's effects on one job's pods."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from itertools import groupby
 
@@ -82,7 +82,11 @@ class Pods:
         await for_each(unseen, self._look_for)
 
     async def create(
-        self, builder: Builder, step: Step, delivery: AgentDelivery | None
+        self,
+        builder: Builder,
+        step: Step,
+        delivery: AgentDelivery | None,
+        attach_claim: Callable[[Json, Replica], Awaitable[None]] | None,
     ) -> tuple[list[Replica], dict[str, Obstacle]]:
         """Returns the replicas that got a new pod, and why each role that was refused was."""
         made: list[Replica] = []
@@ -100,6 +104,8 @@ class Pods:
                 )
                 if action.joins:
                     builder.workload.match_upstream(pod, replica)
+                if attach_claim:
+                    await attach_claim(pod, replica)
                 if await self._create(pod):
                     made.append(replica)
             except Refused as refused:

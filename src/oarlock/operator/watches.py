@@ -137,6 +137,10 @@ class Watches:
     def node(self, name: str | None) -> NodeHealth | None:
         return self._nodes.get(None, name) if self._nodes and name else None
 
+    @property
+    def sees_nodes(self) -> bool:
+        return self._nodes is not None
+
     def takes_no_pods(self, name: str) -> bool:
         """Whether the node is known to be gone or cordoned."""
         node = self.node(name)

@@ -13,6 +13,7 @@ from oarlock.model.observation import Exit, Pod, Stage
 from oarlock.model.podspec import every_container, is_sidecar, pod_requests
 from oarlock.model.quantity import format_quantity
 from oarlock.model.replica import Replica
+from oarlock.model.results import split_message
 from oarlock.model.text import last_lines, one_line, parse_time
 from . import draft
 from .gate import GATE_ANNOTATION, GATE_CONTAINERS, pinned_addresses
@@ -187,7 +188,7 @@ def _exit(spec: Json, container_status: Json, pod_is_over: bool) -> Exit | None:
         return None
     if ended["exitCode"] == 0:
         return Exit(0, parse_time(ended.get("finishedAt")))
-    log = last_lines(ended.get("message", ""))
+    log = last_lines(split_message(ended.get("message", ""))[0])
     limit = container.get("resources", {}).get("limits", {}).get("memory")
     return Exit(
         code=ended["exitCode"],

@@ -21,9 +21,9 @@ def has_new_failure(facts: Facts) -> bool:
 
 
 def was_cut_off(facts: Facts, member: Member) -> bool:
-    """Whether the member's attempt has ended in a restart or in the job's failure."""
+    """Whether the member's attempt has ended in a restart, a suspension or the job's failure."""
     state = facts.state
-    restarted = state.phase.live and member.attempt < state.attempt_of(member.replica)
+    restarted = not state.phase.final and member.attempt < state.attempt_of(member.replica)
     return restarted or state.phase is Phase.FAILED
 
 

@@ -259,6 +259,15 @@ rules:
   - create
   - update
 - apiGroups:
+  - ''
+  resources:
+  - persistentvolumeclaims
+  verbs:
+  - list
+  - create
+  - update
+  - delete
+- apiGroups:
   - networking.k8s.io
   resources:
   - networkpolicies

@@ -2,9 +2,11 @@
 
 from oarlock.cli import parameters as p
 from oarlock.cli.cluster_flags import ClusterFlags
+from oarlock.cli.deleting import Yes, confirm_deletion
 from oarlock.cli.streams import note
 from oarlock.client.cluster.connection import Target, address
 from oarlock.client.find import open_job
+from oarlock.client.read.results import shares_folder, where
 from oarlock.client.source.loading import references
 
 
@@ -30,17 +32,24 @@ async def restart(job: p.JobOrRun = None, *, target: ClusterFlags) -> None:
 
 
 async def delete(
-    jobs: p.Jobs = None, filename: p.FileFlags = None, *, target: ClusterFlags
+    jobs: p.Jobs = None, filename: p.FileFlags = None, yes: Yes = False, *, target: ClusterFlags
 ) -> None:
     """Delete jobs and their pods.
 
-    Other objects in a file stay, since a PVC may hold your checkpoints.
+    A job's own claims for results go with it, so on a terminal it asks first if those were never
+    fetched. Other objects in a file stay, since a PVC may hold your checkpoints.
     """
     named, others = references(jobs or [], filename or [])
     async with target.connect() as cluster:
-        for job in await cluster.find_all(named):
+        found = await cluster.find_all(named)
+        if not yes:
+            await confirm_deletion(cluster, found)
+        for job in found:
+            model = await cluster.model(job)
             await cluster.delete(job)
             print(address(job), "deleted")
+            if model and shares_folder(model):
+                note(f"its results stay: `oarlock cp {where(model)} FOLDER` brings them")
     if others:
         kinds = ", ".join(dict.fromkeys(document.body["kind"] for document in others))
         note(f"not jobs, so left in place: {kinds}; `kubectl delete -f` removes those too")

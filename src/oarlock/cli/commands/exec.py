@@ -1,8 +1,5 @@
-"""`oarlock exec`: finds the container, and leaves the terminal to kubectl."""
+"""`oarlock exec`."""
 
-import asyncio
-import os
-import shutil
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -11,8 +8,9 @@ import typer
 from typer import Argument, Option
 
 from oarlock.cli.cluster_flags import ClusterFlags
+from oarlock.cli.terminal import relay
 from oarlock.client.cluster.cluster_reader import started_containers
-from oarlock.client.cluster.connection import Target, address
+from oarlock.client.cluster.connection import ClusterClient, address
 from oarlock.client.errors import Error
 from oarlock.client.read.logs import Selection
 from oarlock.client.read.status import job_kind, job_sizes, job_state
@@ -20,12 +18,12 @@ from oarlock.client.source.loading import Reference
 from oarlock.model.job import Json
 from oarlock.model.podspec import every_container
 from oarlock.model.replica import Replica
-from oarlock.model.results import ARCHIVE, SETUP
+from oarlock.model.results import ARCHIVE, LOG_VARIABLE, SETUP
 
 _SHELL = ["sh", "-c", "command -v bash >/dev/null && exec bash || exec sh"]
 
 
-def exec(
+async def exec(
     ctx: typer.Context,
     job: Annotated[str, Argument(metavar="JOB", help="NAME or KIND/NAME.")],
     replica: Annotated[
@@ -45,35 +43,29 @@ def exec(
       oarlock exec JOB
       oarlock exec JOB --replica worker-1 -- nvidia-smi
 
-    It needs kubectl, and exits as the command does.
+    It exits as the command does.
     """
     if (Path(job) / "run.json").is_file():
         raise Error(f"{job} is a local run: to debug one, use `oarlock run --attach REPLICA`")
-    if not (kubectl := shutil.which("kubectl")):
-        raise Error("exec needs kubectl, which is not on PATH: install it")
-    pod, spec = asyncio.run(_running_container(target, job, replica, container))
-    flags = {
-        "namespace": pod["metadata"]["namespace"],
-        "context": target.context,
-        "kubeconfig": target.kubeconfig,
-        "container": spec["name"],
-        "stdin": "true",
-        "tty": "true" if sys.stdin.isatty() and sys.stdout.isatty() else None,
-    }
-    # So that the shell finds the packages of --requirements, as the job does.
-    shipped = any(mount["mountPath"] == ARCHIVE for mount in spec.get("volumeMounts", ()))
-    inside = [*(SETUP if shipped else ()), *(ctx.obj or _SHELL)]
-    given = [f"--{flag}={value}" for flag, value in flags.items() if value]
-    os.execv(kubectl, [kubectl, "exec", *given, pod["metadata"]["name"], "--", *inside])
+    is_terminal = bool(sys.stdin) and sys.stdin.isatty() and sys.stdout.isatty()
+    async with target.connect() as cluster:
+        pod, spec = await _running_container(cluster, job, replica, container)
+        # So that the shell finds the packages of --requirements, as the job does.
+        shipped = any(mount["mountPath"] == ARCHIVE for mount in spec.get("volumeMounts", ()))
+        setup = ["env", f"{LOG_VARIABLE}=", *SETUP] if shipped else []
+        where = pod["metadata"]["namespace"], pod["metadata"]["name"], spec["name"]
+        argv = [*setup, *(ctx.obj or _SHELL)]
+        async with cluster.api.exec(*where, argv, stdin=True, tty=is_terminal) as execution:
+            exit_code = await relay(execution, is_terminal=is_terminal)
+    raise typer.Exit(exit_code)
 
 
 async def _running_container(
-    target: Target, name: str, replica: str | None, container: str | None
+    cluster: ClusterClient, name: str, replica: str | None, container: str | None
 ) -> tuple[Json, Json]:
-    async with target.connect() as cluster:
-        job = await cluster.find(Reference.parse(name))
-        pods = await cluster.pods(job)
-        model = None if replica else await cluster.model(job)
+    job = await cluster.find(Reference.parse(name))
+    pods = await cluster.pods(job)
+    model = None if replica else await cluster.model(job)
     kind = job_kind(job)
     wanted = model.leader if model and model.leader else _replica(job, replica)
     for pod in (pod for pod in pods if kind.replica_of(pod) == wanted):

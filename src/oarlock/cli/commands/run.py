@@ -3,7 +3,7 @@
 import asyncio
 import signal
 import sys
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -15,7 +15,8 @@ from oarlock.cli import parameters as p
 from oarlock.cli.job_flags import JobFlags, load_jobs, pairs
 from oarlock.cli.screen import Screen
 from oarlock.cli.streams import ExitCode, as_list, print_json, warn
-from oarlock.client.local.folder_reader import short_path
+from oarlock.client.errors import JobNotFound
+from oarlock.client.local.folder_reader import FolderReader, short_path
 from oarlock.client.local.runs import LocalRuns, host_paths
 from oarlock.client.read.diagnosis import rank_notes
 from oarlock.client.read.status import job_state
@@ -111,7 +112,8 @@ def _run_here(bundle: Bundle, options: Options, *, as_json: bool) -> int:
         finals = asyncio.run(execute())
     screen.on_closed = lambda: None
     for label, final in finals.items():
-        footer = [*rank_notes(final), f"Run folder: {short_path(runs.folder(label))}"]
+        made = asyncio.run(_about_results(runs.folder(label))) if bundle.shipped else []
+        footer = [*rank_notes(final), *made, f"Run folder: {short_path(runs.folder(label))}"]
         screen.conclude(label, job_state(final), "\n".join(footer))
     if as_json:
         jobs = list(finals.values())
@@ -119,3 +121,10 @@ def _run_here(bundle: Bundle, options: Options, *, as_json: bool) -> int:
     if all(job_state(final).phase is Phase.SUCCEEDED for final in finals.values()):
         return ExitCode.OK
     return ExitCode.INTERRUPTED if interrupted else ExitCode.FAILED
+
+
+async def _about_results(folder: Path) -> list[str]:
+    with suppress(JobNotFound):  # The folder could not be written.
+        if sentence := await FolderReader(folder).about_results():
+            return [sentence]
+    return []

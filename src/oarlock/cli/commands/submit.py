@@ -2,25 +2,32 @@
 
 import asyncio
 import sys
+from functools import partial
 from typing import Annotated
 
 import typer
 from typer import Option
 
 from oarlock.cli.cluster_flags import ClusterFlags
+from oarlock.cli.deleting import Yes, confirm_deletion
 from oarlock.cli.job_flags import JobFlags, Purpose, load_jobs
 from oarlock.cli.screen import Screen
 from oarlock.cli.streams import ExitCode, note, warn
 from oarlock.client.cluster.cluster_reader import Follower
 from oarlock.client.cluster.connection import ClusterClient, address, run_together
+from oarlock.client.cluster.results import JobResults
 from oarlock.client.cluster.submission import endless_retries, submit_bundle
 from oarlock.client.read.diagnosis import rank_notes
 from oarlock.client.read.logs import Selection
+from oarlock.client.read.results import about_results
 from oarlock.client.read.status import job_sizes, job_state
 from oarlock.kinds.registry import kind_of
+from oarlock.model.events import Notice
 from oarlock.model.job import Json
 from oarlock.model.state import Phase
 from oarlock.model.text import printable
+
+_TRIES_FOR_RESULTS = 10
 
 
 def submit(
@@ -29,6 +36,7 @@ def submit(
     replace: Annotated[
         bool, Option("--replace", help="First delete the job of that name, if there is one.")
     ] = False,
+    yes: Yes = False,
     wait: Annotated[bool, Option("--wait", help="Stay until the jobs have ended.")] = False,
     follow: Annotated[bool, Option("--follow", help="Stay, and show their logs.")] = False,
     *,
@@ -59,7 +67,8 @@ def submit(
 
     async def store_and_follow() -> int:
         async with target.connect() as cluster:
-            await submit_bundle(cluster, bundle, report, replace=replace)
+            confirm = None if yes else partial(confirm_deletion, cluster)
+            await submit_bundle(cluster, bundle, report, _tell, replace=replace, confirm=confirm)
             selection = Selection() if follow else None
             return await _follow(cluster, jobs, selection) if wait or follow else ExitCode.OK
 
@@ -67,8 +76,24 @@ def submit(
         raise typer.Exit(asyncio.run(store_and_follow()))
     except KeyboardInterrupt:
         for job in jobs:
-            note(f"{address(job)} goes on; `oarlock delete {_name_and_namespace(job)}` stops it")
+            note(f"{address(job)} goes on; `oarlock cancel {_name_and_namespace(job)}` stops it")
         raise
+
+
+def _tell(notice: Notice) -> None:
+    note(f"warning: {notice}" if notice.warning else str(notice))
+
+
+async def _about_results(cluster: ClusterClient, job: Json) -> list[str]:
+    if not (results := await JobResults.of(cluster, job)):
+        return []
+    # A job can be over a moment before its pods are.
+    for _ in range(_TRIES_FOR_RESULTS if results.is_kept else 0):
+        if not results.has_live_pods:
+            break
+        await asyncio.sleep(0.3)
+        results = await JobResults.of(cluster, job) or results
+    return [about_results(results.model, job_state(job), results.made, _name_and_namespace(job))]
 
 
 async def _follow(cluster: ClusterClient, jobs: list[Json], selection: Selection | None) -> int:
@@ -87,8 +112,9 @@ async def _follow(cluster: ClusterClient, jobs: list[Json], selection: Selection
         if state.phase is not Phase.SUCCEEDED:
             exit_code = ExitCode.FAILED
         verb = "logs" if state.phase is Phase.SUCCEEDED else "why"
+        made = await _about_results(cluster, follower.job)
         more = f"More: oarlock {verb} {_name_and_namespace(follower.job)}"
-        screen.conclude(name, state, "\n".join([*rank_notes(follower.job), more]))
+        screen.conclude(name, state, "\n".join([*rank_notes(follower.job), *made, more]))
     return exit_code
 
 

@@ -8,9 +8,12 @@ from typing import Literal, TypeVar, Unpack
 
 from oarlock.client.cluster.cluster_reader import ClusterReader
 from oarlock.client.cluster.connection import Target, address, connect
+from oarlock.client.cluster.copying import Copy
 from oarlock.client.cluster.submission import endless_retries, submit_bundle
 from oarlock.client.cluster.watching import JobQuery, list_jobs, wait_for
 from oarlock.client.errors import Error, ManifestError
+from oarlock.client.files.results import Wanted
+from oarlock.client.files.transfer import Transfer, warning_tally
 from oarlock.client.read.diagnosis import Diagnosis
 from oarlock.client.read.logs import LogLine, Selection, Since
 from oarlock.client.read.notebook import status_table
@@ -18,6 +21,7 @@ from oarlock.client.read.status import Status, job_kind, status_of
 from oarlock.client.source.loading import Reference, Source
 from oarlock.client.source.options import JobOptions, load_with
 from oarlock.kube.credentials import Credentials
+from oarlock.model.events import Notice
 from oarlock.model.job import Json
 from oarlock.model.podspec import NO_IMAGE
 from oarlock.model.stacks import Stacks
@@ -112,8 +116,22 @@ class Job:
         """Start a suspended job again."""
         self._ask(lambda now: now.cluster.set_suspended(now.job, False))
 
+    def fetch(
+        self, *paths: str, to: str | os.PathLike[str] | None = None, overwrite: bool = False
+    ) -> Transfer:
+        """Copy what a job with `code` made or changed, or only that at `paths`, to this machine.
+
+        `to` defaults to results/NAME. Raises Error, after copying the rest, if a file cannot be
+        read, or differs from one that is there and `overwrite` is not given.
+        """
+        with warning_tally() as tally:
+            return self._ask(lambda now: now.fetch(Wanted(paths, to, overwrite), tally))
+
     def delete(self) -> None:
-        """Delete the job and its pods. PVCs and ConfigMaps submitted with it stay."""
+        """Delete the job, its pods and its own claims for results, without asking.
+
+        PVCs and ConfigMaps submitted with it stay.
+        """
         self._ask(lambda now: now.cluster.delete(now.job))
 
     def _ask(self, question: Callable[[ClusterReader], Awaitable[T]]) -> T:
@@ -157,10 +175,41 @@ def submit(
     async def store() -> Job:
         stored: list[Json] = []
         async with target.connect() as cluster:
-            await submit_bundle(cluster, bundle, lambda obj, _: stored.append(obj), replace=replace)
+            await submit_bundle(
+                cluster, bundle, lambda obj, _: stored.append(obj), notices.append, replace=replace
+            )
         return Job(cluster.api.credentials, stored[-1])
 
-    return background.finish(store())
+    notices: list[Notice] = []
+    job = background.finish(store())
+    for notice in notices:
+        if notice.warning:
+            warnings.warn(notice.text, stacklevel=2)
+    return job
+
+
+def cp(
+    source: str | os.PathLike[str],
+    destination: str | os.PathLike[str],
+    *,
+    overwrite: bool = False,
+    image: str | None = None,
+    namespace: str | None = None,
+    context: str | None = None,
+    kubeconfig: str | os.PathLike[str] | None = None,
+) -> Transfer:
+    """Copy a file, or what a folder holds, to or from a claim, which is written pvc/NAME:PATH.
+
+    `image` is that of the pod which mounts the claim. Raises Error as `Job.fetch` does.
+    """
+    copy = Copy(os.fspath(source), os.fspath(destination), image, overwrite)
+
+    async def run() -> Transfer:
+        async with Target(namespace, context, kubeconfig).connect() as cluster:
+            return await copy.run(cluster, tally)
+
+    with warning_tally() as tally:
+        return background.finish(run())
 
 
 def get(

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
+from oarlock.client.files.results import Wanted
+from oarlock.client.files.transfer import Transfer, warning_tally
 from oarlock.client.local.folder_reader import FolderReader
 from oarlock.client.local.runs import LocalRuns, host_paths
 from oarlock.client.read.diagnosis import Diagnosis
@@ -55,6 +57,14 @@ class Run:
         selection = Selection.of(role, replica, tail, attempt, previous, since, timestamps)
         lines = FolderReader(self.folder).logs(selection, follow=False)
         return background.iterate(lines, live=False)
+
+    def fetch(
+        self, *paths: str, to: str | os.PathLike[str] | None = None, overwrite: bool = False
+    ) -> Transfer:
+        """Copy what a run with `code` made or changed out of its folder, as `Job.fetch` does."""
+        with warning_tally() as tally:
+            wanted = Wanted(paths, to, overwrite)
+            return background.finish(FolderReader(self.folder).fetch(wanted, tally))
 
     def why(self) -> Diagnosis:
         """Why it is waiting or has failed, and what to do."""

@@ -11,6 +11,9 @@ from tempfile import SpooledTemporaryFile
 from typing import IO, NamedTuple
 
 from oarlock.agent.protocol import CONFIG_VARIABLE
+from oarlock.client.errors import Error
+from oarlock.client.files.results import Wanted, fetch_from
+from oarlock.client.files.transfer import Tally, Transfer, with_retries
 from oarlock.client.read.diagnosis import Diagnosis
 from oarlock.client.read.logs import Selection, shown_container
 from oarlock.client.read.reader import JobReader
@@ -30,9 +33,11 @@ from oarlock.model.replica import Replica
 from oarlock.model.text import format_time
 from oarlock.pods.gate import GATE_CONTAINERS
 from oarlock.pods.observe import observe
-from .connection import ClusterClient, locate, owns, pod_labels, run_together
-from .kept_logs import Stamped, kept_logs, stored_logs
+from .connection import ClusterClient, address, locate, owns, pod_labels, run_together
+from .kept_logs import Stamped, ended, kept_logs, stored_logs, wants_trainer
+from .results import JobResults
 from .watching import StreamMerger, versions
+from .whole_logs import whole_logs
 from .why import diagnose_on_cluster
 
 # Each followed container takes a connection, here and on the API server.
@@ -64,6 +69,25 @@ class ClusterReader(JobReader):
 
     async def archive(self) -> list[Entry]:
         return await self.cluster.archive(self.job)
+
+    async def fetch(self, wanted: Wanted, tally: Tally) -> Transfer:
+        folder = wanted.folder(self.job["metadata"]["name"])
+
+        async def fetch() -> JobResults:
+            job = await self.cluster.refresh(self.job)
+            if not (results := await JobResults.of(self.cluster, job)):
+                raise Error(
+                    f"{address(job)} was submitted without --code, so Oarlock keeps no folder for"
+                    " it. For its files on a claim, use `oarlock cp pvc/NAME:PATH FOLDER`"
+                )
+            async with results.open(tally) as directories:
+                await fetch_from(directories, wanted, folder, tally)
+            return results
+
+        results = await with_retries(fetch, tally)
+        transfer = tally.result(folder)
+        await results.mark_fetched()
+        return transfer
 
     async def ask(self, request: str, value: str) -> None:
         metadata = {"uid": self.job["metadata"]["uid"], "annotations": {request: value}}
@@ -309,6 +333,11 @@ async def _read_logs(
 
     with SpooledTemporaryFile(_SPOOL_BYTES_IN_MEMORY) as spool:
         from_pods = await run_together(map(fetch, logs))
+        from_volume = False
+        async with aclosing(_from_volume(cluster, job, selection, read)) as whole:
+            async for event in whole:
+                from_volume = True
+                yield event
         preface, archived = await kept_logs(cluster, job, selection, read)
         if selection.attempt is None and any(log.first_attempt for log in logs):
             yield Notice("The pods of earlier attempts are gone: try --previous or --attempt.")
@@ -316,12 +345,24 @@ async def _read_logs(
             yield event
         for _, line in heapq.merge(*from_pods, *archived, key=itemgetter(0)):
             yield line
-    if not (logs or preface):
+    if not (logs or preface or archived or from_volume):
         state = job_state(job)
         why = "its pods are gone" if state.phase.final and not pods else "no container has started"
         if selection.container and pods:
             why = f"no container named {selection.container} has started"
         yield Notice(f"There are no logs, since {why}. {state.message}")
+
+
+async def _from_volume(
+    cluster: ClusterClient, job: Json, selection: Selection, read: set[tuple[Replica, int]]
+) -> AsyncGenerator[Output | Notice, None]:
+    gone = ended(job, selection) - read
+    if not gone or selection.tail == 0 or not await wants_trainer(cluster, job, selection):
+        return
+    if (results := await JobResults.of(cluster, job)) and results.is_kept:
+        async with aclosing(whole_logs(results, selection, gone, read)) as events:
+            async for event in events:
+                yield event
 
 
 async def _spooled(lines: AsyncIterable[Stamped], file: IO[bytes]) -> tuple[int, Iterator[Stamped]]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence, Set
 from oarlock.client.errors import ClusterError
 from oarlock.client.read.logs import Selection
 from oarlock.client.read.status import job_sizes, job_state
-from oarlock.model.archive import LOG, Entry
+from oarlock.model.archive import LOG, WHOLE_LOG, Entry
 from oarlock.model.events import Notice, Output
 from oarlock.model.job import Json
 from oarlock.model.log_lines import StampedLine
@@ -25,8 +25,8 @@ async def kept_logs(
     First the notices and the status's lines, which have no times; then the archive's logs.
     """
     state = job_state(job)
-    gone = _ended(job, selection) - read
-    wanted = gone and await _wants_trainer(cluster, job, selection)
+    gone = ended(job, selection) - read
+    wanted = gone and await wants_trainer(cluster, job, selection)
     try:
         entries = await cluster.archive(job) if wanted else []
     except ClusterError as error:
@@ -38,25 +38,31 @@ async def kept_logs(
     # Unasked, an empty log or a replica that never started is not worth a warning.
     if selection.attempt is None and not archived:
         lost = set()
+    whole = {(entry.name, entry.attempt) for entry in entries if entry.topic == WHOLE_LOG}
+    tails = [log for log in archived if (str(log[0]), log[1]) not in whole]
     notices = [
-        *(Notice(f"Only the last lines of {whose} were kept.") for whose in _named(archived)),
+        *(Notice(f"Only the last lines of {whose} were kept.") for whose in _named(tails)),
         *(Notice(f"No log of {whose} was kept.", warning=True) for whose in _named(lost)),
     ]
     return [*notices, *stored], list(archived.values())
 
 
-def _ended(job: Json, selection: Selection) -> set[tuple[Replica, int]]:
+def ended(job: Json, selection: Selection) -> set[tuple[Replica, int]]:
+    """The wanted attempts that are over. By default that is the latest one that had pods."""
     state = job_state(job)
-    ended = set()
+    over = set()
     for replica in selection.among(job_sizes(job)):
-        latest = state.attempt_of(replica)
-        attempt = latest if selection.attempt is None else selection.attempt
+        latest = attempt = state.attempt_of(replica)
+        if selection.attempt is not None:
+            attempt = selection.attempt
+        elif latest and not (state.phase.live or state.launched):
+            attempt -= 1
         if attempt < latest or (attempt == latest and state.phase.final):
-            ended.add((replica, attempt))
-    return ended
+            over.add((replica, attempt))
+    return over
 
 
-async def _wants_trainer(cluster: ClusterClient, job: Json, selection: Selection) -> bool:
+async def wants_trainer(cluster: ClusterClient, job: Json, selection: Selection) -> bool:
     """Whether a training container is wanted. No other's log is kept."""
     if selection.container is None:
         return True
@@ -73,7 +79,8 @@ def _named(logs: Collection[tuple[Replica, int]]) -> Iterator[str]:
 def _archived(
     entries: Sequence[Entry], selection: Selection, gone: Collection[tuple[Replica, int]]
 ) -> dict[tuple[Replica, int], list[Stamped]]:
-    texts = {(entry.name, entry.attempt): entry.text for entry in entries if entry.topic == LOG}
+    logs = (entry for topic in (LOG, WHOLE_LOG) for entry in entries if entry.topic == topic)
+    texts = {(entry.name, entry.attempt): entry.text for entry in logs}
     found = {}
     for replica, attempt in gone:
         if text := texts.get((str(replica), attempt)):

@@ -1,7 +1,7 @@
 """Storing a bundle on a cluster: all of it or, as far as can be known beforehand, none."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -11,13 +11,15 @@ from oarlock.client.source.job_secrets import named_in
 from oarlock.client.source.loading import Bundle, Need, at_flag, title
 from oarlock.kinds.registry import kind_of
 from oarlock.kube.errors import AlreadyExists, ApiError, Forbidden, Invalid, NotFound
-from oarlock.kube.resources import BUILT_IN, Resource
+from oarlock.kube.resources import BUILT_IN, PVCS, Resource
 from oarlock.manifest import Document, LocatedProblem
+from oarlock.model.events import Notice
 from oarlock.model.job import RESTARTS, Json, Trigger
 from oarlock.model.problem import Problem
 from oarlock.model.text import listed
 from .connection import ClusterClient, address
 from .ownership import JobSecrets
+from .storage import Fitting
 
 # Called with each object as it was stored, and "applied", "created" or "replaced".
 Report = Callable[[Json, str], object]
@@ -55,9 +57,18 @@ def endless_retries(bundle: Bundle) -> Iterator[LocatedProblem]:
 
 
 async def submit_bundle(
-    cluster: ClusterClient, bundle: Bundle, report: Report, *, replace: bool = False
+    cluster: ClusterClient,
+    bundle: Bundle,
+    report: Report,
+    tell: Callable[[Notice], object],
+    *,
+    replace: bool = False,
+    confirm: Callable[[list[Json]], Awaitable[None]] | None = None,
 ) -> None:
-    """Store every object. The jobs come last, so that they find what they mount."""
+    """Store every object. The jobs come last, so that they find what they mount.
+
+    `confirm` is given the jobs that are about to be replaced, and may raise to keep them.
+    """
     in_order = sorted(bundle.companions, key=lambda doc: doc.body["kind"] != "Namespace")
     companions = [await _item(cluster, document) for document in in_order]
     jobs = [await _item(cluster, job.document) for job in bundle.jobs]
@@ -69,6 +80,8 @@ async def submit_bundle(
     for namespace in namespaces:
         await _check_needs(cluster, bundle.needs, namespace, companions)
         await secrets.check_access(namespace)
+    if confirm and replaced:
+        await confirm(replaced)
 
     async def commit() -> None:
         for job, old in zip(jobs, previous, strict=True):
@@ -90,6 +103,19 @@ async def submit_bundle(
         await _uninterrupted(commit())
     finally:
         await secrets.discard_unowned()
+
+
+async def _fit(cluster: ClusterClient, bundle: Bundle, companions: list[_Item]) -> list[Notice]:
+    """Choose each job's storage, and meet its namespace's Pod Security level."""
+    claims = {item.name: item.document.body for item in companions if item.resource == PVCS}
+    volumes = [need.name for need in bundle.needs if need.kind == PVCS.kind]
+    fittings: dict[str, Fitting] = {}
+    notices = []
+    for job in bundle.jobs:
+        namespace = job.document.body["metadata"].get("namespace") or cluster.namespace
+        fitting = fittings.setdefault(namespace, Fitting(cluster.api, namespace, claims))
+        notices += await fitting.fit(job, volumes)
+    return list(dict.fromkeys(notices))
 
 
 async def _uninterrupted(work: Coroutine[Any, Any, None]) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -11,21 +11,25 @@ from oarlock.client.read.diagnosis import Diagnosis, Evidence, diagnose
 from oarlock.client.read.pod_states import pod_detail, pod_phase
 from oarlock.client.read.remedies import remedy
 from oarlock.client.read.report import duration
+from oarlock.client.read.results import about_results, likely_causes
 from oarlock.client.read.status import has_foreign_status, job_kind, job_state
 from oarlock.install.manifests import LEASE_NAME, NAME, RIVAL_EVENT
-from oarlock.kube.errors import Forbidden
-from oarlock.kube.resources import EVENTS, LEASES
+from oarlock.kube.errors import Forbidden, NotFound
+from oarlock.kube.resources import EVENTS, LEASES, PVCS
 from oarlock.lifecycle.explain import name_stuck
 from oarlock.lifecycle.rules import decide
 from oarlock.model.cause import Cause
-from oarlock.model.job import Job, Json
+from oarlock.model.job import FROM_FLAGS, Job, Json
 from oarlock.model.observation import Observation, Pod, Stage
 from oarlock.model.replica import Replica, name_some
 from oarlock.model.state import Phase, State
 from oarlock.model.text import one_line, parse_time, printable
 from oarlock.pods.observe import observe
 from .connection import ClusterClient
+from .helper import claims_of
 from .kueue import explain_wait
+from .results import JobResults
+from .storage import why_unbound
 
 MAX_GROUPS = 6
 MAX_EVENTS = 5
@@ -37,9 +41,52 @@ RECHECK_SECONDS = 2.0
 
 
 async def diagnose_on_cluster(cluster: ClusterClient, job: Json) -> Diagnosis:
-    kind = job_kind(job)
     name, namespace = job["metadata"]["name"], job["metadata"]["namespace"]
     job_arg = f"{name} -n {namespace}" if namespace != cluster.api.credentials.namespace else name
+    diagnosis = await _diagnose(cluster, job, job_arg)
+    job = diagnosis.status.manifest
+    state = job_state(job)
+    found = [each async for each in _unbound_claims(cluster, job, state)]
+    closing = []
+    if results := await JobResults.of(cluster, job):
+        found += likely_causes(results.model, state, results.made, results.last_words)
+        if state.launched or state.attempt:
+            closing = [about_results(results.model, state, results.made, job_arg)]
+    elif FROM_FLAGS in job["metadata"].get("labels", {}) and _lacks_script(state):
+        found.append(("No code was shipped.", "Submit it with `--code .`, which ships the folder."))
+    evidence = (*diagnosis.evidence, *(Evidence(one_line(fact)) for fact, _ in found))
+    advice = dict.fromkeys([*(advice for _, advice in found), *diagnosis.advice, *closing])
+    return replace(diagnosis, evidence=evidence, advice=tuple(advice))
+
+
+def _lacks_script(state: State) -> bool:
+    end = state.last_end
+    return state.phase is Phase.FAILED and end is not None and "can't open file" in end.log
+
+
+async def _unbound_claims(
+    cluster: ClusterClient, job: Json, state: State
+) -> AsyncIterator[tuple[str, str]]:
+    """The evidence and the advice for each claim that a pod waits for."""
+    if state.phase not in (Phase.CREATED, Phase.RESTARTING):
+        return
+    namespace = job["metadata"]["namespace"]
+    advice = (
+        f"See `kubectl describe pvc -n {namespace}`: its StorageClass must exist and have room. For"
+        " results, --results-size asks for less, and --results names a claim that is bound."
+    )
+    with suppress(Forbidden):
+        waiting = (pod["spec"] for pod in await cluster.pods(job) if "nodeName" not in pod["spec"])
+        for name in list(dict.fromkeys(name for spec in waiting for name in claims_of(spec)))[:3]:
+            with suppress(NotFound):
+                claim = await cluster.api.get(PVCS, namespace, name)
+                if why := await why_unbound(cluster.api, claim):
+                    yield why, advice
+
+
+async def _diagnose(cluster: ClusterClient, job: Json, job_arg: str) -> Diagnosis:
+    kind = job_kind(job)
+    namespace = job["metadata"]["namespace"]
     manager = kind.manager(job)
     if not manager:
         job = await _await_status(cluster, job)

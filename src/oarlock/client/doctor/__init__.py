@@ -10,6 +10,7 @@ from oarlock.client.cluster.connection import ClusterClient
 from .installation import check_installation
 from .jobs import check_jobs
 from .rivals import check_rivals
+from .storage import check_storage
 from .survey import Level, Verdict, survey
 
 __all__ = ["Level", "Verdict", "examine"]
@@ -19,7 +20,8 @@ async def examine(cluster: ClusterClient, namespace: str | None, *, leaving: boo
     """Run every check. With no `namespace`, on the jobs of all namespaces."""
     found = await survey(cluster.api, namespace)
     checks = (check_installation, check_rivals, check_jobs)
-    return _merged(verdict for check in checks for verdict in check(found, leaving))
+    verdicts = _merged(verdict for check in checks for verdict in check(found, leaving))
+    return verdicts if leaving else [*verdicts, await check_storage(cluster.api, cluster.namespace)]
 
 
 def _merged(verdicts: Iterable[Verdict]) -> list[Verdict]:

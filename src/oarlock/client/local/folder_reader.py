@@ -3,11 +3,15 @@
 import asyncio
 import heapq
 from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, groupby, islice
 from pathlib import Path
 
 from oarlock.client.errors import Error, JobNotFound
+from oarlock.client.files.results import Wanted, WorkingDirectory, fetch_from, made_in, summary_of
+from oarlock.client.files.shell import LocalShell
+from oarlock.client.files.transfer import Tally, Transfer
 from oarlock.client.read.diagnosis import Diagnosis, diagnose
 from oarlock.client.read.logs import Selection, shown_container
 from oarlock.client.read.reader import JobReader
@@ -20,6 +24,7 @@ from oarlock.model.cause import Cause
 from oarlock.model.events import Event, Notice, Output
 from oarlock.model.job import Job, Json
 from oarlock.model.replica import name_some
+from oarlock.model.results import CODE_VOLUME, mounted_in_code
 
 _POLL_SECONDS = 0.2
 _LINES_AT_ONCE = 1000
@@ -41,12 +46,39 @@ class FolderReader(JobReader):
     async def why(self) -> Diagnosis:
         path = short_path(self._folder.path)
         diagnosis = diagnose(self.job, path, local=True)
+        if results := await self.about_results():
+            diagnosis = replace(diagnosis, advice=(*diagnosis.advice, results))
         if not self.abandoned:
             return diagnosis
         last = diagnosis.message
         message = f"The run's process died without a result. Its last status was: {last}"
         advice = remedy(Cause.ABANDONED, self.job, path)
         return replace(diagnosis, cause=Cause.ABANDONED.value, message=message, advice=(advice,))
+
+    async def fetch(self, wanted: Wanted, tally: Tally) -> Transfer:
+        if not (directory := self._working_directory()):
+            raise Error("the run had no --code, so its files are where it wrote them")
+        folder = wanted.folder(self._folder.path.resolve().name)
+        await fetch_from([directory], wanted, folder, tally)
+        return tally.result(folder)
+
+    async def about_results(self) -> str:
+        """What a run with --code made, if anything, and how to get it."""
+        if directory := self._working_directory():
+            with suppress(Error):
+                if files := await made_in(directory, (), Tally()):
+                    fetch = f"`oarlock fetch {short_path(self._folder.path)}`"
+                    return f"It made {summary_of(files.values())}. {fetch} brings them."
+        return ""
+
+    def _working_directory(self) -> WorkingDirectory | None:
+        path = (self._folder.volumes / "claims" / CODE_VOLUME).resolve()
+        if not path.is_dir():
+            return None
+        roles = model.roles.values() if (model := job_model(self.job)) else ()
+        mains = [role.main_container(role.template["spec"]) for role in roles]
+        mounted = [name for main in mains for name in mounted_in_code(main)]
+        return WorkingDirectory("", LocalShell(str(path), short_path(path)), mounted, str(path))
 
     async def archive(self) -> list[Entry]:
         return self._folder.archive()

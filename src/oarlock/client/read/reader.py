@@ -9,6 +9,8 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from oarlock.client.errors import Error
+from oarlock.client.files.results import Wanted
+from oarlock.client.files.transfer import Tally, Transfer
 from oarlock.model.archive import Entry
 from oarlock.model.events import Event, Notice, Output
 from oarlock.model.job import Json
@@ -42,6 +44,10 @@ class JobReader(ABC):
     @abstractmethod
     async def archive(self) -> list[Entry]:
         """The evidence that was kept with the job. Raises Error if it may not be read."""
+
+    @abstractmethod
+    async def fetch(self, wanted: Wanted, tally: Tally) -> Transfer:
+        """Copy what the job made or changed. Raises Error unless all of it came."""
 
     @abstractmethod
     async def ask(self, request: str, value: str) -> None:

@@ -56,7 +56,10 @@ class TrainJobWorkload(JobSetWorkload):
             annotations = manifest["metadata"].get("annotations") or {}
             manifest["metadata"]["annotations"] = annotations | {"oarlock/secrets": ",".join(names)}
         trainer |= {own: container.pop(key) for key, own in _TRAINER.items() if key in container}
-        if container.keys() - {"name", "volumeMounts"} or "initContainers" in pod:
+        if (
+            container.keys() - {"name", "volumeMounts", "securityContext"}
+            or "initContainers" in pod
+        ):
             raise InvalidJob([Problem((), "a TrainJob has no field for this: change its runtime")])
         if pod != {"containers": [{"name": NODE}]}:
             template = {"spec": {"template": {"spec": pod}}}

@@ -1,0 +1,75 @@
+"""`oarlock fetch` and `oarlock cp`."""
+
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from oarlock.cli import parameters as p
+from oarlock.cli.cluster_flags import ClusterFlags
+from oarlock.cli.progress import shown_tally
+from oarlock.cli.streams import note
+from oarlock.client.cluster.copying import Copy
+from oarlock.client.errors import Error
+from oarlock.client.files.results import Wanted
+from oarlock.client.find import open_job
+from oarlock.model.text import printable
+
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the files that differ.")]
+
+
+async def fetch(
+    job: p.JobOrRun = None,
+    paths: Annotated[
+        list[str] | None, Argument(metavar="PATH", help="Only these, in the working directory.")
+    ] = None,
+    to: Annotated[
+        str | None, Option("--to", metavar="FOLDER", help="By default, results/JOB.")
+    ] = None,
+    overwrite: Overwrite = False,
+    *,
+    target: ClusterFlags,
+) -> None:
+    """Bring here the files that a job with --code made or changed.
+
+    \b
+      oarlock fetch JOB
+      oarlock fetch JOB outputs/final --to .
+
+    The job may run or have ended. A second fetch copies only what is missing. Exits 1 if a file
+    could not be copied, or would have been overwritten.
+    """
+    async with open_job(target, job, notify=note) as reader:
+        with shown_tally() as tally:
+            done = await reader.fetch(Wanted(paths or (), to, overwrite), tally)
+    print(printable(f"fetched {done}") if done.files or done.present else "the job made no files")
+
+
+async def cp(
+    source: Annotated[str, Argument(metavar="SOURCE", help="A path here, or pvc/NAME:PATH.")],
+    destination: Annotated[str, Argument(metavar="DESTINATION", help="The other of the two.")],
+    overwrite: Overwrite = False,
+    image: Annotated[
+        str | None,
+        Option("--image", metavar="IMAGE", help="For the pod that mounts the claim; alpine."),
+    ] = None,
+    *,
+    target: ClusterFlags,
+) -> None:
+    """Copy files to or from a persistent volume claim.
+
+    \b
+      oarlock cp corpus pvc/data:corpus
+      oarlock cp pvc/data:corpus/stats.json .
+
+    Of a folder, its contents are copied into DESTINATION. A second copy does only what is
+    missing. Exits 1 if a file could not be copied, or would have been overwritten.
+    """
+    try:
+        copy = Copy(source, destination, image, overwrite)
+    except Error as error:
+        raise typer.BadParameter(printable(str(error))) from None
+    async with target.connect() as cluster:
+        with shown_tally() as tally:
+            done = await copy.run(cluster, tally)
+    print(printable(f"copied {done}"))
