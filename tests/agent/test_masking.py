@@ -6,7 +6,8 @@ from urllib.parse import quote
 
 import pytest
 
-from oarlock.agent.masking import COPY_PREFIX, Masker
+from oarlock.agent.masking import Masker
+from oarlock.agent.protocol import COPY_PREFIX
 
 TOKEN = "hf_Zq81LmVx0aPw55TtKc93Rr"
 AWKWARD = "p@ss 'wörd'/\"9\\x"

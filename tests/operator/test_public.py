@@ -26,6 +26,8 @@ def test_a_crash_is_told_without_its_words(tenant, operate, log):
             tenant.finish(*tenant.pods(job, 1, attempt), code=3, log=log)
         tenant.wait(job, phase="Failed", saying=PRINTED)
         texts = public_texts(tenant, operator, "PyTorchJobFailed")
+        why = tenant.oarlock("why", "j").stdout
+    assert PRINTED in why and "Event" not in why
     assert "hunter22" not in "".join(texts)
     assert "Crashed: worker-0 with exit code 3. Restarting the whole group (retry 1 of 1)." in texts
 

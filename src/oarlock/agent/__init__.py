@@ -11,6 +11,8 @@ library of Python 3.8, and imports nothing of Oarlock.
     attempt      one run of the user's command, whose output `command` passes on
     stopping     who gets SIGTERM, and when
     preload      the interpreter that waits for the next attempt
+    masking      keeps secrets out of reports
+    meeting      whether it has met the job's other nodes
     watch        steps and other signs of life
     ranks        which processes are ranks, and what each is doing
     probe/       what runs inside the user's Python processes; `delivery` gets it there

@@ -9,6 +9,7 @@ from typing import Any
 
 from . import processes, protocol, ranks, threads
 from .command import Command
+from .meeting import Meeting
 from .probes import ProbeLink
 from .processes import Stat
 from .stopping import Stop
@@ -23,6 +24,7 @@ class Attempt:
         self.number, self.since = number, time.monotonic()
         self.command: Command | None = None
         self.watch: Watch | None = None
+        self.meeting: Meeting | None = None
         self.started_at: float | None = None
         # The code of the command's first process, and the kubelet's word for it.
         self.code: int | None = None
@@ -38,6 +40,11 @@ class Attempt:
         self._last_start = last._start_time() if last else None
         self._longest_gap: float = last._longest_gap if last else 0.0
         self._cut = last._cut_write() if last else None
+
+    @property
+    def output(self) -> str:
+        """The end of what the command has printed, or why it could not start."""
+        return self.command.tail.decode(errors="ignore") if self.command else self._start_error
 
     def start(self, command: Command, env: dict[str, str], metrics: dict[str, float]) -> None:
         self.command, self.started_at = command, time.monotonic()
@@ -67,6 +74,8 @@ class Attempt:
             is_waiting = self.stop.advance(members, [probe.pid for probe in training], waiting)
         if self.code is not None and not is_waiting:
             self.ended_at = time.monotonic()
+            if self.meeting and self.code == 0:
+                self.meeting.sample((), is_last=True)
             if self.stopped_by == protocol.BY_ORDER:
                 self.code = self.code or 128 + signal.SIGTERM  # It has not finished its work.
 
@@ -77,6 +86,8 @@ class Attempt:
         if not self.watch or self.ended_at is not None:
             return
         self.watch.sample(probes, members)
+        if self.meeting:
+            self.meeting.sample(members)
         self._longest_gap = max(self._longest_gap, self.watch.longest_gap)
         is_quiet = self.is_quiet = self.watch.quiet >= after
         for probe in self.watch.ranks:
@@ -93,6 +104,8 @@ class Attempt:
         now = time.monotonic()
         report = self.watch.report() if self.watch else protocol.ReportMessage()
         report.update({"attempt": self.number, "age": now - self.since, "gap": self._longest_gap})
+        if self.meeting:
+            report.update(self.meeting.report())
         if self._last_start and self.started_at:
             report["trial"] = {**self._last_start, "ran": (self.ended_at or now) - self.started_at}
         if self.stopped_by:
@@ -105,8 +118,7 @@ class Attempt:
         if has_failed or report.get("raised"):
             news = link, has_failed, len(report.get("raised", ()))
             if self._log_sent != news:
-                tail = self.command.tail.decode(errors="ignore") if self.command else ""
-                self._log_sent, report["log"] = news, tail or self._start_error or "\n"
+                self._log_sent, report["log"] = news, self.output or "\n"
         if self.watch and with_ranks:
             report["ranks"] = described = self.watch.describe_ranks(processes.members(without))
             if len(json.dumps(report)) >= protocol.MAX_REPORT_BYTES:

@@ -10,11 +10,12 @@ from contextlib import suppress
 from typing import Any, Iterable, Iterator
 from urllib.parse import quote, quote_plus
 
+from .processes import read
+from .protocol import COPY_PREFIX, SECRET_NAME
+
+__all__ = ["SECRET_NAME", "Masker", "TerminationMessage"]
+
 MASK = "***"
-# The name of a variable whose value is a secret, wherever that came from.
-SECRET_NAME = re.compile(r"(TOKEN|KEY|SECRET|PASSWORD|PASSWD)(?![a-z])", re.IGNORECASE)
-# Only the kubelet knows the keys of a Secret in `envFrom`. It gives them again with this prefix.
-COPY_PREFIX = "OARLOCK_MASK_"
 
 # A shorter value is in every traceback, as are these words.
 _SHORTEST = 4
@@ -27,6 +28,8 @@ _LARGEST_FILE = 16 * 1024
 _PARTS = re.compile(r"://[^\s/:@]*:([^\s/@]+)@|(?<![\w+-])((?=[\w+-]*\d)[\w+-]{20,})")
 # The protocol's own words, which a Secret may happen to hold.
 _OWN_FIELDS = frozenset(("phase", "address", "look", "doing", "stopped_by", "reason", "loss"))
+_RESERVED = "\n"
+_MESSAGE_LENGTH = 2048
 
 
 class Masker:
@@ -62,6 +65,30 @@ class Masker:
         if isinstance(value, (list, tuple)):
             return [self.report(item) for item in value]
         return self.text(value) if isinstance(value, str) else value
+
+
+class TerminationMessage:
+    """The file that the kubelet puts in the pod's status. With no `path`, it is left alone."""
+
+    def __init__(self, path: str | None) -> None:
+        self._path = path
+        self.last_words = ""
+
+    def reserve(self) -> None:
+        """If it were empty when the agent is killed, the kubelet would take the log instead."""
+        self._write(_RESERVED)
+
+    def finish(self, masker: Masker, output: str) -> None:
+        """What the program wrote there, or else the end of its `output`, as the kubelet would."""
+        if self._path:
+            own = read(self._path).lstrip(_RESERVED)
+            message = masker.text(own) or masker.text(output)[-_MESSAGE_LENGTH:]
+            self._write(message + self.last_words or _RESERVED)
+
+    def _write(self, text: str) -> None:
+        if self._path:
+            with suppress(OSError), open(self._path, "wb") as file:
+                file.write(text.encode(errors="replace"))
 
 
 def _holds_secret(name: str, value: str) -> bool:

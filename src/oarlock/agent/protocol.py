@@ -39,6 +39,7 @@ BY_ORDER: Final = "order"
 
 MAX_REPORT_BYTES = 1024 * 1024
 MAX_FRAMES = 40
+MAX_CONTACTS = 64
 # The exit code of a command that could not start, as a container runtime gives it.
 START_ERROR = 128
 # The audience of a pod's token, and the name in the operator's certificate.
@@ -48,6 +49,10 @@ AUDIENCE = "oarlock"
 CONFIG_VARIABLE = "OARLOCK_AGENT"
 # Stands for $(OARLOCK_ATTEMPT) in arguments and variables, which the kubelet expands only once.
 ATTEMPT_PLACEHOLDER = "<oarlock-attempt>"
+# The name of a variable whose value is a secret, wherever that came from.
+SECRET_NAME = re.compile(r"(TOKEN|KEY|SECRET|PASSWORD|PASSWD)(?![a-z])", re.IGNORECASE)
+# Only the kubelet knows the keys of a Secret in `envFrom`. It gives them again with this prefix.
+COPY_PREFIX = "OARLOCK_MASK_"
 
 # Lines that the agent adds to a container's log.
 ATTEMPT_MARK = "--- oarlock: attempt {} ---"
@@ -90,6 +95,9 @@ class ReportMessage(TypedDict, total=False):
     waits: list[tuple[int, float]]  # Each rank, and the share of its time that it waits for peers.
     ranks: list[dict[str, Any]]  # What each is doing: after a long quiet time, or when asked.
     look: str | None  # The request that `ranks` answers.
+    masked: bool  # The pod has secrets, so `log` is all that the runtime may keep of its output.
+    met: bool  # A process has joined a group that reaches beyond this pod.
+    apart: dict[str, Any]  # It was told of a rendezvous, and steps without having met anybody.
     note: str  # Why preloading does not work.
 
 

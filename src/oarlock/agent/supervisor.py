@@ -10,6 +10,7 @@ Its settings come in the variable OARLOCK_AGENT:
     scratch      a folder from which to remove what an attempt has added
     grace        the pod's grace period
     preload      modules to import ahead of the next attempt
+    secrets      what `masking` takes for secrets, and the file of the termination message
     look_after   after how many quiet seconds to report the ranks unasked
 """
 
@@ -21,7 +22,7 @@ import select
 import signal
 import time
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 from . import delivery, peers, processes, protocol
 from .attempt import Attempt
@@ -29,6 +30,8 @@ from .command import Command, write
 from .leftovers import Leftovers
 from .link import Link
 from .machine import PHASES, TRANSITIONS, Event, State
+from .masking import Masker, TerminationMessage
+from .meeting import Meeting
 from .preload import Preload
 from .probes import ANSWER_TIME, Probes
 from .trainer_status import TrainerStatus
@@ -61,6 +64,9 @@ class Supervisor:
         config: dict[str, Any] = json.loads(env.pop(protocol.CONFIG_VARIABLE))
         self._argv, self._env, self._config = argv, env, config
         self._uid, self._address = env.pop("OARLOCK_POD_UID", ""), env.pop("OARLOCK_POD_IP", "")
+        secrets = config.get("secrets") or {}
+        self._masker = Masker.of_container(env, secrets)
+        self._message = TerminationMessage(None if "fd" in config else secrets.get("message"))
         self._state = State.WAITING
         self._attempt = Attempt(config["attempt"])
         # What the orders have said: the next attempt, and the peers.
@@ -86,6 +92,7 @@ class Supervisor:
         self._link: Link | None = Link(config, self._greet)
 
     def run(self) -> NoReturn:
+        self._message.reserve()
         try:
             while True:
                 self._advance()
@@ -130,6 +137,7 @@ class Supervisor:
         elif self._state in (State.WAITING, State.FAILED) and self._is_deserted():
             if self._state is State.WAITING:
                 write(2, f"{protocol.GAVE_UP}\n".encode())
+                self._message.last_words = protocol.GAVE_UP
             self._fire(Event.DESERTED)
         attempt = self._attempt
         attempt.advance(self._probes.links if self._probes else [], self._preload.pid)
@@ -220,6 +228,8 @@ class Supervisor:
         before = watch and (watch.raised, watch.has_stepped)
         for probe in self._probes.receive(ready) if self._probes else ():
             self._preload.hear(probe)
+            if self._attempt.meeting:
+                self._attempt.meeting.hear(probe)
             if watch and self._probes:
                 watch.hear(probe, self._probes.links)
         if before != (watch and (watch.raised, watch.has_stepped)):
@@ -272,6 +282,7 @@ class Supervisor:
             write(2, os.fsencode(f"{said}\n"))
         else:
             self._attempt.start(command, env, self._status.metrics)
+            self._attempt.meeting = Meeting(env, on_one_machine="fd" in self._config)
 
     def _reap(self) -> None:
         with suppress(ChildProcessError):
@@ -342,7 +353,8 @@ class Supervisor:
         report = attempt.report(link.socket, with_ranks, self._preload.pid)
         report.update({"phase": PHASES[self._state], "look": request, "address": self._address})
         report["note"] = self._preload.why_not
-        return report
+        report["masked"] = bool(self._config.get("secrets"))
+        return cast(protocol.ReportMessage, self._masker.report(report))
 
     def _leave(self) -> NoReturn:
         self._state = State.GONE
@@ -351,4 +363,5 @@ class Supervisor:
         if self._link:
             self._link.send(self._report(self._link))
         code = self._attempt.code if self._attempt.ended_at else None
+        self._message.finish(self._masker, "" if code == 0 else self._attempt.output)
         os._exit(128 + signal.SIGTERM if code is None else code)

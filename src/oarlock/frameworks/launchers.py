@@ -120,13 +120,13 @@ def advice(command: ContainerCommand, nodes: int, processes: int) -> str | None:
     return None
 
 
-def certain_mistake(command: ContainerCommand, nodes: int, processes: int) -> str | None:
-    """What no script and no file of settings could put right in a command that was typed."""
+def certain_mistake(
+    command: ContainerCommand, nodes: int, processes: int, right: str
+) -> str | None:
+    """Why a command that was typed cannot work, and that the `right` one would."""
     match command.launcher:
         case Launcher.PYTHON if processes > 1:
-            return (
-                f"--nproc-per-node asks for {processes} processes, and Python starts one. Instead"
-            )
+            return f"--nproc-per-node asks for {processes}, and Python starts one: write `{right}`"
         case Launcher.TORCHRUN if command.stands_alone:
             why = "torchrun is told that there is one node"
         case Launcher.ACCELERATE if command.option("num_processes") and not _names_peers(command):
@@ -135,8 +135,8 @@ def certain_mistake(command: ContainerCommand, nodes: int, processes: int) -> st
             why = "deepspeed reaches other nodes only by ssh"
         case _:
             return None
-    apart = f"so each of the {nodes} would train alone. Unless you mean that, and add --independent"
-    return f"{why}, {apart}" if nodes > 1 else None
+    remedy = f"write `{right}`, or add --independent if that is meant"
+    return f"{why}, so each of the {nodes} would train alone: {remedy}" if nodes > 1 else None
 
 
 def _names_peers(command: ContainerCommand) -> bool:

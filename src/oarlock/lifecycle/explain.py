@@ -14,6 +14,7 @@ from oarlock.model.replica import Replica, name_some
 from oarlock.model.state import Phase
 from oarlock.model.text import counted, format_time
 from oarlock.model.timing import TIMING
+from . import apart
 from .describe import describe_exit
 from .facts import Facts
 from .nodes import explain_unreachable
@@ -62,6 +63,8 @@ def explain_running(facts: Facts) -> tuple[Cause, str]:
         return cause, f"{len(facts.started)} of {total} replicas have started. {message}"
     if stall := find_stall(facts):
         return Cause.STALLED, stall.message
+    if apart.are_training_apart(facts):
+        return Cause.NEVER_MET, apart.MESSAGE
     running = len(facts.running)
     if running < total:
         return Cause.TRAINING, f"Running: {running} of {total} replicas; the rest have succeeded."

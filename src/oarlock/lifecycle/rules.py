@@ -11,7 +11,7 @@ from oarlock.model.job import RESTARTS, Job, PolicyRule, Response, Trigger
 from oarlock.model.observation import Observation, Stage
 from oarlock.model.plan import Action, Create, DeleteJob, Plan, ReadLive, Release
 from oarlock.model.state import Phase, State
-from . import agents, explain, nodes, progress, stalls, teardown, transitions, trial
+from . import agents, apart, explain, nodes, progress, stalls, teardown, transitions, trial
 from .adoption import adopt
 from .blame import Incident, answer_at, crash_loop
 from .describe import with_cut_write
@@ -44,6 +44,12 @@ class Rule:
 def _succeed(s: Situation) -> State:
     by_policy = s.calls_for(Response.COMPLETE)
     return transitions.complete(s, s.blamed, s.lost) if by_policy else transitions.succeed(s)
+
+
+def _is_wrongly_apart(s: Situation) -> bool:
+    if s.job.settings.independent is not False or (left := apart.time_to_proof(s)) is None:
+        return False
+    return left == 0 or s.done
 
 
 def _stop(s: Situation) -> State:
@@ -159,6 +165,10 @@ RULES = (
          "The next step is destructive and the cache may be stale",
          "Read the job and its pods from the API server",
          lambda s: s.needs_live_read, actions=lambda s: [ReadLive()]),
+    Rule("never met", LIVE, FAILED,
+         "The replicas train apart, and oarlock/independent is false", "End the job",
+         _is_wrongly_apart,
+         lambda s: transitions.end(s, FAILED, Cause.NEVER_MET, apart.MESSAGE)),
     Rule("succeed", LIVE, SUCCEEDED,
          "The success condition is met, and the other trainers have exited"
          " or had their finish grace",
@@ -307,7 +317,7 @@ def _timers(s: Situation) -> Iterator[float | None]:
         yield from s.settling.values()
         yield s.now + STRAY_POLL if s.seen.strays else None
         yield from (agents.next_silence(s), *stalls.timers(s), *progress.timers(s))
-        yield from trial.timers(s)
+        yield from (*trial.timers(s), *apart.timers(s))
         yield None if s.state.phase is RUNNING else s.placement_ends_at
         for incident in s.incidents:
             yield from (answer_at(incident, s), answer_at(incident, s, patient=False))

@@ -8,6 +8,7 @@ from oarlock.model.job import LOSSES, Rerun, Response, Trigger
 from oarlock.model.replica import Replica, name_some
 from oarlock.model.state import AttemptEnd, Phase, State
 from oarlock.model.text import counted
+from . import apart
 from .adoption import restarts_made
 from .blame import Incident
 from .describe import describe_disruption, describe_exit, ending_of, with_ending
@@ -247,9 +248,8 @@ def resume(facts: Facts) -> State:
 
 
 def _succeeded(facts: Facts, cause: Cause, why: str) -> State:
-    if facts.seen.never_met:
-        cause = Cause.NEVER_MET
-        why += " But nothing connected to MASTER_PORT, so each replica seems to have trained alone."
+    if apart.have_trained_apart(facts):
+        cause, why = Cause.NEVER_MET, f"{why} {apart.MESSAGE}"
     return end(facts, Phase.SUCCEEDED, cause, why)
 
 

@@ -83,6 +83,13 @@ class Container:
         return bool(self.status["state"].get("terminated", {}).get("exitCode") == 0)
 
     @property
+    def _last_lines(self) -> str:
+        """Its termination message. An agent that masks secrets reports the lines instead."""
+        is_kept = self.launch.container.get("terminationMessagePolicy") != "File"
+        is_masked = self.agent and self.agent["secrets"]
+        return self.transcript.tail if self.transcript and is_kept and not is_masked else ""
+
+    @property
     def _attached(self) -> bool:
         return self.sole and self.replica == self.node.attach
 
@@ -142,7 +149,7 @@ class Container:
             return
         self._enter("running", startedAt=format_time(time.time(), precise=True))
         code, at = await self._process.ending()
-        self._end(code, at, *(("Error", self.transcript.tail) if code else ("Completed", "")))
+        self._end(code, at, *(("Error", self._last_lines) if code else ("Completed", "")))
         if survivors := await self._process.kill_the_rest():
             pids = ", ".join(map(str, survivors))
             message = f"{self.replica} left processes that SIGKILL did not end: {pids}"

@@ -119,6 +119,16 @@ class CutWrite:
 
 
 @dataclass(frozen=True, slots=True)
+class Apart:
+    """A replica that makes steps, and is in no process group with others."""
+
+    # From its first step to its last.
+    lasted: _Number
+    # The addresses with which it has had a connection.
+    contacts: Annotated[frozenset[_Address], Field(max_length=protocol.MAX_CONTACTS)]
+
+
+@dataclass(frozen=True, slots=True)
 class Report:
     """A `protocol.ReportMessage`, with times by the runtime's clock."""
 
@@ -142,6 +152,9 @@ class Report:
     ranks: Annotated[tuple[Rank, ...], _PER_RANK] = ()
     request: Annotated[_Text | None, Field(alias="look")] = None
     note: _Text = ""
+    masked: bool = False
+    met: bool = False
+    apart: Apart | None = None
 
     @property
     def has_stepped(self) -> bool:
@@ -155,6 +168,8 @@ class Agent(NamedTuple):
     # What the log of that attempt says, and its last lines, once the agent has sent it.
     log: LogSummary | None = None
     last_lines: str = ""
+    # More of that log, where it is masked and so cannot be read again.
+    masked_log: str = ""
     # The latest report that answered a request for stacks.
     answer: Report | None = None
     # Since when it has reported with no silence in between.

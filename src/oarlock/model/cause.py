@@ -53,6 +53,11 @@ _SURVIVE_DISRUPTION = (
     "The program is not at fault. Save checkpoints on a --volume, and give --max-restarts: this"
     " kind of loss then restarts the job, and is not counted."
 )
+_MEET = (
+    "To train one model, have the script call init_process_group, or start it with torchrun and"
+    " without --standalone. Lightning needs num_nodes, and Hugging Face's Trainer one GPU for each"
+    " process or use_cpu=True."
+)
 # fmt: off
 _UNKNOWN = About(Trait.NONE,
     "A later release stored it.",
@@ -312,11 +317,11 @@ class Cause(StrEnum):
         "The job succeeded, but a replica or a sidecar had not finished.",
         "Check that what the message names had nothing left to save. To wait longer, raise the"
         " annotation oarlock/finish-grace for a replica, or oarlock/sidecar-grace for a sidecar.")
-    NEVER_MET = "NeverMet", About(Trait.NONE,
-        "A local run succeeded, but its PyTorch replicas never connected to each other.",
-        "If the replicas should train one model, have the script call init_process_group, or start"
-        " it with torchrun and without --standalone. Lightning needs num_nodes, and Hugging Face's"
-        " Trainer one GPU for each process or use_cpu=True.")
+    NEVER_MET = "NeverMet", About(Trait.NEEDS_FIXING,
+        "The PyTorch replicas never connected to each other, so each trains a model of its own.",
+        _MEET + ' If they are meant to train apart, set the annotation oarlock/independent to'
+        ' "true".',
+        flags=_MEET + " If they are meant to train apart, add --independent.")
 
     # What `oarlock why` finds by itself, since nothing runs that could store it.
     NO_OPERATOR = "NoOperator", About(Trait.STALE,

@@ -21,6 +21,7 @@ class Member:
         self.stage, self.exit, self.disruption = pod.stage, pod.exit, pod.disruption
         self.held, self.obstacle, self.address = pod.held, pod.obstacle, pod.address
         self.log: LogSummary | None = None
+        self.masked_log = ""
         # The agent's last report on this attempt, and its phase unless its container has ended.
         self.report: Report | None = None
         self.phase: protocol.Phase | None = None
@@ -83,7 +84,9 @@ def _take_report(member: Member, agent: Agent, ended: bool) -> None:
     member.report = report = agent.report
     member.heard_since = agent.heard_since
     member.address = member.address or report.address or None
-    member.log = agent.log or member.log
+    member.log, member.masked_log = agent.log or member.log, agent.masked_log
+    if member.pod.masked and member.exit and not member.exit.log:
+        member.exit = replace(member.exit, log=agent.last_lines)
     if member.pod.template and report.attempt:
         member.began_at = max(member.began_at, report.began_at)
     if not ended:

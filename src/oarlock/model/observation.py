@@ -97,6 +97,8 @@ class Pod:
     # The health signal that its node shows, such as a GPU error.
     node_problem: str | None = None
     has_agent: bool = False
+    # It has secrets, so its log is read only as its agent has masked it.
+    masked: bool = False
     # If its agent can restart in place: the `template_digest` that the pod was made from.
     template: str | None = None
 

@@ -40,6 +40,7 @@ from .preflight import StatusPruned
 from .results import OwnClaims
 from .rivals import Rival
 from .spec import generation, load_spec
+from .stopped import with_killings
 from .watches import JobKey, Watches
 
 log = structlog.get_logger()
@@ -219,7 +220,10 @@ class JobDriver:
         return self._claimant.consider(state, seen, time.time()) if self._claimant else seen
 
     def _with_surroundings(self, pod: Pod) -> Pod:
-        """Add what the pod's status does not show: its node's health, and a failure to mount."""
+        """Add what the pod's status does not show: its node's health, and the kubelet's events."""
+        if pod.stage is Stage.SUCCEEDED and (role := self._spec.job.roles.get(pod.replica.role)):
+            killings = filter(None, self._shared.watches.killings.members(pod.uid))
+            pod = with_killings(pod, role.main_containers, killings)
         pod = with_node_health(pod, self._shared.watches.node(pod.node))
         if message := self._mount_failure(pod):
             return replace(pod, obstacle=Obstacle(Cause.MISSING_OBJECT, message))

@@ -9,6 +9,7 @@ import time
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import aclosing, suppress
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from oarlock.diagnosis.failures import summarize
@@ -21,6 +22,7 @@ from oarlock.model.job import Job
 from oarlock.model.log_lines import StampedLine, marked_attempt
 from oarlock.model.member import Member
 from oarlock.model.observation import Pod
+from oarlock.model.text import last_frame
 from .evidence import ArchiveWriter
 from .watches import JobKey
 
@@ -62,7 +64,9 @@ class Logs:
     async def keep(self, job: Job, members: Mapping[Member, Importance]) -> None:
         seconds = BUDGET - self._seconds_spent
         deadline = time.monotonic() + seconds
-        await self._fetch(job, (member.pod for member in members), min(seconds, _READ_SECONDS))
+        readable = (member.pod for member in members if not member.pod.masked)
+        await self._fetch(job, readable, min(seconds, _READ_SECONDS))
+        self._tails |= {m.pod.uid: _from_agent(m) for m in members if m.masked_log}
         entries = [
             Entry(LOG, member.attempt, str(member.replica), _excerpt(tail, importance), importance)
             for member, importance in members.items()
@@ -103,6 +107,15 @@ class Logs:
                         size -= len(lines.popleft().text) + 1
             summary = summarize("\n".join(line.text for line in lines))
             self._tails[pod.uid] = _Tail(list(lines), summary, whole=not pod.alive)
+
+
+def _from_agent(member: Member) -> _Tail:
+    """An agent's log has no times, so every line gets that of its report."""
+    at = datetime.fromtimestamp(member.report.at if member.report else time.time(), UTC)
+    stamp = f"{at:%Y-%m-%dT%H:%M:%S.%f}000Z"
+    texts = member.masked_log.encode(errors="replace").rstrip(b"\n").split(b"\n")
+    lines = [StampedLine(stamp, _shorten(last_frame(text))) for text in texts]
+    return _Tail(lines, member.log or summarize(""), whole=True)
 
 
 def _main_containers(job: Job, pod: Pod) -> Sequence[str]:

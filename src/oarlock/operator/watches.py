@@ -23,6 +23,7 @@ from . import metrics
 from .placement.claims import Claims
 from .placement.node_health import NodeHealth, read_node
 from .preflight import Scope
+from .stopped import Killing, read_killing
 
 # On the objects that we make: a digest of what they should hold.
 DIGEST_ANNOTATION = "oarlock/digest"
@@ -106,9 +107,16 @@ class Watches:
         self.mount_failures = self._watch(
             EVENTS,
             _mount_failure,
-            self._wake_for_mount,
+            self._wake_for_pod,
             group=lambda event: event["involvedObject"].get("uid"),
             fields="reason=FailedMount",
+        )
+        self.killings = self._watch(
+            EVENTS,
+            read_killing,
+            self._wake_for_pod,
+            group=lambda event: event["involvedObject"].get("uid"),
+            fields="reason=Killing",
         )
         self._nodes: Cache[NodeHealth | None] | None = None
         if signals := scope.health_signals:
@@ -252,9 +260,9 @@ class Watches:
                 if owned and owned.pod.node == node.name:
                     self._wake(owned.key)
 
-    def _wake_for_mount(self, failure: MountFailure) -> None:
+    def _wake_for_pod(self, event: MountFailure | Killing) -> None:
         for cache in self._pods.values():
-            if owned := cache.get(failure.namespace, failure.pod_name):
+            if owned := cache.get(event.namespace, event.pod_name):
                 self._wake(owned.key)
 
 

@@ -19,6 +19,7 @@ from oarlock.model.podspec import (
 )
 from .draft import AGENT_ANNOTATION, PodDraft
 from .gate import GATE_ANNOTATION, PEERS_FILE
+from .secrets import mask_secrets
 
 FOLDER = "/oarlock/agent"
 CA_FILE = "ca.crt"
@@ -52,6 +53,7 @@ def prepare_for_agent(pod: Json, job: Job, role: Role, attempt: int) -> Json:
         "in_place": in_place,
         "grace": grace_period(pod["spec"]),
         "preload": settings.preload,
+        "secrets": mask_secrets(pod, role),
         # So that the stacks are there when a limit runs out.
         "look_after": min(settings.stall_after, timeout) / 2,
     }

@@ -17,6 +17,8 @@ from . import gang, gate, remote_shell
 from .agent import add_agent
 from .draft import ATTEMPT_LABEL, MAIN_CONTAINERS_ANNOTATION, SHAPE_ANNOTATION, PodDraft
 
+_MOST_TERMS = 8
+
 
 class Runtime(Flag):
     CLUSTER = auto()
@@ -50,7 +52,12 @@ def _avoid_nodes(draft: PodDraft) -> None:
     fields = [{"key": "metadata.name", "operator": "NotIn", "values": [n]} for n in draft.avoid]
     affinity = draft.spec.setdefault("affinity", {}).setdefault("nodeAffinity", {})
     preferred = affinity.setdefault("preferredDuringSchedulingIgnoredDuringExecution", [])
-    preferred.append({"weight": 100, "preference": {"matchFields": fields}})
+    # Karpenter heeds only the heaviest term, which must stay the user's. The scheduler adds terms
+    # up, so several light ones still outweigh the user's wish for that node.
+    weights = [term["weight"] for term in preferred]
+    weight = max(min(weights, default=101) - 1, 1)
+    terms = min(sum(weights) // weight + 1, _MOST_TERMS)
+    preferred += ({"weight": weight, "preference": {"matchFields": fields}} for _ in range(terms))
 
 
 # All that is done to a copy of the role's template, in order. To add something to every pod of

@@ -17,6 +17,8 @@ MAIN_CONTAINERS_ANNOTATION = "oarlock/decided-by"
 SHAPE_ANNOTATION = "oarlock/shape"
 # On a pod with an agent: the digest of its template if it can restart in place, or else empty.
 AGENT_ANNOTATION = "oarlock/agent-template"
+# On a pod with an agent and secrets. What it prints is read only through its agent.
+MASKED_ANNOTATION = "oarlock/masked"
 
 _INHERITED = ("runAsNonRoot", "runAsUser", "runAsGroup", "seccompProfile", "readOnlyRootFilesystem")
 

@@ -115,6 +115,7 @@ def observe(kind: Kind, pod: Json) -> Pod:
         # A restart in place gives new addresses, and leaves the annotation as it was.
         pinned=pinned_addresses("" if template else annotations.get(GATE_ANNOTATION, "")),
         has_agent=template is not None,
+        masked=draft.MASKED_ANNOTATION in annotations,
         template=intern(template) if template else None,
         unreachable_at=_unreachable_at(spec, status) if alive else None,
         toleration=_toleration(spec),

@@ -28,6 +28,7 @@ from .step import Step
 # A huge job is decided again after this many pods, so that it can be stopped on the way up.
 CREATES_PER_PASS = 1000
 LABELS_PER_PASS = 100
+MASKED_LOG_BYTES = 16 * 1024
 
 
 class JobLoop:
@@ -82,8 +83,13 @@ class JobLoop:
         if report.log and report.attempt >= self.state.attempt:
             log = with_exceptions(summarize(report.log), report.raised)
             agent = agent._replace(log=log, last_lines=last_lines(report.log[-EXCERPT_BYTES:]))
+            agent = agent._replace(
+                masked_log=report.log[-MASKED_LOG_BYTES:] if report.masked else ""
+            )
         elif known and known.report.attempt == report.attempt and (report.exit or report.raised):
-            agent = agent._replace(log=known.log, last_lines=known.last_lines)
+            agent = agent._replace(
+                log=known.log, last_lines=known.last_lines, masked_log=known.masked_log
+            )
         self.agents[uid] = agent
         if not known or is_back or report.request or report.log:
             return True
@@ -132,7 +138,8 @@ class JobLoop:
             self._logs = {}
         elif seen.live and not self._has_read_logs:
             self._has_read_logs = True
-            unread = (m for m in situation.current.values() if not (m.report and m.log))
+            readable = (m for m in situation.current.values() if not m.pod.masked)
+            unread = (m for m in readable if not (m.report and m.log))
             return Step(read_logs=[m.pod for m in logs.most_telling(situation, unread)])
         plan = plan_for(situation)
         if plan.of(ReadLive):
@@ -208,5 +215,5 @@ def _gist(report: Report) -> tuple[object, ...]:
     """What makes a report more than a heartbeat, which is left to timers."""
     steps = report.steps
     has_numbers = steps and (steps.rate is not None, steps.loss is not None)
-    notes = report.note, report.uncounted, report.cut
+    notes = report.note, report.uncounted, report.cut, report.apart is None
     return report.attempt, report.phase, report.stopped_by, has_numbers, notes

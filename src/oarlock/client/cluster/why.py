@@ -192,7 +192,9 @@ async def _warnings(
         message = event.get("message", "")
         pod = troubled.get(about.get("uid", ""))
         # Our operator's events are earlier versions of the status.
-        repeats_status = event.get("reason") in tuple(Cause) or message[:200] in in_status
+        reason = event.get("reason", "")
+        is_transition = reason in tuple(Cause) or reason.startswith(job["kind"])
+        repeats_status = is_transition or message[:200] in in_status
         if pod and not pod.stopped:
             message = message.replace(pod.name, "POD").replace(pod.uid, "UID")
         elif about.get("uid") == metadata["uid"] and not repeats_status:

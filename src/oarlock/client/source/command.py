@@ -56,8 +56,9 @@ def command_job(
     if nodes < 1:
         raise ManifestError([f"nodes: must be 1 or more, not {nodes}"])
     started = ContainerCommand(" ".join(map(str, command)), gpus)
-    if wrong := certain_mistake(started, 1 if independent else nodes, nproc_per_node or 1):
-        raise ManifestError([f"oarlock: {wrong}, write `{_with_torchrun(command)}`"])
+    meeting = 1 if independent else nodes
+    if wrong := certain_mistake(started, meeting, nproc_per_node or 1, _with_torchrun(command)):
+        raise ManifestError([f"oarlock: {wrong}"])
     container: dict[str, Any] = {
         "name": "pytorch",
         "image": image or NO_IMAGE,

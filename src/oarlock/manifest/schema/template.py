@@ -44,9 +44,10 @@ _READ = {
         *("restartPolicy", "securityContext"),
     },
     "ContainerPort": {"containerPort", "name", "protocol"},
-    "EnvVar": {"name", "value"},
+    "EnvVar": {"name", "value", "valueFrom"},
     "ResourceRequirements": {"limits", "requests"},
-    "Volume": {"name"},
+    "Volume": {"name", "projected"},
+    "ProjectedVolumeSource": {"sources"},
     "VolumeMount": {"mountPath", "name"},
 }
 # Where a pod's real needs differ from the `required` that Kubernetes publishes.

@@ -65,9 +65,17 @@ class Training:
         @wraps(function)
         def wrapper(*arguments: Any, **keywords: Any) -> Any:
             _quietly(self._start)
+            if function.__name__ == "_update_default_pg":
+                _quietly(self._tell_group, *arguments)
             return function(*arguments, **keywords)
 
         return wrapper
+
+    def _tell_group(self, group: Any) -> None:
+        """At once, since the group may be gone before the agent asks."""
+        if group is not None:
+            with self._lock:
+                self._probe.send({"joined": (group.rank(), group.size())})
 
     def _after_step(self, optimizer: Any, *_: object) -> None:
         """torch.compile traces this. It can leave its graph only where the step does so anyway."""

@@ -1,0 +1,47 @@
+"""A container that the kubelet stops may exit with 0, and its pod's status then shows a success.
+
+An agent says when it was told to stop. Without one, only the kubelet's event does.
+"""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from sys import intern
+from typing import NamedTuple
+
+from oarlock.model.job import Json
+from oarlock.model.observation import STOPPED, Pod, Stage
+from oarlock.model.text import parse_time
+
+
+class Killing(NamedTuple):
+    namespace: str
+    pod_name: str
+    container: str
+    at: float
+    # Otherwise a probe or a hook of this container has failed.
+    with_its_pod: bool
+
+
+def read_killing(event: Json) -> Killing:
+    pod = event["involvedObject"]
+    return Killing(
+        intern(pod.get("namespace", "")),
+        pod.get("name", ""),
+        intern(pod.get("fieldPath", "").partition("{")[2].rstrip("}")),
+        parse_time(event.get("firstTimestamp")) or 0.0,
+        event.get("message", "").startswith("Stopping container"),
+    )
+
+
+def with_killings(pod: Pod, main_containers: Collection[str], killings: Iterable[Killing]) -> Pod:
+    end = pod.exit
+    # After a restart by the kubelet, an event may be about an earlier run.
+    if pod.stage is not Stage.SUCCEEDED or not end or pod.container_restarts:
+        return pod
+    # A pod that is evicted or deleted has a better explanation, once it has settled.
+    has_no_excuse = pod.settled and not (pod.disruption or pod.deletion_deadline or pod.stopped)
+    for killing in killings:
+        in_time = killing.container in main_containers and killing.at <= (end.at or 0)
+        if in_time and (has_no_excuse or not killing.with_its_pod):
+            return replace(pod, stage=Stage.FAILED, exit=replace(end, reason=STOPPED))
+    return pod
