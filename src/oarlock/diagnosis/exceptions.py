@@ -26,11 +26,10 @@ def with_exceptions(log: LogSummary, raised: Sequence[Raised]) -> LogSummary:
 
 
 def _symptom(raised: Raised) -> Symptom:
-    """Of a chain of exceptions the last counts, unless the first says more."""
+    """Of a chain of exceptions the first counts, unless only the last is of a known kind."""
     innermost = raised.stack[-1] if raised.stack else ""
     root = classify(raised.errors[-1:], innermost)
-    is_own = root is Symptom.OWN_ERROR
-    return classify(raised.errors[:1], innermost) if is_own and not raised.errors[1:] else root
+    return classify(raised.errors[:1], innermost) if root is Symptom.OWN_ERROR else root
 
 
 def _with(failure: Failure, raised: Raised, symptom: Symptom) -> Failure:
