@@ -47,10 +47,11 @@ RECOVERIES = [
     )
     for kill in range(1, KILLS + 1)
 ]
+# With no agent, nothing shows that the survivors save nothing, so they have those 30 s.
 HUNG_RECOVERIES = [
     Figure(
         f"Recovery {kill} with hung survivors (s)",
-        (Target("oarlock", plus=5, figure=plain, label=f"recovery {kill}"),),
+        (Target("oarlock", plus=30 + 5, figure=plain, label=f"recovery {kill}"),),
     )
     for kill, plain in enumerate(RECOVERIES, 1)
 ]

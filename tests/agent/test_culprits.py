@@ -1,10 +1,12 @@
 """The picture of waits, for what real processes on one machine do not show."""
 
+from dataclasses import replace
+
 import pytest
 
 from oarlock.diagnosis.stacks import describe
 from oarlock.diagnosis.waits import Waits
-from oarlock.model.agent import Rank
+from oarlock.model.agent import Raised, Rank
 from oarlock.model.replica import Replica
 
 
@@ -73,6 +75,15 @@ def test_a_rank_that_holds_the_gil_may_only_be_waiting_for_its_device():
     silent = Rank(Replica("worker", 1), 2, groups={"world": 1}, silent=True)
 
     assert culprits(*waiting, silent) == []
+
+
+def test_a_rank_that_has_only_lost_a_peer_is_not_the_one_that_is_awaited():
+    lost = Raised(("RuntimeError: Connection closed by peer [10.0.0.1]:4242",))
+    victim, gone = (recorded(n, {"world": 3}, doing="ended") for n in (1, 2))
+
+    waiting = recorded(0, {"world": 3}, world="all_reduce")
+
+    assert culprits(waiting, replace(victim, raised=lost), gone) == [2]
 
 
 @pytest.mark.parametrize(

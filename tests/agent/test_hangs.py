@@ -3,7 +3,6 @@
 import asyncio
 import os
 import re
-import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
@@ -64,7 +63,13 @@ FAILURES = [
     ("every_helper", Cause.LEFT_EARLY, (GLOO,)),
     ("every_watchdog", Cause.PEER_TIMEOUT, (NCCL,)),
 ]
-PAUSES = re.findall(r"@case\ndef (\w+)", (PROGRAMS / "pauses.py").read_text())
+PAUSES = [
+    *(
+        (GLOO, case)
+        for case in re.findall(r"@case\ndef (\w+)", (PROGRAMS / "pauses.py").read_text())
+    ),
+    *((NCCL, case) for case in ("sleep", "reply", "evaluation", "future")),
+]
 # The rest are slow.
 QUICK = {("queue_", GLOO), ("every_subgroup", NCCL), ("queue_fed_from_a_socket", GLOO)}
 
@@ -87,15 +92,11 @@ async def test_a_hang_names_its_culprit_and_auto_ends_it_only_on_proof(backend, 
     job = hanging(backend, hang.case, hang_timeout="auto", stall_after=f"{LIMIT}s")
     expected = ("No progress", hang.saying, marked_line(hang.case))
 
-    def is_stalled():
-        return any(state.cause is Cause.STALLED for state in trial.states)
-
     def is_explained():
         return any(all(part in state.message for part in expected) for state in trial.states)
 
     async with Trial(job) as trial:
-        await eventually_async(lambda: is_stalled() or trial.task.done(), 120)
-        await trial.until(is_explained, 15)
+        await trial.until(is_explained, 120)
         await asyncio.wait([trial.task], timeout=30 if hang.is_ended else 2 * LIMIT)
         trial.run.interrupt()
 
@@ -108,7 +109,9 @@ async def test_a_hang_names_its_culprit_and_auto_ends_it_only_on_proof(backend, 
     [row(case, each, case, cause) for case, cause, backends in FAILURES for each in backends],
 )
 async def test_a_failure_names_its_culprit(backend, case, cause):
-    trial = await Trial(hanging(backend, case, pods=3, per_pod=1, stall_after=f"{LIMIT}s"))
+    limit = f"{LIMIT}s" if cause is Cause.PEER_TIMEOUT else "60s"
+
+    trial = await Trial(hanging(backend, case, pods=3, per_pod=1, stall_after=limit))
 
     (end,) = trial.state.history
     assert (end.cause, str(end.replica)) == (cause, "worker-1"), trial.report
@@ -133,38 +136,40 @@ async def test_a_line_that_only_repeats_hides_no_hang_from_a_fixed_timeout():
     assert trial.state.cause is Cause.STALLED and names(trial) == {3}
 
 
-@pytest.fixture(params=["at ease", pytest.param("starved", marks=pytest.mark.slow)])
-def machine(request):
-    """Starved: the test's processes share one core with three that never rest."""
-    cores = os.sched_getaffinity(0)
-    if request.param == "starved":
-        os.sched_setaffinity(0, {min(cores)})
-    spin = ["sh", "-c", "while :; do :; done"]
-    hogs = [subprocess.Popen(spin) for _ in range(3 * (request.param == "starved"))]
-    yield
-    os.sched_setaffinity(0, cores)
-    for hog in hogs:
-        hog.kill()
-        hog.wait()
-
-
 def under_auto(container):
     return annotated(pytorch_job(role(container)), hang_timeout="auto", stall_after=f"{LIMIT}s")
 
 
-@pytest.mark.parametrize(
-    ("backend", "case"),
-    [
-        row(case, backend, case)
-        for case in PAUSES
-        for backend in (GLOO, NCCL)
-        if backend == GLOO or case in ("sleep", "reply", "evaluation", "future")
-    ],
-)
-async def test_auto_ends_no_healthy_job_that_looks_dead(machine, backend, case):
-    command = f"exec python {PROGRAMS / 'pauses.py'} {backend} {3 * LIMIT + 1} {case}"
+def pausing(backend, case):
+    return under_auto(
+        shell(f"exec python {PROGRAMS / 'pauses.py'} {backend} {3 * LIMIT + 1} {case}")
+    )
 
-    (await Trial(under_auto(shell(command)))).assert_succeeded()
+
+@pytest.mark.parametrize(("backend", "case"), [row(case, each, case) for each, case in PAUSES])
+async def test_auto_ends_no_healthy_job_that_looks_dead(backend, case):
+    trial = (await Trial(pausing(backend, case))).assert_succeeded()
+
+    assert case == "frozen" or trial.state.training.longest_gap >= 2 * LIMIT
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1200)
+async def test_auto_ends_none_of_them_on_a_starved_machine():
+    """They share one core with each other, and with processes that never rest."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    hogs = [await asyncio.create_subprocess_shell("while :; do :; done") for _ in range(6)]
+    try:
+        trials = await asyncio.gather(*(Trial(pausing(*each)) for each in PAUSES))
+    finally:
+        os.sched_setaffinity(0, cores)
+        for hog in hogs:
+            hog.kill()
+            await hog.wait()
+
+    assert [str(trial.state.cause) for trial in trials] == ["Completed"] * len(PAUSES)
+    assert sum(any(s.cause is Cause.STALLED for s in t.states) for t in trials) > len(PAUSES) / 2
 
 
 @pytest.mark.slow

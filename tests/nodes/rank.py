@@ -74,7 +74,7 @@ def exchange(step):
 
 signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
 if shared(f"sick-{env['NODE']}").exists():
-    sys.exit("RuntimeError: CUDA error: uncorrectable ECC error encountered")
+    sys.exit("OSError: [Errno 5] Input/output error")
 peers = connect()
 for step in itertools.count(1):
     if not exchange(step):

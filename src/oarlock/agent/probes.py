@@ -66,7 +66,7 @@ class ProbeLink:
 
     @property
     def is_answered(self) -> bool:
-        return self.asked_at is None or (self._dumped and bool(self.stack))
+        return bool(self.stack) if self._dumped else self.asked_at is None
 
     @property
     def steps(self) -> tuple[int, float, float]:
@@ -84,14 +84,14 @@ class ProbeLink:
 
     def force_stack(self) -> None:
         """Have faulthandler write the stack. That needs no GIL, but may interrupt a system call."""
-        if not (self._dumped and self.trains):
+        if not (self._dumped and (self.trains or not self.stack)):
             self._dumped, self.stack = True, []
             processes.send(self.pid, signal.SIGURG)
 
     def forget_stack(self) -> None:
         """One that was forced says nothing of a process that has gone on."""
         if not self.trains:
-            self.stack = []
+            self._dumped, self.stack = False, []
 
     def receive(self) -> bool:
         """Take in all that has arrived. Returns whether the connection is still open."""

@@ -138,7 +138,9 @@ def describe(probe: ProbeLink, members: dict[int, Stat]) -> dict[str, Any]:
         holders = [thread for thread in seen.get("threads", ()) if not thread["daemon"]]
         described["exiting"] = holders[0]["name"] if holders else "?"
         stack = holders[0]["stack"] if holders else stack
-    if frame := _own_frame(stack) or next(iter(stack), None):
+    # A backend may be written in Python, and is still not where the program is.
+    called = max((n for n, (path, _, _) in enumerate(stack) if _C10D.search(path)), default=0)
+    if frame := _own_frame(stack[called:]) or next(iter(stack), None):
         code = _source(frame)[:80] or frame[2]
         described["where"] = f"{os.path.basename(frame[0])}:{frame[1]} in {code}"
     return {**described, "stack": _shown(stack)}

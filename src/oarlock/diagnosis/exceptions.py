@@ -16,7 +16,9 @@ _EXCERPT_FRAMES = 12
 
 def with_exceptions(log: LogSummary, raised: Sequence[Raised]) -> LogSummary:
     # An abort only follows what the log has, such as a watchdog's timeout.
-    found = [(each, _symptom(each)) for each in raised if each.errors[0] != f"{FATAL}Aborted"]
+    found = [
+        (each, symptom_of_exception(each)) for each in raised if each.errors[0] != f"{FATAL}Aborted"
+    ]
     if not found:
         return log
     error, symptom = min(found, key=lambda pair: pair[1].may_be_a_victims)
@@ -25,7 +27,7 @@ def with_exceptions(log: LogSummary, raised: Sequence[Raised]) -> LogSummary:
     return log._replace(exited=exited, signalled=exited if is_signal else log.signalled)
 
 
-def _symptom(raised: Raised) -> Symptom:
+def symptom_of_exception(raised: Raised) -> Symptom:
     """Of a chain of exceptions the first counts, unless only the last is of a known kind."""
     innermost = raised.stack[-1] if raised.stack else ""
     root = classify(raised.errors[-1:], innermost)

@@ -14,6 +14,7 @@ from propcache import cached_property
 
 from oarlock.agent import protocol
 from oarlock.model.agent import Rank
+from .exceptions import symptom_of_exception
 
 _POINT_TO_POINT = ("send", "recv", "coalesced", "wait")
 # These may wait for a process that is not the job's.
@@ -69,7 +70,7 @@ class Waits:
     @cached_property
     def culprits(self) -> list[Rank]:
         """In the order of their numbers. Several only if each of them is known to be awaited."""
-        free = [rank for rank in self.ranks if not self.is_waiting(rank)]
+        free = [r for r in self.ranks if not (self.is_waiting(r) or _has_lost_a_peer(r))]
         if not self._waiters:
             return self._stands_out_alone(free)
         absent = {rank for ranks in self._absent.values() for rank in ranks}
@@ -167,7 +168,7 @@ class Waits:
     def _odd_ones_out(self) -> list[Rank]:
         """All wait. If their calls cannot match: the rank that has raised, or the minority."""
         calls = Counter(each.name for each in map(self.operation_of, self.ranks) if each)
-        raised = [rank for rank in self.ranks if rank.raised]
+        raised = [rank for rank in self.ranks if rank.raised and not _has_lost_a_peer(rank)]
         if len(raised) == 1 and (len(calls) > 1 or any(self._absent.values())):
             return raised
         for operation, waiters in self._waiters.items():
@@ -183,3 +184,7 @@ class Waits:
         if not (operation and operation.group):
             return False
         return len(self._waiters[operation]) < len(self._absent[operation])
+
+
+def _has_lost_a_peer(rank: Rank) -> bool:
+    return rank.raised is not None and symptom_of_exception(rank.raised).may_be_a_victims

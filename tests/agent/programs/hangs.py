@@ -231,6 +231,8 @@ def every_helper():
 backend, per_pod, case = sys.argv[1], int(sys.argv[2]), globals()[sys.argv[3]]
 rank, size = fork_ranks(per_pod)
 last = size - 1
+if case is every_ddp:
+    import torch._dynamo  # DistributedDataParallel would import it in the middle of training.
 join(backend, rank, size)
 for _ in range(5):
     step()

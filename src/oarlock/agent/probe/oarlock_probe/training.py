@@ -29,7 +29,8 @@ class Training:
         self._probe = probe
         self._torch = sys.modules["torch"]
         self._reset()
-        probe.on_fork.append(self._reset)
+        self._threshold = gc.get_threshold()
+        probe.on_fork += self._reset, self._resume_collection
         probe.on_exit.append(self._close)
         self._awaited = {
             "torch.optim.optimizer": ("register_optimizer_step_post_hook", self._hook_steps),
@@ -147,13 +148,16 @@ class Training:
             iter(gc.get_threshold, None),
             iter(partial(gc.set_threshold, _NO_COLLECTION), True),
         )
-        for request, threshold, _ in requests:
+        for request, self._threshold, _ in requests:
             _quietly(self._answer, b"!" in request)
             is_connected = self._probe.descriptor == descriptor
-            if gc.get_threshold()[0] == _NO_COLLECTION:  # Or the program has set its own since.
-                gc.set_threshold(*threshold)
+            self._resume_collection()
             if not is_connected:
                 return
+
+    def _resume_collection(self) -> None:
+        if gc.get_threshold()[0] == _NO_COLLECTION:  # Or the program has set its own since.
+            gc.set_threshold(*self._threshold)
 
     def _answer(self, closely: bool) -> None:
         with self._lock:
