@@ -19,6 +19,7 @@ from tests.support.waiting import eventually_async
 
 POST_STEPS = """
 import json, os, time, urllib.request
+assert open(os.environ["KUBEFLOW_TRAINER_SERVER_TOKEN"]).read(), "Hugging Face would post nothing"
 for step in range(1, 5):
     metrics = {"current_step": step, "total_steps": 4, "loss": "nan" if step == 4 else 1 / step}
     status = {"metrics": [{"name": name, "value": str(n)} for name, n in metrics.items()]}

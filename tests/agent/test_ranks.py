@@ -48,8 +48,8 @@ async def test_steps_that_cannot_be_counted_still_show_life():
 
     trial = (await Trial(job)).assert_succeeded()
 
-    assert any("cannot be counted" in state.message for state in trial.states)
-    assert not any(state.cause == "Stalled" for state in trial.states)
+    uncounted = [state for state in trial.states if "cannot be counted" in state.message]
+    assert uncounted and uncounted[-1].cause == "Training"
 
 
 @pytest.mark.parametrize("torchrun", [False, True])

@@ -32,6 +32,7 @@ def compiled():
 def one_graph():
     optimizer = Sgd(list(model.parameters()), {})
     step = torch.compile(lambda: (batch + 1, optimizer.step()), backend="eager", fullgraph=True)
+    optimizer.step()  # A warm-up.
     for _ in STEPS:
         step()
         time.sleep(0.4)
