@@ -4,9 +4,10 @@ IN_VENV := PATH="$$PWD/.venv/bin:$$PATH"
 
 .PHONY: demo test test-kubelet test-nodes test-browser test-slow test-frameworks lint bench soak docs bytecode
 
-# Train the example on three ranks, as processes.
+# Train on three ranks, as processes. Then again, with a rank killed: the weights are the same.
 demo: .venv/package.stamp .venv/torch.stamp
-	$(IN_VENV) oarlock run examples/pytorch.yaml
+	$(IN_VENV) oarlock run --nodes 3 -- python examples/keep.py
+	$(IN_VENV) oarlock run --nodes 3 --max-restarts 1 -- python examples/keep.py --crash-at 130
 
 # Needs no root: real processes, and real API servers on loopback. Half of the workers are waiting.
 test: bytecode .venv/torch.stamp

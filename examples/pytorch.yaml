@@ -62,9 +62,12 @@ metadata:
   name: ddp-script
 data:
   train.py: |
+    import contextlib
     import hashlib
+    import json
     import os
     import time
+    from urllib.request import urlopen
 
     import torch
     import torch.distributed as dist
@@ -118,6 +121,15 @@ data:
         return step
 
 
+    def report(step):
+        """Kubeflow's progress protocol, by which the status has the true step after a restart."""
+        if url := os.environ.get("KUBEFLOW_TRAINER_SERVER_URL"):
+            values = {"current_step": step, "total_steps": STEPS}
+            metrics = [{"name": name, "value": str(value)} for name, value in values.items()]
+            with contextlib.suppress(OSError):
+                urlopen(url, json.dumps({"trainerStatus": {"metrics": metrics}}).encode(), 1).close()
+
+
     # DDP sums its first gradients in another order than later ones. Spending that pass here
     # makes a resumed run round exactly as an undisturbed one does.
     backward(0)
@@ -125,6 +137,8 @@ data:
     for step in range(resume() + 1, STEPS + 1):
         loss = backward(step)
         optimizer.step()
+        if rank == 0:
+            report(step)
         if step % SAVE_EVERY == 0:
             dist.all_reduce(loss)
             if rank == 0:

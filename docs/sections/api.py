@@ -63,6 +63,8 @@ def _signature(function, width=None):
 
 def _type(annotation):
     """As the source writes it: without module names, and with `X | None` for Optional."""
+    if isinstance(annotation, str):
+        return annotation
     if typing.get_origin(annotation) is typing.Unpack:
         return f"Unpack[{typing.get_args(annotation)[0].__name__}]"
     text = inspect.formatannotation(annotation).replace(str(Source), "Source")

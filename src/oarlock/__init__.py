@@ -14,19 +14,21 @@ from typing import TYPE_CHECKING
 from oarlock._version import __version__
 
 if TYPE_CHECKING:
+    from oarlock.agent.library import CannotKeep, keep
     from oarlock.client.api.job import Job, cp, get, jobs, submit
     from oarlock.client.api.run import Run, run
     from oarlock.client.errors import ClusterError, Error, JobNotFound, ManifestError, WaitError
     from oarlock.client.files.transfer import Transfer
     from oarlock.client.read.diagnosis import Attempt, Diagnosis, Evidence
     from oarlock.client.read.logs import LogLine
-    from oarlock.client.read.status import Progress, Status
+    from oarlock.client.read.status import Kept, Progress, Status
     from oarlock.client.source.command import command_job
     from oarlock.client.source.options import JobOptions
     from oarlock.model.stacks import Stack, Stacks
 
 __all__ = [
     "Attempt",
+    "CannotKeep",
     "ClusterError",
     "Diagnosis",
     "Error",
@@ -34,6 +36,7 @@ __all__ = [
     "Job",
     "JobNotFound",
     "JobOptions",
+    "Kept",
     "LogLine",
     "ManifestError",
     "Progress",
@@ -48,6 +51,7 @@ __all__ = [
     "cp",
     "get",
     "jobs",
+    "keep",
     "run",
     "submit",
 ]
@@ -70,6 +74,9 @@ if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         if name in __all__:
+            # A training script may have none of Oarlock's dependencies.
+            if name in (library := import_module("oarlock.agent.library")).__all__:
+                return getattr(library, name)
             for path in _MODULES:
                 module = import_module(f"oarlock.{path}")
                 # A module may import something else of that name, such as the model's Job.

@@ -15,6 +15,8 @@ library of Python 3.8, and imports nothing of Oarlock.
     meeting      whether it has met the job's other nodes
     watch        steps and other signs of life
     ranks        which processes are ranks, and what each is doing
+    keeping      its part in keeping steps; `holder` has the memory
+    library/     what a training script calls: `oarlock.keep`
     probe/       what runs inside the user's Python processes; `delivery` gets it there
 """
 

@@ -11,7 +11,7 @@ from . import processes, protocol, ranks, threads
 from .command import Command
 from .meeting import Meeting
 from .probes import ProbeLink
-from .processes import Stat
+from .processes import Spared, Stat
 from .stopping import Stop
 from .watch import Watch
 
@@ -61,7 +61,7 @@ class Attempt:
         self.stopped_by = self.stopped_by or by
         return self.stop
 
-    def advance(self, probes: list[ProbeLink], without: int | None) -> None:
+    def advance(self, probes: list[ProbeLink], without: Spared) -> None:
         """A command that is being stopped ends with its last process. Any other, with its first."""
         if self.ended_at is not None or not self.watch:
             return
@@ -99,7 +99,7 @@ class Attempt:
                 probe.force_stack()
             probe.ask(closely=is_quiet or asked or bool(self.stop))
 
-    def report(self, link: object, with_ranks: bool, without: int | None) -> protocol.ReportMessage:
+    def report(self, link: object, with_ranks: bool, without: Spared) -> protocol.ReportMessage:
         """A log is sent once on each `link`."""
         now = time.monotonic()
         report = self.watch.report() if self.watch else protocol.ReportMessage()

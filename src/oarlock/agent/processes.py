@@ -6,7 +6,7 @@ import os
 import re
 import signal
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Iterable, NamedTuple, Optional
 
 _PR_SET_CHILD_SUBREAPER = 36
 _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
@@ -19,6 +19,9 @@ _LAUNCHER = re.compile(
     r"torchrun|torch\.distributed\.(run|launch)|accelerate(\.commands\.launch)?"
     r"|deepspeed(\.launcher\.launch)?|horovodrun|mpirun|mpiexec.*|(o|p)rte(d|run)|hydra_pmi_proxy"
 )
+
+# The first processes of families that are left out.
+Spared = Iterable[Optional[int]]
 
 
 class Stat(NamedTuple):
@@ -107,14 +110,14 @@ def stat(pid: int | str) -> Stat | None:
     return Stat(fields[0], int(fields[1]), cpu_seconds, int(fields[21]), *map(int, fields[29:32]))
 
 
-def members(without: int | None = None) -> dict[int, Stat]:
-    """The live processes of the container, but for the agent and the family of `without`."""
+def members(without: Spared = ()) -> dict[int, Stat]:
+    """The live processes of the container, but for the agent and the families of `without`."""
     pids = filter(str.isdecimal, os.listdir("/proc"))
     everyone = {int(pid): found for pid in pids if (found := stat(pid))}
     me = os.getpid()
     # What `kubectl exec` starts, such as an MPI rank, does not descend from process 1.
     ours = set(everyone) if me == 1 else family(me, everyone)
-    spared = family(without, everyone) if without else set()
+    spared = {pid for root in without if root for pid in family(root, everyone)}
     return {pid: everyone[pid] for pid in ours - spared - {me}}
 
 

@@ -61,6 +61,7 @@ GAVE_UP = "oarlock: the operator was out of reach in the middle of a restart"
 # Matches the path of a stack frame that is not the user's own code.
 LIBRARY_FRAME = re.compile(
     r"(site|dist)-packages/|/lib(64)?/python\d|^<frozen |/bin/[\w-]+$|/oarlock_probe/"
+    r"|/agent/(\.\.[\w.]+/)?library/"
 )
 # Once the store's host has gone, each rank prints these every second, with C++ frames.
 STORE_WARNING = (
@@ -99,6 +100,7 @@ class ReportMessage(TypedDict, total=False):
     met: bool  # A process has joined a group that reaches beyond this pod.
     apart: dict[str, Any]  # It was told of a rendezvous, and steps without having met anybody.
     note: str  # Why preloading does not work.
+    kept: dict[str, Any]  # The latest snapshot, if the job keeps its steps.
 
 
 class Order(TypedDict, total=False):
@@ -110,14 +112,17 @@ class Order(TypedDict, total=False):
     leave     End what runs, up to `attempt`, and exit with the command's code.
     look      Report every rank's stack, as the answer to the request `look`.
     pace      Report every so many `seconds`.
+    free      Give up the memory of snapshots, for good.
 
-    With `patience`, the first two kill what runs once nothing has been saved for so long.
+    With `patience`, the first two kill what runs once nothing has been saved for so long. With
+    that or with `hung`, the ranks cannot agree on a snapshot, and are given no time for one.
     """
 
-    do: Literal["restart", "stop", "start", "leave", "look", "pace"]
+    do: Literal["restart", "stop", "start", "leave", "look", "pace", "free"]
     attempt: int
     grace: float
     patience: float
+    hung: bool
     peers: str
     look: str
     seconds: float

@@ -36,6 +36,9 @@ class Stop:
         self.ends_at = self.began_at + grace
         # After a crash: for how long the processes may live while none of them is saving.
         self.patience = math.inf
+        # Those that handle the signal only to take a snapshot, which they no longer can. They are
+        # ended as if they had no handler.
+        self.bare: Collection[int] = ()
         self._saving_at = self.began_at
         self._due: set[int] = set()
         self._told: set[int] = set()
@@ -47,6 +50,10 @@ class Stop:
     def writing(self) -> str:
         """A file that is being written, if any."""
         return self._writers.any_file()
+
+    @property
+    def is_half_over(self) -> bool:
+        return time.monotonic() >= (self.began_at + self.ends_at) / 2
 
     @property
     def is_overdue(self) -> bool:
@@ -70,8 +77,12 @@ class Stop:
                 self._choose(pid)
         is_late = time.monotonic() > self.ends_at - 1
         for pid in list(self._due):
-            if is_late or self._handles(pid) or not self._writers.wrote_at(pid):
+            handles = self._handles(pid) and pid not in self.bare
+            if is_late or handles or not self._writers.wrote_at(pid):
                 self._tell(pid)
+        for pid in self._told.intersection(self.bare):
+            if is_late or not self._writers.wrote_at(pid):
+                processes.send(pid)
         self._saving_at = max([self._saving_at, *map(self._writers.wrote_at, members)])
         if any(self._is_at_work(pid) for pid in members.keys() - set(waiting)):
             self._saving_at = time.monotonic()

@@ -11,6 +11,7 @@ Its settings come in the variable OARLOCK_AGENT:
     grace        the pod's grace period
     preload      modules to import ahead of the next attempt
     secrets      what `masking` takes for secrets, and the file of the termination message
+    keep         the settings of `keeping`
     look_after   after how many quiet seconds to report the ranks unasked
 """
 
@@ -27,6 +28,7 @@ from typing import Any, NoReturn, cast
 from . import delivery, peers, processes, protocol
 from .attempt import Attempt
 from .command import Command, write
+from .keeping import Keeping
 from .leftovers import Leftovers
 from .link import Link
 from .machine import PHASES, TRANSITIONS, Event, State
@@ -81,7 +83,9 @@ class Supervisor:
         self._leftovers = Leftovers(config.get("scratch"))
         self._preload = Preload(argv, config["preload"] if config["in_place"] else [])
         self._probes: Probes | None = Probes()
-        self._status = TrainerStatus()
+        self._status = TrainerStatus(self._count_steps)
+        self._keeping = Keeping(config.get("keep", {}), self._greet)
+        env.update(self._keeping.variables)
         env.update(self._probes.variables, **self._preload.variables, **self._status.variables(env))
         env.update(delivery.variables(argv, env, in_container="fd" not in config))
         if config["grace"] > TORCHRUN_GRACE:
@@ -114,6 +118,15 @@ class Supervisor:
             select.select([self._signals], [], [], 0.1)
             self._take_signals()
 
+    @property
+    def _helpers(self) -> tuple[int | None, ...]:
+        """The agent's own children, which belong to no attempt."""
+        return self._preload.pid, self._keeping.rescuer
+
+    def _count_steps(self) -> int:
+        links = list(self._probes.links) if self._probes else []
+        return max((probe.steps[0] for probe in links), default=0)
+
     def _fire(self, event: Event) -> None:
         if not (following := TRANSITIONS[self._state].get(event)):
             return
@@ -140,7 +153,9 @@ class Supervisor:
                 self._message.last_words = protocol.GAVE_UP
             self._fire(Event.DESERTED)
         attempt = self._attempt
-        attempt.advance(self._probes.links if self._probes else [], self._preload.pid)
+        attempt.advance(self._probes.links if self._probes else [], self._helpers)
+        if attempt.stop and attempt.stop.is_half_over:
+            self._keeping.begin_rescue(self._env)
         if attempt.ended_at is not None and self._state is not State.FAILED:
             # Only the kubelet can say that a container ran out of memory, once that has ended.
             out_of_memory = os.getpid() == 1 and processes.oom_kills() > self._oom_kills
@@ -196,12 +211,15 @@ class Supervisor:
         grace: float,
         number: int = signal.SIGTERM,
         patience: float | None = None,
+        hung: bool = False,
     ) -> None:
         self._reap()
         attempt = self._attempt
         if attempt.watch and (attempt.stop or attempt.code is None):
             stop = attempt.begin_stop(by, number, grace)
             stop.patience = min(stop.patience, patience or stop.patience)
+            if patience or hung:
+                stop.bare = self._keeping.holder.bare()
 
     def _wait(self) -> None:
         """Sleep until something happens or is due, and take in what has arrived."""
@@ -250,7 +268,10 @@ class Supervisor:
             self._fire(Event.LEAVE)
         elif order["do"] == "stop" and order["attempt"] >= number:
             grace = self._config["grace"]
-            self._ask_to_stop(protocol.BY_ORDER, grace, patience=order.get("patience"))
+            patience, hung = order.get("patience"), order.get("hung", False)
+            self._ask_to_stop(protocol.BY_ORDER, grace, patience=patience, hung=hung)
+        elif order["do"] == "free":
+            self._keeping.holder.give_up()
         elif order["do"] == "restart" and order["attempt"] > self._next_attempt:
             self._next_attempt = order["attempt"]
             self._ask_to_stop(protocol.BY_ORDER, order["grace"], patience=order.get("patience"))
@@ -291,6 +312,8 @@ class Supervisor:
                 code = 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else status >> 8
                 if self._attempt.command and pid == self._attempt.command.pid:
                     self._attempt.code = code
+                elif pid == self._keeping.rescuer:
+                    self._keeping.end_rescue(code)
                 elif pid == self._preload.pid:
                     self._preload.give_up(f"importing them ended with exit code {code}")
 
@@ -298,7 +321,7 @@ class Supervisor:
         """End every process of the attempt, as the end of a container would. Whether all went."""
         deadline = time.monotonic() + KILL_TIMEOUT
         self._report_at = max(self._report_at, time.monotonic() + SAMPLE_INTERVAL)
-        while (left := processes.members(self._preload.pid)) and time.monotonic() < deadline:
+        while (left := processes.members(self._helpers)) and time.monotonic() < deadline:
             for pid in left:
                 processes.send(pid)
             time.sleep(0.005)
@@ -322,13 +345,14 @@ class Supervisor:
                 write(1, b"\n")
             write(1, f"{protocol.ATTEMPT_MARK.format(following.number)}\n".encode())
         self._attempt = following
+        self._keeping.begin_attempt()
 
     def _sample(self) -> None:
         self._sample_at = time.monotonic() + SAMPLE_INTERVAL
         attempt = self._attempt
         if not (self._probes and attempt.watch) or attempt.ended_at is not None:
             return
-        members = processes.members(self._preload.pid)
+        members = processes.members(self._helpers)
         attempt.look(self._probes.links, members, self._config["look_after"], bool(self._request))
         if attempt.is_quiet and self._report_at:
             self._report_at = max(self._report_at, time.monotonic() + _ANSWERS_ARRIVE)
@@ -350,16 +374,30 @@ class Supervisor:
         attempt = self._attempt
         # Peers may be left waiting for ranks that have ended well.
         with_ranks = attempt.code == 0 if attempt.ended_at else bool(request or attempt.is_quiet)
-        report = attempt.report(link.socket, with_ranks, self._preload.pid)
+        report = attempt.report(link.socket, with_ranks, self._helpers)
+        self._keeping.amend(report)
         report.update({"phase": PHASES[self._state], "look": request, "address": self._address})
         report["note"] = self._preload.why_not
         report["masked"] = bool(self._config.get("secrets"))
         return cast(protocol.ReportMessage, self._masker.report(report))
 
+    def _await_rescue(self) -> None:
+        """One that began while the ranks lived may have written an older snapshot."""
+        deadline = time.monotonic() + self._config["grace"]
+        for _ in range(2):
+            self._keeping.begin_rescue(self._env, again=True)
+            while self._keeping.rescuer and time.monotonic() < deadline:
+                time.sleep(0.02)
+                self._reap()
+        if self._keeping.rescuer:
+            processes.send(self._keeping.rescuer)
+
     def _leave(self) -> NoReturn:
         self._state = State.GONE
         self._preload.discard()
         self._clear()
+        if self._attempt.code != 0 or self._attempt.stopped_by:
+            self._await_rescue()
         if self._link:
             self._link.send(self._report(self._link))
         code = self._attempt.code if self._attempt.ended_at else None

@@ -12,6 +12,7 @@ import os
 import socket
 import threading
 from contextlib import suppress
+from typing import Callable
 
 URL_VARIABLE = "KUBEFLOW_TRAINER_SERVER_URL"
 
@@ -21,7 +22,9 @@ _KEPT = ("current_step", "total_steps", "loss")
 
 
 class TrainerStatus:
-    def __init__(self) -> None:
+    def __init__(self, count_steps: Callable[[], int] = lambda: 0) -> None:
+        """`count_steps` gives the steps that this attempt has made."""
+        self._count_steps = count_steps
         # The latest value of each metric that we show.
         self.metrics: dict[str, float] = {}
         self._server = socket.create_server(("127.0.0.1", 0))
@@ -69,4 +72,7 @@ class TrainerStatus:
                 number = float(metric["value"])
                 if metric["name"] == "loss" or math.isfinite(number):
                     self.metrics[metric["name"]] = number
+        if "current_step" in self.metrics and "began" not in self.metrics:
+            # The sender waits for the answer, so the two counts are of one moment.
+            self.metrics["began"] = max(self.metrics["current_step"] - self._count_steps(), 0)
         return body

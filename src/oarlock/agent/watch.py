@@ -154,6 +154,7 @@ class Watch:
             "last": round(now - last, 3),
             "rate": (count - earlier) / (last - then) if last > then else None,
             "total": int(total or 0),
+            "began": int(began) if (began := self._metrics.get("began")) is not None else None,
             # As text, since JSON has no NaN.
             "loss": str(self._metrics.get("loss", "")),
         }

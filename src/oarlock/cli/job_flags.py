@@ -23,7 +23,7 @@ _COMMAND_FLAGS = (
 )
 _PASSED_ON = (
     *("name", "code", "requirements", "results", "results_size"),
-    *("cpu", "memory", "queue", "hang_timeout", "preload"),
+    *("cpu", "memory", "queue", "hang_timeout", "preload", "keep"),
 )
 _LAUNCHERS = ("torchrun", "torch.distributed.", ".sh")
 _EXAMPLE = "as in: --nodes 2 -- python train.py"
@@ -86,6 +86,9 @@ class JobFlags:
         str | None, _flag("DURATION", "Restart after this long with no progress, or auto.")
     ]
     preload: Annotated[str | None, _flag("MODULES", "Keep these imported, for a faster restart.")]
+    keep: Annotated[
+        bool | None, Option("--keep", help="Resume Hugging Face's Trainer where it stopped.")
+    ]
     no_agent: Annotated[bool | None, Option("--no-agent", help="Start the command directly.")]
 
 

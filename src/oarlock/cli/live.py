@@ -126,7 +126,7 @@ def _heading(job: str, state: State) -> Text:
         facts.append(duration((state.ended_at or time.time()) - state.started_at))
     if state.restarts:
         facts.append(counted(state.restarts, "restart"))
-    if progress := progress_of(state.training):
+    if progress := progress_of(state):
         facts.append(str(progress))
     phase = "Stopping" if state.cause is Cause.INTERRUPTED else state.phase
     return Text.assemble(

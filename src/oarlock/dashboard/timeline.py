@@ -76,5 +76,6 @@ def _row(attempt: Attempt, is_open: bool, parts: list[tuple[str, float, float]])
         "open": is_open,
         "cause": attempt.cause,
         "message": attempt.message,
+        "stepsLost": attempt.steps_lost,
         "parts": [part for part in parts if part[2] > part[1]],
     }

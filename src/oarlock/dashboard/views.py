@@ -23,6 +23,7 @@ from .timeline import timeline
 def row(id_: str, job: Json, *, abandoned: bool = False) -> Json:
     state = job_state(job)
     status = as_abandoned(status_of(job)) if abandoned else status_of(job)
+    kept = status.progress.kept if status.progress else None
     return {
         "id": id_,
         "name": status.name,
@@ -38,6 +39,7 @@ def row(id_: str, job: Json, *, abandoned: bool = False) -> Json:
         "createdAt": parse_time(job["metadata"].get("creationTimestamp")) or state.started_at,
         "endedAt": state.ended_at,
         "progress": state.training and _progress(state.training),
+        "kept": kept and {"step": kept.step, "text": str(kept), "note": kept.note},
     }
 
 

@@ -11,6 +11,7 @@ from oarlock.model.plan import Tell
 from oarlock.model.replica import name_some
 from .blame import ends_attempt
 from .facts import Facts
+from .kept import explain_keeping, free_memory
 from .stalls import LAST_LOOK, find_stall
 
 # How a shell, a shim and the interpreter itself say that there is no Python to run.
@@ -62,7 +63,7 @@ def explain_trouble(facts: Facts) -> str:
         sentences.append(f"Nothing is preloaded: {note}.")
     if any(report.uncounted for report in reports):
         sentences.append("Its steps run in a compiled graph, where they cannot be counted.")
-    return " ".join(sentences)
+    return " ".join(filter(None, [*sentences, explain_keeping(facts)]))
 
 
 def lack_python(facts: Facts) -> bool:
@@ -93,6 +94,8 @@ def orders(facts: Facts) -> Iterator[Tell]:
     yield from _send_away(facts)
     if facts.state.phase.live and facts.seen.agents:
         yield from _pass_notice_on(facts)
+        yield from _end_hung_keepers(facts)
+        yield from free_memory(facts)
         stall = facts.job.settings.hang_timeout and find_stall(facts)
         for member in stall.unseen if stall else ():
             yield Tell(member.pod, {"do": "look", "look": LAST_LOOK})
@@ -104,6 +107,17 @@ def _pass_notice_on(facts: Facts) -> Iterator[Tell]:
         for member in facts.current.values():
             if member.phase == protocol.RUNNING and not member.stopped_by:
                 yield from ask_to_stop(facts, member)
+
+
+def _end_hung_keepers(facts: Facts) -> Iterator[Tell]:
+    """They hold SIGTERM back for a snapshot, which a hang would keep them from until SIGKILL."""
+    state = facts.state
+    if state.last_end and state.last_end.cause is Cause.STALLED:
+        for member in facts.members:
+            report = member.report
+            if report and report.kept and member.attempt < state.attempt_of(member.replica):
+                for tell in ask_to_stop(facts, member):
+                    yield Tell(tell.pod, {**tell.order, "hung": True})
 
 
 def ask_to_stop(facts: Facts, member: Member, patience: float | None = None) -> Iterator[Tell]:

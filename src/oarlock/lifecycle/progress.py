@@ -1,7 +1,8 @@
 """The step, its rate, the loss, and where the job's time went.
 
 Time is training from an attempt's first step to its last. What lies between one attempt's last
-step and the next one's first goes to the cause that ended the earlier attempt.
+step and the next one's first goes to the cause that ended the earlier attempt. The time of
+steps that an earlier attempt had made is lost too, as REDONE.
 """
 
 from collections.abc import Iterator
@@ -13,11 +14,14 @@ from oarlock.model.cause import Cause
 from oarlock.model.replica import Replica
 from oarlock.model.state import Phase, State, Training
 from .facts import Facts
+from .kept import with_kept
 
 # How often progress alone is stored: on a cluster, and in a local run.
 INTERVAL, LOCAL_INTERVAL = 60.0, 1.0
 # An attempt that has trained for this long was no failure to start, and resets the back-off.
 TRAINED_ENOUGH = 5.0
+
+REDONE = "Redone"
 
 # A rank is slow if its peers wait for this much more of their time than it does.
 _SLOW_MARGIN = 0.4
@@ -28,7 +32,7 @@ def with_training(facts: Facts, following: State) -> State:
     """Bring the progress up to date if it is due, or if the status is written anyway."""
     state = facts.state
     if state.phase.final or not (facts.seen.agents or state.training):
-        return following
+        return with_kept(facts, following)
     every = _steps(facts)
     milestone = (following.phase, following.cause, following.restarts)
     changed = milestone != (state.phase, state.cause, state.restarts)
@@ -36,6 +40,8 @@ def with_training(facts: Facts, following: State) -> State:
     due = old and facts.due(old.at + _interval(facts))
     if every and (changed or due or _gains(old, every)):
         new = _updated(facts, every)
+        if old and (began := _resumed_at(old, every)) is not None:
+            following = _with_steps_lost(following, old, max(old.step - began, 0))
     if new and new.rate and following.attempt != state.attempt:
         new = replace(new, rate=None)  # The next attempt may never make a step.
     if new and following.phase.final:
@@ -43,7 +49,9 @@ def with_training(facts: Facts, following: State) -> State:
         cause = Cause.FINISHING if ended_well else _cause_since(following, new.counted_to)
         lost = _add(new, cause, facts.now - new.counted_to)
         new = replace(new, lost=lost, counted_to=facts.now, rate=None)
-    return following if new is following.training else replace(following, training=new)
+    if new is not following.training:
+        following = replace(following, training=new)
+    return with_kept(facts, following)
 
 
 def leading_steps(facts: Facts) -> Steps | None:
@@ -97,8 +105,15 @@ def _updated(facts: Facts, every: list[Steps]) -> Training:
     if first_at > old.counted_to:
         lost = _add(old, _cause_since(state, old.counted_to), first_at - old.counted_to)
     stepping = max(last_at - max(first_at, old.counted_to), 0)
+    began = _resumed_at(old, every)
+    before = old.step if began is None else began
+    redo_until = old.redo_until if began is None else max(old.step, old.redo_until)
     if state.cause is Cause.STALLED and first_at <= old.counted_to:
         lost = _add(old, Cause.STALLED, stepping)
+    elif before < min(redo_until, lead.count):
+        redone = stepping * (min(redo_until, lead.count) - before) / (lead.count - before)
+        lost = {**lost, REDONE: round(lost.get(REDONE, 0) + redone, 2)}
+        trained += stepping - redone
     else:
         trained += stepping
     return replace(
@@ -113,7 +128,26 @@ def _updated(facts: Facts, every: list[Steps]) -> Training:
         counted_to=max(last_at, old.counted_to),
         longest_gap=round(max(old.longest_gap, *(r.longest_gap for r in reports.values())), 1),
         slow=_slow_rank(reports),
+        redo_until=redo_until if before <= lead.count < redo_until else 0,
     )
+
+
+def _resumed_at(old: Training, every: list[Steps]) -> int | None:
+    """The step that the attempt began from, if it knows that and `old` has none of its steps."""
+    is_new = min(steps.first_at for steps in every) > old.counted_to + 0.05
+    return max(every, key=_authority).began if is_new else None
+
+
+def _with_steps_lost(state: State, old: Training, count: int) -> State:
+    """On the record of the attempt that made `old`'s last step, if one has ended since."""
+    for number, end in reversed(list(enumerate(state.history))):
+        if end.began_at is None or end.began_at <= old.counted_to:
+            if end.steps_lost is not None or end.at < old.counted_to - 5:
+                break
+            noted = replace(end, steps_lost=count)
+            history = (*state.history[:number], noted, *state.history[number + 1 :])
+            return replace(state, history=history)
+    return state
 
 
 def _cause_since(state: State, moment: float) -> Cause:

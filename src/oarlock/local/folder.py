@@ -6,6 +6,7 @@ logs/<replica>/<attempt>/<container>.log   output, byte for byte
 logs/<replica>/<attempt>/<container>.times when it was printed: see `log_files`. May be missing.
 evidence/                                  see `archive`. May be missing.
 volumes/                                   the pods' volumes, as folders
+kept/                                      snapshots of a job that keeps its steps
 """
 
 import itertools
@@ -83,6 +84,10 @@ class RunFolder:
     @property
     def volumes(self) -> Path:
         return self.path / "volumes"
+
+    @property
+    def kept(self) -> Path:
+        return self.path / "kept"
 
     @property
     def active(self) -> bool:

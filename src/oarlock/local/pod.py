@@ -43,6 +43,7 @@ class LocalPod:
         if order.agent and self._trainer:
             role = builder.job.roles[order.replica.role]
             self._trainer.agent = prepare_for_agent(self._pod, builder.job, role, order.attempt)
+            self._trainer.agent["keep"] |= {"folder": str(node.folder.kept), "volumes": None}
         self._status: Json = {
             "phase": "Pending",
             "podIP": HOST,

@@ -92,6 +92,22 @@ class Steps:
     rate: Annotated[_Number | None, _EMPTY_IS_NONE] = None
     total: Annotated[_Count | None, _EMPTY_IS_NONE] = None
     loss: Annotated[Loss | None, _EMPTY_IS_NONE] = None
+    # The step that the attempt began from, if `count` goes on from an earlier one's.
+    began: _Count | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """As `state.Kept` has it."""
+
+    step: _Count | None = None
+    where: Annotated[_Text, BeforeValidator(lambda text: text or "")] = ""
+    written: _Count | None = None
+    note: Annotated[str, AfterValidator(lambda text: one_line(text[:800]))] = ""
+
+    @property
+    def in_memory(self) -> bool:
+        return self.step is not None and self.where != "folder"
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,6 +168,7 @@ class Report:
     ranks: Annotated[tuple[Rank, ...], _PER_RANK] = ()
     request: Annotated[_Text | None, Field(alias="look")] = None
     note: _Text = ""
+    kept: Snapshot | None = None
     masked: bool = False
     met: bool = False
     apart: Apart | None = None

@@ -154,6 +154,9 @@ class Settings:
     preload: tuple[str, ...] = _row(
         _MODULES, "", "What the next attempt imports ahead of time. Implies the agent"
     )
+    keep: bool = _row(
+        _SWITCH, "false", "Keep the steps of Hugging Face's Trainer. Implies the agent"
+    )
     # The two images are upstream's defaults, which a cluster that ran it has already.
     wait_image: str = _row(
         _SHELL_IMAGE,
@@ -202,7 +205,7 @@ class Settings:
     def asks_for_agent(self) -> bool:
         """Whether the job asks for the agent: outright, or by a setting that implies it."""
         if self.agent is None:
-            return self.hang_timeout is not None or bool(self.preload)
+            return self.hang_timeout is not None or bool(self.preload) or self.keep
         return self.agent
 
 

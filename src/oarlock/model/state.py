@@ -112,6 +112,8 @@ class AttemptEnd:
     container: str = ""
     # If this ended the job: the `reason` of the policy rule or retry limit that said so.
     policy: str = ""
+    # How many steps behind it the next attempt began, where that is known.
+    steps_lost: int | None = None
     # Something points at the node, and not only at the program.
     suspects_node: bool = False
     # A file that was still being written when the attempt's grace period ran out.
@@ -132,6 +134,20 @@ class Awaited:
 
 @_stored
 @dataclass(frozen=True, slots=True)
+class Kept:
+    """The latest snapshot of a job that keeps its steps."""
+
+    step: int | None = None
+    # "memory", "mirrored" (in a peer's memory too) or "folder".
+    where: str = ""
+    # The step of the latest snapshot in the folder.
+    written: int | None = None
+    # What stands in the way of keeping, or was not loaded.
+    note: str = ""
+
+
+@_stored
+@dataclass(frozen=True, slots=True)
 class Training:
     """How far a job has come, and where its time went."""
 
@@ -147,6 +163,9 @@ class Training:
     longest_gap: float = 0.0
     # The rank that its peers keep waiting for.
     slow: str = ""
+    # The step that an earlier attempt had reached, until this one has passed it.
+    redo_until: int = 0
+    kept: Kept | None = None
 
     @property
     def goodput(self) -> float:

@@ -26,6 +26,8 @@ CA_FILE = "ca.crt"
 
 _POD_FOLDER = "/oarlock/pod"
 _SHARED_MEMORY = "/dev/shm"
+# The kinds of volume that go with their pod.
+_PASSING = {"emptyDir", "ephemeral", "configMap", "secret", "projected", "downwardAPI", "image"}
 _PYTHON = re.compile(r"([\w./-]*/)?python[\d.]*")
 # `$$` is an escaped dollar.
 _ATTEMPT = re.compile(r"\$\$|\$\(OARLOCK_ATTEMPT\)")
@@ -53,6 +55,11 @@ def prepare_for_agent(pod: Json, job: Job, role: Role, attempt: int) -> Json:
         "in_place": in_place,
         "grace": grace_period(pod["spec"]),
         "preload": settings.preload,
+        "keep": {
+            "asked": settings.keep,
+            "job": job.uid,
+            "volumes": _lasting(pod["spec"], container),
+        },
         "secrets": mask_secrets(pod, role),
         # So that the stacks are there when a limit runs out.
         "look_after": min(settings.stall_after, timeout) / 2,
@@ -98,6 +105,13 @@ def add_agent(draft: PodDraft) -> None:
         (_POD_FOLDER, {"name": "oarlock-pod", "projected": {"sources": sources}}),
     ):
         mount(draft.spec, volume, [container], path)
+
+
+def _lasting(spec: Json, container: Json) -> dict[str, bool]:
+    """For each of the container's mounts, whether what is written there outlives the pod."""
+    volumes = spec.get("volumes", ())
+    lasting = {each["name"] for each in volumes if len(each) > 1 and not each.keys() & _PASSING}
+    return {m["mountPath"]: m["name"] in lasting for m in container.get("volumeMounts", ())}
 
 
 def config_map_key(path: str) -> str:

@@ -213,7 +213,8 @@ class JobLoop:
 
 def _gist(report: Report) -> tuple[object, ...]:
     """What makes a report more than a heartbeat, which is left to timers."""
-    steps = report.steps
+    steps, kept, stopped = report.steps, report.kept, report.stopped_by
     has_numbers = steps and (steps.rate is not None, steps.loss is not None)
-    notes = report.note, report.uncounted, report.cut, report.apart is None
+    keeping = kept and (kept.note, stopped and kept.written)
+    notes = report.note, report.uncounted, report.cut, report.apart is None, keeping
     return report.attempt, report.phase, report.stopped_by, has_numbers, notes

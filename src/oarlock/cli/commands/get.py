@@ -13,7 +13,7 @@ from oarlock.cli.streams import as_list, note, print_json
 from oarlock.cli.table import Row, TablePrinter
 from oarlock.client.cluster.watching import JobQuery, list_jobs, watch_jobs
 from oarlock.client.read.report import age
-from oarlock.client.read.status import is_unchecked, status_of
+from oarlock.client.read.status import Progress, is_unchecked, status_of
 from oarlock.kube.watch import Change
 from oarlock.manifest.writer import to_yaml
 from oarlock.model.job import Json
@@ -59,9 +59,10 @@ def _print_jobs(jobs: list[Json], query: JobQuery, output: str | None, namespace
         _print_object(jobs[0] if len(query.named) == len(jobs) == 1 else as_list(jobs), output)
     elif jobs:
         rows = [_row(job, query, output) for job in jobs]
-        if not any(row["PROGRESS"] for row in rows):
-            for row in rows:
-                del row["PROGRESS"]
+        for column in ("PROGRESS", "KEPT"):
+            if not any(row[column] for row in rows):
+                for row in rows:
+                    del row[column]
         TablePrinter().print(rows)
     else:
         note(f"no jobs in {'any namespace' if query.all_namespaces else f'namespace {namespace}'}")
@@ -122,5 +123,15 @@ def _row(job: Json, query: JobQuery, output: str | None) -> Row:
         "AGE": age(status.created_at),
         "CAUSE": status.cause if job.get("status") else "NoStatusYet",
         "PROGRESS": str(status.progress or ""),
+        "KEPT": _kept(status.progress),
         **({"MESSAGE": status.message} if output == ListFormat.WIDE else {}),
     }
+
+
+def _kept(progress: Progress | None) -> str:
+    """Such as "120 mirrored, lost 3+0", which has the steps that each restart lost."""
+    if not (progress and (kept := progress.kept)):
+        return ""
+    latest = "nothing" if kept.step is None else f"{kept.step} {kept.where}"
+    lost = "+".join(map(str, progress.steps_lost))
+    return f"{latest}, lost {lost}" if lost else latest

@@ -34,6 +34,7 @@ class Attempt:
     replica: str | None = None
     node: str | None = None
     exit_code: int | None = None
+    steps_lost: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,6 +115,7 @@ def _attempts(state: State) -> Iterator[Attempt]:
             replica=str(ending.replica) if ending.replica else None,
             node=ending.node,
             exit_code=ending.exit_code,
+            steps_lost=ending.steps_lost,
         )
     number = max([state.attempt, *state.replaced.values()])
     in_history = any(end.attempt == number and state.reports(end) for end in state.history)
@@ -160,7 +162,8 @@ def _timeline_row(attempt: Attempt, now: datetime | None) -> str:
     lasted = duration((ended - began).total_seconds()) if began and ended else ""
     who = f": {attempt.replica}" if attempt.replica else ""
     code = f", exit code {attempt.exit_code}" if attempt.exit_code is not None else ""
-    return f"  {attempt.number:<3}  {when:15}  {lasted:>5}  {attempt.cause}{who}{code}"
+    lost = "" if attempt.steps_lost is None else f"; {counted(attempt.steps_lost, 'step')} lost"
+    return f"  {attempt.number:<3}  {when:15}  {lasted:>5}  {attempt.cause}{who}{code}{lost}"
 
 
 def _progress_sentences(progress: Progress) -> Iterator[str]:
@@ -168,5 +171,7 @@ def _progress_sentences(progress: Progress) -> Iterator[str]:
     lost = sorted(progress.seconds_lost.items(), key=lambda item: -item[1])
     rest = ", ".join(f"{duration(seconds)} {cause}" for cause, seconds in lost if seconds >= 0.5)
     yield f"Goodput {progress.goodput:.0%}" + (f"; the rest is {rest}." if rest else ".")
+    if kept := progress.kept:
+        yield f"Kept: {kept}." + (f" {kept.note[0].upper()}{kept.note[1:]}." if kept.note else "")
     if progress.slow_rank:
         yield f"{progress.slow_rank} is steadily slower than its peers, which wait for it."

@@ -12,18 +12,44 @@ from oarlock.model import record
 from oarlock.model.cause import Cause
 from oarlock.model.job import Job, Json
 from oarlock.model.problem import InvalidJob
-from oarlock.model.state import Phase, State, Training
+from oarlock.model.state import Kept as StoredKept
+from oarlock.model.state import Phase, State
 from oarlock.model.text import one_line, parse_time, printable
 from .notebook import status_table
+
+_PLACES = {"memory": "in memory", "mirrored": "in memory and on a peer", "folder": "in the folder"}
+
+
+@dataclass(frozen=True, slots=True)
+class Kept:
+    """The latest snapshot of a job that keeps its steps. `step` is None if there is none.
+
+    `where` is "memory", "mirrored" if a peer has a copy too, or "folder". `written` is the step of
+    the latest snapshot in the folder. `note` says what stands in the way, or what was not loaded.
+    """
+
+    step: int | None
+    where: str | None
+    written: int | None
+    note: str | None
+
+    def __str__(self) -> str:
+        if self.step is None:
+            return "nothing"
+        latest = f"step {self.step} {_PLACES.get(self.where or '', self.where)}"
+        if self.where == "folder" or self.written is None:
+            return latest
+        return f"{latest}, and step {self.written} in the folder"
 
 
 @dataclass(frozen=True, slots=True)
 class Progress:
     """A job's training as of `at`, which on a cluster is up to a minute ago.
 
-    `step` counts from the start of the attempt, unless the trainer reports its own. `goodput` is
-    the share of the job's time spent training, and `seconds_lost` has the rest by cause.
-    `slow_rank` names a rank that its peers keep waiting for.
+    `step` counts from the start of the attempt, unless the script keeps its steps or reports its
+    own. `goodput` is the share of the job's time spent training, and `seconds_lost` has the rest by
+    cause, with "Redone" for steps that were done again. `steps_lost` has those for each of the
+    latest restarts where they are known. `slow_rank` names a rank that its peers keep waiting for.
     """
 
     step: int
@@ -34,6 +60,8 @@ class Progress:
     seconds_lost: Mapping[str, float]
     slow_rank: str | None
     at: datetime
+    kept: Kept | None = None
+    steps_lost: tuple[int, ...] = ()
 
     def __str__(self) -> str:
         facts = [f"step {self.step}" + (f" of {self.total_steps}" if self.total_steps else "")]
@@ -99,12 +127,12 @@ def status_of(job: Json) -> Status:
         started_at=moment(state.started_at),
         ended_at=moment(state.ended_at),
         manifest=job,
-        progress=progress_of(state.training),
+        progress=progress_of(state),
     )
 
 
-def progress_of(training: Training | None) -> Progress | None:
-    if training is None:
+def progress_of(state: State) -> Progress | None:
+    if (training := state.training) is None:
         return None
     return Progress(
         step=training.step,
@@ -115,7 +143,13 @@ def progress_of(training: Training | None) -> Progress | None:
         seconds_lost={one_line(cause): seconds for cause, seconds in training.lost.items()},
         slow_rank=one_line(training.slow) or None,
         at=datetime.fromtimestamp(training.at, UTC),
+        kept=_kept_of(training.kept) if training.kept else None,
+        steps_lost=tuple(end.steps_lost for end in state.history if end.steps_lost is not None),
     )
+
+
+def _kept_of(kept: StoredKept) -> Kept:
+    return Kept(kept.step, one_line(kept.where) or None, kept.written, one_line(kept.note) or None)
 
 
 def as_abandoned(status: Status) -> Status:

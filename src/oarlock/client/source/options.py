@@ -48,6 +48,7 @@ class JobOptions(TypedDict, total=False):
     annotations: Mapping[str, str]
     hang_timeout: str
     preload: str
+    keep: bool
     agent: bool
 
 
@@ -74,6 +75,7 @@ def load_with(
     for flag, setting, value in (
         ("--hang-timeout", "hang-timeout", options.get("hang_timeout")),
         ("--preload", "preload", options.get("preload")),
+        ("--keep", "keep", str(options["keep"]).lower() if "keep" in options else None),
         ("--results", "results", options.get("results")),
         ("--results-size", "results-size", options.get("results_size")),
         ("--no-agent", "agent", str(options["agent"]).lower() if "agent" in options else None),

@@ -67,6 +67,7 @@ function heading(job) {
       stat("Steps a second", figure(progress?.rate)),
       stat("Loss", figure(progress?.loss)),
       stat("Goodput", progress && percent(progress.goodput), `Time lost. ${lost.join(", ")}`),
+      stat("Kept", job.kept?.text, job.kept?.note ?? ""),
       stat("Slowest", progress?.slow || null),
     ),
   ];
@@ -94,14 +95,14 @@ function attemptRows(attempts) {
       title: `${kind}, ${duration(end - begin)}`,
       style: { left: `${(100 * (begin - from)) / span}%`, width: `${(100 * (end - begin)) / span}%` },
     });
-  const row = ({ number, open, cause, message, parts }) =>
+  const row = ({ number, open, cause, message, stepsLost, parts }) =>
     el(
       "li",
       {},
       el("span.muted", {}, `#${number}`),
       el("div.track", {}, parts.map(bar)),
       el("span", { title: message }, cause, open && el("span.muted", {}, ", now")),
-      !open && el("small", {}, message),
+      !open && el("small", {}, message, stepsLost != null && ` Steps lost: ${stepsLost}.`),
     );
   const total = (kind) => parts.filter((part) => part[0] === kind).reduce((sum, [, a, b]) => sum + b - a, 0);
   const kinds = ["waiting", "starting", "training", "running", "stalled"].filter(total);

@@ -6,6 +6,7 @@ module of the same name, and so it speaks in Python literals and not in JSON. No
 may reach the program.
 
     training   joins in once the process trains with PyTorch
+    library    supplies `oarlock`, and joins a Trainer that is to be kept
     preload    parks an interpreter for the next attempt
 """
 
@@ -91,10 +92,16 @@ class Probe:
         except OSError:
             return
 
-    def find_spec(self, name: str, *_: object) -> None:
-        """As an import hook that finds nothing, it learns what is imported."""
+    def find_spec(self, name: str, *where: object) -> Any:
+        """As an import hook, it learns what is imported. It finds only what `library` does."""
         for listener in self.on_import:
             _quietly(listener, name)
+        asks = name == "transformers.trainer" and "OARLOCK_KEEP_TRAINER" in os.environ
+        if name == "oarlock" or asks:
+            from . import library
+
+            return library.find_spec(self, name, *where)
+        return None
 
     def after_fork(self) -> None:
         """Most forks are data loaders. One that turns out to train connects then."""
