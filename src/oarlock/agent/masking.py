@@ -13,8 +13,6 @@ from urllib.parse import quote, quote_plus
 from .processes import read
 from .protocol import COPY_PREFIX, SECRET_NAME
 
-__all__ = ["SECRET_NAME", "Masker", "TerminationMessage"]
-
 MASK = "***"
 
 # A shorter value is in every traceback, as are these words.

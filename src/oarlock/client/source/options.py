@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypedDict
 
-from oarlock.agent.masking import SECRET_NAME
+from oarlock.agent.protocol import SECRET_NAME
 from oarlock.client.errors import ManifestError
 from oarlock.kinds.metadata import QUEUE_NAME
 from oarlock.manifest import Document
