@@ -38,8 +38,12 @@ class Attempt:
         self._log_sent: object = None
         # What earlier attempts in this container have shown.
         self._last_start = last._start_time() if last else None
-        self._longest_gap: float = last._longest_gap if last else 0.0
+        self._earlier_gap: float = last.longest_gap if last else 0.0
         self._cut = last._cut_write() if last else None
+
+    @property
+    def longest_gap(self) -> float:
+        return max(self._earlier_gap, self.watch.longest_gap if self.watch else 0.0)
 
     @property
     def output(self) -> str:
@@ -88,7 +92,6 @@ class Attempt:
         self.watch.sample(probes, members)
         if self.meeting:
             self.meeting.sample(members)
-        self._longest_gap = max(self._longest_gap, self.watch.longest_gap)
         is_quiet = self.is_quiet = self.watch.quiet >= after
         for probe in self.watch.ranks:
             if not is_quiet:
@@ -103,7 +106,7 @@ class Attempt:
         """A log is sent once on each `link`."""
         now = time.monotonic()
         report = self.watch.report() if self.watch else protocol.ReportMessage()
-        report.update({"attempt": self.number, "age": now - self.since, "gap": self._longest_gap})
+        report.update({"attempt": self.number, "age": now - self.since, "gap": self.longest_gap})
         if self.meeting:
             report.update(self.meeting.report())
         if self._last_start and self.started_at:

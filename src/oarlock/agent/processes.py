@@ -167,7 +167,7 @@ def script_of(argv: list[str], folder: str = ".") -> str:
     for word in " ".join(argv).split():
         path = os.path.join(folder, word.strip("\"';"))
         is_file = not path.startswith(("/dev/", "/proc/self/")) and os.path.isfile(path)
-        if is_file and (path.endswith("sh") or re.match(r"#!.*sh\b", read(path, 80))):
+        if is_file and (path.endswith(".sh") or re.match(r"#!.*sh\b", read(path, 80))):
             texts.append(read(path, _MAX_SCRIPT_BYTES))
     return "\n".join([*argv, *texts])
 

@@ -96,7 +96,9 @@ def _updated(facts: Facts, every: list[Steps]) -> Training:
     reports = {r: m.report for r, m in facts.current.items() if m.report and m.report.steps}
     lead = max(every, key=_authority)
     first_at, last_at = min(s.first_at for s in every), max(s.last_at for s in every)
-    if state.training and last_at < old.counted_to + 0.05 and not _gains(old, every):
+    has_numbers = lead.count <= old.step and lead.total in (None, old.total_steps)
+    is_same = has_numbers and last_at < old.counted_to + 0.05
+    if state.training and is_same and not _gains(old, every):
         if state.cause is not Cause.STALLED:
             return old  # No step since, and the pause may yet turn out to be part of one.
         stalled = _add(old, Cause.STALLED, facts.now - old.counted_to)

@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Mapping
 
-from oarlock.model.podspec import setup_words
+from oarlock.model.results import setup_words
 from . import terminal
 from .agent import AgentLink
 from .launch import Launch

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 
 from .job import Json, Role
@@ -11,9 +11,6 @@ from .replica import Env, OwnAddress
 
 # The image of a job that was made for a local run alone: a pod must name one.
 NO_IMAGE = "none"
-
-# Unpacks shipped code, and then becomes the command that follows its two arguments.
-SETUP_SCRIPT = "/oarlock/archive/setup.sh"
 
 # Extended resources that measure a part of a device, and those that are no accelerator.
 _SHARE = re.compile(r"/.*(mem|(?<!neuron)core|percent|ratio|util)")
@@ -44,11 +41,6 @@ def has_more_than_processes(spec: Json) -> bool:
     """Whether a new pod renews more than the command, even in a local run."""
     scratch = any("emptyDir" in volume for volume in spec.get("volumes", ()))
     return scratch or len(every_container(spec)) > 1
-
-
-def setup_words(command: Sequence[str]) -> int:
-    """How many words of a command only prepare for the user's own."""
-    return 4 if list(command[:2]) == ["sh", SETUP_SCRIPT] else 0
 
 
 def add_env(container: Json, env: Env | Mapping[str, Json]) -> None:

@@ -110,6 +110,11 @@ def mounted_in_code(container: Json) -> dict[str, str]:
     return {path.removeprefix(below): v for path, v in paths.items() if path.startswith(below)}
 
 
+def setup_words(command: Sequence[str]) -> int:
+    """How many words of a command only prepare for the user's own."""
+    return len(SETUP) if list(command[: len(SETUP)]) == SETUP else 0
+
+
 def without_setup(command: Sequence[str]) -> list[str]:
     """The command as its user wrote it."""
-    return list(command[len(SETUP) :] if list(command[: len(SETUP)]) == SETUP else command)
+    return list(command[setup_words(command) :])

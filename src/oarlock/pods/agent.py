@@ -15,8 +15,8 @@ from oarlock.model.podspec import (
     is_probed_or_hooked,
     is_sidecar,
     mount,
-    setup_words,
 )
+from oarlock.model.results import setup_words
 from .draft import AGENT_ANNOTATION, PodDraft
 from .gate import GATE_ANNOTATION, PEERS_FILE
 from .secrets import mask_secrets

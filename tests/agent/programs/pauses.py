@@ -215,14 +215,18 @@ def every_rank_launches_ahead():
 @case
 def every_rank_waits_for_a_stranger():
     """The group has a member that no agent sees, and that member is slow."""
-    port = int(os.environ["MASTER_PORT"])
-    store = dist.PrefixStore("wider", dist.TCPStore(os.environ["MASTER_ADDR"], port))
+
+    def meet(rank):
+        store = dist.TCPStore(os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]))
+        return dist.ProcessGroupGloo(dist.PrefixStore("wider", store), rank, size + 1)
+
     if rank == 0 and os.fork() == 0:
-        wider = dist.ProcessGroupGloo(store, size, size + 1)
+        wider = meet(size)
         sleep()
         wider.barrier().wait()
         os._exit(0)
-    dist.ProcessGroupGloo(store, rank, size + 1).barrier().wait()
+    wider = meet(rank)
+    wider.barrier().wait()
 
 
 @case
