@@ -18,6 +18,7 @@ from bench import (
     stall,
     swarm,
     training,
+    transfers,
 )
 from bench.run import Run
 
@@ -43,6 +44,7 @@ SCENARIOS = (
     Scenario("recovery", training.recovery, training.site),
     Scenario("hung", training.hung_recovery, training.site, needs="recovery"),
     Scenario("shipping", shipping.start, training.site),
+    Scenario("transfers", transfers.copy, training.site),
     Scenario("agent-start", agent.start, training.site),
     Scenario("agent-restart", agent.restart, training.site),
     Scenario("agent-lost-bet", agent.lost_bet, training.site),

@@ -145,3 +145,12 @@ def test_the_api_fetches_a_run(tmp_path):
 )
 def test_a_wrong_cp_is_named_with_its_fix(oarlock, words, fix):
     assert fix in oarlock("cp", *words.split(), exits=2).err
+
+
+def test_a_warning_about_a_command_names_no_manifest(oarlock):
+    write(".", {"a.py": ""})
+    said = oarlock(
+        "render", "--code", ".", "--image", "i", "--gpus", 2, "--nodes", 2, "--", "python", "a.py"
+    ).err
+    assert said.startswith("oarlock: warning: the command starts one process where")
+    assert "spec." not in said

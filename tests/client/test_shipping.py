@@ -94,7 +94,9 @@ def test_no_command_runs_on_part_of_its_code(tmp_path):
     write(tmp_path / "archive", {key: base64.b64decode(v) for key, v in first["data"].items()})
     (work := tmp_path / "work").mkdir()
     argv = ["sh", tmp_path / "archive/setup.sh", work, work, "echo", "ran"]
-    done = subprocess.run(argv, capture_output=True, text=True)
+    done = subprocess.run(
+        argv, capture_output=True, text=True, env=os.environ | {"OARLOCK_LOG": ""}
+    )
     assert (done.returncode, done.stdout) == (1, "")
     assert "the shipped code is damaged" in done.stderr
     assert not (work / "a.py").exists()

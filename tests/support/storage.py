@@ -2,6 +2,15 @@
 
 import json
 
+# Every attempt leaves a line and a file. The first crashes, and the others wait for SIGTERM.
+LEAVES_TRACES = """
+trap 'echo "stopped in $OARLOCK_ATTEMPT"; touch stopped-$OARLOCK_ATTEMPT; exit 143' TERM
+echo changed >> notes.txt
+echo "began $OARLOCK_ATTEMPT as $(id -u)"
+[ $OARLOCK_ATTEMPT != 0 ] || exit 1
+sleep 600 & wait
+"""
+
 
 def storage_class(name, **fields):
     """The newest default wins."""

@@ -10,6 +10,7 @@ import threading
 import time
 from contextlib import suppress
 
+from .kept_log import KEPT_LOG
 from .protocol import STORE_WARNING
 
 TAIL_BYTES = 128 * 1024
@@ -104,6 +105,7 @@ class Command:
 
 def write(target: int, data: bytes) -> None:
     """A log that cannot be written must not stop training."""
+    KEPT_LOG.add(data)
     with suppress(OSError):
         while data:
             select.select([], [target], [])

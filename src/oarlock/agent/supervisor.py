@@ -29,6 +29,7 @@ from . import delivery, peers, processes, protocol
 from .attempt import Attempt
 from .command import Command, write
 from .keeping import Keeping
+from .kept_log import KEPT_LOG
 from .leftovers import Leftovers
 from .link import Link
 from .machine import PHASES, TRANSITIONS, Event, State
@@ -64,6 +65,7 @@ class Supervisor:
         # Python adds to os.environ as it starts, and the command must not inherit that.
         env = processes.variables("self") or dict(os.environ)
         config: dict[str, Any] = json.loads(env.pop(protocol.CONFIG_VARIABLE))
+        KEPT_LOG.open(env)
         self._argv, self._env, self._config = argv, env, config
         self._uid, self._address = env.pop("OARLOCK_POD_UID", ""), env.pop("OARLOCK_POD_IP", "")
         secrets = config.get("secrets") or {}
@@ -402,4 +404,6 @@ class Supervisor:
             self._link.send(self._report(self._link))
         code = self._attempt.code if self._attempt.ended_at else None
         self._message.finish(self._masker, "" if code == 0 else self._attempt.output)
-        os._exit(128 + signal.SIGTERM if code is None else code)
+        code = 128 + signal.SIGTERM if code is None else code
+        KEPT_LOG.close(code)
+        os._exit(code)

@@ -35,6 +35,7 @@ COMMANDS = {
     "suspend": ("control", "Stop jobs and free their resources, until resumed."),
     "resume": ("control", "Start suspended jobs again."),
     "restart": ("control", "End the current attempt and start a new one."),
+    "cancel": ("control", "Stop jobs for good, and keep their logs and results."),
     "delete": ("control", "Delete jobs and their pods."),
     "manifests": ("manifests", "Print what installs Oarlock on a cluster."),
     "doctor": ("doctor", "Check a cluster and its jobs before a switch, or after."),

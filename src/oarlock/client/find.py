@@ -24,7 +24,7 @@ async def open_job(
     Unless `target` asks for a cluster, two guesses are made, and `notify` is told: with
     no job named, the latest local run; with no credentials, the latest local run of that name.
     """
-    if name and _is_folder(name):
+    if name and is_run_folder(name):
         yield FolderReader(name)
         return
     if not name and not files and not target.is_explicit and (latest := RunFolder.latest()):
@@ -51,7 +51,7 @@ async def open_job(
         yield FolderReader(local.path)
 
 
-def _is_folder(name: str) -> bool:
+def is_run_folder(name: str) -> bool:
     """A project often has a folder with its job's name, so a bare name must hold a run."""
     prefix, slash, _ = name.partition("/")
     if (Path(name) / "run.json").is_file() or name.startswith((".", "/")):

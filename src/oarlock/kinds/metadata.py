@@ -12,7 +12,7 @@ from oarlock.manifest.schema.fields import Fields, field_types
 from oarlock.model.problem import FieldPath, Problem
 from oarlock.model.results import FETCHED
 from oarlock.model.settings import PREFIX, SETTINGS, Settings
-from oarlock.model.stacks import RESTART_REQUEST, STACKS_REQUEST
+from oarlock.model.stacks import REQUESTS
 
 MAX_REPLICAS = 50_000
 MAX_NAME_LENGTH = 63
@@ -72,7 +72,7 @@ def read_settings(
     changes = {}
     problems = []
     for key, text in annotations.items():
-        if not key.startswith(PREFIX) or key in (RESTART_REQUEST, STACKS_REQUEST, FETCHED):
+        if not key.startswith(PREFIX) or key in (*REQUESTS, FETCHED):
             continue
         name = key.removeprefix(PREFIX)
         path = ("metadata", "annotations", key)

@@ -73,6 +73,12 @@ def _give_up_on_node(s: Situation) -> State:
     return transitions.fail_because(s, s.blamed, f"It has done so {MAX_REJECTIONS} times in a row.")
 
 
+def _end_on_request(s: Situation) -> State:
+    if s.seen.interrupted:
+        return transitions.end(s, FAILED, Cause.INTERRUPTED, "The run was interrupted.")
+    return transitions.end(s, FAILED, Cause.CANCELLED, "The job was cancelled.")
+
+
 def _exceed_deadline(s: Situation) -> State:
     message = f"The job ran past its deadline: activeDeadlineSeconds is {s.job.deadline:.0f}."
     if s.state.phase is not RUNNING and not s.job.blocked:
@@ -154,9 +160,8 @@ RULES = (
          "Always", "Stop or delete pods, as cleanPodPolicy says",
          lambda s: True, actions=teardown.clean_up),
     Rule("interrupt", OPEN, FAILED,
-         "The user interrupted a local run", "End the job",
-         lambda s: s.seen.interrupted,
-         lambda s: transitions.end(s, FAILED, Cause.INTERRUPTED, "The run was interrupted.")),
+         "The user ran `oarlock cancel`, or interrupted a local run", "End the job",
+         lambda s: s.seen.cancel_asked or s.seen.interrupted, _end_on_request),
     Rule("invalid manifest", OPEN, FAILED,
          "The manifest is invalid, and the job never had a pod", "Name every problem",
          lambda s: s.invalid_manifest and s.never_started,

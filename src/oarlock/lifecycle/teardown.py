@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from oarlock.agent import protocol
 from oarlock.model.agent import template_digest
-from oarlock.model.cause import Trait
+from oarlock.model.cause import Cause, Trait
 from oarlock.model.job import CleanPodPolicy
 from oarlock.model.member import Member
 from oarlock.model.observation import Pod, Stage
@@ -97,7 +97,9 @@ def remove(facts: Facts, members: Iterable[Member]) -> Iterator[Action]:
 def clean_up(facts: Facts) -> Iterator[Action]:
     policy = facts.job.cleanup
     if policy is CleanPodPolicy.NONE:
-        return
+        if facts.state.cause is not Cause.CANCELLED:
+            return
+        policy = CleanPodPolicy.STOP
     for member in facts.members:
         pod = member.pod
         if facts.is_unreachable(pod) and facts.due(gives_up_at(facts, pod)):

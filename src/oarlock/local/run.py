@@ -20,7 +20,7 @@ from oarlock.model.plan import Delete
 from oarlock.model.podspec import NO_IMAGE
 from oarlock.model.problem import InvalidJob
 from oarlock.model.replica import Replica
-from oarlock.model.stacks import RESTART_REQUEST, STACKS_REQUEST
+from oarlock.model.stacks import REQUESTS
 from oarlock.model.text import format_time
 from oarlock.pods.build import Builder
 from oarlock.reconcile.loop import JobLoop
@@ -192,7 +192,7 @@ class LocalRun:
 
     def _read_requests(self) -> dict[str, str]:
         requests = {}
-        for key in (RESTART_REQUEST, STACKS_REQUEST):
+        for key in REQUESTS:
             with contextlib.suppress(OSError, UnicodeError):
                 path = self.folder.path / "requests" / key.removeprefix("oarlock/")
                 requests[key] = path.read_text()[:100]

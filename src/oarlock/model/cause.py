@@ -50,8 +50,8 @@ class About(NamedTuple):
 
 
 _SURVIVE_DISRUPTION = (
-    "The program is not at fault. Save checkpoints on a --volume, and give --max-restarts: this"
-    " kind of loss then restarts the job, and is not counted."
+    "The program is not at fault. Save checkpoints: unless it has --no-requeue, the job restarts"
+    " after this kind of loss, and that is not counted."
 )
 _MEET = (
     "To train one model, have the script call init_process_group, or start it with torchrun and"
@@ -261,8 +261,8 @@ class Cause(StrEnum):
         "A pod was deleted, and not by Oarlock.",
         "Somebody or something deleted the pod: see `kubectl get events{n}`. With restartPolicy"
         " OnFailure the job restarts at no cost.",
-        flags="Somebody or something deleted the pod: see `kubectl get events{n}`. With"
-        " --max-restarts the job restarts, and that is not counted.")
+        flags="Somebody or something deleted the pod: see `kubectl get events{n}`. Unless it"
+        " has --no-requeue, the job restarts, and that is not counted.")
     RESIZED = "Resized", About(Trait.NEW_PODS | Trait.PLANNED,
         "The replica counts of a job that is not elastic were changed.",
         "Wait: the job restarts at its new size. Only an elastic job can change size without a"
@@ -280,7 +280,9 @@ class Cause(StrEnum):
     DEADLINE = "DeadlineExceeded", About(Trait.NONE,
         "The job was active for longer than activeDeadlineSeconds.",
         "Raise or remove activeDeadlineSeconds, and run the job again. Time spent waiting for nodes"
-        " or images counts too.")
+        " or images counts too.",
+        flags="Raise --time-limit, and run the job again. Time spent waiting for nodes or images"
+        " counts too.")
     RETRIES_USED = "RetriesUsedUp", About(Trait.OUTCOME,
         "A replica failed, and the job has no retries left.",
         "If the failures were transient, raise backoffLimit (maxRetry in a Volcano Job) and run the"
@@ -297,6 +299,9 @@ class Cause(StrEnum):
         "A policy with the action TerminateJob, or a command, ended the job. Fix what set it off,"
         " then delete the job and submit it again.",
         local="A policy with the action TerminateJob ended it. Fix what set it off.")
+    CANCELLED = "Cancelled", About(Trait.EXPECTED,
+        "Somebody ran `oarlock cancel`.",
+        "The job is kept until it is deleted. `oarlock logs {job}` has its output.")
     INTERRUPTED = "Interrupted", About(Trait.NONE,
         "A local run was stopped by Ctrl-C or another signal.",
         "Run the job again. Checkpoints in the run folder's volumes carry over if you name them"

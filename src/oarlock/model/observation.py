@@ -146,5 +146,7 @@ class Observation:
     may_have_missed_pods: bool = False
     # The user has asked for the end of the current attempt.
     restart_asked: bool = False
+    # The user has asked for the end of the job.
+    cancel_asked: bool = False
     # The user has interrupted a local run.
     interrupted: bool = False

@@ -17,6 +17,9 @@ ASKED, STALLED = "asked", "stalled"
 # Annotations by which a user asks the operator for something. They are no settings.
 RESTART_REQUEST = "oarlock/restart-request"
 STACKS_REQUEST = "oarlock/stacks-request"
+# Its value is the job's UID, so that a copy of the manifest is not cancelled too.
+CANCEL_REQUEST = "oarlock/cancel-request"
+REQUESTS = (RESTART_REQUEST, STACKS_REQUEST, CANCEL_REQUEST)
 
 _Line = Annotated[str, AfterValidator(lambda text: one_line(text, 1000))]
 _Time = Annotated[float, Field(ge=0, lt=1e11)]

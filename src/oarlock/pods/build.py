@@ -13,7 +13,7 @@ from oarlock.model.job import Json
 from oarlock.model.member import Member
 from oarlock.model.podspec import add_env, every_container, new_object
 from oarlock.model.replica import Addresses, Replica
-from . import gang, gate, remote_shell
+from . import gang, gate, remote_shell, results
 from .agent import add_agent
 from .draft import ATTEMPT_LABEL, MAIN_CONTAINERS_ANNOTATION, SHAPE_ANNOTATION, PodDraft
 
@@ -68,11 +68,13 @@ STEPS: tuple[tuple[Runtime, Callable[[PodDraft], None]], ...] = (
     (Runtime.LOCAL, remote_shell.stand_in_for_workers),
     (Runtime.LOCAL, remote_shell.idle_without_sshd),
     (Runtime.CLUSTER, gang.choose_scheduler),
+    (Runtime.CLUSTER, results.keep_results),
     (Runtime.CLUSTER, add_agent),
     (Runtime.CLUSTER, gate.add_gate),
     (Runtime.LOCAL, gate.close_gate),
     (Runtime.CLUSTER, gang.join_gang),
     (Runtime.CLUSTER, _avoid_nodes),
+    (Runtime.CLUSTER, results.use_entrypoint),
 )
 
 

@@ -15,7 +15,7 @@ from oarlock.model.job import Job, Json
 from oarlock.model.observation import Observation, Stage
 from oarlock.model.plan import Create, Delete, DeleteJob, Plan, ReadLive, Release, Stop, Tell
 from oarlock.model.replica import Replica
-from oarlock.model.stacks import RESTART_REQUEST, STACKS_REQUEST, restart_request
+from oarlock.model.stacks import CANCEL_REQUEST, RESTART_REQUEST, STACKS_REQUEST, restart_request
 from oarlock.model.state import Phase, State
 from oarlock.model.text import last_lines, one_line
 from oarlock.pods.build import Builder
@@ -125,6 +125,7 @@ class JobLoop:
             listens_since=self._began_at,
             create_errors=self.create_errors,
             may_have_missed_pods=not made_all,
+            cancel_asked=self._requests.get(CANCEL_REQUEST) == self._uid,
             restart_asked=request == restart_request(self._uid, self.state.attempt),
         )
 

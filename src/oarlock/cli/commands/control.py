@@ -1,11 +1,18 @@
-"""`oarlock suspend`, `resume`, `restart` and `delete`."""
+"""`oarlock suspend`, `resume`, `restart`, `cancel` and `delete`."""
+
+from typing import Annotated
+
+from typer import Argument
 
 from oarlock.cli import parameters as p
 from oarlock.cli.cluster_flags import ClusterFlags
 from oarlock.cli.deleting import Yes, confirm_deletion
 from oarlock.cli.streams import note
-from oarlock.client.cluster.connection import Target, address
-from oarlock.client.find import open_job
+from oarlock.client.cluster.cluster_reader import ClusterReader
+from oarlock.client.cluster.connection import Target, address, run_together
+from oarlock.client.find import is_run_folder, open_job
+from oarlock.client.local.folder_reader import FolderReader
+from oarlock.client.read.reader import JobReader
 from oarlock.client.read.results import shares_folder, where
 from oarlock.client.source.loading import references
 
@@ -29,6 +36,32 @@ async def restart(job: p.JobOrRun = None, *, target: ClusterFlags) -> None:
     async with open_job(target, job, notify=note) as reader:
         await reader.restart()
     print(address(reader.job), "restarting")
+
+
+async def cancel(
+    jobs: Annotated[
+        list[str] | None, Argument(metavar="JOB", help="NAME, KIND/NAME or a local run's folder.")
+    ] = None,
+    filename: p.FileFlags = None,
+    *,
+    target: ClusterFlags,
+) -> None:
+    """Stop jobs for good, and keep their logs and results.
+
+    The replicas get SIGTERM and their grace period. The job ends as Failed, with the cause
+    Cancelled.
+    """
+
+    async def stop(reader: JobReader) -> None:
+        print(address(reader.job), "cancelled" if await reader.cancel() else "had ended already")
+
+    folders = [name for name in jobs or () if is_run_folder(name)]
+    await run_together(stop(FolderReader(folder)) for folder in folders)
+    if (names := [name for name in jobs or () if name not in folders]) or filename or not folders:
+        named, _ = references(names, filename or [])
+        async with target.connect() as cluster:
+            found = await cluster.find_all(named)
+            await run_together(stop(ClusterReader(cluster, job)) for job in found)
 
 
 async def delete(

@@ -116,6 +116,10 @@ class Job:
         """Start a suspended job again."""
         self._ask(lambda now: now.cluster.set_suspended(now.job, False))
 
+    def cancel(self) -> None:
+        """Stop the job for good, and keep it with its logs and results. It ends as Failed."""
+        self._ask(ClusterReader.cancel)
+
     def fetch(
         self, *paths: str, to: str | os.PathLike[str] | None = None, overwrite: bool = False
     ) -> Transfer:

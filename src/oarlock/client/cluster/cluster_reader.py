@@ -58,6 +58,9 @@ class ClusterReader(JobReader):
         self.cluster = cluster
         self.job = job
 
+    async def latest(self) -> Json:
+        return await self.cluster.refresh(self.job)
+
     async def why(self) -> Diagnosis:
         return await diagnose_on_cluster(self.cluster, self.job)
 
@@ -74,7 +77,7 @@ class ClusterReader(JobReader):
         folder = wanted.folder(self.job["metadata"]["name"])
 
         async def fetch() -> JobResults:
-            job = await self.cluster.refresh(self.job)
+            job = await self.latest()
             if not (results := await JobResults.of(self.cluster, job)):
                 raise Error(
                     f"{address(job)} was submitted without --code, so Oarlock keeps no folder for"

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from oarlock.client.errors import ClusterError
-from oarlock.client.files.shell import ERROR_BYTES, Shell
+from oarlock.client.files.shell import ENOUGH, ERROR_BYTES, Shell
 from oarlock.client.files.transfer import Cut, Tally
 from oarlock.kube.api import Api
 from oarlock.kube.errors import Forbidden, Invalid, KubeError, NotFound, Overloaded, Unreachable
@@ -55,16 +55,25 @@ class PodShell(Shell):
         self, argv: Sequence[str], feed: AsyncIterable[bytes] | None
     ) -> AsyncGenerator[bytes, None]:
         errors = b""
+        has_enough = False
+
+        async def while_wanted(source: AsyncIterable[bytes]) -> AsyncGenerator[bytes, None]:
+            async for data in source:
+                if has_enough:
+                    return
+                yield data
+
         try:
             async with self._api.exec(*self._container, argv, stdin=bool(feed)) as execution:
                 if feed and not execution.can_close_input:
                     raise ClusterError("copying files needs Kubernetes 1.30 or later")
-                async with aclosing(execution.output(feed)) as output:
+                async with aclosing(execution.output(feed and while_wanted(feed))) as output:
                     async for stream, data in output:
                         if stream == STDOUT:
                             yield data
-                        elif len(errors) < ERROR_BYTES:
-                            errors += data
+                        else:
+                            has_enough = has_enough or ENOUGH in data
+                            errors += data if len(errors) < ERROR_BYTES else b""
         except (Unreachable, NotStarted, NotFound, Invalid, Overloaded) as error:
             raise Cut(f"{self.title}: {error}") from None
         if execution.exit_code > 128:

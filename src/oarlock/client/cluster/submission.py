@@ -80,6 +80,8 @@ async def submit_bundle(
     for namespace in namespaces:
         await _check_needs(cluster, bundle.needs, namespace, companions)
         await secrets.check_access(namespace)
+    for notice in await _fit(cluster, bundle, companions):
+        tell(notice)
     if confirm and replaced:
         await confirm(replaced)
 

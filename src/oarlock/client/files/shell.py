@@ -18,6 +18,10 @@ ERROR_BYTES = 64 * 1024
 
 _NO_FOLDER = 66
 _ENTER = f'cd "$0" 2>/dev/null || {{ [ -e "$0" ] || exit {_NO_FOLDER}; cd "$0" || exit; }}\n'
+# A container runtime reports no exit while it has input left that nobody reads. So a script that
+# fails says ENOUGH on its stderr, and takes what is under way.
+ENOUGH = b"\0"
+_DRAIN = r"code=$?; [ $code = 0 ] || { printf '\0' >&2; cat >/dev/null; }; exit $code"
 # No path holds two slashes in a row, so they can end a name that holds a newline.
 _LIST = """find "$@" -exec stat -c '%f %s %Y %n//' {} +"""
 _DIGEST = re.compile(rb"^\\?([0-9a-f]{64})  ", re.M)
@@ -63,7 +67,10 @@ class Shell(ABC):
         self, script: str, *arguments: str, feed: AsyncIterable[bytes] | None = None
     ) -> AsyncGenerator[bytes, None]:
         """The script's output. Raises NoFolder, ScriptFailed and Cut."""
-        argv = ["sh", "-c", f"export LC_ALL=C\n{_ENTER}{script}", self.path, *arguments]
+        script = f"export LC_ALL=C\n{_ENTER}{script}"
+        if feed:
+            script = f"({script}\n)\n{_DRAIN}"
+        argv = ["sh", "-c", script, self.path, *arguments]
         return self._execute(argv, feed)
 
     @abstractmethod
@@ -76,7 +83,7 @@ class Shell(ABC):
         if code == _NO_FOLDER:
             raise NoFolder(f"{self.title} does not exist")
         if code:
-            raise ScriptFailed(self.title, code, errors)
+            raise ScriptFailed(self.title, code, errors.replace(ENOUGH, b""))
 
     async def read(
         self, script: str, *arguments: str, feed: AsyncIterable[bytes] | None = None

@@ -43,6 +43,9 @@ class FolderReader(JobReader):
         # The run's process died without a result.
         self.abandoned = not active and job_state(self.job).phase.live
 
+    async def latest(self) -> Json:
+        return self._folder.job()
+
     async def why(self) -> Diagnosis:
         path = short_path(self._folder.path)
         diagnosis = diagnose(self.job, path, local=True)

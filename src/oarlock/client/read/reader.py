@@ -12,10 +12,18 @@ from oarlock.client.errors import Error
 from oarlock.client.files.results import Wanted
 from oarlock.client.files.transfer import Tally, Transfer
 from oarlock.model.archive import Entry
+from oarlock.model.cause import Cause
 from oarlock.model.events import Event, Notice, Output
 from oarlock.model.job import Json
 from oarlock.model.observation import Pod
-from oarlock.model.stacks import RESTART_REQUEST, STACKS_REQUEST, Stacks, restart_request, stacks_in
+from oarlock.model.stacks import (
+    CANCEL_REQUEST,
+    RESTART_REQUEST,
+    STACKS_REQUEST,
+    Stacks,
+    restart_request,
+    stacks_in,
+)
 from .diagnosis import Diagnosis
 from .logs import LogLine, Selection, log_line
 from .status import Status, job_state, status_of
@@ -33,6 +41,10 @@ class JobReader(ABC):
 
     async def status(self) -> Status:
         return status_of(self.job)
+
+    @abstractmethod
+    async def latest(self) -> Json:
+        """The job object as it is now."""
 
     @abstractmethod
     async def why(self) -> Diagnosis: ...
@@ -75,6 +87,21 @@ class JobReader(ABC):
         if not state.phase.live:
             raise Error(f"{metadata['name']} is {state.phase}, so it has no attempt to restart")
         await self.ask(RESTART_REQUEST, restart_request(metadata.get("uid", ""), state.attempt))
+
+    async def cancel(self) -> bool:
+        """End the job, and return once that is stored. False if it had ended already."""
+        if job_state(self.job).phase.final:
+            return False
+        await self.ask(CANCEL_REQUEST, self.job["metadata"].get("uid", ""))
+        deadline = time.monotonic() + ANSWER_TIMEOUT
+        while not (state := job_state(await self.latest())).phase.final:
+            if time.monotonic() > deadline:
+                raise Error(
+                    f"{self.job['metadata']['name']} is still {state.phase} after"
+                    f" {ANSWER_TIMEOUT:g} s: check that an operator of this release serves it"
+                )
+            await asyncio.sleep(_POLL_SECONDS)
+        return state.cause is Cause.CANCELLED
 
     async def stacks(self) -> Stacks:
         """Every rank's stack now. Of a job that does not run, the last that were kept."""

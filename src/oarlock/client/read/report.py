@@ -52,8 +52,9 @@ def doubt_of(state: State) -> str:
 def outcome_lines(name: str, state: State) -> Iterator[StyledLine]:
     """How a job ended. The first failure leads, since the peers' errors only follow from it."""
     outcome = state.phase.lower() if state.phase.final else f"is {state.phase.lower()}"
-    if state.cause is Cause.INTERRUPTED:
-        outcome = "was interrupted"
+    was_stopped = state.cause in (Cause.INTERRUPTED, Cause.CANCELLED)
+    if was_stopped:
+        outcome = f"was {state.cause.lower()}"
     if state.started_at is not None and state.ended_at is not None:
         outcome += f" after {duration(state.ended_at - state.started_at)}"
         if state.restarts:
@@ -70,7 +71,7 @@ def outcome_lines(name: str, state: State) -> Iterator[StyledLine]:
     told = [end.message for end in state.history if state.reports(end)]
     if failures and failures[0].message not in told:
         yield StyledLine(f"First failure, in attempt {failures[0].attempt}: {failures[0].message}")
-    if state.cause is not Cause.INTERRUPTED:
+    if not was_stopped:
         yield StyledLine(state.message)
     for end in failures:
         if end.log:

@@ -12,9 +12,9 @@ from typing import TypedDict
 from oarlock.agent.protocol import SECRET_NAME
 from oarlock.client.errors import ManifestError
 from oarlock.kinds.metadata import QUEUE_NAME
-from oarlock.manifest import Document
+from oarlock.manifest import Document, LocatedProblem
 from oarlock.model import results
-from oarlock.model.job import Json
+from oarlock.model.job import FROM_FLAGS, Json
 from oarlock.model.podspec import add_env, mount
 from oarlock.model.problem import InvalidJob, Problem
 from oarlock.model.text import listed
@@ -66,6 +66,7 @@ def load_with(
     if not options.get("code") and options.keys() & {"results", "results_size"}:
         raise _refusal("--results", "goes with --code, whose working directory it keeps: add that")
     editor = _Editor(load(sources, namespace, options.get("name"), look_up), local)
+    _speak_of_command(editor.bundle)
     editor.set_env({**_secrets_of_command(editor.bundle), **(options.get("env") or {})})
     for name in _several(options.get("secrets")):
         editor.add_secret(name)
@@ -257,6 +258,19 @@ class _Editor:
         warning = at_flag(flag, message, warning=True)
         if warning not in self.bundle.warnings:
             self.bundle.warnings.append(warning)
+
+
+def _speak_of_command(bundle: Bundle) -> None:
+    """Whoever typed a command has no manifest in which to look a field up."""
+    if all(FROM_FLAGS in job.workload.metadata.labels for job in bundle.jobs):
+        said = dict.fromkeys(
+            f"the command {warning.problem.message}"
+            if warning.problem.message.startswith(("starts ", "gives "))
+            else warning.problem.message
+            for warning in bundle.warnings
+        )
+        problems = (Problem((), message, warning=True) for message in said)
+        bundle.warnings = [LocatedProblem("oarlock", None, problem) for problem in problems]
 
 
 def _secrets_of_command(bundle: Bundle) -> dict[str, str]:

@@ -1,11 +1,13 @@
 # setup.sh CODE PACKAGES [COMMAND...]
+# setup.sh --ended LOG EXIT_CODE LOG_FAILED, which the agent runs when it leaves
+#
 # Unpacks the archive beside it into CODE and installs its requirements into PACKAGES, both once,
 # and then runs COMMAND. The client puts $checksum, $requirements, $builds and $has_code above these
 # lines. model/results.py has the names that this script shares with the rest of Oarlock.
 set -eu
 archive=${0%/*} code=$1 packages=$2
+[ "$1" != --ended ] || code=${2%/.oarlock/logs/*}
 state=$code/.oarlock/setup
-shift 2
 
 fail() {
   echo "Error: $*" >&2
@@ -144,14 +146,26 @@ run_with_log() {
     wait $child 2>/dev/null
     status=$?
   done
-  # A process that the command left running may hold the pipe open.
+  # A process that the command left running would hold the pipe open.
   trap '' HUP INT QUIT TERM USR1 USR2
-  (sleep 1 && kill -s KILL $copier) >/dev/null 2>&1 &
+  [ $$ != 1 ] || kill -TERM -1 2>/dev/null
+  (sleep 5 && kill -s KILL $copier) >/dev/null 2>&1 &
   wait $copier 2>/dev/null
   copied=$?
   leave_message
   exit $status
 }
+
+if [ "$1" = --ended ]; then
+  log=$2 status=$3 copied=$4
+  leave_message || :
+  exit
+fi
+shift 2
+
+# Without this variable the folder is an emptyDir, though the job was promised a volume.
+[ $# = 0 ] || [ -z "$has_code" ] || [ "${OARLOCK_LOG+set}" ] ||
+  fail "the operator gave the job no volume for results: upgrade it, or submit with --results none"
 
 # A container's first process ignores a signal that it has no trap for, and a trap runs at once
 # only during `wait`.
@@ -171,8 +185,12 @@ fi
 }
 log=${OARLOCK_LOG:-} pipe=$packages/output
 unset OARLOCK_LOG
-if [ $# != 0 ] && [ -n "$log" ] && [ ! -t 1 ] && command -v tee >/dev/null; then
-  rm -f "$pipe"
-  if mkdir -p "${log%/*}" && mkfifo "$pipe"; then run_with_log "$@"; fi
+if [ $# != 0 ] && [ -n "$log" ] && [ ! -t 1 ] && mkdir -p "${log%/*}"; then
+  if [ -n "${OARLOCK_AGENT:-}" ]; then
+    # The agent must be the first process, and sees all output anyway.
+    export OARLOCK_LOG="$log" OARLOCK_SETUP="$0"
+  elif command -v tee >/dev/null && rm -f "$pipe" && mkfifo "$pipe"; then
+    run_with_log "$@"
+  fi
 fi
 exec "$@"
