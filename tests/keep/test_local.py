@@ -10,7 +10,7 @@ import psutil
 import pytest
 import yaml
 
-import oarlock
+from oarlock.client.local.folder_reader import FolderReader
 from oarlock.client.read.diagnosis import diagnose
 from oarlock.client.read.status import status_of
 from testbed.environments import environment
@@ -79,40 +79,47 @@ def weights(trial):
 async def test_a_kill_a_hang_and_a_restart_change_nothing(undisturbed, launcher):
     """With loader workers, which a launcher's signal to a whole group would kill."""
     options = {"STEPS": 150, "WORKERS": 1}
-    job = alone(launcher, str(PROGRAMS / "loop.py"), PAUSE=0.05, PYTHONUNBUFFERED=1, **options)
+    # A line that repeats is a sign of life only until the first step, so slow imports are no hang.
+    script = f"while sleep 1; do echo starting; done & {launcher} $0"
+    program = str(PROGRAMS / "loop.py")
+    job = alone("sh", "-c", script, program, PAUSE=0.05, PYTHONUNBUFFERED=1, **options)
     job["spec"]["nprocPerNode"] = "1"
     roles = job["spec"]["pytorchReplicaSpecs"]
-    roles["Worker"] = roles["Master"] | {"replicas": 2}
+    roles["Worker"] = roles["Master"]
 
-    async with Trial(annotated(job, hang_timeout="20s")) as trial:
+    async with Trial(annotated(job, hang_timeout="8s")) as trial:
         for step, fault in ((30, signal.SIGKILL), (60, signal.SIGSTOP)):
             await trial.printed(f"step {step}", timeout=300)
-            trainer_of("job-worker-1").send_signal(fault)
+            trainer_of("job-worker-0").send_signal(fault)
         await trial.printed("step 100", timeout=300)
-        oarlock.get(str(trial.run.folder.path)).restart()
+        await FolderReader(trial.run.folder.path).restart()
 
     assert [each.split()[-1] for each in weights(trial)] == sorted(
-        each.split()[-1] for each in undisturbed(**options)
+        each.split()[-1] for each in undisturbed(ranks=2, **options)
     )
     history = trial.state.history
     assert [(end.cause, str(end.replica)) for end in history[:2]] == [
-        ("Crashed", "worker-1"),
-        ("Stalled", "worker-1"),
+        ("Crashed", "worker-0"),
+        ("Stalled", "worker-0"),
     ]
     assert history[2].steps_lost == 0
     assert any("from the folder" in line for line in trial.lines())
 
 
-def trainer_of(host):
-    """The oldest process that has trained: loader workers come later."""
+def processes_of(host):
+    """Each before its children, and so the agent first."""
     found = []
     for process in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
-            words = process.cmdline()
-            is_launcher = any(word.endswith(("torchrun", "start.py")) for word in words)
-            if process.environ().get("HOSTNAME") == host and not is_launcher:
+            if process.environ().get("HOSTNAME") == host:
                 found.append(process)
-    return min(found, key=psutil.Process.create_time)
+    return found
+
+
+def trainer_of(host):
+    """It comes before its loader's workers."""
+    pythons = (each for each in processes_of(host) if each.name().startswith("python"))
+    return next(each for each in pythons if not each.cmdline()[1].endswith("torchrun"))
 
 
 @pytest.mark.slow
@@ -130,7 +137,7 @@ async def test_the_example_with_its_own_checkpoints_shows_its_true_step():
 
 @pytest.mark.frameworks
 @pytest.mark.timeout(900)
-async def test_the_trainers_example_ends_with_the_same_weights_after_a_kill(monkeypatch):
+async def test_the_trainers_example_ends_with_the_same_weights_after_a_lost_pod(monkeypatch):
     monkeypatch.setenv("PATH", str(environment("huggingface") / "bin"), prepend=os.pathsep)
     text = (EXAMPLES / "huggingface-keep.yaml").read_text()
     plain, *companions = yaml.safe_load_all(text.replace('keep: "true"', 'keep: "false"'))
@@ -140,7 +147,7 @@ async def test_the_trainers_example_ends_with_the_same_weights_after_a_kill(monk
 
     async with Trial(job, *companions) as trial:
         await trial.printed("step 40 done", "worker-1", timeout=300)
-        trainer_of("huggingface-keep-worker-1").kill()
+        processes_of("huggingface-keep-worker-1")[0].kill()
 
     assert weights(trial) == weights(await Trial(plain, *companions))
     progress = status_of(trial.job).progress

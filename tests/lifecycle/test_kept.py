@@ -11,11 +11,15 @@ from tests.support.manifests import pytorch_job
 MIRRORED = {"step": 90, "where": "mirrored", "written": 40}
 
 
-def report(bench, count, began=0, kept=None, **more):
+def report(bench, count, began=0, kept=None, total=None, **more):
     """Every agent says that it has come to this step, at ten steps a second."""
     steps = {"count": count, "began": began, "first": (count - (began or 0)) / 10, "last": 0}
     for pod in bench.pods.values():
-        said = {"attempt": pod.attempt, "phase": "running", "steps": steps | {"rate": 10.0}}
+        said = {
+            "attempt": pod.attempt,
+            "phase": "running",
+            "steps": steps | {"rate": 10.0, "total": total},
+        }
         line = orjson.dumps(said | {"kept": kept} | more)
         bench.loop.hear(pod.uid, read_report(line, pod.replica, bench.now))
     return bench.settle()
@@ -45,6 +49,15 @@ def test_steps_that_are_done_again_are_lost_time():
     assert training.lost["Redone"] == pytest.approx(6)
     assert training.trained == pytest.approx(106)
     assert training.redo_until == 0
+
+
+def test_the_rank_that_posts_the_true_step_is_waited_for():
+    bench = restarted(at_step_100(total=200))
+
+    bench.now += 2
+    assert report(bench, 3, began=None).state.training.step == 100
+
+    assert report(bench, 45, began=40, total=200).state.history[0].steps_lost == 60
 
 
 def test_a_count_that_begins_anew_in_each_attempt_says_nothing_of_what_was_lost():

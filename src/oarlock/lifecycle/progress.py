@@ -23,6 +23,7 @@ TRAINED_ENOUGH = 5.0
 
 REDONE = "Redone"
 
+_POSTS_WITHIN = 3.0
 # A rank is slow if its peers wait for this much more of their time than it does.
 _SLOW_MARGIN = 0.4
 _MAX_WAIT_OF_SLOW = 0.25
@@ -38,7 +39,7 @@ def with_training(facts: Facts, following: State) -> State:
     changed = milestone != (state.phase, state.cause, state.restarts)
     new = old = state.training
     due = old and facts.due(old.at + _interval(facts))
-    if every and (changed or due or _gains(old, every)):
+    if every and not _awaits_true_step(old, every) and (changed or due or _gains(old, every)):
         new = _updated(facts, every)
         if old and (began := _resumed_at(old, every)) is not None:
             following = _with_steps_lost(following, old, max(old.step - began, 0))
@@ -132,6 +133,14 @@ def _updated(facts: Facts, every: list[Steps]) -> Training:
         slow=_slow_rank(reports),
         redo_until=redo_until if before <= lead.count < redo_until else 0,
     )
+
+
+def _awaits_true_step(old: Training | None, every: list[Steps]) -> bool:
+    """Only one rank posts it, and after a restart the others may report first."""
+    first_at, last_at = min(s.first_at for s in every), max(s.last_at for s in every)
+    is_new = old and old.total_steps and first_at > old.counted_to + 0.05
+    is_young = last_at - first_at < _POSTS_WITHIN
+    return bool(is_new) and is_young and all(steps.began is None for steps in every)
 
 
 def _resumed_at(old: Training, every: list[Steps]) -> int | None:

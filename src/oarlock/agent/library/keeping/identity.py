@@ -14,6 +14,8 @@ _PASSING = re.compile(
     r"--?((local|node|machine)[-_]?rank|rdzv.*|resume.*|dist[-_]url|init[-_]method"
     r"|(master|main[-_]process)[-_]?(addr|address|ip|port))"
 )
+# In a local run, a pod's own volumes lie in a folder that is named for its attempt.
+_POD_FOLDER = re.compile(r"/volumes/pods/[\w-]+/\d+/")
 _INSTALLED = re.compile(r"/(site|dist)-packages/")
 _CONFIGURATION = (".yaml", ".yml", ".toml")
 
@@ -38,7 +40,16 @@ def script() -> str:
     return re.sub(r"[^\w-]", "_", os.path.splitext(os.path.basename(path))[0])[:60]
 
 
+def steady(text: str) -> str:
+    """Without what a new pod changes in a path."""
+    return _POD_FOLDER.sub("/", text)
+
+
 def arguments() -> list[str]:
+    return list(map(steady, _arguments()))
+
+
+def _arguments() -> list[str]:
     found, is_value = [], False
     for word in sys.argv[1:]:
         flag, equals, _ = word.partition("=")
@@ -62,8 +73,8 @@ def code() -> dict[str, str]:
         is_own = not (_INSTALLED.search(path) or path.startswith(standard))
         if name == "__main__" or (is_own and path.endswith(".py") and name != "sitecustomize"):
             paths[name] = path
-    named = (word.rpartition("=")[2] for word in arguments())
-    paths.update({path: path for path in named if path.endswith(_CONFIGURATION)})
+    named = (word.rpartition("=")[2] for word in _arguments())
+    paths.update({steady(path): path for path in named if path.endswith(_CONFIGURATION)})
     if sys.argv[0] == "-c":
         with open("/proc/self/cmdline", "rb") as line:
             found = {"__main__": digest(line.read().partition(b"\0-c\0")[2].split(b"\0")[0])}

@@ -132,7 +132,7 @@ class KeptTrainer:
             for callback, attributes in zip(self._stateful_callbacks(), own["callbacks"]):
                 vars(callback).update(attributes)
             doubt = self._place.load(own["place"]) or ("" if same_sums else buckets.INEXACT)
-            if own["output"] != self._output:
+            if own["output"] != identity.steady(self._output):
                 doubt = _OTHER_OUTPUT.format(own["output"])
             streams.put(own["streams"])
             self._resumed = None
@@ -148,7 +148,7 @@ class KeptTrainer:
             "ddp": [buckets.state(ddp) for ddp in buckets.wrappers(trainer.model_wrapped)],
             "buffers": dict(trainer.model.named_buffers()),
             "callbacks": [each.state()["attributes"] for each in self._stateful_callbacks()],
-            "output": self._output,
+            "output": identity.steady(self._output),
             "place": self._place.state(),
             "streams": streams.get(),
         }
