@@ -68,7 +68,7 @@ def call_of(probe: ProbeLink) -> str:
         return "backward"  # Of DistributedDataParallel.
     # Of an operation that was launched earlier. Python's own waits have a frame of their own.
     is_native = not _PYTHON_LOCKS.search(stack[0][0])
-    return "wait" if is_native and re.search(r"\.wait\(\)", _source(stack[0])) else ""
+    return "Work.wait" if is_native and re.search(r"\.wait\(\)", _source(stack[0])) else ""
 
 
 def doing(probe: ProbeLink, members: dict[int, Stat]) -> protocol.Doing:

@@ -16,9 +16,9 @@ from oarlock.agent import protocol
 from oarlock.model.agent import Rank
 from .exceptions import symptom_of_exception
 
-_POINT_TO_POINT = ("send", "recv", "coalesced", "wait")
-# These may wait for a process that is not the job's.
-_JOINING = ("init_process_group", "new_group")
+_POINT_TO_POINT = ("send", "recv", "coalesced")
+# Nothing shows whom these wait for. It may be a process that is not the job's.
+_OPEN_ENDED = ("init_process_group", "new_group", "Work.wait")
 
 
 class Operation(NamedTuple):
@@ -107,7 +107,7 @@ class Waits:
                 return [Operation(call or "a collective", group, counted=True) for group in ahead]
         if not call:
             return []
-        is_collective = rank.pending is None and call not in (*_POINT_TO_POINT, *_JOINING)
+        is_collective = rank.pending is None and call not in (*_POINT_TO_POINT, *_OPEN_ENDED)
         groups = list(rank.sizes or rank.groups)
         return [Operation(call, groups[0] if is_collective and len(groups) == 1 else None)]
 
@@ -131,10 +131,11 @@ class Waits:
     def _is_stuck(self, rank: Rank) -> bool:
         if rank.stopped or rank.doing == protocol.BLOCKED:
             return True
-        if rank.doing != protocol.WAITS or rank.collective in _JOINING:
+        if rank.doing != protocol.WAITS:
             return False
         # A collective that the flight recorder does not have is of a group that we do not know.
-        is_known = rank.pending != {} or rank.collective in _POINT_TO_POINT
+        by_its_stack = rank.pending is None and rank.collective not in _OPEN_ENDED
+        is_known = bool(rank.pending) or rank.peer is not None or by_its_stack
         groups = rank.pending or rank.sizes
         are_ours = (len(self._members[group]) == rank.sizes.get(group) for group in groups)
         return is_known and bool(groups) and all(are_ours)
