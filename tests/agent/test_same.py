@@ -120,7 +120,8 @@ async def outcome(folder, script, agent, signals=()):
     files = {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
     folder.rename(folder.with_suffix(f".{agent}"))
     trial.run.folder.path.rename(folder.with_suffix(f".run-{agent}"))
-    return re.sub(r"pid=\d+", "", log), files, [end.exit_code for end in trial.state.history]
+    log = re.sub(r"pid=\d+|W\d{4} [\d:.]+ \d+", "", log)
+    return log, files, [end.exit_code for end in trial.state.history]
 
 
 async def assert_same(tmp_path, command, source, signals=()):

@@ -10,7 +10,7 @@ from oarlock.kinds.registry import kind_of, state_of
 from oarlock.model.cause import Cause, Obstacle
 from oarlock.model.plan import Create
 from oarlock.model.stacks import RESTART_REQUEST, restart_request
-from oarlock.model.state import State
+from oarlock.model.state import Phase, State
 from oarlock.model.text import format_time
 from oarlock.pods.draft import ATTEMPT_LABEL, MAIN_CONTAINERS_ANNOTATION, SHAPE_ANNOTATION
 from tests.simulator.jobs import random_job
@@ -189,9 +189,29 @@ def _made_by_upstream(world):
         world.after(60, _edit, world, lambda _, annotations: annotations.clear())
 
 
+def _bad_day_with_agents(world):
+    """A hang, a crash and a lost node, which chance alone seldom brings to one job."""
+    if "Always" not in str(world.manifest):
+        settings = {"oarlock/agent": "true", "oarlock/stall-after": "15s"}
+        _edit(world, lambda _, annotations: annotations.update(settings))
+        faults = [World.hang, *map(_on_a_running_pod, (World.crash, _lose_node))]
+        _strike_in_turn(world, world.random.sample(faults, len(faults)))
+
+
+def _strike_in_turn(world, faults):
+    """Each waits until the job runs again."""
+    if faults and world.now < EPOCH + 3 * CHAOS_LASTS:
+        if world.referee.state.phase is Phase.RUNNING:
+            world.after(3, _disturb, world, faults[0])
+            world.after(25 if faults[0] is World.hang else 8, _strike_in_turn, world, faults[1:])
+        else:
+            world.after(2, _strike_in_turn, world, faults)
+
+
 # What can be so from the start, with their weights.
 BEGINNINGS = {
-    lambda world: None: 70,
+    lambda world: None: 60,
+    _bad_day_with_agents: 10,
     lambda world: _edit(world, lambda _, annotations: annotations.update(INVALID)): 1,
     lambda world: setattr(world, "refusal", Obstacle(Cause.INVALID, "the pod is invalid")): 1,
     lambda world: setattr(world, "full_until", EPOCH + 30): 6,

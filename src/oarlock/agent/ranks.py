@@ -89,7 +89,10 @@ def doing(probe: ProbeLink, members: dict[int, Stat]) -> protocol.Doing:
 
 def _is_blocked(probe: ProbeLink, stack: Stack, members: dict[int, Stat]) -> bool:
     if workers := _awaited_workers(probe, members):
-        return any(threads.is_deadlocked(pid, members[pid]) for pid in workers)
+        # A worker that has sent a batch has one listener, which hands over shared memory.
+        return any(
+            threads.is_deadlocked(pid, members[pid], threads.listeners(pid)[:1]) for pid in workers
+        )
     if not (_PYTHON_LOCKS.search(stack[0][0]) or _LOCKING.search(_source(stack[0]))):
         return False
     bystanders = {probe.seen["own_thread"]} | {

@@ -9,11 +9,11 @@ from typing import Collection
 
 from . import processes
 
-# By machine: futex, and the calls that wait for a descriptor or a child.
-_FUTEX, _INPUT = {
-    "x86_64": (202, {0, 7, 17, 19, 43, 45, 47, 61, 72, 73, 232, 247, 257, 271, 281, 288}),
-    "aarch64": (98, {22, 25, 32, 56, 63, 65, 67, 73, 95, 202, 207, 212, 242, 260}),
-}.get(os.uname().machine, (None, set()))
+# By machine: futex, accept4, and the calls that wait for a descriptor or a child.
+_FUTEX, _ACCEPT, _INPUT = {
+    "x86_64": (202, 288, {0, 7, 17, 19, 43, 45, 47, 61, 72, 73, 232, 247, 257, 271, 281, 288}),
+    "aarch64": (98, 242, {22, 25, 32, 56, 63, 65, 67, 73, 95, 202, 207, 212, 242, 260}),
+}.get(os.uname().machine, (None, None, set()))
 # FUTEX_WAIT and FUTEX_WAIT_BITSET on memory that no other process has, whatever the clock.
 _PRIVATE_WAITS = {128, 137, 384, 393}
 # The threads of gloo, NCCL and CUDA, which release no lock of the program's.
@@ -46,8 +46,17 @@ def is_deadlocked(pid: int, stat: processes.Stat, bystanders: Collection[int] = 
         thread in bystanders
         or _waits_for_ever(pid, thread)
         or _BYSTANDER.match(processes.read(f"/proc/{pid}/task/{thread}/comm"))
-        for thread in map(int, processes.entries(f"/proc/{pid}/task"))
+        for thread in _threads(pid)
     )
+
+
+def listeners(pid: int) -> list[int]:
+    """The threads that wait for a connection."""
+    return [thread for thread in _threads(pid) if _call(pid, thread)[:1] == [_ACCEPT]]
+
+
+def _threads(pid: int) -> list[int]:
+    return [int(entry) for entry in processes.entries(f"/proc/{pid}/task")]
 
 
 def _waits_for_ever(pid: int, thread: int) -> bool:

@@ -54,12 +54,12 @@ def child():
 def worker():
     class Samples:
         def __len__(self):
-            return 1
+            return 2
 
-        def __getitem__(self, _):
-            lock()
+        def __getitem__(self, index):
+            return lock() if index else torch.ones(1)
 
-    next(iter(torch.utils.data.DataLoader(Samples(), num_workers=1)))  # worker
+    list(torch.utils.data.DataLoader(Samples(), num_workers=1))  # worker
 
 
 def autograd_thread():
