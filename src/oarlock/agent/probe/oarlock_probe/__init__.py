@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 MAX_FRAMES = 100
 
-_HIGHEST_DESCRIPTOR = 1023
+_LOWEST_DESCRIPTOR, _HIGHEST_DESCRIPTOR = 128, 1023
 _PLAIN = (str, int, float, bytes, type(None))
 
 
@@ -65,6 +65,8 @@ class Probe:
         number = min(os.sysconf("SC_OPEN_MAX") - 1, _HIGHEST_DESCRIPTOR)
         while os.path.lexists(f"/proc/self/fd/{number}"):
             number -= 1
+        if number < _LOWEST_DESCRIPTOR:
+            raise OSError("a program with so few descriptors needs them all")
         dialled = _socket.socket(_socket.AF_UNIX)
         try:
             dialled.settimeout(1)
