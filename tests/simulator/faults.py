@@ -210,7 +210,8 @@ def _strike_in_turn(world, faults):
 
 # What can be so from the start, with their weights.
 BEGINNINGS = {
-    lambda world: None: 60,
+    lambda world: None: 55,
+    lambda world: setattr(world, "late_crashes", 1): 5,
     _bad_day_with_agents: 10,
     lambda world: _edit(world, lambda _, annotations: annotations.update(INVALID)): 1,
     lambda world: setattr(world, "refusal", Obstacle(Cause.INVALID, "the pod is invalid")): 1,

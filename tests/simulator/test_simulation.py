@@ -11,7 +11,7 @@ from oarlock.model import member
 from tests.simulator.faults import simulate
 
 # The first few are known to reach a rare rule, to expose a mutant, or to have found a fault.
-SEEDS = (92, 143, 158, 204, 214, 329, 687, 3501, 3773, 4974, *range(2000))
+SEEDS = (92, 143, 158, 204, 214, 329, 687, 815, 3501, 3773, 4974, *range(2000))
 
 
 def test_every_promise_holds_until_every_rule_and_kind_has_been_drawn():

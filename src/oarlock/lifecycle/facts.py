@@ -255,6 +255,11 @@ class Facts:
         return frozenset(role.name for role in roles if not role.after or self._is_met(role.after))
 
     @property
+    def in_stages(self) -> bool:
+        """Some roles still wait for others, so the job is at work before it is Running."""
+        return len(self.creatable) < len(self.job.roles)
+
+    @property
     def may_launch(self) -> bool:
         """The last attempt has gone, the back-off is over and the gang is admitted."""
         leaving = any(member.attempt < self.state.attempt for member in self.stale)

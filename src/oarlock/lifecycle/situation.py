@@ -235,8 +235,7 @@ class Situation(Facts):
         """This attempt may have done work, which giving up its pods would lose."""
         if self.state.phase is Phase.RUNNING or self.state.replaced or self.ended:
             return True
-        in_stages = len(self.creatable) < len(self.job.roles)
-        return in_stages or any(pod.container_restarts for pod in self.pods.values())
+        return self.in_stages or any(pod.container_restarts for pod in self.pods.values())
 
     @cached_property
     def partly_placed(self) -> bool:

@@ -90,9 +90,12 @@ def timers(facts: Facts) -> Iterator[float]:
 
 
 def watched_members(facts: Facts) -> dict[Member, Report]:
-    """All that run, or none unless the job is at work and every agent is heard."""
-    if facts.state.phase is not Phase.RUNNING or facts.goal_reached_at is not None:
-        return {}
+    is_at_work = facts.state.phase is Phase.RUNNING and facts.goal_reached_at is None
+    return heard_members(facts) if is_at_work else {}
+
+
+def heard_members(facts: Facts) -> dict[Member, Report]:
+    """All that run, or none unless every agent is heard."""
     watched = {}
     for replica in facts.running - facts.failed:
         member = facts.current[replica]

@@ -15,7 +15,7 @@ from oarlock.model.member import Member
 from oarlock.model.podspec import has_more_than_processes
 from .blame import Incident
 from .facts import Facts
-from .stalls import RECHECK, watched_members
+from .stalls import RECHECK, heard_members, watched_members
 
 
 def failed_on_trial(facts: Facts, incident: Incident) -> list[Member]:
@@ -34,7 +34,7 @@ def failed_on_trial(facts: Facts, incident: Incident) -> list[Member]:
 
 def stalled_on_trial(facts: Facts) -> list[Member]:
     """The members that should have got under way by now, if nothing that starts is at work."""
-    reports = watched_members(facts)
+    reports = heard_members(facts) if facts.in_stages else watched_members(facts)
     # Ranks that make steps by themselves are not what the others wait for.
     still = min((each.still for each in reports.values() if not each.has_stepped), default=0.0)
     return [
