@@ -6,6 +6,7 @@ There is no scheduler, kubelet or garbage collector, so a test writes pod status
 import http.client
 import socket
 import ssl
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Self
 
@@ -35,9 +36,10 @@ class ApiServer(Cluster):
     def __exit__(self, *_: object) -> None:
         self._running.close()
 
-    def restart(self) -> None:
+    def restart(self, meanwhile: Callable[[], object] = lambda: None) -> None:
         """Kill kube-apiserver, and return once it serves the same data on the same port."""
         self._api.kill()
+        meanwhile()
         self._api = self._start_api()
         self._api.wait_until(self._ready)
 

@@ -16,6 +16,15 @@ Json = dict[str, Any]
 _OARLOCK = (sys.executable, "-m", "oarlock")
 _RANK = str(Path(__file__).with_name("showcase_rank.py"))
 _AGENTS = "10.244.0.1:8443"
+_TRIAL = """
+import sys, time, oarlock
+weight = 1.0
+for step in range(400):
+    weight -= float(sys.argv[1]) * weight / 2
+    loss = weight * weight + 0.02
+    oarlock.report(loss=loss, accuracy=1 / (1 + loss))
+    time.sleep(0.015)
+"""
 
 
 def job(name: str, *command: str, workers: int = 1, **container: object) -> Json:
@@ -45,6 +54,13 @@ def start_run(folder: Path, manifest: Json) -> Daemon:
     return Daemon([*_OARLOCK, "run", f"{name}.json"], folder / "log" / name, cwd=folder)
 
 
+def sweep(folder: Path, rates: str) -> None:
+    """Local trials in the group `rates`, to their end. A rate over 1 diverges."""
+    (folder / "trial.py").write_text(_TRIAL)
+    words = "--group=rates", "--parallel=4", f"--sweep=lr={rates}", "--", sys.executable, "trial.py"
+    subprocess.run([*_OARLOCK, "run", *words, "{lr}"], cwd=folder, check=True, capture_output=True)
+
+
 @contextmanager
 def filled(folder: Path, node: Node | None) -> Iterator[None]:
     """The runs and the operator last as long as the context."""
@@ -56,6 +72,7 @@ def filled(folder: Path, node: Node | None) -> Iterator[None]:
             job("typo", "python", "-c", "import trasnformers"),
         ):
             stack.callback(start_run(folder, manifest).kill)
+        sweep(folder, "0.003,0.01,0.03,9")
         if node:
             node.kubectl("apply", "-f", "-", input=_crds())
             node.kubectl("wait", "--for=condition=Established", "crd", "--all")

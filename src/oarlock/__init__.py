@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING
 from oarlock._version import __version__
 
 if TYPE_CHECKING:
-    from oarlock.agent.library import CannotKeep, keep
+    from oarlock.agent.library import CannotKeep, keep, report
+    from oarlock.client.api.group import Group, group, sweep
     from oarlock.client.api.job import Job, cp, get, jobs, submit
     from oarlock.client.api.run import Run, run
     from oarlock.client.errors import ClusterError, Error, JobNotFound, ManifestError, WaitError
@@ -33,6 +34,7 @@ __all__ = [
     "Diagnosis",
     "Error",
     "Evidence",
+    "Group",
     "Job",
     "JobNotFound",
     "JobOptions",
@@ -50,10 +52,13 @@ __all__ = [
     "command_job",
     "cp",
     "get",
+    "group",
     "jobs",
     "keep",
+    "report",
     "run",
     "submit",
+    "sweep",
 ]
 
 # Imported on first use, the lightest first: every command and the operator import this package.
@@ -68,6 +73,7 @@ _MODULES = (
     "client.read.diagnosis",
     "client.api.run",
     "client.api.job",
+    "client.api.group",
 )
 
 if not TYPE_CHECKING:
@@ -76,7 +82,8 @@ if not TYPE_CHECKING:
         if name in __all__:
             # A training script may have none of Oarlock's dependencies.
             if name in (library := import_module("oarlock.agent.library")).__all__:
-                return getattr(library, name)
+                # Found at once from now on, since a script calls `report` at every step.
+                return globals().setdefault(name, getattr(library, name))
             for path in _MODULES:
                 module = import_module(f"oarlock.{path}")
                 # A module may import something else of that name, such as the model's Job.

@@ -34,7 +34,8 @@ def test_the_public_names():
     assert set(oarlock.__all__) == {
         *("run", "submit", "get", "jobs", "command_job", "__version__"),
         *("Run", "Job", "JobOptions", "Status", "LogLine", "Diagnosis", "Evidence", "Attempt"),
-        *("Progress", "Stacks", "Stack"),
+        *("sweep", "group", "Group", "report"),
+        *("Progress", "Stacks", "Stack", "Transfer", "cp", "keep", "Kept", "CannotKeep"),
         *("Error", "ManifestError", "ClusterError", "JobNotFound", "WaitError"),
     }
 

@@ -18,11 +18,6 @@ def browser():
         yield started
 
 
-def is_blocked(said):
-    """Plotly's styles for maps are refused too, but nothing needs them."""
-    return "Content Security" in said.text and "plotly" not in said.location["url"]
-
-
 @pytest.fixture
 def page(browser, request):
     """It must raise no error, and ask only its own server. OARLOCK_SCREENSHOTS keeps a picture."""
@@ -30,7 +25,7 @@ def page(browser, request):
         page, faults = context.new_page(), []
         page.set_default_timeout(120_000)
         page.on("pageerror", faults.append)
-        page.on("console", lambda said: is_blocked(said) and faults.append(said))
+        page.on("console", lambda said: "Content Security" in said.text and faults.append(said))
         page.on("request", lambda sent: "//127.0.0.1:" in sent.url or faults.append(sent.url))
         yield page
         if folder := os.environ.get("OARLOCK_SCREENSHOTS"):

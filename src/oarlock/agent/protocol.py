@@ -40,6 +40,8 @@ BY_ORDER: Final = "order"
 MAX_REPORT_BYTES = 1024 * 1024
 MAX_FRAMES = 40
 MAX_CONTACTS = 64
+# Of reported numbers. `oarlock.report` has the same limits.
+MAX_NUMBERS, MAX_NAME_LENGTH = 32, 64
 # The exit code of a command that could not start, as a container runtime gives it.
 START_ERROR = 128
 # The audience of a pod's token, and the name in the operator's certificate.
@@ -94,6 +96,7 @@ class ReportMessage(TypedDict, total=False):
     stopped_by: StoppedBy
     cut: dict[str, Any]  # A file that was being written when the grace period ran out.
     waits: list[tuple[int, float]]  # Each rank, and the share of its time that it waits for peers.
+    hosts: list[int]  # The ranks that train in this pod.
     ranks: list[dict[str, Any]]  # What each is doing: after a long quiet time, or when asked.
     look: str | None  # The request that `ranks` answers.
     masked: bool  # The pod has secrets, so `log` is all that the runtime may keep of its output.

@@ -7,6 +7,7 @@ read from a clock that stands while the agent itself is paused.
 
 from __future__ import annotations
 
+import math
 import re
 import time
 from collections import deque
@@ -16,6 +17,7 @@ from . import processes, protocol, ranks
 from .command import Command
 from .probes import ProbeLink
 from .processes import Stat
+from .trainer_status import NUMBER
 
 SAMPLE_INTERVAL = 1.0
 
@@ -93,11 +95,7 @@ class Watch:
         self._clock, self._sampled_at = self.now, time.monotonic()
         self._find_ranks(probes, members)
         stepped = [probe for probe in self.ranks if probe.trains and self._count(probe)]
-        if (posted := self._metrics.get("current_step", 0)) != self._posted_step:
-            self._posted_step = posted
-            self._advance()
-            if not self._counted:
-                self._step(self._sampled_at, int(posted))
+        self._count_posted()
         if self._command.blocked or (not stepped and self._has_printed()):
             self._advance(None if self._command.blocked else self._command.printed_at)
         for probe in stepped:
@@ -115,6 +113,7 @@ class Watch:
         self.members = members
 
     def report(self) -> protocol.ReportMessage:
+        self._count_posted()  # A short program may have ended since the last sample.
         still = self.now - max(self._worked_at, self._advanced_at)
         report: protocol.ReportMessage = {"quiet": round(self.quiet, 2), "still": round(still, 2)}
         if self.uncounted and not self._posted_step:
@@ -126,6 +125,7 @@ class Watch:
             for probe in self.ranks
             if len(probe.waited) >= _MIN_SAMPLES and probe.rank is not None
         ]
+        report["hosts"] = [p.rank for p in self.ranks if p.trains and p.rank is not None]
         report["raised"] = [
             {**ranks.describe_exception(p.said["raised"]), "rank": p.rank if p.trains else None}
             for p in self.raised
@@ -157,6 +157,11 @@ class Watch:
             "began": int(began) if (began := self._metrics.get("began")) is not None else None,
             # As text, since JSON has no NaN.
             "loss": str(self._metrics.get("loss", "")),
+            "numbers": [
+                (key[len(NUMBER) :], number if math.isfinite(number) else str(number))
+                for key, number in self._metrics.copy().items()
+                if key.startswith(NUMBER)
+            ],
         }
 
     def _find_ranks(self, probes: list[ProbeLink], members: dict[int, Stat]) -> None:
@@ -233,6 +238,15 @@ class Watch:
         if is_recent:
             self._advance(last_at)
         return is_recent
+
+    def _count_posted(self) -> None:
+        """Where no optimizer counts steps, those that the program posts stand for them."""
+        posted = self._metrics.get("current_step") or self._metrics.get("reported_step", 0)
+        if posted != self._posted_step:
+            self._posted_step = posted
+            self._advance()
+            if not self._counted:
+                self._step(time.monotonic(), int(posted))
 
     def _step(self, at: float, count: int) -> None:
         if not self._steps or count > self._steps[-1][1]:

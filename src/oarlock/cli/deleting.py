@@ -18,7 +18,7 @@ Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask about results that 
 
 async def confirm_deletion(cluster: ClusterClient, jobs: Sequence[Json]) -> None:
     """Asks only on a terminal. Raises Error unless the answer is yes."""
-    if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+    if not _can_ask():
         return
     found = [await JobResults.of(cluster, job) for job in jobs]
     losing = [address(each.job) for each in found if each and await each.would_be_lost()]
@@ -30,6 +30,17 @@ async def confirm_deletion(cluster: ClusterClient, jobs: Sequence[Json]) -> None
             f"nothing was deleted. `oarlock fetch {losing[0]}` brings its results, and"
             " `oarlock cancel` stops a job and keeps them"
         )
+
+
+def confirm_removal(runs: Sequence[str]) -> None:
+    """The same for local runs, whose folders hold all that they made."""
+    question = f"Delete the folders of {listed(runs, 5)}, with their logs and results? [y/N] "
+    if runs and _can_ask() and _answer(question) not in ("y", "yes"):
+        raise Error("nothing was deleted")
+
+
+def _can_ask() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
 
 
 def _answer(question: str) -> str:

@@ -10,6 +10,7 @@ from typer import Option
 from oarlock.client.source.command import command_job
 from oarlock.client.source.loading import Bundle, LookUp
 from oarlock.client.source.options import JobOptions, load_with
+from oarlock.client.source.sweep import parse_sweep, swept
 from oarlock.model.job import FROM_FLAGS, Json
 from . import parameters as p
 from .streams import note
@@ -22,7 +23,7 @@ _COMMAND_FLAGS = (
     *("no_requeue", "grace", "time_limit", "entrypoint", "independent"),
 )
 _PASSED_ON = (
-    *("name", "code", "requirements", "results", "results_size"),
+    *("name", "group", "code", "requirements", "results", "results_size"),
     *("cpu", "memory", "queue", "hang_timeout", "preload", "keep"),
 )
 _LAUNCHERS = ("torchrun", "torch.distributed.", ".sh")
@@ -62,6 +63,11 @@ class JobFlags:
     name: Annotated[
         str | None, _flag("NAME", "The job's name; by default, its script's.", "--name")
     ]
+    group: Annotated[str | None, _flag("NAME", "A label by which to compare jobs.", "--group")]
+    sweep: Annotated[
+        list[str] | None,
+        _flag("NAME=A,B", "A job for each value, as {NAME} and as a variable. Repeatable."),
+    ]
     code: Annotated[str | None, _flag("FOLDER", "Run in a copy of this folder, up to 8 MiB.")]
     requirements: Annotated[str | None, _flag("FILE", "Install these with pip first.")]
     results: Annotated[
@@ -99,6 +105,20 @@ def load_jobs(
     namespace: str | None = None,
     look_up: LookUp | None = None,
 ) -> Bundle:
+    values = parse_sweep(flags.sweep or ())
+    bundle = _load(ctx, flags, purpose, namespace, look_up)
+    if values and purpose == "replace" and not flags.name:
+        ctx.fail("--replace needs the --name of the sweep that it replaces")
+    return swept(bundle, values, flags.name) if values else bundle
+
+
+def _load(
+    ctx: typer.Context,
+    flags: JobFlags,
+    purpose: Purpose,
+    namespace: str | None,
+    look_up: LookUp | None,
+) -> Bundle:
     files = [*(flags.files or ()), *(flags.filename or ())]
     options = _options(flags)
     local = purpose == "run"
@@ -128,7 +148,9 @@ def _command_job(ctx: typer.Context, flags: JobFlags, purpose: Purpose) -> Json:
         note("warning: only torchrun reads --nproc-per-node: start the command with torchrun")
     metadata = manifest["metadata"]
     if purpose == "submit":
-        metadata["generateName"] = f"{metadata.pop('name')}-"
+        del metadata["name"]
+    else:
+        del metadata["generateName"]
     if purpose != "export":
         metadata["labels"] = {FROM_FLAGS: "true"}
     return manifest

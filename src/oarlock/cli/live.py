@@ -53,6 +53,8 @@ class LiveTable:
 
     def update(self, job: str, event: Event) -> None:
         match event:
+            case Snapshot() if event.state.phase.final and len(self._sizes) > 1:
+                self._progress.pop(job, None)  # A sweep may have more jobs than a screen has rows.
             case Snapshot():
                 self._progress[job] = event
             case Output(partial=True):

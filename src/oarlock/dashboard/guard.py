@@ -11,10 +11,8 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 _HOSTS = ("127.0.0.1", "localhost", "[::1]")
-# Plotly adds an empty style element, and fills it by script.
-_EMPTY = "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"
 _HEADERS = {
-    "Content-Security-Policy": f"default-src 'none'; script-src 'self'; style-src 'self' {_EMPTY};"
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self';"
     " connect-src 'self'; img-src 'self'; base-uri 'none'; form-action 'none';"
     " frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",

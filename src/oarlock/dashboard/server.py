@@ -1,7 +1,7 @@
-"""The page's files, and the three routes that it reads its data from."""
+"""The page's files, and the routes that it reads its data from."""
 
 import asyncio
-import importlib.metadata
+from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
 from pathlib import Path
@@ -13,16 +13,18 @@ from aiohttp.typedefs import Handler
 from oarlock.client.cluster.connection import Target
 from oarlock.client.errors import Error, JobNotFound
 from oarlock.client.read.logs import Selection
-from oarlock.client.read.reader import JobReader
+from oarlock.client.read.status import job_state
 from oarlock.kube.errors import KubeError
 from oarlock.model.events import Notice, Output
+from oarlock.model.job import Json
 from oarlock.model.text import printable
+from .groups import Curves, compared
 from .guard import add_headers, guard
 from .sources import Cluster, Runs
 from .views import details
 
 HOST = "127.0.0.1"
-# A log opens at this many of its last lines, each of at most this length.
+# A log shows this many of its last lines, each of at most this length.
 TAIL = 1000
 LINE_LENGTH = 2000
 
@@ -37,12 +39,11 @@ async def serving(
     routes = _Routes(Cluster(target, all_namespaces=all_namespaces), Runs())
     app = web.Application(middlewares=[guard(token), _errors_as_text])
     app.on_response_prepare.append(add_headers)
-    plotly = importlib.metadata.distribution("plotly").locate_file("plotly/package_data")
     app.router.add_get("/", _file(_STATIC / "index.html"))
-    app.router.add_get("/plotly.min.js", _file(Path(str(plotly), "plotly.min.js")))
     app.router.add_static("/static", _STATIC)
     app.router.add_get("/api/jobs", routes.jobs)
     app.router.add_get("/api/job", routes.job)
+    app.router.add_get("/api/group", routes.group)
     app.router.add_get("/api/logs", routes.logs)
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
     await runner.setup()
@@ -61,44 +62,56 @@ class _Routes:
     def __init__(self, cluster: Cluster, runs: Runs) -> None:
         self.cluster = cluster
         self._runs = runs
+        self._curves = Curves()
 
     async def jobs(self, request: web.Request) -> web.Response:
         local = await asyncio.to_thread(list, self._runs.rows())
         return _json({"cluster": self.cluster.about, "jobs": [*self.cluster.rows(), *local]})
 
     async def job(self, request: web.Request) -> web.Response:
-        return _json(await details(request.query.get("id", ""), self._reader(request)))
+        id_ = request.query.get("id", "")
+        with self._source(id_).reading([id_]) as (reader,):
+            return _json(await details(id_, reader))
 
-    async def logs(self, request: web.Request) -> web.StreamResponse:
-        """One JSON object a line, until the job or the attempt ends."""
-        replica = request.query.get("replica")
+    async def group(self, request: web.Request) -> web.Response:
+        id_ = request.query.get("id", "")
+        source = self._source(id_)
+        rows = (
+            source.rows()
+            if source is self.cluster
+            else await asyncio.to_thread(list, source.rows())
+        )
+        ids = [row["id"] for row in rows if row["group"] and row["group"]["id"] == id_]
+        with source.reading(ids) as readers:
+            if not readers:
+                raise JobNotFound("There is no such group. Its jobs may have been deleted.")
+            members = dict(zip(ids, readers, strict=True))
+            return _json(await compared(members, request.query.get("number", ""), self._curves))
+
+    async def logs(self, request: web.Request) -> web.Response:
+        """The last lines as they are now, with one that is not yet finished."""
+        id_, replica = request.query.get("id", ""), request.query.get("replica")
         attempt = request.query.get("attempt", "")
         if not replica or not (attempt == "" or (attempt.isdecimal() and len(attempt) < 10)):
             raise Error("Name one replica, and an attempt by its number or none.")
-        selection = Selection.of(None, replica, TAIL, int(attempt) if attempt else None)
-        response = web.StreamResponse(headers={"Content-Type": "application/x-ndjson"})
-
-        async def send(**line: object) -> None:
-            await response.write(orjson.dumps(line) + b"\n")
-
-        async with aclosing(self._reader(request).events(selection, follow=True)) as events:
-            await response.prepare(request)
-            try:
+        number = int(attempt) if attempt else None
+        selection = Selection(replicas=[replica], tail=TAIL, attempt=number, from_volume=False)
+        lines: deque[Json] = deque(maxlen=TAIL)
+        with self._source(id_).reading([id_]) as (reader,):
+            state = job_state(reader.job)
+            async with aclosing(reader.events(selection, follow=False)) as events:
                 async for event in events:
-                    if isinstance(event, Output) and not event.partial:
-                        text = printable(event.text[:LINE_LENGTH])
-                        await send(text=text, container=event.container)
+                    if isinstance(event, Output):
+                        text = printable(event.text)
+                        cut = max(len(text) - LINE_LENGTH, 0)
+                        shown = {"text": text[:LINE_LENGTH], "cut": cut}
+                        lines.append(shown | {"container": event.container})
                     elif isinstance(event, Notice):
-                        await send(notice=printable(event.text))
-            except (Error, KubeError) as error:
-                await send(notice=str(error))
-            except ConnectionResetError:
-                pass  # The page has moved on.
-        return response
+                        lines.append({"notice": printable(event.text)})
+        return _json({"lines": lines, "ended": state.phase.final or selection.is_over(state)})
 
-    def _reader(self, request: web.Request) -> JobReader:
-        id_ = request.query.get("id", "")
-        return (self._runs if id_.startswith("local/") else self.cluster).reader(id_)
+    def _source(self, id_: str) -> Cluster | Runs:
+        return self.cluster if id_.startswith("cluster/") else self._runs
 
 
 @web.middleware

@@ -5,17 +5,19 @@ only ever looked up, so a request can name no other file or object.
 """
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import aclosing, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import aclosing, contextmanager, suppress
 from typing import NamedTuple
 
 from oarlock.client.cluster.cluster_reader import ClusterReader
 from oarlock.client.cluster.connection import ClusterClient, Target, run_together
 from oarlock.client.cluster.watching import JobQuery, watch_jobs
 from oarlock.client.errors import ClusterError, Error, JobNotFound
+from oarlock.client.groups import listed_status
 from oarlock.client.local.folder_reader import FolderReader
 from oarlock.client.read.reader import JobReader
 from oarlock.client.read.status import job_kind
+from oarlock.kinds.kind import Kind
 from oarlock.kube.errors import CredentialsError, Unreachable
 from oarlock.local.folder import RUNS
 from oarlock.model.job import Json
@@ -31,6 +33,10 @@ class _Listed(NamedTuple):
     row: Json
 
 
+class _KindsChanged(Exception):
+    pass
+
+
 class Cluster:
     def __init__(self, target: Target, *, all_namespaces: bool) -> None:
         self._target = target
@@ -44,23 +50,39 @@ class Cluster:
         """A row for each job. While the cluster is lost, for those that were last seen."""
         return (listed.row for listed in self._jobs.values())
 
-    def reader(self, id_: str) -> JobReader:
-        if self._client is None:
+    @contextmanager
+    def reading(self, ids: Sequence[str]) -> Iterator[list[JobReader]]:
+        if (client := self._client) is None:
             raise ClusterError(self.about["message"] or "Connecting to the cluster.")
-        if id_ not in self._jobs:
+        if not self._jobs.keys() >= set(ids):
             raise JobNotFound("There is no such job. It may have been deleted.")
-        return ClusterReader(self._client, self._jobs[id_].job)
+        try:
+            yield [ClusterReader(client, self._jobs[id_].job) for id_ in ids]
+        except Exception:
+            if self._client is client:
+                raise
+            # The connection was closed under the request, which can fail in any way.
+            raise ClusterError("The connection to the cluster was lost.") from None
 
     async def follow(self) -> None:
         while True:
             try:
                 async with self._target.connect() as client:
-                    await run_together([self._watch(client), self._ping(client)])
+                    await self._follow_kinds(client)
             except Error as error:
                 lost = self._target.is_explicit or not isinstance(error.__cause__, CredentialsError)
                 self.about = {"state": "lost" if lost else "none", "message": str(error)}
-                self._client = None
             await asyncio.sleep(PING_SECONDS)
+
+    async def _follow_kinds(self, client: ClusterClient) -> None:
+        """A watch covers the kinds that there were at its start, and a CRD may come at any time."""
+        try:
+            while True:
+                kinds = await client.kinds()
+                with suppress(_KindsChanged):
+                    await run_together([self._watch(client), self._ping(client, kinds)])
+        finally:
+            self._client = None
 
     async def _watch(self, client: ClusterClient) -> None:
         jobs: dict[str, _Listed] = {}
@@ -76,12 +98,13 @@ class Cluster:
                 self._jobs = jobs
                 self.about = {"state": "live", "message": where}
 
-    async def _ping(self, client: ClusterClient) -> None:
+    async def _ping(self, client: ClusterClient, kinds: list[Kind]) -> None:
         while True:
             await asyncio.sleep(PING_SECONDS)
             try:
                 async with asyncio.timeout(PING_TIMEOUT):
-                    await client.kinds()
+                    if await client.kinds() != kinds:
+                        raise _KindsChanged
             except TimeoutError:
                 raise Unreachable(f"{client.api.credentials.server} does not answer") from None
 
@@ -104,13 +127,14 @@ class Runs:
                 continue
             with suppress(OSError, Error):
                 run = FolderReader(path)
-                made = row(id_, run.job, abandoned=run.abandoned)
+                made = row(id_, run.job, listed_status(run))
                 if made["endedAt"]:
                     self._ended[id_] = made
                 yield made
 
-    def reader(self, id_: str) -> JobReader:
-        for path in RUNS.glob("*"):
-            if id_ == f"local/{path.name}":
-                return FolderReader(path)
-        raise JobNotFound("There is no such run. It may have been pruned.")
+    @contextmanager
+    def reading(self, ids: Sequence[str]) -> Iterator[list[JobReader]]:
+        paths = {f"local/{path.name}": path for path in RUNS.glob("*")}
+        if not paths.keys() >= set(ids):
+            raise JobNotFound("There is no such run. It may have been pruned.")
+        yield [FolderReader(paths[id_]) for id_ in ids]

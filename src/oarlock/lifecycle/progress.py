@@ -7,8 +7,10 @@ steps that an earlier attempt had made is lost too, as REDONE.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from statistics import median
 
+from oarlock.agent.protocol import MAX_NUMBERS
 from oarlock.model.agent import Rank, Report, Steps
 from oarlock.model.cause import Cause
 from oarlock.model.replica import Replica
@@ -59,6 +61,14 @@ def leading_steps(facts: Facts) -> Steps | None:
     return max(_steps(facts), key=_authority, default=None)
 
 
+def reported_numbers(facts: Facts) -> dict[str, float]:
+    """Where replicas report the same name, the leading one's value counts."""
+    numbers: dict[str, float] = {}
+    for steps in sorted(_steps(facts), key=_authority, reverse=True):
+        numbers |= {name: number for name, number in steps.numbers if name not in numbers}
+    return numbers
+
+
 def has_trained(facts: Facts) -> bool:
     return any(steps.last_at - steps.first_at >= TRAINED_ENOUGH for steps in _steps(facts))
 
@@ -98,7 +108,8 @@ def _updated(facts: Facts, every: list[Steps]) -> Training:
     lead = max(every, key=_authority)
     first_at, last_at = min(s.first_at for s in every), max(s.last_at for s in every)
     has_numbers = lead.count <= old.step and lead.total in (None, old.total_steps)
-    is_same = has_numbers and last_at < old.counted_to + 0.05
+    numbers = _with_numbers(old, facts)
+    is_same = has_numbers and numbers == old and last_at < old.counted_to + 0.05
     if state.training and is_same and not _gains(old, every):
         if state.cause is not Cause.STALLED:
             return old  # No step since, and the pause may yet turn out to be part of one.
@@ -120,12 +131,11 @@ def _updated(facts: Facts, every: list[Steps]) -> Training:
     else:
         trained += stepping
     return replace(
-        old,
+        numbers,
         at=facts.now,
         step=lead.count,
         total_steps=lead.total,
         rate=lead.rate and float(f"{lead.rate:.3g}"),
-        loss=old.loss if lead.loss is None else lead.loss,
         trained=round(trained, 2),
         lost=lost,
         counted_to=max(last_at, old.counted_to),
@@ -141,6 +151,14 @@ def _awaits_true_step(old: Training | None, every: list[Steps]) -> bool:
     is_new = old and old.total_steps and first_at > old.counted_to + 0.05
     is_young = last_at - first_at < _POSTS_WITHIN
     return bool(is_new) and is_young and all(steps.began is None for steps in every)
+
+
+def _with_numbers(old: Training, facts: Facts) -> Training:
+    """A number outlives its attempt, and may come after the last step, as an evaluation does."""
+    lead = leading_steps(facts)
+    loss = old.loss if not lead or lead.loss is None else lead.loss
+    numbers = dict(islice((old.numbers | reported_numbers(facts)).items(), MAX_NUMBERS))
+    return replace(old, loss=loss, numbers=numbers)
 
 
 def _resumed_at(old: Training, every: list[Steps]) -> int | None:

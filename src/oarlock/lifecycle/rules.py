@@ -16,6 +16,7 @@ from .adoption import adopt
 from .blame import Incident, answer_at, crash_loop
 from .describe import with_cut_write
 from .situation import MAX_REJECTIONS, Situation
+from .usage import with_usage
 
 CREATED, RUNNING, RESTARTING, SUSPENDED, SUCCEEDED, FAILED = Phase
 LIVE = (CREATED, RUNNING, RESTARTING)
@@ -286,7 +287,7 @@ def assess(job: Job, state: State, seen: Observation, now: float) -> Situation:
 
 def plan_for(s: Situation) -> Plan:
     rule = next(rule for rule in RULES if s.state.phase in rule.phases and rule.applies(s))
-    state = _with_notes(s, progress.with_training(s, rule.state(s)))
+    state = _with_notes(s, with_usage(s, progress.with_training(s, rule.state(s))))
     after = s if state.only_progress_since(s.state) else Situation(s.job, state, s.seen, s.now)
     timers = (at for at in _timers(after) if at is not None and s.now < at < float("inf"))
     return Plan(

@@ -7,6 +7,7 @@ logs/<replica>/<attempt>/<container>.times when it was printed: see `log_files`.
 evidence/                                  see `archive`. May be missing.
 volumes/                                   the pods' volumes, as folders
 kept/                                      snapshots of a job that keeps its steps
+code.tar.gz                                the code as it was shipped, if any
 """
 
 import itertools
@@ -88,6 +89,10 @@ class RunFolder:
     @property
     def kept(self) -> Path:
         return self.path / "kept"
+
+    @property
+    def code(self) -> Path:
+        return self.path / "code.tar.gz"
 
     @property
     def active(self) -> bool:

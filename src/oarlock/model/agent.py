@@ -22,6 +22,7 @@ MAX_RANKS = 256
 MAX_GROUPS = 32
 
 _Text = Annotated[str, AfterValidator(lambda text: one_line(text[:400], 200))]
+_Name = Annotated[str, AfterValidator(lambda text: one_line(text[:400], protocol.MAX_NAME_LENGTH))]
 _Count = Annotated[int, Field(strict=True, ge=0, le=2**53)]
 _Number = Annotated[
     float, Field(strict=True), AfterValidator(lambda number: min(max(number, 0.0), 1e9))
@@ -32,6 +33,7 @@ _Address = Annotated[str, AfterValidator(lambda text: str(ip_address(text)) if t
 _EMPTY_IS_NONE = BeforeValidator(lambda value: value or None)
 _INNERMOST = BeforeValidator(lambda frames: frames[-protocol.MAX_FRAMES :])
 _PER_GROUP = BeforeValidator(lambda groups: dict([*groups.items()][:MAX_GROUPS]))
+_PER_NAME = BeforeValidator(lambda items: items[: protocol.MAX_NUMBERS])
 _PER_RANK = BeforeValidator(lambda items: items[:MAX_RANKS])
 
 
@@ -94,6 +96,7 @@ class Steps:
     loss: Annotated[Loss | None, _EMPTY_IS_NONE] = None
     # The step that the attempt began from, if `count` goes on from an earlier one's.
     began: _Count | None = None
+    numbers: Annotated[tuple[tuple[_Name, Loss], ...], _PER_NAME] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -165,6 +168,7 @@ class Report:
     stopped_by: protocol.StoppedBy | None = None
     cut: CutWrite | None = None
     waits: Annotated[tuple[tuple[_Count, _Number], ...], _PER_RANK] = ()
+    hosts: Annotated[tuple[_Count, ...], _PER_RANK] = ()
     ranks: Annotated[tuple[Rank, ...], _PER_RANK] = ()
     request: Annotated[_Text | None, Field(alias="look")] = None
     note: _Text = ""

@@ -166,10 +166,25 @@ class Training:
     # The step that an earlier attempt had reached, until this one has passed it.
     redo_until: int = 0
     kept: Kept | None = None
+    # The latest of each reported number other than the loss.
+    numbers: dict[str, Loss] = field(default_factory=dict)
 
     @property
     def goodput(self) -> float:
         return self.trained / ((self.trained + sum(self.lost.values())) or 1)
+
+
+@_stored
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """The accelerators that a job has held since a moment, and its accelerator-seconds before."""
+
+    accelerators: int = 0
+    since: Time = 0.0
+    seconds: Annotated[float, Field(alias="secondsBefore")] = 0.0
+
+    def until(self, now: float) -> float:
+        return self.seconds + self.accelerators * max(now - self.since, 0)
 
 
 @_stored
@@ -193,6 +208,7 @@ class State:
     # The latest few, oldest first.
     history: Annotated[tuple[AttemptEnd, ...], Field(alias="setbacks")] = ()
     training: Training | None = None
+    usage: Usage | None = None
     # The image has turned out to lack a Python for the agent.
     without_agent: bool = False
     # A restart in place has failed, so every restart makes new pods.
@@ -234,7 +250,7 @@ class State:
         return _beyond_progress(self) == _beyond_progress(earlier)
 
 
-_PROGRESS = {"cause", "message", "training", "succeeded", "goal_reached_at"}
+_PROGRESS = {"cause", "message", "training", "usage", "succeeded", "goal_reached_at"}
 _beyond_progress = attrgetter(*(each.name for each in fields(State) if each.name not in _PROGRESS))
 
 

@@ -8,11 +8,12 @@ from oarlock.diagnosis.stacks import MOST_NAMED, fold, state_of
 from oarlock.diagnosis.waits import Waits
 from oarlock.lifecycle.agents import explain_absence
 from oarlock.lifecycle.facts import Facts
-from oarlock.lifecycle.progress import leading_steps
+from oarlock.lifecycle.progress import leading_steps, reported_numbers
 from oarlock.lifecycle.stalls import find_stall
 from oarlock.model.agent import Rank
 from oarlock.model.archive import Entry, Importance
 from oarlock.model.cause import Cause
+from oarlock.model.experiment import NUMBERS, RANKS
 from oarlock.model.observation import Pod
 from oarlock.model.replica import name_some, spans
 from oarlock.model.stacks import ASKED, CURVE, STACKS, STALLED, Stack, Stacks
@@ -32,6 +33,8 @@ class Recorder:
         # While the request is unanswered: when to stop waiting.
         self.answer_by: float | None = None
         self._points: list[tuple[float, int, float | None, float | None]] = []
+        # The other reported numbers at each of those points.
+        self._numbers: list[dict[str, float]] = []
         self._stride = 1.0
         self._written_at = 0.0
 
@@ -46,7 +49,8 @@ class Recorder:
         """What to keep after a decision. `facts` are those that it was taken on."""
         if not (facts.seen.agents or self.answer_by or self._points):
             return []
-        return [*self._answer(facts), *_stall(facts, following), *self._curve(facts, following)]
+        entries = [*self._answer(facts), *_stall(facts, following), *self._curve(facts, following)]
+        return [*entries, *_ranks(facts)] if entries else []
 
     def _answer(self, facts: Facts) -> list[Entry]:
         if self.answer_by is None:
@@ -77,18 +81,36 @@ class Recorder:
             point = round(steps.last_at, 2), steps.count, steps.rate and round(steps.rate, 4)
             if not points or point[0] >= points[-1][0] + (0.1 if ends else self._stride):
                 points.append((*point, steps.loss))
+                self._numbers.append(reported_numbers(facts))
         if len(points) > MAX_POINTS:
             self._stride = 2 * (points[-1][0] - points[0][0]) / len(points)
-            del points[1::2]
+            del points[1::2], self._numbers[1::2]
         due = following.training != state.training and facts.due(self._written_at + CURVE_INTERVAL)
         if not points or not (ends or due):
             return []
         self._written_at = facts.now
-        if ends:
-            self._points, self._stride = [], 1.0
         # Named by its start, so that a new operator adds to the curve and replaces none of it.
         name = f"{points[0][0]:.0f}"
-        return [Entry(CURVE, state.attempt, name, json.dumps(points), Importance.CAUSE)]
+        entries = [Entry(CURVE, state.attempt, name, json.dumps(points), Importance.CAUSE)]
+        if names := list(self._numbers[-1]):
+            columns = {n: [_rounded(each.get(n)) for each in self._numbers] for n in names}
+            text = json.dumps([[p[0] for p in points], [p[1] for p in points], columns])
+            entries.append(Entry(NUMBERS, state.attempt, name, text, Importance.LEADER))
+        if ends:
+            self._points, self._numbers, self._stride = [], [], 1.0
+        return entries
+
+
+def _rounded(number: float | None) -> float | None:
+    return number and float(f"{number:.5g}")
+
+
+def _ranks(facts: Facts) -> list[Entry]:
+    reports = ((replica, member.report) for replica, member in facts.current.items())
+    hosts = {str(replica): report.hosts for replica, report in reports if report and report.hosts}
+    if not hosts or facts.state.phase.final or len(hosts) < len(facts.running):
+        return []
+    return [Entry(RANKS, facts.state.attempt, "all", json.dumps(hosts), Importance.LEADER)]
 
 
 def _watched(facts: Facts) -> list[Pod]:

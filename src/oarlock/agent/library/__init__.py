@@ -6,5 +6,6 @@ PyTorch. It imports nothing from outside this folder.
 
 from .keeping.errors import CannotKeep
 from .loop import keep
+from .reporting import report
 
-__all__ = ["CannotKeep", "keep"]
+__all__ = ["CannotKeep", "keep", "report"]

@@ -2,19 +2,22 @@
 
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from oarlock.cli import parameters as p
 from oarlock.cli.cluster_flags import ClusterFlags
-from oarlock.cli.deleting import Yes, confirm_deletion
+from oarlock.cli.deleting import Yes, confirm_deletion, confirm_removal
+from oarlock.cli.groups import Group, needs_group, the_group
 from oarlock.cli.streams import note
 from oarlock.client.cluster.cluster_reader import ClusterReader
-from oarlock.client.cluster.connection import Target, address, run_together
+from oarlock.client.cluster.connection import ClusterClient, Target, address, run_together
 from oarlock.client.find import is_run_folder, open_job
 from oarlock.client.local.folder_reader import FolderReader
 from oarlock.client.read.reader import JobReader
 from oarlock.client.read.results import shares_folder, where
 from oarlock.client.source.loading import references
+from oarlock.model.job import Json
+from oarlock.model.text import one_line
 
 
 async def suspend(
@@ -43,6 +46,7 @@ async def cancel(
         list[str] | None, Argument(metavar="JOB", help="NAME, KIND/NAME or a local run's folder.")
     ] = None,
     filename: p.FileFlags = None,
+    group: Group = None,
     *,
     target: ClusterFlags,
 ) -> None:
@@ -55,6 +59,10 @@ async def cancel(
     async def stop(reader: JobReader) -> None:
         print(address(reader.job), "cancelled" if await reader.cancel() else "had ended already")
 
+    if group is not None:
+        async with the_group(target, group, jobs, filename) as members:
+            await run_together(map(stop, members.readers))
+        return
     folders = [name for name in jobs or () if is_run_folder(name)]
     await run_together(stop(FolderReader(folder)) for folder in folders)
     if (names := [name for name in jobs or () if name not in folders]) or filename or not folders:
@@ -65,27 +73,49 @@ async def cancel(
 
 
 async def delete(
-    jobs: p.Jobs = None, filename: p.FileFlags = None, yes: Yes = False, *, target: ClusterFlags
+    jobs: p.Jobs = None,
+    filename: p.FileFlags = None,
+    yes: Yes = False,
+    group: Group = None,
+    except_best: Annotated[
+        str | None, Option(metavar="NAME", help="Keep the group's best job by this number.")
+    ] = None,
+    *,
+    target: ClusterFlags,
 ) -> None:
     """Delete jobs and their pods.
 
     A job's own claims for results go with it, so on a terminal it asks first if those were never
     fetched. Other objects in a file stay, since a PVC may hold your checkpoints.
     """
+    if group is not None:
+        async with the_group(target, group, jobs, filename) as members:
+            doomed = members.readers if except_best is None else members.all_but_best(except_best)
+            if members.cluster:
+                await _delete(members.cluster, [reader.job for reader in doomed], yes)
+                return
+            if not yes:
+                confirm_removal([reader.label for reader in doomed])
+            await members.delete(doomed, lambda reader: print(one_line(reader.label), "deleted"))
+        return
+    needs_group("--except-best", except_best)
     named, others = references(jobs or [], filename or [])
     async with target.connect() as cluster:
-        found = await cluster.find_all(named)
-        if not yes:
-            await confirm_deletion(cluster, found)
-        for job in found:
-            model = await cluster.model(job)
-            await cluster.delete(job)
-            print(address(job), "deleted")
-            if model and shares_folder(model):
-                note(f"its results stay: `oarlock cp {where(model)} FOLDER` brings them")
+        await _delete(cluster, await cluster.find_all(named), yes)
     if others:
         kinds = ", ".join(dict.fromkeys(document.body["kind"] for document in others))
         note(f"not jobs, so left in place: {kinds}; `kubectl delete -f` removes those too")
+
+
+async def _delete(cluster: ClusterClient, jobs: list[Json], yes: bool) -> None:
+    if not yes:
+        await confirm_deletion(cluster, jobs)
+    for job in jobs:
+        model = await cluster.model(job)
+        await cluster.delete(job)
+        print(address(job), "deleted")
+        if model and shares_folder(model):
+            note(f"its results stay: `oarlock cp {where(model)} FOLDER` brings them")
 
 
 async def _set_suspended(target: Target, names: list[str], files: list[str], value: bool) -> None:

@@ -5,13 +5,16 @@ from contextlib import aclosing
 from enum import StrEnum
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from oarlock.cli import parameters as p
 from oarlock.cli.cluster_flags import ClusterFlags
+from oarlock.cli.groups import Group, print_comparison, the_group
 from oarlock.cli.streams import as_list, note, print_json
 from oarlock.cli.table import Row, TablePrinter
 from oarlock.client.cluster.watching import JobQuery, list_jobs, watch_jobs
+from oarlock.client.groups import listed_status
+from oarlock.client.read.comparison import Order, cost, origin
 from oarlock.client.read.report import age
 from oarlock.client.read.status import Progress, is_unchecked, status_of
 from oarlock.kube.watch import Change
@@ -36,16 +39,39 @@ async def get(
     all_namespaces: p.AllNamespaces = False,
     watch: Annotated[bool, Option("--watch", "-w", help="Go on to print each change.")] = False,
     output: Annotated[
-        ListFormat | None, Option("--output", "-o", help="wide adds each job's message.")
+        ListFormat | None, Option("--output", "-o", help="wide adds commit, command and message.")
+    ] = None,
+    group: Group = None,
+    sort: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The best first, by a reported number; or min:NAME, max:NAME."),
     ] = None,
     *,
     target: ClusterFlags,
 ) -> None:
-    """List jobs of every kind in one table."""
+    """List jobs of every kind in one table.
+
+    With --group, the table has what differs between the jobs, and their latest numbers.
+    """
+    if watch and (group is not None or sort):
+        raise BadParameter("it goes with neither --group nor --sort", param_hint="--watch")
+    if group is not None:
+        async with the_group(target, group, jobs, filename, all_namespaces) as members:
+            readers = members.ranked(sort)
+        if output in _AS_OBJECTS:
+            _print_object(as_list([reader.job for reader in readers]), output)
+        else:
+            print_comparison(map(listed_status, readers), wide=bool(output))
+        return
     query = JobQuery.parse(jobs or [], filename or [], all_namespaces)
     async with target.connect() as cluster:
         if not watch:
-            _print_jobs(await list_jobs(cluster, query), query, output, cluster.namespace)
+            found = await list_jobs(cluster, query)
+            if sort:
+                order = Order.parse(sort)
+                order.check(list(map(status_of, found)))
+                found.sort(key=lambda job: order.key(status_of(job)))
+            _print_jobs(found, query, output, cluster.namespace)
             return
         async with aclosing(watch_jobs(cluster, query)) as changes:
             if output in _AS_OBJECTS:
@@ -58,9 +84,9 @@ def _print_jobs(jobs: list[Json], query: JobQuery, output: str | None, namespace
     if output in _AS_OBJECTS:
         _print_object(jobs[0] if len(query.named) == len(jobs) == 1 else as_list(jobs), output)
     elif jobs:
-        rows = [_row(job, query, output) for job in jobs]
-        for column in ("PROGRESS", "KEPT"):
-            if not any(row[column] for row in rows):
+        rows = [_row(job, query, output, with_cost=True) for job in jobs]
+        for column in ("GROUP", "TOOK", "GPU-HOURS", "PROGRESS", "KEPT", "COMMIT", "COMMAND"):
+            if column in rows[0] and not any(row[column] for row in rows):
                 for row in rows:
                     del row[column]
         TablePrinter().print(rows)
@@ -111,7 +137,8 @@ def _print_object(obj: Json, output: str | None) -> None:
         print(to_yaml([obj]).removeprefix("---\n"), end="", flush=True)
 
 
-def _row(job: Json, query: JobQuery, output: str | None) -> Row:
+def _row(job: Json, query: JobQuery, output: str | None, *, with_cost: bool = False) -> Row:
+    """A watch leaves out what grows with the clock."""
     status = status_of(job)
     return {
         **({"NAMESPACE": status.namespace} if query.all_namespaces else {}),
@@ -122,9 +149,10 @@ def _row(job: Json, query: JobQuery, output: str | None) -> Row:
         "RESTARTS": str(status.restarts),
         "AGE": age(status.created_at),
         "CAUSE": status.cause if job.get("status") else "NoStatusYet",
+        **({**cost(status), "GROUP": status.group or ""} if with_cost else {}),
         "PROGRESS": str(status.progress or ""),
         "KEPT": _kept(status.progress),
-        **({"MESSAGE": status.message} if output == ListFormat.WIDE else {}),
+        **({**origin(status), "MESSAGE": status.message} if output == ListFormat.WIDE else {}),
     }
 
 

@@ -12,14 +12,15 @@ import typer
 from typer import Option
 
 from oarlock.cli import parameters as p
+from oarlock.cli.groups import how_to_compare, print_comparison
 from oarlock.cli.job_flags import JobFlags, load_jobs, pairs
 from oarlock.cli.screen import Screen
-from oarlock.cli.streams import ExitCode, as_list, print_json, warn
+from oarlock.cli.streams import ExitCode, as_list, note, print_json, warn
 from oarlock.client.errors import JobNotFound
 from oarlock.client.local.folder_reader import FolderReader, short_path
 from oarlock.client.local.runs import LocalRuns, host_paths
 from oarlock.client.read.diagnosis import rank_notes
-from oarlock.client.read.status import job_state
+from oarlock.client.read.status import job_state, status_of
 from oarlock.client.source.loading import Bundle
 from oarlock.local import terminal
 from oarlock.local.preflight import Options
@@ -48,6 +49,9 @@ def run(
     run_dir: Annotated[
         Path | None, Option(metavar="FOLDER", help="Keep logs, volumes and status here.")
     ] = None,
+    parallel: Annotated[
+        int | None, Option(min=1, metavar="N", help="Run N jobs at a time. A sweep's default is 1.")
+    ] = None,
     output: Annotated[
         p.JsonFormat | None,
         Option("--output", "-o", help="Print the final job object, and all else on stderr."),
@@ -58,6 +62,7 @@ def run(
     \b
       oarlock run job.yaml
       oarlock run --nodes 3 -- python train.py
+      oarlock run --sweep lr=0.1,0.01 -- python train.py --lr {lr}
 
     Exits 0 if every job succeeded, 1 if not, 2 if nothing was started, 130 if interrupted.
     """
@@ -70,7 +75,8 @@ def run(
     bundle = load_jobs(ctx, flags, "run")
     replica = _attached_replica(bundle, attach) if attach else None
     options = Options(run_dir, path_map, flags.max_restarts, replica)
-    raise typer.Exit(_run_here(bundle, options, as_json=bool(output)))
+    parallel = parallel or (1 if bundle.sweep else None)
+    raise typer.Exit(_run_here(bundle, options, parallel, as_json=bool(output)))
 
 
 def _attached_replica(bundle: Bundle, name: str) -> Replica:
@@ -83,7 +89,7 @@ def _attached_replica(bundle: Bundle, name: str) -> Replica:
     raise typer.BadParameter(message, param_hint="--attach")
 
 
-def _run_here(bundle: Bundle, options: Options, *, as_json: bool) -> int:
+def _run_here(bundle: Bundle, options: Options, parallel: int | None, *, as_json: bool) -> int:
     screen = Screen(sys.stderr if as_json else sys.stdout)
     runs = LocalRuns(bundle, options, screen.show_event)
     warn(runs.warnings)
@@ -106,19 +112,30 @@ def _run_here(bundle: Bundle, options: Options, *, as_json: bool) -> int:
         screen.on_closed = lambda: stop(may_kill=False)
         # The live table would draw over a prompt.
         async with nullcontext() if options.attach else screen:
-            return await runs.execute()
+            return await runs.execute(parallel)
 
     with terminal.lent() if options.attach else nullcontext():
         finals = asyncio.run(execute())
     screen.on_closed = lambda: None
     for label, final in finals.items():
+        if bundle.sweep and job_state(final).phase is Phase.SUCCEEDED:
+            continue  # The table has all that there is to say.
         made = asyncio.run(_about_results(runs.folder(label))) if bundle.shipped else []
         footer = [*rank_notes(final), *made, f"Run folder: {short_path(runs.folder(label))}"]
         screen.conclude(label, job_state(final), "\n".join(footer))
     if as_json:
         jobs = list(finals.values())
         print_json(jobs[0] if len(jobs) == 1 else as_list(jobs))
-    if all(job_state(final).phase is Phase.SUCCEEDED for final in finals.values()):
+    elif bundle.sweep and finals:
+        print()
+        print_comparison(map(status_of, finals.values()))
+    if len(finals) < len(runs.jobs):
+        note(runs.which_started(finals))
+    elif bundle.sweep and not options.folder:
+        note(how_to_compare(bundle.sweep))
+    if sum(job_state(final).phase is Phase.SUCCEEDED for final in finals.values()) == len(
+        runs.jobs
+    ):
         return ExitCode.OK
     return ExitCode.INTERRUPTED if interrupted else ExitCode.FAILED
 

@@ -10,6 +10,7 @@ from typer import Option
 
 from oarlock.cli.cluster_flags import ClusterFlags
 from oarlock.cli.deleting import Yes, confirm_deletion
+from oarlock.cli.groups import how_to_compare
 from oarlock.cli.job_flags import JobFlags, Purpose, load_jobs
 from oarlock.cli.screen import Screen
 from oarlock.cli.streams import ExitCode, note, warn
@@ -17,6 +18,8 @@ from oarlock.client.cluster.cluster_reader import Follower
 from oarlock.client.cluster.connection import ClusterClient, address, run_together
 from oarlock.client.cluster.results import JobResults
 from oarlock.client.cluster.submission import endless_retries, submit_bundle
+from oarlock.client.errors import Error
+from oarlock.client.groups import which_exist
 from oarlock.client.read.diagnosis import rank_notes
 from oarlock.client.read.logs import Selection
 from oarlock.client.read.results import about_results
@@ -53,7 +56,7 @@ def submit(
     """
     purpose: Purpose = "replace" if replace else "submit"
     bundle = load_jobs(ctx, flags, purpose, target.namespace, target.look_up)
-    warn([*bundle.warnings, *endless_retries(bundle)])
+    warn(dict.fromkeys(map(str, (*bundle.warnings, *endless_retries(bundle)))))
     if bundle.shipped:
         note(f"shipping {bundle.shipped}")
     jobs: list[Json] = []
@@ -69,14 +72,21 @@ def submit(
         async with target.connect() as cluster:
             confirm = None if yes else partial(confirm_deletion, cluster)
             await submit_bundle(cluster, bundle, report, _tell, replace=replace, confirm=confirm)
+            if bundle.sweep:
+                note(how_to_compare(bundle.sweep, jobs[0]["metadata"]["namespace"]))
             selection = Selection() if follow else None
             return await _follow(cluster, jobs, selection) if wait or follow else ExitCode.OK
 
     try:
         raise typer.Exit(asyncio.run(store_and_follow()))
-    except KeyboardInterrupt:
-        for job in jobs:
-            note(f"{address(job)} goes on; `oarlock cancel {_name_and_namespace(job)}` stops it")
+    except (Error, KeyboardInterrupt) as error:
+        if bundle.sweep:
+            created = [job["metadata"]["name"] for job in jobs]
+            note(asyncio.run(which_exist(target, bundle, created)))
+        elif isinstance(error, KeyboardInterrupt):
+            for job in jobs:
+                stop = f"`oarlock cancel {_name_and_namespace(job)}`"
+                note(f"{address(job)} goes on; {stop} stops it")
         raise
 
 

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 _BATCH = 1000
+_UNWIND_SECONDS = 60
 
 
 def start(work: Coroutine[Any, Any, T]) -> Future[T]:
@@ -24,6 +25,22 @@ def finish(work: Coroutine[Any, Any, T]) -> T:
         return future.result()
     finally:
         future.cancel()
+
+
+def finish_or_unwind(work: Coroutine[Any, Any, T]) -> T:
+    """As `finish`, but a KeyboardInterrupt waits until the work has cleaned up after itself."""
+    ended = threading.Event()
+
+    async def watched() -> T:
+        try:
+            return await work
+        finally:
+            ended.set()
+
+    try:
+        return finish(watched())
+    finally:
+        ended.wait(_UNWIND_SECONDS)
 
 
 def iterate(stream: AsyncGenerator[T, None], *, live: bool) -> Iterator[T]:

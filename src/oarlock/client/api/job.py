@@ -18,8 +18,9 @@ from oarlock.client.read.diagnosis import Diagnosis
 from oarlock.client.read.logs import LogLine, Selection, Since
 from oarlock.client.read.notebook import status_table
 from oarlock.client.read.status import Status, job_kind, status_of
-from oarlock.client.source.loading import Reference, Source
+from oarlock.client.source.loading import Bundle, Reference, Source
 from oarlock.client.source.options import JobOptions, load_with
+from oarlock.kinds.registry import kind_of
 from oarlock.kube.credentials import Credentials
 from oarlock.model.events import Notice
 from oarlock.model.job import Json
@@ -121,15 +122,21 @@ class Job:
         self._ask(ClusterReader.cancel)
 
     def fetch(
-        self, *paths: str, to: str | os.PathLike[str] | None = None, overwrite: bool = False
+        self,
+        *paths: str,
+        to: str | os.PathLike[str] | None = None,
+        overwrite: bool = False,
+        code: bool = False,
     ) -> Transfer:
         """Copy what a job with `code` made or changed, or only that at `paths`, to this machine.
 
         `to` defaults to results/NAME. Raises Error, after copying the rest, if a file cannot be
-        read, or differs from one that is there and `overwrite` is not given.
+        read, or differs from one that is there and `overwrite` is not given. With `code`,
+        it copies the code as it was shipped instead.
         """
+        fetch = ClusterReader.fetch_code if code else ClusterReader.fetch
         with warning_tally() as tally:
-            return self._ask(lambda now: now.fetch(Wanted(paths, to, overwrite), tally))
+            return self._ask(lambda now: fetch(now, Wanted(paths, to, overwrite), tally))
 
     def delete(self) -> None:
         """Delete the job, its pods and its own claims for results, without asking.
@@ -170,26 +177,38 @@ def submit(
     """
     target = Target(namespace, context, kubeconfig)
     bundle = load_with(source, options, namespace, look_up=target.look_up)
-    for role in bundle.only_job().workload.job.roles.values():
+    metadata = bundle.only_job().document.body["metadata"]
+    if not replace and metadata.get("generateName") == f"{metadata.get('name')}-":
+        del metadata["name"]  # Only `command_job` gives both, and then nobody chose the name.
+    (job,) = submit_loaded(target, bundle, [], replace=replace)
+    return job
+
+
+def submit_loaded(
+    target: Target, bundle: Bundle, stored: list[Json], *, replace: bool
+) -> list[Job]:
+    """Each job is added to `stored` as it is created, for a caller that is interrupted."""
+    for role in bundle.jobs[0].workload.job.roles.values():
         if role.template["spec"]["containers"][0].get("image") == NO_IMAGE:
             raise ManifestError(["a command needs an image on a cluster: give command_job one"])
-    for warning in (*bundle.warnings, *endless_retries(bundle)):
-        warnings.warn(str(warning), stacklevel=2)
+    for warning in dict.fromkeys(map(str, (*bundle.warnings, *endless_retries(bundle)))):
+        warnings.warn(warning, stacklevel=3)
 
-    async def store() -> Job:
-        stored: list[Json] = []
+    def report(obj: Json, _: str) -> None:
+        if kind_of(obj):
+            stored.append(obj)
+
+    async def store() -> list[Job]:
         async with target.connect() as cluster:
-            await submit_bundle(
-                cluster, bundle, lambda obj, _: stored.append(obj), notices.append, replace=replace
-            )
-        return Job(cluster.api.credentials, stored[-1])
+            await submit_bundle(cluster, bundle, report, notices.append, replace=replace)
+        return [Job(cluster.api.credentials, job) for job in stored]
 
     notices: list[Notice] = []
-    job = background.finish(store())
+    created = background.finish_or_unwind(store())
     for notice in notices:
         if notice.warning:
-            warnings.warn(notice.text, stacklevel=2)
-    return job
+            warnings.warn(notice.text, stacklevel=3)
+    return created
 
 
 def cp(

@@ -6,6 +6,7 @@ import queue
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,10 +19,11 @@ from oarlock.client.local.runs import LocalRuns, host_paths
 from oarlock.client.read.diagnosis import Diagnosis
 from oarlock.client.read.logs import LogLine, Selection, Since, log_line
 from oarlock.client.read.status import Status
-from oarlock.client.source.loading import Source
+from oarlock.client.source.loading import Bundle, Source
 from oarlock.client.source.options import JobOptions, load_with
 from oarlock.local.preflight import Options
 from oarlock.model.events import Event, Notice, Output
+from oarlock.model.job import Json
 from oarlock.model.text import printable
 from . import background
 
@@ -59,12 +61,17 @@ class Run:
         return background.iterate(lines, live=False)
 
     def fetch(
-        self, *paths: str, to: str | os.PathLike[str] | None = None, overwrite: bool = False
+        self,
+        *paths: str,
+        to: str | os.PathLike[str] | None = None,
+        overwrite: bool = False,
+        code: bool = False,
     ) -> Transfer:
         """Copy what a run with `code` made or changed out of its folder, as `Job.fetch` does."""
         with warning_tally() as tally:
-            wanted = Wanted(paths, to, overwrite)
-            return background.finish(FolderReader(self.folder).fetch(wanted, tally))
+            reader = FolderReader(self.folder)
+            fetch = reader.fetch_code if code else reader.fetch
+            return background.finish(fetch(Wanted(paths, to, overwrite), tally))
 
     def why(self) -> Diagnosis:
         """Why it is waiting or has failed, and what to do."""
@@ -92,11 +99,21 @@ def run(
     bundle = load_with(source, options, local=True)
     bundle.only_job()
     settings = Options(Path(run_dir) if run_dir else None, host_paths(path_map or {}), max_restarts)
+    (only,) = run_loaded(bundle, settings, on_log)
+    return only
+
+
+def run_loaded(
+    bundle: Bundle,
+    settings: Options,
+    on_log: Callable[[LogLine], object] | None,
+    parallel: int | None = None,
+) -> list[Run]:
     events = queue.SimpleQueue[Event | None]()
     runs = LocalRuns(bundle, settings, lambda _, event: events.put(event))
     for warning in runs.warnings:
-        warnings.warn(str(warning), stacklevel=2)
-    running = background.start(runs.execute())
+        warnings.warn(str(warning), stacklevel=3)
+    running = background.start(runs.execute(parallel))
     running.add_done_callback(lambda _: events.put(None))
     try:
         while event := events.get():
@@ -104,11 +121,19 @@ def run(
                 on_log(log_line(event))
             elif on_log and isinstance(event, Notice):
                 print(f"oarlock: {printable(str(event))}", file=sys.stderr)
+    except KeyboardInterrupt as interrupt:
+        _stop(runs, running)
+        if bundle.sweep and not running.exception():
+            interrupt.add_note(runs.which_started(running.result()))
+        raise
     finally:
-        while not running.done():
-            runs.interrupt()
-            # A second interrupt comes round again, and kills.
-            with suppress(KeyboardInterrupt):
-                running.exception()
-    (label,) = running.result()
-    return Run(runs.folder(label))
+        _stop(runs, running)
+    return [Run(runs.folder(label)) for label in running.result()]
+
+
+def _stop(runs: LocalRuns, running: Future[dict[str, Json]]) -> None:
+    while not running.done():
+        runs.interrupt()
+        # A second interrupt comes round again, and kills.
+        with suppress(KeyboardInterrupt):
+            running.exception()

@@ -12,16 +12,19 @@ from typing import IO, NamedTuple
 
 from oarlock.agent.protocol import CONFIG_VARIABLE
 from oarlock.client.errors import Error
+from oarlock.client.files.code import tarball_in
 from oarlock.client.files.results import Wanted, fetch_from
 from oarlock.client.files.transfer import Tally, Transfer, with_retries
 from oarlock.client.read.diagnosis import Diagnosis
 from oarlock.client.read.logs import Selection, shown_container
 from oarlock.client.read.reader import JobReader
+from oarlock.client.read.results import about_results
 from oarlock.client.read.status import job_kind, job_sizes, job_state
+from oarlock.client.source.job_secrets import CODE_PREFIX, job_secrets_of
 from oarlock.kinds.kind import Kind
 from oarlock.kube.api import Api
 from oarlock.kube.errors import Forbidden, Invalid, NotFound, Overloaded, Unreachable
-from oarlock.kube.resources import PODS
+from oarlock.kube.resources import PODS, SECRETS
 from oarlock.kube.watch import Change, changes
 from oarlock.model.archive import Entry
 from oarlock.model.events import Event, Notice, Output, Snapshot
@@ -91,6 +94,22 @@ class ClusterReader(JobReader):
         transfer = tally.result(folder)
         await results.mark_fetched()
         return transfer
+
+    async def about_results(self) -> str:
+        state, metadata = job_state(self.job), self.job["metadata"]
+        if (state.launched or state.attempt) and (
+            found := await JobResults.of(self.cluster, self.job)
+        ):
+            job_arg = f"{metadata['name']} -n {metadata['namespace']}"
+            return about_results(found.model, state, found.made, job_arg)
+        return ""
+
+    async def code(self) -> bytes:
+        namespace = self.job["metadata"]["namespace"]
+        names = (name for name in job_secrets_of(self.job) if name.startswith(CODE_PREFIX))
+        return tarball_in(
+            await run_together(self.cluster.api.get(SECRETS, namespace, name) for name in names)
+        )
 
     async def ask(self, request: str, value: str) -> None:
         metadata = {"uid": self.job["metadata"]["uid"], "annotations": {request: value}}
@@ -360,7 +379,8 @@ async def _from_volume(
     cluster: ClusterClient, job: Json, selection: Selection, read: set[tuple[Replica, int]]
 ) -> AsyncGenerator[Output | Notice, None]:
     gone = ended(job, selection) - read
-    if not gone or selection.tail == 0 or not await wants_trainer(cluster, job, selection):
+    is_wanted = gone and selection.from_volume and selection.tail != 0
+    if not is_wanted or not await wants_trainer(cluster, job, selection):
         return
     if (results := await JobResults.of(cluster, job)) and results.is_kept:
         async with aclosing(whole_logs(results, selection, gone, read)) as events:

@@ -85,6 +85,8 @@ async def submit_bundle(
     if confirm and replaced:
         await confirm(replaced)
 
+    caller = asyncio.current_task()
+
     async def commit() -> None:
         for job, old in zip(jobs, previous, strict=True):
             if old:
@@ -93,6 +95,8 @@ async def submit_bundle(
         for item in companions:
             report(await _store(cluster, item), "applied")
         for job, old in zip(jobs, previous, strict=True):
+            if bundle.sweep and not replaced and caller and caller.cancelling():
+                return  # Ctrl-C need not wait for a thousand trials.
             stored = await _store(cluster, job)
             await secrets.adopt(stored)
             report(stored, "replaced" if old else "created")

@@ -12,7 +12,7 @@ from oarlock.client.read.pod_states import pod_detail, pod_phase
 from oarlock.client.read.remedies import remedy
 from oarlock.client.read.report import duration
 from oarlock.client.read.results import about_results, likely_causes
-from oarlock.client.read.status import has_foreign_status, job_kind, job_state
+from oarlock.client.read.status import has_foreign_status, job_kind, job_state, status_of
 from oarlock.install.manifests import LEASE_NAME, NAME, RIVAL_EVENT
 from oarlock.kube.errors import Forbidden, NotFound
 from oarlock.kube.resources import EVENTS, LEASES, PVCS
@@ -23,7 +23,7 @@ from oarlock.model.job import FROM_FLAGS, Job, Json
 from oarlock.model.observation import Observation, Pod, Stage
 from oarlock.model.replica import Replica, name_some
 from oarlock.model.state import Phase, State
-from oarlock.model.text import one_line, parse_time, printable
+from oarlock.model.text import counted, one_line, parse_time, printable
 from oarlock.pods.observe import observe
 from .connection import ClusterClient
 from .helper import claims_of
@@ -116,7 +116,10 @@ async def _diagnose(cluster: ClusterClient, job: Json, job_arg: str) -> Diagnosi
         message = f"Oarlock leaves this job to {one_line(manager)}{rest}"
     elif rival := await _rival(cluster, job):
         cause, message = Cause.RIVAL, rival
-    elif sign := await _no_operator_evidence(cluster, job):
+    elif sign := (
+        await _no_operator_evidence(cluster, job)
+        or (raw_pods is not None and await _unnoticed_loss(cluster, job, pods))
+    ):
         cause, message = Cause.NO_OPERATOR, f"No operator is serving this job: {sign}"
     elif state.cause is Cause.SUSPENDED and (wait := await explain_wait(cluster.api, job)):
         message, by_itself = wait
@@ -244,6 +247,21 @@ async def _no_operator_evidence(cluster: ClusterClient, job: Json) -> str | None
         return None
     sign = await _lapsed_lease(cluster, job) or await _ignored_suspension(cluster, job)
     return sign and f"{sign} The last status was: {printable(job_state(job).message)}"
+
+
+async def _unnoticed_loss(cluster: ClusterClient, job: Json, pods: list[Pod]) -> str | None:
+    """A status that still counts pods which have gone or ended, after the time to write one."""
+    claimed = status_of(job).running
+    if has_foreign_status(job) or sum(pod.alive for pod in pods) >= claimed:
+        return None
+    deadline = time.monotonic() + FIRST_STATUS_SECONDS
+    while time.monotonic() < deadline:
+        await asyncio.sleep(0.25)
+        if (await cluster.refresh(job))["status"] != job["status"]:
+            return None
+    left = sum(observe(job_kind(job), pod).alive for pod in await cluster.pods(job))
+    counts = f"its status has {counted(claimed, 'running replica')}, but {left or 'none'} still"
+    return f"{counts} {'run' if left > 1 else 'runs'}." if left < claimed else None
 
 
 async def _lapsed_lease(cluster: ClusterClient, job: Json) -> str | None:

@@ -37,6 +37,7 @@ class FolderReader(JobReader):
             self._folder = RunFolder.open(path)
         except NotARunFolder as error:
             raise JobNotFound(str(error)) from None
+        self.path = self._folder.path
         # Read first, or a run that ends between the two reads would look abandoned.
         active = self._folder.active
         self.job = self._folder.job()
@@ -45,6 +46,10 @@ class FolderReader(JobReader):
 
     async def latest(self) -> Json:
         return self._folder.job()
+
+    @property
+    def label(self) -> str:
+        return self.path.resolve().name
 
     async def why(self) -> Diagnosis:
         path = short_path(self._folder.path)
@@ -61,9 +66,15 @@ class FolderReader(JobReader):
     async def fetch(self, wanted: Wanted, tally: Tally) -> Transfer:
         if not (directory := self._working_directory()):
             raise Error("the run had no --code, so its files are where it wrote them")
-        folder = wanted.folder(self._folder.path.resolve().name)
+        folder = wanted.folder(self.label)
         await fetch_from([directory], wanted, folder, tally)
         return tally.result(folder)
+
+    async def code(self) -> bytes:
+        try:
+            return self._folder.code.read_bytes()
+        except FileNotFoundError:
+            return b""
 
     async def about_results(self) -> str:
         """What a run with --code made, if anything, and how to get it."""

@@ -1,15 +1,16 @@
 """The jobs of one source, run together on this machine."""
 
 import asyncio
-import random
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
 
 from oarlock.client.errors import ManifestError
-from oarlock.client.source.loading import Bundle, LoadedJob, title
+from oarlock.client.files.code import tarball_in
+from oarlock.client.source.loading import Bundle, LoadedJob, random_suffix, title
 from oarlock.client.source.options import expand_home
 from oarlock.local.preflight import Options
 from oarlock.local.run import LocalRun
@@ -21,9 +22,6 @@ from oarlock.model.problem import InvalidJob, Problem
 
 # Called with the job's label, which is its name unless two jobs share one.
 JobListener = Callable[[str, Event], None]
-
-# The alphabet that the API server uses for generateName.
-_SUFFIX_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
 
 
 class LocalRuns:
@@ -37,6 +35,8 @@ class LocalRuns:
             for position, (name, job) in enumerate(zip(names, jobs, strict=True), start=1)
         }
         self._runs: dict[str, LocalRun] = {}
+        self._interrupted = False
+        self._tarball = tarball_in(document.body for document in bundle.generated)
         self.warnings = list(bundle.warnings)
         used = []
         for document in (*bundle.companions, *bundle.generated):
@@ -61,23 +61,45 @@ class LocalRuns:
         if findings:
             raise ManifestError([*self.warnings, *findings])
 
-    async def execute(self) -> dict[str, Json]:
-        """Each job's final object, by label."""
-        tasks = {label: asyncio.create_task(run.execute()) for label, run in self._runs.items()}
+    async def execute(self, parallel: int | None = None) -> dict[str, Json]:
+        """Each job's final object, by label. After an interrupt, those that wait never start."""
+        room = asyncio.Semaphore(parallel or len(self._runs))
+        tasks = {
+            label: asyncio.create_task(self._in_turn(run, room))
+            for label, run in self._runs.items()
+        }
         _, others = await asyncio.wait(tasks.values(), return_when=asyncio.FIRST_EXCEPTION)
         if others:
             self.interrupt()
             await asyncio.wait(others)
         try:
-            return {label: task.result() for label, task in tasks.items()}
+            return {label: final for label, task in tasks.items() if (final := task.result())}
         except InvalidJob as invalid:
             raise ManifestError(invalid.problems) from None
+
+    async def _in_turn(self, run: LocalRun, room: asyncio.Semaphore) -> Json | None:
+        async with room:
+            if self._interrupted and len(self._runs) > 1:
+                return None
+            # The run has made its folder by the time that it first waits.
+            asyncio.get_running_loop().call_soon(self._keep_code, run)
+            return await run.execute()
+
+    def _keep_code(self, run: LocalRun) -> None:
+        if self._tarball and hasattr(run, "folder"):
+            with suppress(OSError):  # The run itself says that its folder cannot be written.
+                run.folder.code.write_bytes(self._tarball)
+
+    def which_started(self, started: Collection[str]) -> str:
+        names = ", ".join(started) or "none"
+        return f"Of the {len(self.jobs)} jobs, these were started and have a run folder: {names}."
 
     def folder(self, label: str) -> Path:
         return self._runs[label].folder.path
 
     def interrupt(self) -> None:
         """Stop the runs, from any thread: gracefully the first time, and at once the second."""
+        self._interrupted = True
         for run in self._runs.values():
             run.interrupt()
 
@@ -98,7 +120,7 @@ def _named(job: LoadedJob, bundle: Bundle) -> LoadedJob:
     body = job.document.body
     if body["metadata"].get("name"):
         return job
-    name = body["metadata"]["generateName"] + "".join(random.choices(_SUFFIX_ALPHABET, k=5))
+    name = body["metadata"]["generateName"] + random_suffix()
     body = body | {"metadata": body["metadata"] | {"name": name}}
     workload = job.workload.kind.load(body, others=[other.body for other in bundle.companions])
     return LoadedJob(replace(job.document, body=body), workload)

@@ -90,7 +90,9 @@ def rank_notes(job: Json) -> Iterator[str]:
 
 def _stored_evidence(state: State) -> Iterator[Evidence]:
     is_well = state.cause is Cause.TRAINING and not is_crash_loop(state)
-    if state.phase is Phase.SUCCEEDED or is_well:
+    # An earlier attempt's error says nothing of this one's stall.
+    is_stalled = state.phase is Phase.RUNNING and state.cause is Cause.STALLED
+    if state.phase is Phase.SUCCEEDED or is_well or is_stalled:
         return
     for ending in state.history:
         if ending.replica and (ending.log or ending is state.history[-1]):
@@ -168,6 +170,8 @@ def _timeline_row(attempt: Attempt, now: datetime | None) -> str:
 
 def _progress_sentences(progress: Progress) -> Iterator[str]:
     yield f"At {progress}."
+    if others := [f"{n} {value:.5g}" for n, value in progress.numbers.items() if n != "loss"]:
+        yield f"It reported {', '.join(others)}."
     lost = sorted(progress.seconds_lost.items(), key=lambda item: -item[1])
     rest = ", ".join(f"{duration(seconds)} {cause}" for cause, seconds in lost if seconds >= 0.5)
     yield f"Goodput {progress.goodput:.0%}" + (f"; the rest is {rest}." if rest else ".")

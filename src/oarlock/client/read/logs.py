@@ -51,6 +51,8 @@ class Selection:
     previous: bool = False
     since: float | None = None
     timestamps: bool = False
+    # Whether to read whole logs from the job's results volume, which may take a pod.
+    from_volume: bool = True
 
     @classmethod
     def of(

@@ -1,6 +1,6 @@
 """Jobs as HTML, for notebooks. All text is escaped, since a job's own output is among it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from typing import Any
 
@@ -24,6 +24,11 @@ def status_table(statuses: Iterable[Any]) -> str:
         phase = _styled(status.phase, PHASE_COLOURS.get(status.phase, ""))
         rows.append(_row("td", [escape(name), escape(status.kind), phase, *map(escape, rest)]))
     return f"<table>{''.join(rows)}</table>"
+
+
+def table(rows: Sequence[Mapping[str, str]]) -> str:
+    body = "".join(_row("td", map(escape, row.values())) for row in rows)
+    return f"<table>{_row('th', map(escape, rows[0]))}{body}</table>"
 
 
 def page(lines: Iterable[StyledLine]) -> str:

@@ -9,6 +9,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from oarlock.client.errors import Error
+from oarlock.client.files.code import unpack
 from oarlock.client.files.results import Wanted
 from oarlock.client.files.transfer import Tally, Transfer
 from oarlock.model.archive import Entry
@@ -39,6 +40,11 @@ class JobReader(ABC):
     # The job object, as of opening the reader.
     job: Json
 
+    @property
+    def label(self) -> str:
+        """What tells it from the others of its group."""
+        return str(self.job["metadata"]["name"])
+
     async def status(self) -> Status:
         return status_of(self.job)
 
@@ -60,6 +66,17 @@ class JobReader(ABC):
     @abstractmethod
     async def fetch(self, wanted: Wanted, tally: Tally) -> Transfer:
         """Copy what the job made or changed. Raises Error unless all of it came."""
+
+    @abstractmethod
+    async def code(self) -> bytes:
+        """The tarball that was shipped. Empty if there is none."""
+
+    async def fetch_code(self, wanted: Wanted, tally: Tally) -> Transfer:
+        return unpack(await self.code(), wanted, self.label, tally)
+
+    @abstractmethod
+    async def about_results(self) -> str:
+        """What a job with --code has made, and how to get it. Empty if there is nothing to say."""
 
     @abstractmethod
     async def ask(self, request: str, value: str) -> None:

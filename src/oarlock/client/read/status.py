@@ -1,5 +1,6 @@
 """Where a job stands, whichever kind it is and whichever controller wrote its status."""
 
+import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -8,7 +9,7 @@ from typing import Any
 from oarlock.client.errors import Error
 from oarlock.kinds.kind import Kind
 from oarlock.kinds.registry import kind_of, state_of
-from oarlock.model import record
+from oarlock.model import experiment, record
 from oarlock.model.cause import Cause
 from oarlock.model.job import Job, Json
 from oarlock.model.problem import InvalidJob
@@ -16,6 +17,7 @@ from oarlock.model.state import Kept as StoredKept
 from oarlock.model.state import Phase, State
 from oarlock.model.text import one_line, parse_time, printable
 from .notebook import status_table
+from .spec import command_of
 
 _PLACES = {"memory": "in memory", "mirrored": "in memory and on a peer", "folder": "in the folder"}
 
@@ -50,6 +52,7 @@ class Progress:
     own. `goodput` is the share of the job's time spent training, and `seconds_lost` has the rest by
     cause, with "Redone" for steps that were done again. `steps_lost` has those for each of the
     latest restarts where they are known. `slow_rank` names a rank that its peers keep waiting for.
+    `numbers` has the latest of each reported number, the loss included.
     """
 
     step: int
@@ -62,6 +65,7 @@ class Progress:
     at: datetime
     kept: Kept | None = None
     steps_lost: tuple[int, ...] = ()
+    numbers: Mapping[str, float] = field(default_factory=dict)
 
     def __str__(self) -> str:
         facts = [f"step {self.step}" + (f" of {self.total_steps}" if self.total_steps else "")]
@@ -69,6 +73,8 @@ class Progress:
             facts.append(f"{rate:g} steps/s" if rate >= 1 else f"{1 / rate:.1f} s/step")
         if self.loss is not None:
             facts.append(f"loss {self.loss:.4g}")
+        if name := experiment.diverged(self.numbers):
+            facts.append("diverged" if name == "loss" else f"{name} {self.numbers[name]}, diverged")
         return ", ".join(facts)
 
 
@@ -78,7 +84,10 @@ class Status:
 
     `phase` is Created, Running, Restarting, Suspended, Succeeded or Failed. `cause` says why in
     a word, and `message` in a sentence. `manifest` is the whole object, status included.
-    `progress` is None until an agent has seen a step.
+    `progress` is None until an agent has seen a step. `values` are those of its sweep. `dirty`
+    says that its code differed from `commit`. `diverged` says that a loss is not finite.
+    `duration` is in seconds. `accelerator_hours` is None for a local run, and for a job that has
+    held no accelerator.
     """
 
     kind: str
@@ -95,6 +104,22 @@ class Status:
     ended_at: datetime | None
     manifest: dict[str, Any] = field(repr=False)
     progress: Progress | None = None
+    group: str | None = None
+    values: Mapping[str, str] = field(default_factory=dict)
+    command: tuple[str, ...] = ()
+    commit: str | None = None
+    dirty: bool = False
+    # These two grow with the clock.
+    duration: float | None = field(default=None, compare=False)
+    accelerator_hours: float | None = field(default=None, compare=False)
+
+    @property
+    def numbers(self) -> Mapping[str, float]:
+        return self.progress.numbers if self.progress else {}
+
+    @property
+    def diverged(self) -> bool:
+        return experiment.diverged(self.numbers) is not None
 
     @property
     def finished(self) -> bool:
@@ -113,6 +138,10 @@ def status_of(job: Json) -> Status:
     state = job_state(job)
     metadata = job["metadata"]
     summary = kind.summary(job)
+    annotations = metadata.get("annotations") or {}
+    commit = one_line(annotations.get(experiment.COMMIT, ""), 80)
+    until = state.ended_at or time.time()
+    has_run = state.started_at is not None and (state.phase.live or state.ended_at is not None)
     return Status(
         kind=kind.title,
         name=metadata["name"],
@@ -128,12 +157,20 @@ def status_of(job: Json) -> Status:
         ended_at=moment(state.ended_at),
         manifest=job,
         progress=progress_of(state),
+        group=(metadata.get("labels") or {}).get(experiment.GROUP),
+        values=experiment.values_in(annotations),
+        command=command_of(job),
+        commit=commit.removesuffix(experiment.DIRTY) or None,
+        dirty=commit.endswith(experiment.DIRTY),
+        duration=max(until - (state.started_at or 0), 0) if has_run else None,
+        accelerator_hours=state.usage.until(until) / 3600 if state.usage else None,
     )
 
 
 def progress_of(state: State) -> Progress | None:
     if (training := state.training) is None:
         return None
+    loss = {} if training.loss is None else {"loss": training.loss}
     return Progress(
         step=training.step,
         total_steps=training.total_steps,
@@ -145,6 +182,7 @@ def progress_of(state: State) -> Progress | None:
         at=datetime.fromtimestamp(training.at, UTC),
         kept=_kept_of(training.kept) if training.kept else None,
         steps_lost=tuple(end.steps_lost for end in state.history if end.steps_lost is not None),
+        numbers=loss | {one_line(name): number for name, number in training.numbers.items()},
     )
 
 
@@ -154,7 +192,7 @@ def _kept_of(kept: StoredKept) -> Kept:
 
 def as_abandoned(status: Status) -> Status:
     """What to list for a local run whose process died while its status was live."""
-    return replace(status, phase="Unknown", cause=Cause.ABANDONED.value, running=0)
+    return replace(status, phase="Unknown", cause=Cause.ABANDONED.value, running=0, duration=None)
 
 
 def job_kind(job: Json) -> Kind:

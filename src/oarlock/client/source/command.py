@@ -46,7 +46,8 @@ def command_job(
     """A PyTorchJob that runs `command` on `nodes` replicas, to give to `run` or `submit`.
 
     The arguments in `command` and the values of `env` arrive as written. `name` defaults to that of
-    the script. A cluster needs `image`. `nproc_per_node` is for torchrun, and `gpus` is per node.
+    the script, to which `submit` adds a random ending unless it replaces a job.
+    A cluster needs `image`. `nproc_per_node` is for torchrun, and `gpus` is per node.
     With `requeue`, an eviction or a lost node restarts the job at no cost. `grace` and `time_limit`
     are seconds, or durations such as "2h". With `entrypoint`, the image's own is given the command.
     Nodes that train apart are refused or ended, unless `independent` says that it is meant.
@@ -94,10 +95,13 @@ def command_job(
         annotations |= {"oarlock/requeue": "true", "oarlock/node-timeout": _NODE_TIMEOUT}
     if entrypoint or _NEEDS_ENTRYPOINT.match(image or ""):
         annotations["oarlock/entrypoint"] = "true"
+    stem = _name_for(command)
+    # With both, `submit` knows that nobody chose the name.
+    names = {"name": name} if name else {"name": stem, "generateName": f"{stem}-"}
     return {
         "apiVersion": "kubeflow.org/v1",
         "kind": "PyTorchJob",
-        "metadata": {"name": name or _name_for(command), "annotations": annotations},
+        "metadata": {**names, "annotations": annotations},
         "spec": spec,
     }
 

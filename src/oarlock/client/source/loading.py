@@ -1,6 +1,7 @@
 """From files and dictionaries to jobs that are known to be valid. Every command loads here."""
 
 import os
+import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -20,6 +21,9 @@ from .other_kinds import advice_on
 Source = str | os.PathLike[str] | Mapping[str, Any]
 # Finds an object on a cluster, in the given namespace or else the context's.
 LookUp = Callable[[ObjectReference, str | None], Json | None]
+
+# The alphabet that the API server uses for generateName.
+_SUFFIX_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
 
 
 class LoadedJob(NamedTuple):
@@ -50,6 +54,8 @@ class Bundle:
     needs: list[Need] = field(default_factory=list)
     # How much code is shipped, in words.
     shipped: str = ""
+    # Their group, if the jobs are the trials of a sweep.
+    sweep: str = ""
 
     def only_job(self) -> LoadedJob:
         if len(self.jobs) > 1:
@@ -120,6 +126,11 @@ def _fetch(kind: Kind, manifest: Json, given: list[Json], look_up: LookUp) -> It
         namespace = manifest["metadata"].get("namespace")
         if not reference.among(given) and (found := look_up(reference, namespace)):
             yield found
+
+
+def random_suffix() -> str:
+    """Not from the shared generator, which a user's script may have seeded."""
+    return "".join(random.SystemRandom().choices(_SUFFIX_ALPHABET, k=5))
 
 
 def at_flag(flag: str, message: str, *, warning: bool = False) -> LocatedProblem:

@@ -15,7 +15,7 @@ from .tarball import link_target
 
 # The programs whose first script among their arguments is the one that they run.
 _RUNS_SCRIPT = re.compile(r"python[\d.]*|torchrun|accelerate|deepspeed|bash|sh")
-_SCRIPT = re.compile(r"[^\s=$-][^\s=$]*\.(py|sh)")
+_SCRIPT = re.compile(r"[^\s=${-][^\s=${]*\.(py|sh)")
 # After these, the rest of the words are another program's.
 _NO_SCRIPT = re.compile(r"-[a-z]*[cm]|--module|--no[-_]python")
 # Images that are known to hold nobody's own script.

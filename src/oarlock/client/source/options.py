@@ -3,6 +3,7 @@
 import base64
 import copy
 import os
+import re
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -14,14 +15,18 @@ from oarlock.client.errors import ManifestError
 from oarlock.kinds.metadata import QUEUE_NAME
 from oarlock.manifest import Document, LocatedProblem
 from oarlock.model import results
+from oarlock.model.experiment import COMMIT, GROUP
 from oarlock.model.job import FROM_FLAGS, Json
 from oarlock.model.podspec import add_env, mount
 from oarlock.model.problem import InvalidJob, Problem
 from oarlock.model.text import listed
 from . import mistakes, shipping, tarball
 from .command import literal
+from .commit import commit_of
 from .job_secrets import ENV_PREFIX, new_secret
 from .loading import Bundle, LoadedJob, LookUp, Need, Source, at_flag, load
+
+_LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
 
 
 class JobOptions(TypedDict, total=False):
@@ -34,6 +39,7 @@ class JobOptions(TypedDict, total=False):
     """
 
     name: str
+    group: str
     code: str | os.PathLike[str]
     requirements: str | os.PathLike[str]
     results: str
@@ -83,6 +89,12 @@ def load_with(
     ):
         if value is not None:
             editor.set_metadata(flag, "annotations", {f"oarlock/{setting}": value})
+    if (group := options.get("group")) is not None:
+        if not _LABEL_VALUE.fullmatch(group):
+            raise _refusal(
+                "--group", "must be up to 63 letters and digits, with - _ . between them"
+            )
+        editor.set_metadata("--group", "labels", {GROUP: group})
     if queue := options.get("queue"):
         editor.set_metadata("--queue", "labels", {QUEUE_NAME: queue})
     # A local run checks these, so that `submit` will take the same flags, but does not use them.
@@ -91,9 +103,11 @@ def load_with(
     placer.set_resource("memory", options.get("memory"), is_limit=True)
     placer.select_nodes(options.get("node_selector") or {})
     # Last, as its init container takes after the training container.
-    editor.ship(
-        _path("--code", options.get("code")), _path("--requirements", options.get("requirements"))
-    )
+    code = _path("--code", options.get("code"))
+    editor.ship(code, _path("--requirements", options.get("requirements")))
+    # Otherwise the code is the image's.
+    if (code or local) and (commit := commit_of(code or Path())):
+        editor.set_metadata("--code", "annotations", {COMMIT: commit})
     return editor.bundle
 
 

@@ -12,16 +12,23 @@ export class Refusal extends Error {
 
 export async function request(path, query, signal) {
   const headers = { Authorization: `Bearer ${localStorage.getItem("token")}` };
-  const reply = await fetch(`/api/${path}?${new URLSearchParams(query)}`, { headers, signal });
+  const patience = AbortSignal.any([signal, AbortSignal.timeout(20000)]);
+  const reply = await fetch(`/api/${path}?${new URLSearchParams(query)}`, { headers, signal: patience });
   if (!reply.ok) throw new Refusal(reply.status, await reply.text());
-  return reply;
+  return reply.json();
 }
 
 export function explain(error) {
   return error instanceof Refusal ? error.message : "The dashboard's process does not answer.";
 }
 
-export const pause = (seconds) => new Promise((resolve) => setTimeout(resolve, 1000 * seconds));
+const pause = (seconds) => new Promise((resolve) => setTimeout(resolve, 1000 * seconds));
+
+/** A large job takes long to read, and must not keep the API server busy. Nor must a hidden tab. */
+export async function pauseAfter(began, least, signal) {
+  await pause(Math.min(Math.max(least, (3 * (performance.now() - began)) / 1000), 10));
+  while (document.hidden && !signal.aborted) await pause(0.5);
+}
 
 /**
  * Calls `show` with each answer until `signal` aborts. It returns any trouble that the answer tells of.
@@ -35,8 +42,7 @@ export async function poll(path, query, signal, show, fail) {
     const began = performance.now();
     let answer, failure;
     try {
-      const patience = AbortSignal.any([signal, AbortSignal.timeout(20000)]);
-      answer = await (await request(path, query, patience)).json();
+      answer = await request(path, query, signal);
     } catch (error) {
       failure = error;
     }
@@ -53,9 +59,7 @@ export async function poll(path, query, signal, show, fail) {
       heardAt = new Date();
       report("Live", "");
     }
-    // A large job takes long to read, and must not keep the API server busy.
-    await pause(Math.min(Math.max(1.5, (3 * (performance.now() - began)) / 1000), 10));
-    while (document.hidden && !signal.aborted) await pause(0.5);
+    await pauseAfter(began, 1.5, signal);
   }
 }
 

@@ -1,5 +1,7 @@
-// The address decides the view: `#/?q=llm&sort=name` is the list, and `#/job/ID?replica=…` one job.
+// The address decides the view: `#/?q=llm&sort=name` is the list, `#/job/ID?replica=…` one job, and
+// `#/group/ID?number=…` a group.
 
+import { showGroup } from "./group.js";
 import { showJob } from "./job.js";
 import { showList } from "./list.js";
 
@@ -27,8 +29,17 @@ function route() {
   };
   leaving.abort();
   leaving = new AbortController();
-  if (path.startsWith("/job/")) showJob(view, decodeURIComponent(path.slice(5)), leaving.signal);
+  if (path.startsWith("/job/")) showJob(view, decoded(path.slice(5)), leaving.signal);
+  else if (path.startsWith("/group/")) showGroup(view, decoded(path.slice(7)), leaving.signal);
   else showList(view, leaving.signal);
+}
+
+function decoded(text) {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text; // The server then says that there is no such thing.
+  }
 }
 
 addEventListener("hashchange", () => {

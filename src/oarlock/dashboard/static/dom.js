@@ -31,7 +31,25 @@ export const prose = (text) => text.split("`").map((part, i) => (i % 2 ? el("cod
 
 export const hint = (text) => el("p.hint", {}, prose(text));
 
+/** `page` is job or group. */
+export const link = (page, id, text) =>
+  el("a", { href: `#/${page}/${id.split("/").map(encodeURIComponent).join("/")}`, "data-key": `${page} ${id} ${text}` }, text);
+
+/** To the list, as this tab left it. */
+export const backLink = () => el("a.back", { href: `#/?${sessionStorage.getItem("list") ?? ""}` }, "← Jobs");
+
+export const compare = new Intl.Collator("en", { numeric: true }).compare;
+
+/** `sort` is the key of the column that sorts, with a minus before it if that is downwards. */
+export const sortHeading = (tag, name, key, sort, sortBy) =>
+  el(
+    tag,
+    { scope: "col", "aria-sort": { [key]: "ascending", [`-${key}`]: "descending" }[sort] },
+    el("button", { "data-key": key, onclick: () => sortBy(key) }, name),
+  );
+
 export function badge(job) {
+  if (job.diverged && job.phase !== "Failed") return el("span.badge.warn", {}, `${job.phase}, diverged`);
   const tone = job.phase === "Failed" ? "bad" : job.troubled ? "warn" : job.phase.toLowerCase();
   return el(`span.badge.${tone}`, {}, job.phase);
 }
@@ -46,11 +64,18 @@ export function duration(seconds) {
 
 export const percent = (share) => `${Math.round(100 * share)}%`;
 
-export function figure(value) {
+export function figure(value, digits = 3) {
   if (typeof value !== "number") return value;
-  const tiny = value !== 0 && Math.abs(value) < 1e-4;
-  return tiny ? value.toExponential(2) : value.toLocaleString("en", { maximumSignificantDigits: 3 });
+  const isExtreme = value !== 0 && (Math.abs(value) < 1e-4 || Math.abs(value) >= 1e6);
+  return isExtreme ? value.toExponential(2).replace(/\.?0+e/, "e") : value.toLocaleString("en", { maximumSignificantDigits: digits });
 }
 
 export const steps = ({ step, total }) =>
   step.toLocaleString("en") + (total ? ` of ${total.toLocaleString("en")}` : "");
+
+/** A run's start tells it from others of its name. */
+export function whereabouts({ kind, where, group, id, createdAt }) {
+  const began = new Date(1000 * createdAt).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "medium" });
+  const place = id.startsWith("local/") ? `${where}, ${began}` : where;
+  return [`${kind} · ${place}`, group && " · ", group && link("group", group.id, `group ${group.name}`)];
+}

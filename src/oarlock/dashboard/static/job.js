@@ -1,14 +1,14 @@
-// One job: why it is where it is, its attempts, ranks, curves, stacks and logs.
+// One job: why it is where it is, its attempts, ranks, curves, stacks, results and logs.
 
 import { poll } from "./api.js";
 import { curves } from "./curves.js";
-import { badge, duration, el, figure, hint, panel, percent, prose, steps } from "./dom.js";
+import { backLink, badge, duration, el, figure, hint, panel, percent, prose, steps, whereabouts } from "./dom.js";
 import { logs } from "./logs.js";
 
 const NEEDS_AGENT =
-  "Steps come from the agent, under PyTorch. A local run has it. On a cluster, set the annotation" +
-  ' `oarlock/agent: "true"`.';
-// Above this many, a replica is a square with no name on it.
+  "Steps and curves come from the agent, under PyTorch or with `oarlock.report`. A local run has it." +
+  ' On a cluster, set the annotation `oarlock/agent: "true"`.';
+// Above this many, a rank is a square with no name on it.
 const MOST_NAMED = 48;
 
 export function showJob(view, id, signal) {
@@ -18,12 +18,13 @@ export function showJob(view, id, signal) {
   };
   const head = el("div.head");
   const why = el("section.card.why");
-  const [[attempts, timeline], [ranks, grid], [progress, plots], [stacks, folded]] = [
-    "Attempts", "Ranks", "Progress", "Stacks",
+  const [[attempts, timeline], [ranks, grid], [progress, plots], [stacks, folded], [about, facts]] = [
+    "Attempts", "Ranks", "Progress", "Stacks", "About",
   ].map((title) => section(title, title.toLowerCase()));
+  plots.className = "figures";
   const log = logs(view, id, signal);
-  const cards = el("div.cards", {}, why, attempts, ranks, progress, stacks, log.element);
-  const back = el("a.back", { href: "#/" }, "← Jobs");
+  const cards = el("div.cards", {}, why, attempts, ranks, progress, stacks, about, log.element);
+  const back = backLink();
   view.main.replaceChildren(back, hint("Loading…"));
 
   const drawHead = panel(head, heading);
@@ -31,19 +32,23 @@ export function showJob(view, id, signal) {
   const drawTimeline = panel(timeline, attemptRows);
   const drawGrid = panel(grid, (replicas) => rankGrid(replicas, log.open));
   const drawStacks = panel(folded, stackList);
-  const drawCurves = curves(plots, NEEDS_AGENT, signal);
+  const drawFacts = panel(facts, factList);
+  const drawCurves = curves(plots, signal);
 
   const show = (job) => {
     if (!cards.isConnected) view.main.replaceChildren(back, head, cards);
     document.title = `${job.name}: ${job.cause} · Oarlock`;
     const { message, evidence, advice, cause, troubled, phase } = job;
     why.dataset.tone = phase === "Failed" ? "bad" : troubled ? "warn" : "fine";
-    drawHead({ ...job, timeline: null, ranks: null, curve: null, stacks: null });
+    drawHead({ ...job, timeline: null, ranks: null, curves: null, stacks: null });
     drawWhy({ message, evidence, advice, cause, troubled });
     drawTimeline(job.timeline);
     drawGrid(job.ranks);
     drawStacks(job.stacks);
-    drawCurves(job.curve);
+    drawFacts(job.about.concat(job.progress ? [] : [["Progress", NEEDS_AGENT]]));
+    [progress.hidden, stacks.hidden] = [!job.curves.length, !job.stacks];
+    about.classList.toggle("whole", stacks.hidden);
+    drawCurves(job.curves);
     log.update(job);
     return "";
   };
@@ -57,7 +62,7 @@ function heading(job) {
   const lost = Object.entries(progress?.lost ?? {}).map(([cause, seconds]) => `${cause}: ${duration(seconds)}`);
   const stat = (name, value, title) => value != null && el("div", { title }, el("dt", {}, name), el("dd", {}, value));
   return [
-    el("div", {}, el("h1", {}, job.name, badge(job)), el("p.muted", {}, `${job.kind} · ${job.where}`)),
+    el("div", {}, el("h1", {}, job.name, badge(job)), el("p.muted", {}, whereabouts(job))),
     el(
       "dl.stats",
       {},
@@ -67,7 +72,8 @@ function heading(job) {
       stat("Steps a second", figure(progress?.rate)),
       stat("Loss", figure(progress?.loss)),
       stat("Goodput", progress && percent(progress.goodput), `Time lost. ${lost.join(", ")}`),
-      stat("Kept", job.kept?.text, job.kept?.note ?? ""),
+      stat("Took", job.took == null ? null : duration(job.took)),
+      stat("GPU-hours", job.hours?.toFixed(2)),
       stat("Slowest", progress?.slow || null),
     ),
   ];
@@ -82,6 +88,12 @@ function diagnosis({ cause, message, evidence, advice, troubled }) {
     troubled && el("h3", {}, "What to do"),
     ...(troubled ? advice.map((text) => el("p", {}, prose(text))) : []),
   ];
+}
+
+function factList(facts) {
+  const value = (name, text) => (["Command", "Commit"].includes(name) ? el("code", {}, text) : prose(text));
+  const fact = ([name, text]) => [el("dt", {}, name), el("dd", {}, value(name, text))];
+  return el("dl.facts", {}, facts.flatMap(fact));
 }
 
 function attemptRows(attempts) {
@@ -116,14 +128,16 @@ function rankGrid(replicas, openLog) {
   if (!replicas.length) return hint("The job has no replicas.");
   const named = replicas.length <= MOST_NAMED;
   const blame = { now: ", to blame", earlier: ", to blame in an earlier attempt" };
-  const cell = ({ replica, state, blame: when }, index) => {
-    const label = `${replica}: ${state}${blame[when] ?? ""}`;
+  const cell = ({ replica, rank, state, blame: when, doing }, index) => {
+    const name = rank == null ? replica : `${rank} · ${replica}`;
+    const label = `${rank == null ? replica : `Rank ${rank} (${replica})`}: ${doing || state}${blame[when] ?? ""}`;
     // A thousand stops would bury the rest of the page. The log's own menu has every replica.
     const tabindex = named || when || !index ? 0 : -1;
     return el(
       `button.rank.${state}`,
-      { "data-blame": when, "data-key": replica, title: label, "aria-label": label, tabindex, onclick: () => openLog(replica) },
-      (named || when === "now") && replica,
+      { "data-blame": when, "data-key": name, title: label, "aria-label": label, tabindex, onclick: () => openLog(replica) },
+      (named || when === "now") && name,
+      named && doing && el("small", {}, doing),
     );
   };
   const hasCulprit = (group) => group.some((replica) => replica.blame === "now");
@@ -137,7 +151,7 @@ function rankGrid(replicas, openLog) {
 }
 
 function stackList(taken) {
-  if (!taken) return hint("The agent takes stacks when a job stalls, and when you run `oarlock stacks JOB`.");
+  if (!taken) return null;
   const who = ({ ranks, replicas }) =>
     ranks.length > 4 ? `${ranks.length} ranks` : ranks.length ? `Rank ${ranks.join(", ")}` : replicas.join(", ");
   const stack = (one, index) =>

@@ -1,7 +1,7 @@
 // Every job, with search, filters and sorting.
 
 import { poll } from "./api.js";
-import { badge, duration, el, figure, hint, panel, percent, steps } from "./dom.js";
+import { badge, compare, duration, el, figure, hint, link, panel, percent, sortHeading, steps, whereabouts } from "./dom.js";
 
 // More rows than this are drawn on request.
 const PAGE = 200;
@@ -23,7 +23,6 @@ const COLUMNS = {
   Restarts: (job) => job.restarts,
   Age: (job) => -job.createdAt,
 };
-const compare = new Intl.Collator("en", { numeric: true }).compare;
 
 export function showList({ main, params, remember }, signal) {
   let answer = null;
@@ -35,7 +34,7 @@ export function showList({ main, params, remember }, signal) {
   };
   const search = el("input", {
     type: "search",
-    placeholder: "Search names, kinds and causes",
+    placeholder: "Search names, groups, kinds and causes",
     "aria-label": "Search",
     value: params.get("q"),
     oninput: () => choose("q", search.value),
@@ -68,10 +67,11 @@ export function showList({ main, params, remember }, signal) {
   });
 
   function draw() {
+    sessionStorage.setItem("list", params);
     if (!answer) return;
     const terms = (params.get("q") ?? "").toLowerCase().split(/\s+/);
     const found = answer.jobs.filter((job) => {
-      const text = [job.name, job.kind, job.where, job.phase, job.cause, job.message].join(" ").toLowerCase();
+      const text = [job.name, job.group?.name, job.kind, job.where, job.phase, job.cause, job.message].join(" ").toLowerCase();
       return terms.every((term) => text.includes(term));
     });
     const chosen = Object.hasOwn(FILTERS, params.get("show")) ? params.get("show") : "All";
@@ -114,24 +114,18 @@ function age(job) {
 }
 
 function table(jobs, sort, sortBy) {
-  const heading = (name) =>
-    el(
-      `th.${name.toLowerCase()}`,
-      { scope: "col", "aria-sort": { [name]: "ascending", [`-${name}`]: "descending" }[sort] },
-      el("button", { "data-key": name, onclick: () => sortBy(name) }, name),
-    );
+  const heading = (name) => sortHeading(`th.${name.toLowerCase()}`, name, name, sort, sortBy);
   const head = el("thead", {}, el("tr", {}, Object.keys(COLUMNS).map(heading)));
   return el("div.card.flush", {}, el("table", {}, head, el("tbody", {}, jobs.map(row))));
 }
 
 function row(job) {
   const { progress } = job;
-  const href = `#/job/${job.id.split("/").map(encodeURIComponent).join("/")}`;
   const none = () => el("span.muted", {}, "–");
   return el(
     "tr",
     {},
-    el("td.job", {}, el("a", { href, "data-key": job.id }, job.name), el("small", {}, `${job.kind} · ${job.where}`)),
+    el("td.job", {}, link("job", job.id, job.name), el("small", {}, whereabouts(job))),
     el("td.phase", {}, badge(job)),
     el("td.cause", { title: job.message }, job.cause, el("small", {}, job.message)),
     el("td.progress", {}, progress ? progressCell(progress) : none()),

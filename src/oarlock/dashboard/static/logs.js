@@ -1,9 +1,8 @@
-// One replica's log, which opens at its end and follows.
+// The end of one replica's log. It is read again and again: a browser keeps only six connections to a
+// server, over all its tabs, and a stream would not show a line that is still being redrawn.
 
-import { explain, pause, request } from "./api.js";
+import { explain, pauseAfter, request } from "./api.js";
 import { el, panel } from "./dom.js";
-
-const MOST_LINES = 5000;
 
 export function logs({ params, remember }, id, leaving) {
   const menu = (name, label) =>
@@ -14,8 +13,9 @@ export function logs({ params, remember }, id, leaving) {
   const element = el("section.card.logs", {}, el("div.toolbar", {}, el("h2", {}, "Logs"), state, replicas, attempts), lines);
   const options = (pairs) => pairs.map(([value, text]) => el("option", { value }, text));
   const [drawReplicas, drawAttempts] = [panel(replicas, options), panel(attempts, options)];
+  const drawLines = panel(lines, (all) => all.map(line));
   let reading = new AbortController();
-  let usual, shown;
+  let job, usual, source, asked;
 
   function choose(name, value) {
     remember(name, value);
@@ -25,45 +25,53 @@ export function logs({ params, remember }, id, leaving) {
   function refresh() {
     const query = { id, replica: params.get("replica") ?? usual, attempt: params.get("attempt") ?? "" };
     [replicas.value, attempts.value] = [query.replica, query.attempt];
-    if (!query.replica || JSON.stringify(query) === shown) return;
-    shown = JSON.stringify(query);
+    const wanted = JSON.stringify([query, job.uid]);
+    if (!query.replica || asked === wanted + job.phase) return;
+    if (source !== wanted) drawLines([]);
+    [source, asked] = [wanted, wanted + job.phase];
     reading.abort();
     reading = new AbortController();
     follow(query, AbortSignal.any([leaving, reading.signal]));
   }
 
   async function follow(query, signal) {
-    lines.replaceChildren();
     while (!signal.aborted) {
+      const began = performance.now();
+      let isOver = false;
       try {
-        const reply = await request("logs", query, signal);
-        lines.replaceChildren();
-        state.textContent = "following";
-        for await (const batch of batches(reply)) append(batch);
-        state.textContent = lines.hasChildNodes() ? "ended" : "nothing was printed";
-        return;
+        const log = await request("logs", query, signal);
+        if (signal.aborted) return;
+        isOver = log.ended;
+        show(log);
       } catch (error) {
         if (signal.aborted) return;
-        state.textContent = explain(error);
-        await pause(3);
+        state.textContent = `${explain(error)} Trying again.`;
       }
+      await pauseAfter(began, isOver ? 10 : 1.5, signal);
     }
   }
 
-  function append(batch) {
+  function show(log) {
     const atEnd = lines.scrollHeight - lines.scrollTop - lines.clientHeight < 40;
-    lines.append(...batch.slice(-MOST_LINES).map(line));
-    while (lines.childElementCount > MOST_LINES) lines.firstChild.remove();
-    if (atEnd) lines.scrollTop = lines.scrollHeight;
+    const selection = getSelection();
+    if (!atEnd || (!selection.isCollapsed && lines.contains(selection.anchorNode))) {
+      state.textContent = log.ended ? "ended" : "paused while you read";
+      return;
+    }
+    drawLines(log.lines);
+    lines.scrollTop = lines.scrollHeight;
+    state.textContent = !log.ended ? "following" : log.lines.length ? "ended" : "nothing was printed";
   }
 
   return {
     element,
-    update(job) {
+    update(latest) {
+      if (latest.uid !== job?.uid) usual = null;
+      job = latest;
       // It opens on the culprit, and then stays where it is.
       usual ??= (job.ranks.find((rank) => rank.blame === "now") ?? job.ranks[0])?.replica;
       const numbers = Array.from({ length: Math.min(job.attempt + 1, 100) }, (_, back) => job.attempt - back);
-      drawReplicas(job.ranks.map(({ replica }) => [replica, replica]));
+      drawReplicas([...new Set(job.ranks.map(({ replica }) => replica))].map((replica) => [replica, replica]));
       drawAttempts([["", "Latest lines"], ...numbers.map((number) => [number, `Attempt ${number}`])]);
       refresh();
     },
@@ -74,17 +82,8 @@ export function logs({ params, remember }, id, leaving) {
   };
 }
 
-function line({ notice, container, text }) {
-  return notice ? el("div.notice", {}, notice) : el("div", {}, container && el("span.muted", {}, `${container} | `), text || " ");
-}
-
-async function* batches(reply) {
-  const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
-  let rest = "";
-  for (let chunk; !(chunk = await reader.read()).done; ) {
-    const whole = (rest + chunk.value).split("\n");
-    rest = whole.pop();
-    yield whole.map((text) => JSON.parse(text));
-    await pause(0.05); // So that a flood of lines is drawn in few steps.
-  }
+function line({ notice, container, text, cut }) {
+  if (notice) return el("div.notice", {}, notice);
+  const rest = cut > 0 && el("span.notice", {}, ` … ${cut.toLocaleString("en")} more characters`);
+  return el("div", {}, container && el("span.muted", {}, `${container} | `), text || " ", rest);
 }
