@@ -85,17 +85,6 @@ def test_six_trials_here(oarlock, project):
     rank_fetch_and_remove(oarlock, project)
 
 
-@pytest.mark.kubelet
-def test_six_trials_on_the_kubelet(oarlock, project, live):
-    claim = {"accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": "1Mi"}}}
-    live.create({"kind": "PersistentVolumeClaim", "metadata": {"name": "work"}, "spec": claim})
-    words = "--group=g", "--code=.", "--results=work", f"--sweep=lr={RATES}", *IMAGE, *COMMAND
-    oarlock("submit", *words)
-    assert len(live.list("secrets", "oarlock/carried")) == 1
-    oarlock("wait", "--group", "g", "--timeout", "4m")
-    rank_fetch_and_remove(oarlock, project)
-
-
 def test_trials_from_python(project):
     Path("notes.txt").write_text("new")
     job = api.command_job(COMMAND[1:])

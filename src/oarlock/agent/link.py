@@ -52,6 +52,15 @@ class Link:
         except OSError:
             self._drop()
 
+    def await_listener(self) -> None:
+        """A short command can end before the runtime has taken our call."""
+        deadline = time.monotonic() + _TIMEOUT
+        while not (self.socket and self.heard_at) and time.monotonic() < deadline:
+            if self.socket:
+                self.receive("")
+            else:
+                time.sleep(0.02)
+
     def keep_alive(self) -> None:
         """Call this while there is no time to `receive`, or the silence would end the link."""
         self._active_at = time.monotonic()

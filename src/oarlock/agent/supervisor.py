@@ -401,6 +401,8 @@ class Supervisor:
         if self._attempt.code != 0 or self._attempt.stopped_by:
             self._await_rescue()
         if self._link:
+            if self._attempt.code == 0 and self._status.metrics:
+                self._link.await_listener()  # Its last numbers are its result.
             self._link.send(self._report(self._link))
         code = self._attempt.code if self._attempt.ended_at else None
         self._message.finish(self._masker, "" if code == 0 else self._attempt.output)
