@@ -26,7 +26,9 @@ def undisturbed(folder, ranks, **options):
 def kept_job(site, on, **env):
     """Two ranks, which share nothing unless `env` names a folder in /shared."""
     settings = {"agent": "true", "node-timeout": "5s"}
-    job = site.job("kept", on, settings=settings, env={"STEPS": STEPS, "PAUSE": 0.1, **env})
+    # As many threads as the undisturbed run has, since their number changes how sums round.
+    env = {"STEPS": STEPS, "PAUSE": 0.1, "OMP_NUM_THREADS": 1, **env}
+    job = site.job("kept", on, settings=settings, env=env)
     for role in job["spec"]["pytorchReplicaSpecs"].values():
         container = role["template"]["spec"]["containers"][0]
         container["command"] = ["python", "-u", str(PROGRAMS / "loop.py")]
