@@ -18,7 +18,7 @@ from testbed.environments import environment
 
 _MIB = 2**20
 # By name: how many files, and the bytes of each.
-_LOADS = {"5 GB": (5, 10**9), "50,000 files of 4 KiB": (50_000, 4096)}
+_LOADS = {"50,000 files of 4 KiB": (50_000, 4096), "5 GB": (5, 10**9)}
 _TIME = (Target("floor", 1.3),)
 _MEMORY = (Target(plus=150),)
 _EXEC = "kubectl exec -i -c pytorch holder-master-0 --"

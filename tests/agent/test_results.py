@@ -18,12 +18,13 @@ FINE_TUNE = """\
 from transformers import AutoModelForCausalLM, AutoTokenizer, Trainer, TrainingArguments
 
 tokenizer = AutoTokenizer.from_pretrained("/models/distilgpt2")
+tokenizer.pad_token = tokenizer.eos_token
 model = AutoModelForCausalLM.from_pretrained("/models/distilgpt2")
 ids = tokenizer("An oarlock holds the oar.")["input_ids"]
 arguments = TrainingArguments(
     output_dir="outputs", max_steps=2, save_strategy="no", use_cpu=True
 )
-data = [{"input_ids": ids, "labels": ids}] * 32
+data = [{"input_ids": ids, "labels": ids}] * 4
 trainer = Trainer(model, arguments, train_dataset=data, processing_class=tokenizer)
 trainer.train()
 trainer.save_model("outputs/final")

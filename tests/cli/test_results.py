@@ -195,3 +195,26 @@ def test_cancel_stops_a_local_run(oarlock, spawn):
     run.stdout.readline()
     oarlock("cancel", "run")
     assert "was cancelled" in run.communicate()[0]
+
+
+def test_a_replica_on_an_unreachable_node_gets_another_claim(oarlock, cluster):
+    node = cluster.namespace
+
+    def report(ready):
+        condition = {"type": "Ready", "status": ready, "lastTransitionTime": "2020-01-01T00:00:00Z"}
+        cluster.patch("nodes", node, {"status": {"conditions": [condition]}}, "status")
+
+    cluster.create({"kind": "Node", "metadata": {"name": node}})
+    try:
+        report("True")
+        oarlock("submit", *CODE, "--annotation", "oarlock/node-timeout=1s", *COMMAND)
+        first = workplace(cluster, "tune-master-0")[0]
+        cluster.bind("tune-master-0", node)
+        cluster.start("tune-master-0")
+        eventually(lambda: cluster.get(PVCS, first)["metadata"].get("annotations"))
+        report("Unknown")
+        cluster.pods(cluster.get("pytorchjobs", "tune"), 1, attempt=1)
+        assert workplace(cluster, "tune-master-0")[0] == f"{first}-1"
+        assert set(cluster.list(PVCS)) == {first, f"{first}-1"}
+    finally:
+        cluster.delete("nodes", node)

@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.node import kill
 from tests.support.project import make_project, write
+from tests.support.storage import shared_claim
 from tests.support.waiting import eventually
 
 IMAGE = ("--image", "python:3.11-slim")
@@ -74,6 +75,7 @@ def test_a_requirement_that_fails_on_the_kubelet_is_named_with_a_remedy(oarlock,
 @pytest.mark.kubelet
 def test_a_job_without_root_or_python_gets_its_code_and_a_shell(oarlock, live, save, tmp_path):
     write(tmp_path / "app", {"a.txt": "first", "z.bin": random.Random(0).randbytes(2_500_000)})
+    shared_claim(live, tmp_path / "volume")
     made = oarlock("render", "--job", "--nodes", 2, "--image", "alpine:3.10", "--", "sleep", "600")
     secure = "        spec:\n          securityContext: {runAsUser: 1000}\n"
     write(tmp_path, {"job.yaml": made.out.replace("        spec:\n", secure)})

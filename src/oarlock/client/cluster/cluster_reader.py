@@ -13,7 +13,7 @@ from typing import IO, NamedTuple
 from oarlock.agent.protocol import CONFIG_VARIABLE
 from oarlock.client.errors import Error
 from oarlock.client.files.code import tarball_in
-from oarlock.client.files.results import Wanted, fetch_from
+from oarlock.client.files.results import Wanted, fetch_from, is_in_logs
 from oarlock.client.files.transfer import Tally, Transfer, with_retries
 from oarlock.client.read.diagnosis import Diagnosis
 from oarlock.client.read.logs import Selection, shown_container
@@ -92,7 +92,8 @@ class ClusterReader(JobReader):
 
         results = await with_retries(fetch, tally)
         transfer = tally.result(folder)
-        await results.mark_fetched()
+        if not wanted.paths or not all(map(is_in_logs, wanted.paths)):
+            await results.mark_fetched()
         return transfer
 
     async def about_results(self) -> str:

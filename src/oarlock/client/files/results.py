@@ -52,12 +52,16 @@ def inside(path: str) -> str:
     return relative
 
 
+def is_in_logs(path: str) -> bool:
+    return f"{inside(path)}/".startswith(f"{LOGS}/")
+
+
 async def made_in(
     directory: WorkingDirectory, paths: Sequence[str], tally: Tally
 ) -> dict[str, File]:
     """The files that are not as they were shipped. The logs count only if `paths` names them."""
     shell = directory.shell
-    asks_for_logs = any(f"{path}/".startswith(f"{LOGS}/") for path in paths)
+    asks_for_logs = any(map(is_in_logs, paths))
     ours = [SETUP_STATE, *directory.mounted, *([] if asks_for_logs else [LOGS])]
     without = ["*/__pycache__", *map(literal_pattern, ours)]
     try:
