@@ -13,6 +13,7 @@ from tests.lifecycle.bench import Bench
 from tests.lifecycle.test_loop import hear, orders, with_agents
 from tests.simulator.world import OWN_ERROR
 from tests.support.manifests import pytorch_job
+from tests.support.replicated import jobset, replicated
 
 
 def crash(job, **said):
@@ -62,6 +63,17 @@ def test_a_failure_that_repeats_where_a_secret_is_read_gets_new_pods():
     job = in_second_attempt(with_agents(job=job.reload()))
 
     crash(job, attempt=1, trial=Trial(900, 60, True), steps=Steps(1, 0, 0))
+
+    assert job.state.last_end.cause is Cause.IN_PLACE_FAILED
+
+
+def test_an_initializer_that_stalls_in_place_gets_a_new_pod():
+    stages = replicated("worker"), replicated("train", after={"worker": "Complete"})
+    job = with_agents(job=Bench(jobset(*stages), agent="true"))
+    hear(job, "worker-0-0", phase="failed", log=OWN_ERROR)
+    hear(job.wait(1), "worker-0-0", phase="waiting", attempt=1)
+
+    hear(job, "worker-0-0", attempt=1, trial=Trial(900, 60, stepped=False), still=890)
 
     assert job.state.last_end.cause is Cause.IN_PLACE_FAILED
 

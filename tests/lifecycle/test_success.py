@@ -1,5 +1,7 @@
 """Succeeded is never false, and says what it did not wait for."""
 
+from dataclasses import replace
+
 import pytest
 
 from oarlock.model.cause import Cause
@@ -28,6 +30,14 @@ def test_success_waits_for_the_kubelet_to_confirm_it_but_not_for_ever():
 def test_a_master_that_exits_with_0_after_a_worker_was_evicted_has_not_succeeded():
     job = Bench(pytorch_job()).start()
     job.pods.pop("worker-1")
+    assert job.exit("master-0").state.phase is Phase.RESTARTING
+
+
+def test_a_failure_that_is_seen_with_the_masters_success_is_answered_first():
+    job = Bench(pytorch_job(), finish_grace="0s").start()
+    job.pods["worker-1"] = replace(
+        job.pods["worker-1"], stage=Stage.FAILED, alive=False, exit=Exit(7, job.now)
+    )
     assert job.exit("master-0").state.phase is Phase.RESTARTING
 
 

@@ -151,6 +151,8 @@ class Agent:
         if run.has_stepped(until):
             first, last = now - run.first_step_at, now - until + quiet
             said["steps"] = {"count": 7, "first": first, "last": last, "rate": 1}
+            if self.world.trains_apart:
+                said["apart"] = {"lasted": first - last, "contacts": []}
         if self._last_start:
             said["trial"] = {**self._last_start, "ran": until - self.started_at}
         if quiet > LOOK_AFTER and not self.exit:

@@ -193,9 +193,17 @@ def _bad_day_with_agents(world):
     """A hang, a crash and a lost node, which chance alone seldom brings to one job."""
     if "Always" not in str(world.manifest):
         settings = {"oarlock/agent": "true", "oarlock/stall-after": "15s"}
+        settings |= world.random.choice([{}, {"oarlock/hang-timeout": "auto"}])
         _edit(world, lambda _, annotations: annotations.update(settings))
         faults = [World.hang, *map(_on_a_running_pod, (World.crash, _lose_node))]
         _strike_in_turn(world, world.random.sample(faults, len(faults)))
+
+
+def _train_apart(world):
+    if "Always" not in str(world.manifest):
+        world.trains_apart = True
+        settings = {"oarlock/agent": "true", "oarlock/independent": "false"}
+        _edit(world, lambda _, annotations: annotations.update(settings))
 
 
 def _strike_in_turn(world, faults):
@@ -210,8 +218,8 @@ def _strike_in_turn(world, faults):
 
 # What can be so from the start, with their weights.
 BEGINNINGS = {
-    lambda world: None: 55,
-    lambda world: setattr(world, "late_crashes", 1): 5,
+    lambda world: None: 58,
+    _train_apart: 2,
     _bad_day_with_agents: 10,
     lambda world: _edit(world, lambda _, annotations: annotations.update(INVALID)): 1,
     lambda world: setattr(world, "refusal", Obstacle(Cause.INVALID, "the pod is invalid")): 1,

@@ -77,6 +77,7 @@ class Referee:
             assert after == before, "a final state changed"
         elif after.phase is Phase.SUCCEEDED and not after.foreign:
             self._check_success(after)
+        assert after.cause is not Cause.NEVER_MET or self.world.trains_apart, "they have met"
         if not self.lost_track:
             self._check_cost(before, after, rule)
         if after.awaited and after.awaited != before.awaited and not self.lost_track:

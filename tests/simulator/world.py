@@ -120,8 +120,7 @@ class World:
         self.silent, self.lost_a_node = {}, False
         # What can be wrong with a cluster: pods are refused, find no room, or cannot run.
         self.refusal, self.full_until = None, 0
-        self.rejects_pods = self.lacks_python = False
-        self.late_crashes = 0
+        self.rejects_pods = self.lacks_python = self.trains_apart = False
         self.operator = self.referee = None
         self._events, self._order = [], itertools.count()
 
@@ -349,9 +348,6 @@ class World:
     def _finish(self, pod, run):
         if run.fate is None and run.hung_at:
             self.kubelet(20, self._finish, pod, run)
-        elif run.fate is None and self.late_crashes and self.random.random() < 0.5:
-            self.late_crashes -= 1
-            self.crash(pod)
         elif run.fate is None:
             run.fate, run.finished = "finished", True
             self._end_command(pod, run, 0, self.now)

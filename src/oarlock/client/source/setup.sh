@@ -157,7 +157,8 @@ run_with_log() {
 }
 
 if [ "$1" = --ended ]; then
-  log=$2 status=$3 copied=$4
+  # The last lines are the agent's to leave, since it masks secrets in them.
+  log=/dev/null status=$3 copied=$4
   leave_message || :
   exit
 fi
