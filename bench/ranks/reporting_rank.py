@@ -1,5 +1,6 @@
-"""Prints the share of its CPU time, in percent, that reporting took: in calls and on its thread."""
+"""Prints what reporting adds to a step, in percent: the call, and the thread that posts."""
 
+import statistics
 import time
 
 import oarlock
@@ -8,14 +9,13 @@ STEPS, STEP_SECONDS = 5000, 0.001
 
 oarlock.report(loss=1.0)
 others_before = time.process_time() - time.thread_time()
-in_calls = 0.0
+calls = []
 for step in range(STEPS):
-    until = time.thread_time() + STEP_SECONDS
-    while time.thread_time() < until:
+    until = time.perf_counter() + STEP_SECONDS
+    while (began := time.perf_counter()) < until:
         pass
-    # Two readings in a row give the cost of the clock itself.
-    first, second = time.thread_time(), time.thread_time()
     oarlock.report(loss=1 / (step + 1), accuracy=step / STEPS)
-    in_calls += time.thread_time() - second - (second - first)
+    calls.append(time.perf_counter() - began)
 on_thread = time.process_time() - time.thread_time() - others_before
-print("COST", 100 * (in_calls + on_thread) / (STEPS * STEP_SECONDS))
+# The median leaves out the calls during which the machine ran something else.
+print("COST", 100 * (statistics.median(calls) + on_thread / STEPS) / STEP_SECONDS)

@@ -17,14 +17,13 @@ MAX_NAMES, MAX_NAME_LENGTH = 32, 64
 
 # The variable may name a server of the user's instead.
 _AGENT_URL = re.compile(r"http://127\.0\.0\.1:(\d+)/status")
-_INTERVAL, _TIMEOUT = 0.5, 2.0
+_INTERVAL, _TIMEOUT = 1.0, 2.0
 
 
 class _Reporter:
     def __init__(self) -> None:
         self.latest: dict[str, Any] = {}
         self.calls = 0
-        self.changed = threading.Event()
         self._closing = threading.Event()
         self._thread: threading.Thread | None = None
 
@@ -56,16 +55,16 @@ class _Reporter:
                 util.Finalize(None, self._close, exitpriority=0)
 
     def _serve(self, port: int) -> None:
+        """It looks by itself, since waking it would cost a step more than all the rest."""
+        posted, is_last = 0, False
         while True:
-            self.changed.wait()
-            self.changed.clear()
-            is_last = self._closing.is_set()
-            with suppress(Exception):  # Neither a lost agent nor a failed device may be heard of.
-                self._post(port)
+            if (calls := self.calls) != posted:
+                with suppress(Exception):  # Neither a lost agent nor a failed device is our error.
+                    self._post(port)
+                    posted = calls
             if is_last:
                 return
-            if self._closing.wait(_INTERVAL):
-                self.changed.set()
+            is_last = self._closing.wait(_INTERVAL)
 
     def _post(self, port: int) -> None:
         metrics = [{"name": k, "value": str(float(v))} for k, v in self.latest.copy().items()]
@@ -80,7 +79,6 @@ class _Reporter:
         """The last numbers are often the result."""
         if self._thread and self is _reporter:
             self._closing.set()
-            self.changed.set()
             self._thread.join(_TIMEOUT)
 
 
@@ -98,10 +96,8 @@ def report(numbers: Mapping[str, Any] | None = None, /, **named: Any) -> None:
             reporter.admit(name)
         latest[name] = value if type(value) is float else _number(name, value)
     reporter.calls += 1
-    if not reporter.changed.is_set():
-        if reporter.calls == 1:
-            reporter.start()
-        reporter.changed.set()
+    if reporter.calls == 1:
+        reporter.start()
 
 
 def _number(name: str, value: Any) -> Any:
