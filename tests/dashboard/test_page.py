@@ -171,6 +171,10 @@ def test_the_page_keeps_up_with_a_cluster_that_changes_under_it(tmp_path, page):
         tenant.start(pod)
         return pod
 
+    def delete():
+        """With what it owns, since this server has no garbage collector."""
+        tenant.kubectl("delete", "pytorchjobs,services", "--all")
+
     def fail(log):
         tenant.finish(submit(), code=1, log=log)
         tenant.wait(again, phase="Failed")
@@ -194,7 +198,7 @@ def test_the_page_keeps_up_with_a_cluster_that_changes_under_it(tmp_path, page):
             fail("ValueError: first")
             page.get_by_role("link", name="again").click()
             expect(log).to_contain_text("first")
-            tenant.delete("pytorchjobs", "again")
+            delete()
             fail("ValueError: second")
             expect(log).to_contain_text("second")
             expect(log).not_to_contain_text("first")
@@ -204,7 +208,7 @@ def test_the_page_keeps_up_with_a_cluster_that_changes_under_it(tmp_path, page):
         expect(log).to_contain_text("second")
 
         with Operator(server):
-            tenant.delete("pytorchjobs", "again")
+            delete()
             submit()
             expect(page.locator(".stats")).to_contain_text("1 of 1")
         tenant.delete("pods", "again-master-0", grace=0)

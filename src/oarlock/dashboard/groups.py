@@ -19,6 +19,8 @@ _READ_AT_ONCE = 16
 # A curve is stored no more often than this, and may come a little after its job's last status.
 _FRESH_SECONDS = 10.0
 _MOST_CACHED = 2000
+# A chart of many curves shows no more than about this many points, or else this many of each.
+_MOST_POINTS, _FEWEST_EACH = 5000, 20
 
 
 class Curves:
@@ -56,12 +58,13 @@ async def compared(members: Mapping[str, JobReader], number: str, curves: Curves
         about = row(id_, status.manifest, status)
         own = await curves.of(f"{id_} {about['uid']}", members[id_], status)
         # After a restart, the steps that were done again replace the earlier ones.
-        points = {sample.step: sample.value for sample in own.get(number, ())}
+        points = sorted({sample.step: sample.value for sample in own.get(number, ())}.items())
+        stride = len(points) // max(_MOST_POINTS // len(ids), _FEWEST_EACH) + 1
         return about | {
             **cost(status),
             "differs": {name: text for name, text in differs.items() if text},
             "numbers": {name: shown_number(value) for name, value in status.numbers.items()},
-            "curve": sorted(points.items()),
+            "curve": points[::-stride][::-1],
         }
 
     jobs = await run_together(map(member, ids, statuses, differing))

@@ -69,7 +69,9 @@ class _Reporter:
     def _post(self, port: int) -> None:
         metrics = [{"name": k, "value": str(float(v))} for k, v in self.latest.copy().items()]
         body = json.dumps({"trainerStatus": {"metrics": metrics}, "reports": self.calls}).encode()
-        with socket.create_connection(("127.0.0.1", port), _TIMEOUT) as agent:
+        with socket.socket() as agent:
+            agent.settimeout(_TIMEOUT)
+            agent.connect(("127.0.0.1", port))
             agent.sendall(
                 b"POST /status HTTP/1.0\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)
             )

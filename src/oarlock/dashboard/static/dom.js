@@ -64,10 +64,13 @@ export function duration(seconds) {
 
 export const percent = (share) => `${Math.round(100 * share)}%`;
 
+// Making one takes far longer than using it.
+const formats = {};
+
 export function figure(value, digits = 3) {
   if (typeof value !== "number") return value;
   const isExtreme = value !== 0 && (Math.abs(value) < 1e-4 || Math.abs(value) >= 1e6);
-  return isExtreme ? value.toExponential(2).replace(/\.?0+e/, "e") : value.toLocaleString("en", { maximumSignificantDigits: digits });
+  return isExtreme ? value.toExponential(2).replace(/\.?0+e/, "e") : (formats[digits] ??= new Intl.NumberFormat("en", { maximumSignificantDigits: digits })).format(value);
 }
 
 export const steps = ({ step, total }) =>
