@@ -1,8 +1,11 @@
 """Files and logs on real volumes, and getting them in and out."""
 
+import os
+import pty
 import random
 import re
 import subprocess
+import termios
 from pathlib import Path
 
 import pytest
@@ -133,3 +136,31 @@ def test_a_full_volume_is_named(oarlock, live, tmp_path):
         assert "fetched 1 file" in oarlock("fetch", "tune").out
     finally:
         subprocess.run([*in_node, "umount", "--lazy", folder], check=True)
+
+
+@pytest.mark.slow
+def test_with_no_volume_a_running_job_is_fetched_and_a_suspension_keeps_tails(oarlock, live, spawn):
+    live.server.load_self_contained_image("wrapped:1", entrypoint=["env", "READY=yes"])
+    write("app", {"go.sh": "echo ready=$READY | tee made; exec sleep 600"})
+    flags = "--code", "app", "--name", "tune", "--results", "none", "--grace", "1s", "--no-agent"
+    oarlock("submit", *flags, "--entrypoint", "--image", "wrapped:1", "--", "sh", "go.sh")
+    eventually(lambda: "ready=yes" in live.log("tune-master-0"), 90)
+    assert "fetched 1 file" in oarlock("fetch", "tune").out
+
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(ours, (31, 99))
+    modes = termios.tcgetattr(ours)
+    shell = spawn("exec", "tune", **dict.fromkeys(("stdin", "stdout", "stderr"), theirs))
+    seen = b""
+    for awaited, typed in ((b"# ", b"stty size; cat made\n"), (b"ready=yes", b"exit 7\n")):
+        while awaited not in seen:
+            seen += os.read(ours, 4096)
+        os.write(ours, typed)
+    assert shell.wait() == 7
+    assert b"31 99" in seen
+    assert termios.tcgetattr(ours) == modes
+
+    oarlock("suspend", "tune")
+    eventually(lambda: not live.list("pods"), 60)
+    assert "master-0 | ready=yes" in oarlock("logs", "tune").out
+    assert "only while its pods run" in oarlock("fetch", "tune", exits=1).err

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import shutil
 import signal
 import sys
 import termios
@@ -42,7 +41,7 @@ async def _keep_size(execution: Execution) -> None:
     changed = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGWINCH, changed.set)
     while True:
-        await execution.resize(*shutil.get_terminal_size())
+        await execution.resize(*os.get_terminal_size(0))
         await changed.wait()
         changed.clear()
 
