@@ -89,7 +89,9 @@ def _print_jobs(jobs: list[Json], query: JobQuery, output: str | None, namespace
             if column in rows[0] and not any(row[column] for row in rows):
                 for row in rows:
                     del row[column]
-        TablePrinter().print(rows)
+        # A gap would shift the columns after it, for awk.
+        gaps = dict.fromkeys(("TOOK", "GPU-HOURS", "GROUP"), "-")
+        TablePrinter().print([{k: v or gaps.get(k, "") for k, v in row.items()} for row in rows])
     else:
         note(f"no jobs in {'any namespace' if query.all_namespaces else f'namespace {namespace}'}")
     if not output and any(map(is_unchecked, jobs)):
