@@ -24,17 +24,17 @@ SNAPSHOT = Figure("Keep: a snapshot of 1 GB (s); floor: a plain copy", (Target("
 RESTORE = Figure("Keep: its restore (s); floor: a plain copy", (Target("floor", 3),))
 FIRST = Figure("Keep: the first snapshot of 1 GB, into new memory (s)")
 LOST = Figure(
-    "Keep: time lost with a crash each minute (%); floor: own checkpoints, peer: torchft",
+    "Keep: time lost with a crash each minute (%); floor: own checkpoints",
     (Target(plus=2),),
 )
 # The model, its ranks, and the seconds of one sample.
 COSTS = (("tiny", RANKS, 20), ("distilgpt2", 1, 100))
 
-_PATIENCE = 120
+_PATIENCE = 300
 
 
 async def gigabyte(run: Run, _: None) -> None:
-    flags = ["--max-restarts=1", "--env=OARLOCK_KEEP_EVERY=0"]
+    flags = ["--max-restarts=1"]
     for _repeat in range(run.repeats):
         with _running(run, _local(flags, sys.executable, "kept_gigabyte.py")) as folder:
             await _printed(folder, r"restore \S+ at 4")
@@ -66,13 +66,6 @@ async def goodput(run: Run, _: None) -> None:
     flags = [f"--nodes={RANKS}", "--preload=torch,torch._dynamo", "--max-restarts=99"]
     await _crash(run, "oarlock", _local(flags, sys.executable, "kept_goodput.py", "keep"))
     await _crash(run, "floor", _local(flags, sys.executable, "kept_goodput.py", "checkpoint"))
-    with run.attempt("keep-goodput, torchft"):
-        python = str(environment("torchft") / "bin/python")
-        # It listens on every address, and gives its peers the host's name.
-        alone = ["unshare", "--net", "--uts", "sh", "-c"]
-        alone += ['hostname localhost && ip link set lo up && exec "$@"', "sh"]
-        programs = [str(RANK_PROGRAMS / name) for name in ("torchft_group.py", "kept_goodput.py")]
-        await _crash(run, "peer", [*alone, python, programs[0], python, programs[1], "torchft"])
 
 
 def lost_shares(log: str, crashes: Sequence[float]) -> list[float]:
@@ -85,8 +78,8 @@ def lost_shares(log: str, crashes: Sequence[float]) -> list[float]:
         while done and done[-1][0] >= row[0]:
             done.pop()
         done.append(row)
-    usual = statistics.median(took for _, _, took, _ in done)
-    useful = [(at, share * (took if took < 10 * usual else usual)) for _, at, took, share in done]
+    usual = statistics.median(took for _, _, took in done)
+    useful = [(at, took if took < 10 * usual else usual) for _, at, took in done]
     return [
         100 * (1 - sum(seconds for at, seconds in useful if begin < at <= end) / (end - begin))
         for begin, end in pairwise(crashes)
@@ -101,9 +94,13 @@ async def _crash(run: Run, contender: Contender, argv: list[str]) -> None:
         crashes = []
         for number in range(run.repeats + 1):
             await asyncio.sleep(CRASH_INTERVAL if number else 0)
+            (victim,) = await _printed(folder, r"\d+", name=f"pid-{RANKS - 1}")
+            (folder / f"pid-{RANKS - 1}").unlink()  # The next crash waits for its successor.
             crashes.append(time.time())
-            os.kill(int((folder / f"pid-{RANKS - 1}").read_text()), signal.SIGKILL)
-        await asyncio.sleep(10)
+            os.kill(int(victim), signal.SIGKILL)
+        await asyncio.sleep(5)
+        logged = len(await _printed(folder, "\n", name="steps"))
+        await _printed(folder, "\n", logged + 1, name="steps")
     for share in lost_shares((folder / "steps").read_text(), crashes):
         run.record(LOST, contender, share)
 

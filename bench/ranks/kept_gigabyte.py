@@ -10,7 +10,10 @@ import time
 import torch
 
 import oarlock
+from oarlock.agent.library.keeping import keeper
 
+# A snapshot after each step, and no write beside it.
+keeper.MEETING_SHARE = keeper.SNAPSHOT_SHARE = keeper.MIN_BETWEEN_WRITES = 1e9
 torch.set_num_threads(1)
 model = torch.nn.ParameterList(torch.rand(2**22) for _ in range(20))
 optimizer = torch.optim.Adam(model.parameters(), fused=True)

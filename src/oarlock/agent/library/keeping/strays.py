@@ -109,7 +109,7 @@ def _instances(*bases: Any) -> Iterator[Any]:
     for kind in kinds:
         kinds += type.__subclasses__(kind)
     wanted = set(map(id, kinds))
-    return (each for each in gc.get_objects() if id(type(each)) in wanted)
+    return (each for each in gc.get_referrers(*kinds) if id(type(each)) in wanted)
 
 
 def _not_passed(what: str) -> str:
