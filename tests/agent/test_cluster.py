@@ -34,7 +34,7 @@ sys.exit(code)
 
 def obedient(workers=1, **settings):
     job = pytorch_job(workers=workers, script=OBEDIENT, restart="OnFailure")
-    return annotated(job, agent="true", **settings)
+    return annotated(job, agent="true", stall_after="10m", **settings)
 
 
 def end(tenant, pod, code):
@@ -116,7 +116,7 @@ def test_a_job_of_the_last_release_keeps_its_pods_and_agents_and_restarts_in_pla
 
 
 @pytest.mark.slow
-def test_a_crash_while_the_operator_is_away_and_a_killed_agent_cost_one_retry_each(tenant):
+def test_a_crash_while_the_operator_is_away_costs_one_retry(tenant):
     job = obedient()
     with operating(tenant):
         tenant.create(job)
@@ -128,13 +128,22 @@ def test_a_crash_while_the_operator_is_away_and_a_killed_agent_cost_one_retry_ea
         assert await_attempt(tenant, job, 1)["oarlock"]["retries"] == 1
         assert uids(tenant, job) == before
 
+
+@pytest.mark.slow
+def test_a_killed_agent_costs_one_retry_and_its_own_pod(tenant):
+    job = obedient()
+    with operating(tenant):
+        tenant.create(job)
+        await_attempt(tenant, job, 0)
+        tenant.oarlock("stacks", "train", check=True)  # So both agents are heard.
+        before = uids(tenant, job)
         kill(tenant.get("pods", "train-master-0"))
-        assert await_attempt(tenant, job, 2)["oarlock"]["retries"] == 2
+        assert await_attempt(tenant, job, 1)["oarlock"]["retries"] == 1
         assert {pod for pod, uid in uids(tenant, job).items() if uid == before[pod]} == {
             "train-worker-0"
         }
         master = tenant.get("pods", "train-master-0")["status"]["podIP"]
-        assert f"attempt 2 {master} train-master-0" in tenant.log("train-worker-0")
+        assert f"attempt 1 {master} train-master-0" in tenant.log("train-worker-0")
 
 
 @pytest.mark.slow

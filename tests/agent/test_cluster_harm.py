@@ -139,7 +139,7 @@ def test_a_rank_that_mpirun_has_started_in_a_worker_is_named(tenant):
     python = environment("pytorch") / "bin/python"
     script = (
         "mpirun --allow-run-as-root -n 2 -x MASTER_PORT=29500"
-        " -x MASTER_ADDR=$$(awk '/worker-0/ {print $1; exit}' /etc/hosts)"
+        " -x MASTER_ADDR=$$(mpirun --allow-run-as-root -n 1 hostname -i)"
         f" {python} {PROGRAMS / 'hangs.py'} gloo 1 lock"
     )
     launcher |= {"image": "mpi.test/torch:1", "command": ["sh", "-c", script]}

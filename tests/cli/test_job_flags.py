@@ -146,6 +146,9 @@ def test_slips_in_a_shipped_command_are_named(oarlock, tmp_path):
     write(tmp_path, {"a.py": ""})
     said = oarlock("run", "--code", ".", "--", "pyton", tmp_path / "a.py", exits=1)
     assert "a.py is not the shipped copy: write a relative path" in said.err
+    assert "could not start" in said.out
+    assert "pyton: No such file" in said.out
+    said = oarlock("run", "--code", ".", "--no-agent", "--", "pyton", "a.py", exits=1)
     assert "pyton is not found" in said.out
 
 
