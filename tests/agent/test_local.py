@@ -155,7 +155,7 @@ async def test_posted_progress_reaches_the_status_and_the_curve():
     trial = (await Trial(job_of(python(POST_STEPS)))).assert_succeeded()
 
     progress = status_of(trial.job).progress
-    assert str(progress) == "step 4 of 4, loss nan"
+    assert str(progress) == "step 4 of 4, loss nan, diverged"
     assert 0 < progress.goodput < 1 and "Starting" in progress.seconds_lost
     curve = curve_in(await FolderReader(trial.run.folder.path).archive())
     assert curve[-1].step == 4 and curve[0].loss == 1 / curve[0].step

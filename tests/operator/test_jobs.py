@@ -97,7 +97,8 @@ def test_a_new_attempt_waits_for_the_last_pod_of_the_old_one(cluster):
 
 
 def test_a_pod_stuck_on_a_dead_node_is_named_and_forced_only_on_request(cluster):
-    job = running(cluster, pytorch_job())
+    roles = {"Master": role(1), "Worker": role(2, terminationGracePeriodSeconds=1)}
+    job = running(cluster, kubeflow_job("PyTorchJob", "train", roles))
     cluster.bind("train-worker-0", node="dead-node")
     cluster.finish("train-worker-1", code=1)
     cluster.wait(

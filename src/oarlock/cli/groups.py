@@ -1,6 +1,5 @@
 """What `get`, `wait`, `cancel`, `fetch` and `delete` do with --group."""
 
-from collections.abc import Iterable
 from contextlib import AbstractAsyncContextManager
 from typing import Annotated
 
@@ -9,9 +8,6 @@ from typer import Option
 
 from oarlock.client.cluster.connection import Target
 from oarlock.client.groups import Members, open_group
-from oarlock.client.read.comparison import comparison
-from oarlock.client.read.status import Status
-from .table import TablePrinter
 
 Group = Annotated[
     str | None,
@@ -29,12 +25,3 @@ def the_group(target: Target, group: str, *others: object) -> AbstractAsyncConte
 def needs_group(flag: str, value: object) -> None:
     if value is not None:
         raise typer.BadParameter("it goes with --group: add that", param_hint=flag)
-
-
-def print_comparison(statuses: Iterable[Status], *, wide: bool = False) -> None:
-    TablePrinter().print(comparison(list(statuses), wide=wide))
-
-
-def how_to_compare(group: str, namespace: str | None = None) -> str:
-    where = f" -n {namespace}" if namespace else ""
-    return f"`oarlock get --group {group}{where} --sort loss` ranks the trials"

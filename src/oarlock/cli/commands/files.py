@@ -38,15 +38,15 @@ async def fetch(
     *,
     target: ClusterFlags,
 ) -> None:
-    """Bring here the files that a job with --code made or changed.
+    """Bring here the files that a job made.
 
     \b
       oarlock fetch JOB
       oarlock fetch JOB outputs/final --to .
       oarlock fetch --group GROUP --best loss
 
-    The job may run or have ended. A second fetch copies only what is missing. Exits 1 if a file
-    could not be copied, or would have been overwritten.
+    The job needs --code, and may run or have ended. A second fetch copies only what is missing.
+    Exits 1 if a file could not be copied, or would have been overwritten.
     """
     if group is None:
         needs_group("--best", best)

@@ -9,7 +9,8 @@ from typer import Argument, BadParameter, Option
 
 from oarlock.cli import parameters as p
 from oarlock.cli.cluster_flags import ClusterFlags
-from oarlock.cli.groups import Group, print_comparison, the_group
+from oarlock.cli.comparison import print_comparison
+from oarlock.cli.groups import Group, the_group
 from oarlock.cli.streams import as_list, note, print_json
 from oarlock.cli.table import Row, TablePrinter
 from oarlock.client.cluster.watching import JobQuery, list_jobs, watch_jobs

@@ -12,7 +12,7 @@ import typer
 from typer import Option
 
 from oarlock.cli import parameters as p
-from oarlock.cli.groups import how_to_compare, print_comparison
+from oarlock.cli.comparison import how_to_compare, print_comparison
 from oarlock.cli.job_flags import JobFlags, load_jobs, pairs
 from oarlock.cli.screen import Screen
 from oarlock.cli.streams import ExitCode, as_list, note, print_json, warn

@@ -9,8 +9,8 @@ import typer
 from typer import Option
 
 from oarlock.cli.cluster_flags import ClusterFlags
+from oarlock.cli.comparison import how_to_compare
 from oarlock.cli.deleting import Yes, confirm_deletion
-from oarlock.cli.groups import how_to_compare
 from oarlock.cli.job_flags import JobFlags, Purpose, load_jobs
 from oarlock.cli.screen import Screen
 from oarlock.cli.streams import ExitCode, note, warn

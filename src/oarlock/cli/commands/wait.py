@@ -7,7 +7,8 @@ from typer import Option
 
 from oarlock.cli import parameters as p
 from oarlock.cli.cluster_flags import ClusterFlags
-from oarlock.cli.groups import Group, print_comparison, the_group
+from oarlock.cli.comparison import print_comparison
+from oarlock.cli.groups import Group, the_group
 from oarlock.client.cluster.connection import address, run_together
 from oarlock.client.cluster.watching import wait_for
 from oarlock.client.errors import WaitError
