@@ -10,8 +10,30 @@ from oarlock.lifecycle.situation import Situation
 from oarlock.model import member
 from tests.simulator.faults import simulate
 
-# The first few are known to reach a rare rule, to expose a mutant, or to have found a fault.
-SEEDS = (26, 34, 92, 115, 143, 158, 162, 182, 204, 209, 214, 329, 359, 687, 3773, *range(2000))
+# These are known to reach a rare rule, to expose a mutant, or to have found a fault.
+KNOWN = (
+    26,
+    34,
+    115,
+    162,
+    182,
+    209,
+    359,
+    44,
+    51,
+    131,
+    163,
+    3,
+    92,
+    143,
+    158,
+    204,
+    214,
+    329,
+    687,
+    3773,
+)
+SEEDS = (*KNOWN, *range(2000))
 
 
 def test_every_promise_holds_until_every_rule_and_kind_has_been_drawn():
