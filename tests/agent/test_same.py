@@ -24,6 +24,9 @@ def train(step=optimizer.step):
 """
 # Scripts that are given to `python job.py`.
 PLAIN = {
+    "a child's descriptors": """
+        import subprocess, sys
+        subprocess.run([sys.executable, "-c", "import os; print(os.listdir('/proc/self/fd'))"])""",
     "what it can see of itself": """
         import gc, os, signal, sys
         print(sys.path, sys.excepthook is sys.__excepthook__, "sitecustomize" in sys.modules)

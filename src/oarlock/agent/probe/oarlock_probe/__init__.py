@@ -172,6 +172,21 @@ def _quietly(function: Callable[..., object], *arguments: object) -> None:
         return
 
 
+def _is_helper() -> bool:
+    """A probed process has started it with no variable of its own, as no launcher would.
+
+    Like a fork, it connects only if it turns out to train.
+    """
+    parent = f"/proc/{os.getppid()}"
+    try:
+        if not os.readlink(f"{parent}/fd/{_HIGHEST_DESCRIPTOR}").startswith("socket:"):
+            return False
+        with open(f"{parent}/environ", "rb") as theirs, open("/proc/self/environ", "rb") as ours:
+            return set(theirs.read().split(b"\0")) == set(ours.read().split(b"\0"))
+    except OSError:
+        return False
+
+
 def _install() -> None:
     # This raises in a sub-interpreter, which shares the probe of the main one.
     _signal.set_wakeup_fd(_signal.set_wakeup_fd(-1))
@@ -180,7 +195,8 @@ def _install() -> None:
     # What ssh starts, such as an MPI rank, has none of the agent's variables.
     address = os.environ.get("OARLOCK_PROBE") or f"oarlock-{os.stat('/proc/self/ns/pid').st_ino}"
     probe = Probe(address)
-    probe.connect()
+    if not _is_helper():
+        probe.connect()
     sys.meta_path.insert(0, probe)
     os.register_at_fork(after_in_child=probe.after_fork)
     atexit.register(probe.at_exit)
@@ -193,6 +209,5 @@ def _install() -> None:
 def install() -> None:
     _quietly(_install)
     if "OARLOCK_PARK" in os.environ:
-        os._exit(
-            1
-        )  # It was not parked, and the script must not start beside the attempt that runs.
+        # It was not parked, and the script must not start beside the attempt that runs.
+        os._exit(1)
