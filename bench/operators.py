@@ -135,7 +135,7 @@ async def _wait_until_it_acts(process: Process, api: Api) -> None:
 
 def _install(cluster: Cluster, crds: str) -> None:
     cluster.kubectl("apply", "--server-side", "--force-conflicts", "--filename=-", input=crds)
-    cluster.kubectl("wait", "--for=condition=Established", "--filename=-", input=crds)
+    cluster.wait_for_crds()
 
 
 @cache

@@ -30,7 +30,7 @@ def main(
     crds = subprocess.check_output([*command, "manifests", "--crds", *OPT_IN], text=True)
     with ApiServer(folder) as server:
         server.kubectl("apply", "--filename=-", input=crds)
-        server.kubectl("wait", "--for=condition=Established", "crd", "--all")
+        server.wait_for_crds()
         outcome = asyncio.run(soak(server, [*command, "operator"], faults, seed))
     for name, count in outcome.faults.most_common():
         print(f"{count:6}  {name}")

@@ -5,7 +5,9 @@ import json
 import os
 import secrets
 import subprocess
+import time
 from pathlib import Path
+from typing import Any
 
 from testbed.cache import conda_prefix
 
@@ -80,6 +82,18 @@ class Cluster:
             raise error
         return done
 
+    def wait_for_crds(self, timeout: float = 60) -> None:
+        """Until all are served. `kubectl wait` fails on one that has no conditions yet."""
+        deadline = time.monotonic() + timeout
+        while not all(map(_is_established, self._crds())):
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"a CRD is not established after {timeout} s")
+            time.sleep(0.1)
+
+    def _crds(self) -> list[dict[str, Any]]:
+        path = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+        return list(json.loads(self.kubectl("get", "--raw", path).stdout)["items"])
+
     def _write_credentials(self, port: int) -> None:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         for command in _OPENSSL_COMMANDS:
@@ -100,3 +114,8 @@ class Cluster:
             "current-context": "testbed",
         }
         self.kubeconfig.write_text(json.dumps(config, indent=2))
+
+
+def _is_established(crd: dict[str, Any]) -> bool:
+    conditions = crd["status"].get("conditions") or ()
+    return any((each["type"], each["status"]) == ("Established", "True") for each in conditions)

@@ -75,7 +75,7 @@ def filled(folder: Path, node: Node | None) -> Iterator[None]:
         sweep(folder, "0.003,0.01,0.03,9")
         if node:
             node.kubectl("apply", "-f", "-", input=_crds())
-            node.kubectl("wait", "--for=condition=Established", "crd", "--all")
+            node.wait_for_crds()
             flags = "--metrics-bind-address=0", "--health-probe-bind-address=0"
             argv = node.command(*_OARLOCK, "operator", f"--agent-address={_AGENTS}", *flags)
             stack.callback(Daemon(argv, folder / "log/operator", env=node.env).kill)

@@ -192,7 +192,7 @@ def test_the_page_keeps_up_with_a_cluster_that_changes_under_it(tmp_path, page):
         page.goto(stack.enter_context(dashboard(*flags, cwd=tmp_path, stderr=errors))[0])
         expect(page.get_by_role("heading", name="No jobs yet")).to_be_visible()
         tenant.kubectl("create", "-f", "-", input=crd.stdout)
-        tenant.kubectl("wait", "--for=condition=Established", "crd", "--all")
+        server.wait_for_crds()
         log = page.locator(".log")
         with Operator(server):
             fail("ValueError: first")

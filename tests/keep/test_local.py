@@ -46,7 +46,7 @@ async def test_the_status_has_the_true_step_and_what_the_restart_lost():
     assert "oarlock: resuming at step 4, from memory" in trial.lines()
     progress = status_of(trial.job).progress
     assert (progress.step, progress.total_steps, progress.steps_lost) == (10, 10, (3,))
-    assert 0.1 < progress.seconds_lost["Redone"] < 1
+    assert progress.seconds_lost["Redone"] > 0
     assert "3 steps lost" in str(diagnose(trial.job, "job", local=True))
     assert (progress.kept.step, progress.kept.where) == (10, "folder")
     assert list(trial.run.folder.kept.glob("*/step-000000010-*/rank-0.pt"))

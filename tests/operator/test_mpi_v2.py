@@ -65,7 +65,7 @@ def test_a_job_that_was_stored_before_the_second_version_came_keeps_working(tmp_
     with ApiServer(tmp_path) as server:
         only_v1 = to_yaml(manifests(image=None, kinds=[kind_named("mpijob")]))
         server.kubectl("apply", "-f", "-", input=only_v1)
-        server.kubectl("wait", "--for=condition=Established", "crd", "--all")
+        server.wait_for_crds()
         tenant = Tenant(server)
         job = tenant.create(v1_job("old"))
 

@@ -146,7 +146,7 @@ def test_a_missing_or_pruning_crd_is_named_at_start(apiserver):
     asked_for = crds_of([kind for kind in KINDS if kind.opt_in])
     crds = {"apiVersion": "v1", "kind": "List", "items": [older, *asked_for]}
     apiserver.kubectl("apply", "-f", "-", input=json.dumps(crds))
-    apiserver.kubectl("wait", "--for=condition=Established", "crd", "--all")
+    apiserver.wait_for_crds()
     try:
         assert "jaxjobs.kubeflow.org would prune" in Operator(apiserver).last_words()
         words = Operator(apiserver, "--gang-scheduler-name=volcano").last_words()

@@ -98,7 +98,7 @@ def record_release(checkout, scratch):
 def install_crds(server):
     crds = ask("command", "manifests", "--crds", *(k.enable_flag for k in KINDS if k.opt_in))
     server.kubectl("apply", "-f", "-", input=crds)
-    server.kubectl("wait", "--for=condition=Established", "crd", "--all")
+    server.wait_for_crds()
 
 
 def restarted(tenant):

@@ -49,7 +49,7 @@ class Kueue:
     def __enter__(self):
         server, crds = self.server, self._components / "crd/bases"
         server.kubectl("apply", "--server-side", "-f", crds)
-        server.kubectl("wait", "--for=condition=Established", "crd", "--all")
+        server.wait_for_crds()
         self._configure()
         manager = [os.environ["OARLOCK_KUEUE"], "--config=config.json"]
         argv = ["unshare", "--map-root-user", "--mount", "sh", "-c", _WITH_CERTIFICATE, "-"]

@@ -92,7 +92,7 @@ def read(server, *what):
 def server(tmp_path):
     with ApiServer(tmp_path) as started:
         started.kubectl("apply", "-f", "-", input=f"{UPSTREAM}---\n{to_yaml(upstreams_crds())}")
-        started.kubectl("wait", "--for=condition=Established", "crd", "--all")
+        started.wait_for_crds()
         yield started
 
 
@@ -163,7 +163,7 @@ def test_it_guides_a_switch_that_only_adds_and_the_way_back(server):
 def test_it_says_when_kueue_needs_the_jobset_crd(server):
     def install(*crds):
         server.kubectl("apply", "-f", "-", input=to_yaml(crds))
-        server.kubectl("wait", "--for=condition=Established", "crd", "--all")
+        server.wait_for_crds()
         return says(doctor(server), "problem", "Kueue watches JobSets")
 
     assert not install(*manifests(image=None, kinds=[kind_named("trainjob")]))

@@ -26,7 +26,7 @@ def test_running_jobs_pass_to_the_new_leader_with_no_restart(tmp_path, monkeypat
             patched.setenv("PYTHONPATH", str(last_source(tmp_path)))
             command = [sys.executable, "-m", "oarlock", "manifests", "--crds", "--volcano-jobs"]
             server.kubectl("apply", "-f", "-", input=subprocess.check_output(command, text=True))
-            server.kubectl("wait", "--for=condition=Established", "crd", "--all")
+            server.wait_for_crds()
             old = Operator(server, "--leader-elect", opt_in=["--volcano-jobs"], forked=False)
         with old:
             jobs = {
