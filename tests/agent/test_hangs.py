@@ -156,7 +156,7 @@ async def test_auto_ends_no_healthy_job_that_looks_dead(backend, case):
 @pytest.mark.slow
 @pytest.mark.timeout(1200)
 async def test_auto_ends_none_of_them_on_a_starved_machine():
-    """They share one core with each other and with busy loops, so few even count as stalled."""
+    """They share one core with each other and with busy loops."""
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(cores)})
     hogs = [await asyncio.create_subprocess_shell("while :; do :; done") for _ in range(6)]
@@ -169,6 +169,8 @@ async def test_auto_ends_none_of_them_on_a_starved_machine():
             await hog.wait()
 
     assert [str(trial.state.cause) for trial in trials] == ["Completed"] * len(PAUSES)
+    gaps = [trial.state.training.longest_gap for trial in trials]
+    assert sum(gap >= 2 * LIMIT for gap in gaps) >= len(PAUSES) - 1  # A frozen agent sees none.
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """Real PyTorch ranks under the agent, in local runs: steps, launchers and preloading."""
 
+import json
 import os
 import sys
 
@@ -116,3 +117,17 @@ async def test_hugging_faces_trainer_shows_its_step_and_loss(monkeypatch):
     progress = status_of(trial.job).progress
     assert (progress.step, progress.total_steps) == (80, 80)
     assert 0 < progress.loss < 5
+
+
+@pytest.mark.slow
+async def test_the_trainers_evaluation_numbers_arrive_unasked():
+    python = environment("huggingface") / "bin/python"
+    job = pytorch_job(role(shell(f"exec {python} {PROGRAMS / 'evaluates.py'}")))
+
+    trial = (await Trial(job)).assert_succeeded()
+
+    numbers = status_of(trial.job).numbers
+    assert numbers.keys() == {"loss", "eval_loss", "eval_accuracy"}
+    assert [numbers["eval_loss"], numbers["eval_accuracy"]] == pytest.approx(
+        json.loads(trial.lines()[-1]), rel=1e-3
+    )

@@ -11,14 +11,14 @@ from tests.support.manifests import pytorch_job
 MIRRORED = {"step": 90, "where": "mirrored", "written": 40}
 
 
-def report(bench, count, began=0, kept=None, total=None, **more):
+def report(bench, count, began=0, kept=None, total=None, numbers=(), **more):
     """Every agent says that it has come to this step, at ten steps a second."""
     steps = {"count": count, "began": began, "first": (count - (began or 0)) / 10, "last": 0}
     for pod in bench.pods.values():
         said = {
             "attempt": pod.attempt,
             "phase": "running",
-            "steps": steps | {"rate": 10.0, "total": total},
+            "steps": steps | {"rate": 10.0, "total": total, "numbers": numbers},
         }
         line = orjson.dumps(said | {"kept": kept} | more)
         bench.loop.hear(pod.uid, read_report(line, pod.replica, bench.now))
@@ -78,6 +78,18 @@ def test_a_newer_snapshot_alone_is_no_reason_to_write_and_a_note_is():
     state = report(bench, 100, kept=MIRRORED | {"note": "the disk is full"}).state
     assert state.training.kept.note == "the disk is full"
     assert state.message.endswith("Keeping steps: the disk is full.")
+
+
+def test_numbers_that_change_in_every_report_add_no_write():
+    def writes_in_five_minutes(numbers):
+        bench, writes = at_step_100(numbers=numbers(0)), 0
+        for second in range(1, 301):
+            bench.now += 1
+            writes += report(bench, 100 + 10 * second, numbers=numbers(second)).writes
+        return writes, bench.state.training.numbers
+
+    assert writes_in_five_minutes(lambda _: []) == (5, {})
+    assert writes_in_five_minutes(lambda second: [["f1", second]]) == (5, {"f1": 300})
 
 
 def test_a_suspended_job_has_only_what_its_folder_has():

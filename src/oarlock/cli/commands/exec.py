@@ -9,8 +9,8 @@ from typer import Argument, Option
 
 from oarlock.cli.cluster_flags import ClusterFlags
 from oarlock.cli.terminal import relay
-from oarlock.client.cluster.cluster_reader import started_containers
 from oarlock.client.cluster.connection import ClusterClient, address
+from oarlock.client.cluster.pod_logs import started_containers
 from oarlock.client.errors import Error
 from oarlock.client.read.logs import Selection
 from oarlock.client.read.status import job_kind, job_sizes, job_state

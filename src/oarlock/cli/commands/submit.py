@@ -14,8 +14,8 @@ from oarlock.cli.deleting import Yes, confirm_deletion
 from oarlock.cli.job_flags import JobFlags, Purpose, load_jobs
 from oarlock.cli.screen import Screen
 from oarlock.cli.streams import ExitCode, note, warn
-from oarlock.client.cluster.cluster_reader import Follower
 from oarlock.client.cluster.connection import ClusterClient, address, run_together
+from oarlock.client.cluster.following import Follower
 from oarlock.client.cluster.results import JobResults
 from oarlock.client.cluster.submission import endless_retries, submit_bundle
 from oarlock.client.errors import Error
