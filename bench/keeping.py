@@ -24,13 +24,18 @@ SNAPSHOT = Figure("Keep: a snapshot of 1 GB (s); floor: a plain copy", (Target("
 RESTORE = Figure("Keep: its restore (s); floor: a plain copy", (Target("floor", 3),))
 FIRST = Figure("Keep: the first snapshot of 1 GB, into new memory (s)")
 LOST = Figure(
-    "Keep: time lost with a crash each minute (%); floor: own checkpoints",
+    "Keep: time lost with a crash each minute (%); floor: own checkpoints; peer: torchft",
     (Target(plus=2),),
 )
 # The model, its ranks, and the seconds of one sample.
 COSTS = (("tiny", RANKS, 20), ("distilgpt2", 1, 100))
 
 _PATIENCE = 300
+# torchft listens on every address, and gives its peers the host's name.
+_OWN_NETWORK = (
+    *("unshare", "--net", "--uts", "sh", "-c"),
+    *('hostname localhost && ip link set lo up && exec "$@"', "sh"),
+)
 
 
 async def gigabyte(run: Run, _: None) -> None:
@@ -66,20 +71,24 @@ async def goodput(run: Run, _: None) -> None:
     flags = [f"--nodes={RANKS}", "--preload=torch,torch._dynamo", "--max-restarts=99"]
     await _crash(run, "oarlock", _local(flags, sys.executable, "kept_goodput.py", "keep"))
     await _crash(run, "floor", _local(flags, sys.executable, "kept_goodput.py", "checkpoint"))
+    python = str(environment("torchft") / "bin/python")
+    launcher, program = (str(RANK_PROGRAMS / n) for n in ("torchft_group.py", "kept_goodput.py"))
+    await _crash(run, "peer", [*_OWN_NETWORK, python, launcher, python, program, "torchft"])
 
 
 def lost_shares(log: str, crashes: Sequence[float]) -> list[float]:
     """For each period between crashes, the percentage that went to no step which stayed done.
 
-    A step that stood still in a crash counts as one of the usual length.
+    A step that stood still in a crash counts as one of the usual length, and one that not all ranks
+    took part in counts for their share.
     """
     done: list[tuple[float, ...]] = []
     for row in (tuple(map(float, line.split())) for line in log.splitlines()):
         while done and done[-1][0] >= row[0]:
             done.pop()
         done.append(row)
-    usual = statistics.median(took for _, _, took in done)
-    useful = [(at, took if took < 10 * usual else usual) for _, at, took in done]
+    usual = statistics.median(took for _, _, took, _ in done)
+    useful = [(at, share * (took if took < 10 * usual else usual)) for _, at, took, share in done]
     return [
         100 * (1 - sum(seconds for at, seconds in useful if begin < at <= end) / (end - begin))
         for begin, end in pairwise(crashes)

@@ -94,6 +94,8 @@ ENVIRONMENTS: dict[str, Callable[[str], Path]] = {
     "huggingface": partial(
         _beside_pytorch, pins=("transformers==5.27.1", "accelerate==1.16.0", "lightning==2.6.6")
     ),
+    # It does not import with a later OpenTelemetry.
+    "torchft": partial(_beside_pytorch, pins=("torchft==0.2.0", "opentelemetry-sdk==1.39.0")),
     # Trainer's SDK, whose package `kubeflow` would replace that of the older SDK.
     "kubeflow": partial(_from_pypi, pins=("kubeflow==0.5.0",)),
     "tensorflow": partial(_from_pypi, pins=("tensorflow-cpu==2.22.0",)),

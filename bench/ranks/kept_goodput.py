@@ -1,13 +1,14 @@
-"""python kept_goodput.py keep|checkpoint: a rank with steps of 20 ms.
+"""python kept_goodput.py keep|checkpoint|torchft: a rank with steps of 20 ms.
 
-The first rank logs each step: its number, when it ended and what it took. `checkpoint` saves one
-each five minutes.
+The first rank logs each step: its number, when it ended, what it took, and the share of the ranks
+that took part. `checkpoint` saves one each five minutes.
 """
 
 import itertools
 import os
 import sys
 import time
+from datetime import timedelta
 from pathlib import Path
 
 import torch
@@ -15,16 +16,16 @@ import torch
 way, rank, folder = sys.argv[1], int(os.environ["RANK"]), Path(os.environ["BENCH_FOLDER"])
 torch.set_num_threads(1)
 network = torch.nn.Sequential(torch.nn.Linear(32, 128), torch.nn.ReLU(), torch.nn.Linear(128, 1))
-optimizer = torch.optim.AdamW(network.parameters())
+optimizer = adam = torch.optim.AdamW(network.parameters())
 
 
 def state():
-    return {"model": network.state_dict(), "optimizer": optimizer.state_dict()}
+    return {"model": network.state_dict(), "optimizer": adam.state_dict()}
 
 
 def load(saved):
     network.load_state_dict(saved["model"])
-    optimizer.load_state_dict(saved["optimizer"])
+    adam.load_state_dict(saved["optimizer"])
 
 
 def with_checkpoints(path=folder / "checkpoint.pt"):
@@ -40,14 +41,32 @@ def with_checkpoints(path=folder / "checkpoint.pt"):
         yield step
 
 
-torch.distributed.init_process_group("gloo")
-model = torch.nn.parallel.DistributedDataParallel(network)
-if way == "keep":
-    import oarlock
+if way == "torchft":
+    import torchft
 
-    steps = oarlock.keep(model, optimizer, folder=folder / "kept").steps(10**9)
+    store = torch.distributed.TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False)
+    manager = torchft.Manager(
+        torchft.ProcessGroupGloo(timeout=timedelta(seconds=5)),
+        load,
+        state,
+        min_replica_size=1,
+        rank=0,
+        world_size=1,
+        store_addr="127.0.0.1",
+        store_port=store.port,
+        replica_id=f"rank-{rank}",
+    )
+    model = torchft.DistributedDataParallel(manager, network)
+    optimizer, steps = torchft.Optimizer(manager, adam), iter(manager.current_step, None)
 else:
-    steps = with_checkpoints()
+    torch.distributed.init_process_group("gloo")
+    model = torch.nn.parallel.DistributedDataParallel(network)
+    if way == "keep":
+        import oarlock
+
+        steps = oarlock.keep(model, optimizer, folder=folder / "kept").steps(10**9)
+    else:
+        steps = with_checkpoints()
 
 (folder / f"pid-{rank}").write_text(str(os.getpid()))
 with (folder / "steps").open("a", buffering=1) as log:
@@ -58,4 +77,5 @@ with (folder / "steps").open("a", buffering=1) as log:
         model(torch.rand(64, 32)).square().mean().backward()
         optimizer.step()
         if rank == 0:
-            print(step, time.time(), time.time() - began, file=log)
+            share = manager.num_participants() / 3 if way == "torchft" else 1
+            print(step, time.time(), time.time() - began, share, file=log)
