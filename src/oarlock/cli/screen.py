@@ -106,7 +106,7 @@ class Screen:
         state = self._states[job] = event.state
         if state.phase.final:
             return
-        if before and state.history and state.history[-1:] != before.history[-1:]:
+        if before and state.history and _last_ending(state) != _last_ending(before):
             follows = " Restarting." if state.phase is Phase.RESTARTING else ""
             self._notice(job, state.history[-1].message + follows)
         elif not state.cause.has(Trait.ROUTINE) and (before is None or before.cause != state.cause):
@@ -189,3 +189,8 @@ def label_colour(label: str) -> str:
     role, _, index = label.rpartition("-")
     step = int(index) if index.isdecimal() else zlib.crc32(index.encode())
     return _LABEL_COLOURS[(zlib.crc32(role.encode()) + step) % len(_LABEL_COLOURS)]
+
+
+def _last_ending(state: State) -> list[tuple[float, str]]:
+    """Without what is added to its record later, such as the steps that it lost."""
+    return [(end.at, end.message) for end in state.history[-1:]]
