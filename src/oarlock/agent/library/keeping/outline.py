@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Sequence
 import torch
 
 from .errors import CannotKeep
-from .piece import Piece, ask_for_huge_pages, from_buffer, to_buffer
+from .piece import Piece, from_buffer, to_buffer
 
 _SCALARS = (type(None), bool, int, float, str)
 _SEQUENCES: dict[str, Any] = {"list": list, "tuple": tuple, "set": set, "size": torch.Size}
@@ -175,5 +175,4 @@ def _copy(tensor: Any, strides: list[int] | None, device: str | None) -> Any:
         empty = torch.empty(tensor.shape, **kind)
     else:
         empty = torch.empty_strided(tensor.shape, strides, **kind)
-    ask_for_huge_pages(empty)
     return empty.copy_(tensor)

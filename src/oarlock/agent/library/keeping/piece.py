@@ -7,7 +7,6 @@ import ctypes
 import hashlib
 import json
 import math
-import sys
 from typing import Any, NamedTuple
 
 import torch
@@ -17,7 +16,6 @@ _ALIGNMENT = 64
 _BLOCK = 4096
 # For each thread, so that a chunk is still in the cache when it is summed.
 _CHUNK = 1 << 21
-_HUGE_PAGE, _MADV_HUGEPAGE = 1 << 21, 14
 _REAL = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 _FLOATING = (*_REAL, torch.complex64, torch.complex128)
 
@@ -104,16 +102,6 @@ def from_buffer(data: Any) -> Any:
     if not len(data):
         return torch.empty(0, dtype=torch.uint8, device="cpu")
     return torch.frombuffer(data, dtype=torch.uint8)
-
-
-def ask_for_huge_pages(empty: Any) -> None:
-    """As NumPy does. With small pages, first touching new memory costs several times the copy."""
-    start, end = empty.data_ptr(), empty.data_ptr() + empty.numel() * empty.element_size()
-    start += -start % _HUGE_PAGE
-    if empty.is_cpu and end - start >= _HUGE_PAGE and sys.platform == "linux":
-        ctypes.CDLL(None).madvise(
-            ctypes.c_void_p(start), ctypes.c_size_t(end - start), _MADV_HUGEPAGE
-        )
 
 
 def _add(digest: Any, chunk: Any) -> None:
