@@ -41,6 +41,14 @@ def with_checkpoints(path=folder / "checkpoint.pt"):
         yield step
 
 
+def average_gradients():
+    """torchft 0.2.0's own wrapper fails an assertion on the survivors when a peer dies."""
+    gradients = [each.grad for each in network.parameters()]
+    flat = torch.nn.utils.parameters_to_vector(gradients)
+    manager.allreduce(flat).wait()
+    torch.nn.utils.vector_to_parameters(flat, gradients)
+
+
 if way == "torchft":
     import torchft
 
@@ -56,7 +64,7 @@ if way == "torchft":
         store_port=store.port,
         replica_id=f"rank-{rank}",
     )
-    model = torchft.DistributedDataParallel(manager, network)
+    model = network
     optimizer, steps = torchft.Optimizer(manager, adam), iter(manager.current_step, None)
 else:
     torch.distributed.init_process_group("gloo")
@@ -75,6 +83,8 @@ with (folder / "steps").open("a", buffering=1) as log:
         optimizer.zero_grad()
         time.sleep(0.02)
         model(torch.rand(64, 32)).square().mean().backward()
+        if way == "torchft":
+            average_gradients()
         optimizer.step()
         if rank == 0:
             share = manager.num_participants() / 3 if way == "torchft" else 1
