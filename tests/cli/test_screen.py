@@ -23,9 +23,9 @@ def test_a_closed_pipe_ends_the_following_of_several_jobs_with_an_ordinary_error
         asyncio.run(run_together([Screen(stream).relay("a", events()), asyncio.Event().wait()]))
 
 
-async def test_each_crash_is_told_once_although_its_record_grows(capsys):
-    first = AttemptEnd(0, Cause.CRASHED, "worker-0 crashed.", at=1)
-    counted, second = replace(first, steps_lost=3), replace(first, attempt=1, at=2)
+async def test_each_crash_is_told_once_although_its_record_changes(capsys):
+    first = AttemptEnd(0, Cause.CRASHED, "worker-0 crashed.", at=1.0004)
+    counted, second = replace(first, at=1.0, steps_lost=3), replace(first, attempt=1, at=2)
     screen = Screen(sys.stdout)
 
     for history in ((), (first,), (counted,), (counted, second)):

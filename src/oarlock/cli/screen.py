@@ -191,6 +191,6 @@ def label_colour(label: str) -> str:
     return _LABEL_COLOURS[(zlib.crc32(role.encode()) + step) % len(_LABEL_COLOURS)]
 
 
-def _last_ending(state: State) -> list[tuple[float, str]]:
-    """Without what is added to its record later, such as the steps that it lost."""
-    return [(end.at, end.message) for end in state.history[-1:]]
+def _last_ending(state: State) -> list[tuple[int, str]]:
+    """Without what changes later: storing rounds its time, and it gains the steps that it lost."""
+    return [(end.attempt, end.message) for end in state.history[-1:]]
