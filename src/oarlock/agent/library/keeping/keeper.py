@@ -176,7 +176,10 @@ class Keeper:
         grown = self.store.ranks.highest([self.store.growing - growing])[0]
         self._costs.append(max(time.monotonic() - began - grown, 1e-4))
         # One hiccup of a second must not put the next snapshot off for minutes.
-        self._snapshot_at = self._after(median_low(self._costs) / SNAPSHOT_SHARE)
+        interval = median_low(self._costs) / SNAPSHOT_SHARE
+        # A snapshot waits for a meeting, and the next one makes up for that wait.
+        late = min(max(began - self._snapshot_at, 0), MAX_BETWEEN_MEETINGS)
+        self._snapshot_at = self._after(interval - late)
 
     def _save_for_good(self, step: int) -> None:
         """No rank returns before all have saved: a launcher ends the others with the first."""
