@@ -147,6 +147,14 @@ def test_an_interrupted_sweep_names_its_runs_and_no_live_one_is_deleted(oarlock,
     assert (run.returncode, len(list(Path().glob(".oarlock/runs/*")))) == (130, 1)
 
 
+def test_cancelling_the_group_starts_no_more_local_trials(oarlock, spawn):
+    run = spawn("run", "--name=nap", "--sweep=s=0,600,601", "--", "sleep", "{s}")
+    eventually(lambda: list(Path().glob(".oarlock/runs/nap-1-*/logs/*")))
+    assert "nap-1 cancelled" in oarlock("cancel", "--group=local/nap").out
+    assert "have a run folder: nap-0, nap-1.\n" in run.communicate(timeout=60)[1]
+    assert run.returncode == 1
+
+
 def test_a_sweep_that_a_quota_stops_names_its_jobs(oarlock, cluster):
     hard = {"count/pytorchjobs.kubeflow.org": "2"}
     cluster.create({"kind": "ResourceQuota", "metadata": {"name": "few"}, "spec": {"hard": hard}})

@@ -4,17 +4,17 @@ import asyncio
 import re
 import shutil
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from oarlock.local.folder import RUNS
+from oarlock.local.folder import RUNS, RunFolder
 from oarlock.model.experiment import GROUP
 from oarlock.model.job import Json
 from oarlock.model.state import Phase
 from oarlock.model.text import counted, listed, one_line
 from .cluster.cluster_reader import ClusterReader
-from .cluster.connection import ClusterClient, Target
+from .cluster.connection import ClusterClient, Target, run_together
 from .errors import ClusterError, Error, JobNotFound, WaitError
 from .local.folder_reader import FolderReader
 from .read.comparison import Order
@@ -86,6 +86,15 @@ class Members:
                 # A local sweep makes its next run only once the last one's processes have gone.
                 await asyncio.sleep(_POLL_SECONDS)
                 await self.refresh()
+
+    async def cancel(self, stop: Callable[[JobReader], Awaitable[object]]) -> None:
+        """`stop` each job. A local sweep is first told to start no more trials."""
+        for reader in self.readers:
+            if isinstance(reader, FolderReader) and (folder := RunFolder(reader.path)).active:
+                with suppress(OSError):  # `stop` says so, if the run still needs stopping.
+                    folder.sweep_cancelled.touch()
+        await self.refresh()
+        await run_together(map(stop, self.readers))
 
     async def delete(
         self, readers: Sequence[JobReader], report: Callable[[JobReader], object]

@@ -8,6 +8,7 @@ evidence/                                  see `archive`. May be missing.
 volumes/                                   the pods' volumes, as folders
 kept/                                      snapshots of a job that keeps its steps
 code.tar.gz                                the code as it was shipped, if any
+sweep-cancelled                            if it exists, the run's sweep starts no more trials
 """
 
 import itertools
@@ -93,6 +94,10 @@ class RunFolder:
     @property
     def code(self) -> Path:
         return self.path / "code.tar.gz"
+
+    @property
+    def sweep_cancelled(self) -> Path:
+        return self.path / "sweep-cancelled"
 
     @property
     def active(self) -> bool:

@@ -1,4 +1,4 @@
-"""A Trainer that evaluates as it trains, and once more at its end. Prints that last result."""
+"""A Trainer that evaluates as it trains. Prints the last result."""
 
 import json
 
@@ -19,5 +19,5 @@ trainer = Trainer(
     GPT2LMHeadModel(config), args, train_dataset=data, eval_dataset=data, compute_metrics=accuracy
 )
 trainer.train()
-last = trainer.evaluate()
+*_, last = (each for each in trainer.state.log_history if "eval_loss" in each)
 print(f"\n{json.dumps([last['eval_loss'], last['eval_accuracy']])}")

@@ -61,7 +61,7 @@ async def cancel(
 
     if group is not None:
         async with the_group(target, group, jobs, filename) as members:
-            await run_together(map(stop, members.readers))
+            await members.cancel(stop)
         return
     folders = [name for name in jobs or () if is_run_folder(name)]
     await run_together(stop(FolderReader(folder)) for folder in folders)

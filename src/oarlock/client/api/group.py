@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import TypeVar, Unpack
 
 from oarlock.client.cluster.cluster_reader import ClusterReader
-from oarlock.client.cluster.connection import Target, run_together
+from oarlock.client.cluster.connection import Target
 from oarlock.client.errors import Error
 from oarlock.client.groups import LOCAL, Members, listed_status, open_group, which_exist
 from oarlock.client.local.folder_reader import FolderReader
@@ -68,7 +68,7 @@ class Group:
 
     def cancel(self) -> None:
         """Stop all for good, and keep their logs and results."""
-        self._ask(lambda members: run_together(reader.cancel() for reader in members.readers))
+        self._ask(lambda members: members.cancel(JobReader.cancel))
 
     def delete(self, *, except_best: str | None = None) -> None:
         """Delete them with their results, without asking. `except_best` needs all to have ended."""

@@ -35,7 +35,7 @@ class LocalRuns:
             for position, (name, job) in enumerate(zip(names, jobs, strict=True), start=1)
         }
         self._runs: dict[str, LocalRun] = {}
-        self._interrupted = False
+        self._is_sweep, self._interrupted = bool(bundle.sweep), False
         self._tarball = tarball_in(document.body for document in bundle.generated)
         self.warnings = list(bundle.warnings)
         used = []
@@ -79,11 +79,15 @@ class LocalRuns:
 
     async def _in_turn(self, run: LocalRun, room: asyncio.Semaphore) -> Json | None:
         async with room:
-            if self._interrupted and len(self._runs) > 1:
+            if (self._interrupted and len(self._runs) > 1) or self._is_cancelled():
                 return None
             # The run has made its folder by the time that it first waits.
             asyncio.get_running_loop().call_soon(self._keep_code, run)
             return await run.execute()
+
+    def _is_cancelled(self) -> bool:
+        started = (run.folder for run in self._runs.values() if hasattr(run, "folder"))
+        return self._is_sweep and any(folder.sweep_cancelled.exists() for folder in started)
 
     def _keep_code(self, run: LocalRun) -> None:
         if self._tarball and hasattr(run, "folder"):
