@@ -22,6 +22,7 @@ from testbed.environments import environment
 
 SNAPSHOT = Figure("Keep: a snapshot of 1 GB (s); floor: a plain copy", (Target("floor", 2),))
 RESTORE = Figure("Keep: its restore (s); floor: a plain copy", (Target("floor", 3),))
+NEW = Figure("Keep: a plain copy of Adam's two thirds into new memory, as a restore needs (s)")
 FIRST = Figure("Keep: the first snapshot of 1 GB, into new memory (s)")
 LOST = Figure(
     "Keep: time lost with a crash each minute (%); floor: own checkpoints; peer: torchft",
@@ -45,9 +46,10 @@ async def gigabyte(run: Run, _: None) -> None:
             await _printed(folder, r"restore \S+ at 4")
             seconds = {
                 name: float((await _printed(folder, rf"{name} ([\d.]+)"))[0])
-                for name in ("copy", "first", "snapshot", "restore")
+                for name in ("copy", "new", "first", "snapshot", "restore")
             }
         run.record(FIRST, "oarlock", seconds["first"])
+        run.record(NEW, "floor", seconds["new"])
         for figure, name in ((SNAPSHOT, "snapshot"), (RESTORE, "restore")):
             run.record(figure, "floor", seconds["copy"])
             run.record(figure, "oarlock", seconds[name])

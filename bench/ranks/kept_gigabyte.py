@@ -19,18 +19,24 @@ model = torch.nn.ParameterList(torch.rand(2**22) for _ in range(20))
 optimizer = torch.optim.Adam(model.parameters(), fused=True)
 kept = oarlock.keep(model, optimizer)
 
+
+def tensors_of(optimizer):
+    return [each for state in optimizer.state.values() for each in state.values()]
+
+
 began = time.perf_counter()
 for step in kept.steps(10):
     between = time.perf_counter() - began
     if os.environ["OARLOCK_ATTEMPT"] != "0":
-        print("restore", between, "at", step)
+        began = time.perf_counter()
+        copies = [each.clone() for each in tensors_of(optimizer)]
+        print("new", time.perf_counter() - began, "restore", between, "at", step)
         break
     if step == 0:
         sum(each.sum() for each in model).backward()
         optimizer.step()
         optimizer.zero_grad()
-        moments = (each for state in optimizer.state.values() for each in state.values())
-        tensors = [each.detach() for each in (*model, *moments)]
+        tensors = [each.detach() for each in (*model, *tensors_of(optimizer))]
         copies = [each.clone() for each in tensors]
     began = time.perf_counter()
     for copy, tensor in zip(copies, tensors, strict=True):
