@@ -2,7 +2,7 @@ PYTHON ?= python3
 PIP := .venv/bin/python -m pip install --quiet --constraint constraints.txt
 IN_VENV := PATH="$$PWD/.venv/bin:$$PATH"
 
-.PHONY: demo test test-kubelet test-nodes test-browser test-slow test-frameworks lint bench soak docs bytecode
+.PHONY: demo test test-training test-kubelet test-nodes test-browser test-slow test-frameworks lint bench soak docs bytecode
 
 # Train on three ranks, as processes. Then again, with a rank killed: the weights are the same.
 demo: .venv/package.stamp .venv/torch.stamp
@@ -12,6 +12,10 @@ demo: .venv/package.stamp .venv/torch.stamp
 # Needs no root: real processes, and real API servers on loopback. Half of the workers are waiting.
 test: bytecode .venv/torch.stamp
 	$(IN_VENV) pytest --numprocesses 4 $(ARGS)
+
+# Needs no root: the examples and launchers, on several PyTorch ranks each.
+test-training: bytecode .venv/torch.stamp
+	$(IN_VENV) pytest --numprocesses 2 -m training $(ARGS)
 
 # Needs root: a one-node cluster with a real kubelet.
 test-kubelet: .venv/dev.stamp .venv/torch.stamp

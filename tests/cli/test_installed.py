@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from testbed.package import ROOT, install
 
 
@@ -19,6 +21,7 @@ def git_url(folder):
     return f"git+{(folder / 'oarlock.git').as_uri()}"
 
 
+@pytest.mark.training
 def test_an_install_from_git_has_the_agent_and_trains_the_example(tmp_path):
     venv = install(git_url(tmp_path), tmp_path / "venv", sys.executable)
     argv = [venv / "bin/oarlock", "run", "--", "printenv", "OARLOCK_PROBE"]

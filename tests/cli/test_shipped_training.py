@@ -42,6 +42,7 @@ def trains_is_killed_and_resumes(command, kill_worker):
     assert re.search("demo succeeded after .* and 1 restart", out)
 
 
+@pytest.mark.training
 def test_here(project, spawn, monkeypatch):
     monkeypatch.setenv("HUB_TOKEN", "t0")
     command = spawn("run", *WORDS, stderr=subprocess.STDOUT)

@@ -43,6 +43,7 @@ async def test_nodes_that_would_share_every_gpu_are_told_how_to_get_their_own(mo
 
 
 @on_linux
+@pytest.mark.training
 async def test_ranks_that_never_met_do_not_pass_in_silence():
     trial = await Trial(two_nodes(python("import time, torch; time.sleep(1)")))
 
@@ -52,6 +53,7 @@ async def test_ranks_that_never_met_do_not_pass_in_silence():
 
 
 @on_linux
+@pytest.mark.training
 async def test_ranks_that_met_for_a_moment_are_not_doubted():
     # Without the barrier, one rank may leave while the other still connects.
     script = "import torch.distributed as d; d.init_process_group('gloo'); d.barrier()"

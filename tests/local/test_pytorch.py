@@ -9,6 +9,8 @@ import pytest
 
 from tests.support.local import EXAMPLES, Trial, documents_in, pytorch_job, role, variables
 
+pytestmark = pytest.mark.training
+
 ALL_REDUCE = documents_in(EXAMPLES / "volcano-pytorch.yaml")[1]
 
 

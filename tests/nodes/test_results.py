@@ -10,7 +10,7 @@ from tests.support.project import write
 from tests.support.storage import add_volume, storage_class
 from tests.support.waiting import eventually
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.nodes, pytest.mark.slow, pytest.mark.timeout(600)]
 
 SCRIPT = """
 trap 'exit 143' TERM

@@ -13,6 +13,7 @@ from tests.simulator.faults import simulate
 # These are known to reach a rare rule, to expose a mutant, or to have found a fault.
 KNOWN = (
     26,
+    60,
     34,
     115,
     162,
