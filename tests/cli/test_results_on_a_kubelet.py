@@ -68,6 +68,8 @@ def test_own_claims_are_fetched_together_and_an_empty_one_goes(oarlock, live):
     assert "It made 4 files, 6 bytes (out, same). `oarlock fetch tune" in said.out
     eventually(lambda: len(live.list(PVCS)) == 2)
     assert "worker-1 | rank 2" in oarlock("logs", "tune").out
+    oarlock("fetch", "tune", "same", "--to", "part")
+    assert "oarlock/fetched" not in live.get("pytorchjobs", "tune")["metadata"]["annotations"]
     with pytest.warns(match="own versions of 1 file"):
         assert api.get("tune").fetch().files == 3
     assert Path("results/tune/out/rank").read_text() == "0\n"

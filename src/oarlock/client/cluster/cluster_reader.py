@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator
 
 from oarlock.client.errors import Error
 from oarlock.client.files.code import tarball_in
-from oarlock.client.files.results import Wanted, fetch_from, is_in_logs
+from oarlock.client.files.results import Wanted, fetch_from
 from oarlock.client.files.transfer import Tally, Transfer, with_retries
 from oarlock.client.read.diagnosis import Diagnosis
 from oarlock.client.read.logs import Selection
@@ -64,7 +64,7 @@ class ClusterReader(JobReader):
 
         results = await with_retries(fetch, tally)
         transfer = tally.result(folder)
-        if not wanted.paths or not all(map(is_in_logs, wanted.paths)):
+        if not wanted.paths:  # After a part, the rest is still worth a question before `delete`.
             await results.mark_fetched()
         return transfer
 

@@ -52,7 +52,7 @@ def inside(path: str) -> str:
     return relative
 
 
-def is_in_logs(path: str) -> bool:
+def _is_in_logs(path: str) -> bool:
     return f"{inside(path)}/".startswith(f"{LOGS}/")
 
 
@@ -61,7 +61,7 @@ async def made_in(
 ) -> dict[str, File]:
     """The files that are not as they were shipped. The logs count only if `paths` names them."""
     shell = directory.shell
-    asks_for_logs = any(map(is_in_logs, paths))
+    asks_for_logs = any(map(_is_in_logs, paths))
     ours = [SETUP_STATE, *directory.mounted, *([] if asks_for_logs else [LOGS])]
     without = ["*/__pycache__", *map(literal_pattern, ours)]
     try:
