@@ -135,12 +135,17 @@ class Attempt:
         return {"attempt": self.number, "path": path} if path else None
 
     def _start_time(self) -> dict[str, Any] | None:
-        """How long it took to reach its first step, or else how long it lived."""
+        """The longest that a first step has taken here, or else how long the command lived.
+
+        A preloaded start says nothing of the next, which may be cold.
+        """
         if not (self.watch and self.started_at):
             return self._last_start
+        earlier = self._last_start if self._last_start and self._last_start["stepped"] else None
         if self.watch.first_step_at:
-            return {"took": self.watch.first_step_at - self.started_at, "stepped": True}
-        if self._last_start and self._last_start["stepped"]:
-            return self._last_start
+            took = self.watch.first_step_at - self.started_at
+            return {"took": max(took, earlier["took"] if earlier else 0), "stepped": True}
+        if earlier:
+            return earlier
         lived = (self.ended_at or time.monotonic()) - self.started_at
         return {"took": min(lived, LONGEST_START), "stepped": False}
