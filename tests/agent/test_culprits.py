@@ -94,6 +94,8 @@ def test_a_rank_that_has_only_lost_a_peer_is_not_the_one_that_is_awaited():
         ({"doing": "works"}, 2, False),
         ({"doing": "unseen"}, 2, False),
         ({"world": "all_reduce", "steady": 1}, 2, False),
+        ({"doing": "ended"}, 2, True),
+        ({"doing": "ended", "steady": 0.1}, 2, False),
         ({"world": "all_reduce"}, 3, False),
     ],
 )

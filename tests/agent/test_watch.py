@@ -1,7 +1,12 @@
+import os
+import socket
 from types import SimpleNamespace
 
 import pytest
 
+from oarlock.agent import processes
+from oarlock.agent.attempt import Attempt
+from oarlock.agent.probes import ProbeLink
 from oarlock.agent.watch import Watch
 
 
@@ -47,3 +52,36 @@ def test_the_clock_stands_while_the_agent_is_paused(job):
     job.watch.sample([], {})
 
     assert job.watch.quiet <= 2
+
+
+def test_a_rank_that_has_moved_on_since_the_last_sample_is_not_steady(job):
+    ours, theirs = socket.socketpair()
+    rank, members = ProbeLink(ours), {os.getpid(): processes.stat(os.getpid())}
+    rank.said["trains"], rank.is_launcher, rank.stack = True, False, [("train.py", 1, "load")]
+
+    def described(members):
+        (about,) = job.watch.describe_ranks(members)
+        return about["doing"], about["steady"]
+
+    for _ in range(11):
+        job.now += 1
+        job.watch.sample([rank], members)
+    assert described(members) == ("works", 10)
+
+    rank.stack = [("/torch/distributed/distributed_c10d.py", 1, "barrier")]
+    assert described(members) == ("waits", 0)
+    assert described({}) == ("ended", 0)
+    rank.close()
+    theirs.close()
+    rank.closed_at = job.now - 3
+    assert described({}) == ("ended", 3)
+
+
+def test_a_restart_in_place_has_as_long_to_start_as_the_slowest_before_it(job):
+    attempt = None
+    for number, took in enumerate((60, 1, 0)):
+        attempt = Attempt(number, attempt)
+        attempt.started_at, attempt.watch = job.now, Watch(job, {})
+        attempt.watch.first_step_at = job.now + took if took else None
+
+    assert attempt.report(None, False, ())["trial"]["took"] == 60

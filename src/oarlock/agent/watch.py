@@ -136,11 +136,18 @@ class Watch:
         ended = [probe for probe in self._ended if probe.trains]
         described = []
         for probe in dict.fromkeys((*self.ranks, *ended)):
-            since = max(self._sights.get(probe.pid, (None, self.now))[1], self._advanced_at)
-            steady = round(self.now - since, 2)
-            described.append({**ranks.describe(probe, members), "steady": steady})
+            about = ranks.describe(probe, members)
+            described.append({**about, "steady": round(self._steady(probe, about["doing"]), 2)})
         stopped = any(stat.stopped for stat in members.values())
         return described or [{"stopped": stopped, "doing": protocol.NO_RANK}]
+
+    def _steady(self, probe: ProbeLink, doing: protocol.Doing) -> float:
+        """For how long it has been `doing` that. It may have moved on since the last sample."""
+        if doing == protocol.ENDED:
+            return max(time.monotonic() - probe.closed_at, 0.0)
+        sight, since = self._sights.get(probe.pid, (None, 0.0))
+        is_same = sight == (ranks.stack_of(probe), doing)
+        return self.now - max(since, self._advanced_at) if is_same else 0.0
 
     def _describe_steps(self, first_at: float) -> dict[str, Any]:
         now = time.monotonic()

@@ -85,9 +85,13 @@ class Waits:
         return self._odd_ones_out()
 
     def is_deadlock(self, steady: float) -> bool:
-        """Whether nothing outside the job could end its waits, which have lasted for `steady`."""
+        """Whether nothing outside the job could end its waits, which have lasted for `steady`.
+
+        A rank that has only just ended may have released its peers since they were last seen.
+        """
         alive = [rank for rank in self.ranks if rank.doing != protocol.ENDED]
-        return bool(alive) and all(r.steady >= steady and self._is_stuck(r) for r in alive)
+        has_lasted = all(rank.steady >= steady for rank in self.ranks)
+        return bool(alive) and has_lasted and all(map(self._is_stuck, alive))
 
     def _launched_by(self, rank: Rank) -> list[Operation]:
         call = rank.collective

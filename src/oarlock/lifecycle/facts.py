@@ -206,7 +206,14 @@ class Facts:
         reports = {replica: m.report for replica, m in self.current.items() if m.report}
         if not all(reports[replica].ranks for replica in self.running & reports.keys()):
             return Waits(())
-        return Waits(rank for report in reports.values() for rank in report.ranks)
+        # An agent that has left reports no more, and its ranks stay ended.
+        return Waits(
+            replace(rank, steady=rank.steady + self.now - report.at)
+            if rank.doing == protocol.ENDED
+            else rank
+            for report in reports.values()
+            for rank in report.ranks
+        )
 
     @cached_property
     def stepping(self) -> frozenset[int]:
