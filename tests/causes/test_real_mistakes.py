@@ -30,7 +30,7 @@ MISTAKES = {
     "stop": ("PeerTimeout", "waiting for {who}", line_of("dist.all_reduce")),
     "skip": ("PeerTimeout", "{who} timed out at " + line_of("dist.barrier")),
 }
-# With no launcher, only a traceback gives a rank's number.
+# With no launcher, only a traceback gives a rank's number. The agent has one of a segfault too.
 NO_TRACEBACK = ("segv", "exit0", "block", "stop")
 
 
@@ -69,10 +69,10 @@ def job_with(launcher, mistake):
     return kubeflow_job("PyTorchJob", "wrong", roles, spec=spec)
 
 
-def assert_named(launcher, mistake, cause, replica, message):
+def assert_named(launcher, mistake, cause, replica, message, has_agent=False):
     expected, *phrases = MISTAKES[mistake]
     who = "rank 3 (worker-0)" if launcher == "torchrun" else "rank 1 (worker-0)"
-    if launcher == "python" and mistake in NO_TRACEBACK:
+    if launcher == "python" and mistake in NO_TRACEBACK and not (has_agent and mistake == "segv"):
         who = "worker-0"
     assert (cause, str(replica)) == (expected, "worker-0"), message
     for phrase in phrases:
@@ -87,7 +87,8 @@ async def test_a_local_run_names_the_rank_and_the_cause(launcher, mistake, tmp_p
 
     state = (await Trial(job_with(launcher, mistake))).state
 
-    assert_named(launcher, mistake, state.cause, state.history[-1].replica, state.message)
+    culprit = state.history[-1].replica
+    assert_named(launcher, mistake, state.cause, culprit, state.message, has_agent=True)
 
 
 @pytest.mark.kubelet
