@@ -40,7 +40,7 @@ from .preflight import StatusPruned
 from .results import OwnClaims
 from .rivals import Rival
 from .spec import generation, load_spec
-from .stopped import with_killings
+from .stopped import with_evictions, with_killings
 from .watches import JobKey, Watches
 
 log = structlog.get_logger()
@@ -223,7 +223,9 @@ class JobDriver:
         """Add what the pod's status does not show: its node's health, and the kubelet's events."""
         if pod.stage is Stage.SUCCEEDED and (role := self._spec.job.roles.get(pod.replica.role)):
             killings = filter(None, self._shared.watches.killings.members(pod.uid))
+            evictions = filter(None, self._shared.watches.evictions.members(pod.uid))
             pod = with_killings(pod, role.main_containers, killings)
+            pod = with_evictions(pod, (event.message for event in evictions))
         pod = with_node_health(pod, self._shared.watches.node(pod.node))
         if message := self._mount_failure(pod):
             return replace(pod, obstacle=Obstacle(Cause.MISSING_OBJECT, message))

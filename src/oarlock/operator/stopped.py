@@ -11,6 +11,7 @@ from typing import NamedTuple
 from oarlock.model.job import Json
 from oarlock.model.observation import STOPPED, Pod, Stage
 from oarlock.model.text import parse_time
+from oarlock.pods.observe import is_about_storage
 
 
 class Killing(NamedTuple):
@@ -44,4 +45,12 @@ def with_killings(pod: Pod, main_containers: Collection[str], killings: Iterable
         in_time = killing.container in main_containers and killing.at <= (end.at or 0)
         if in_time and (has_no_excuse or not killing.with_its_pod):
             return replace(pod, stage=Stage.FAILED, exit=replace(end, reason=STOPPED))
+    return pod
+
+
+def with_evictions(pod: Pod, messages: Iterable[str]) -> Pod:
+    """The kubelet may drop the reason of a pod that it has evicted for passing a storage limit."""
+    said = next(filter(is_about_storage, messages), None)
+    if said and pod.exit and pod.exit.reason == STOPPED:
+        return replace(pod, exit=replace(pod.exit, reason="", pod_message=said))
     return pod

@@ -32,6 +32,7 @@ DIGEST_ANNOTATION = "oarlock/digest"
 DELEGATED = "delegated"
 
 T = TypeVar("T")
+E = TypeVar("E", "PodEvent", Killing)
 
 
 class JobKey(NamedTuple):
@@ -74,7 +75,7 @@ class CachedObject(NamedTuple):
     unschedulable: str = ""
 
 
-class MountFailure(NamedTuple):
+class PodEvent(NamedTuple):
     namespace: str
     pod_name: str
     message: str
@@ -104,20 +105,9 @@ class Watches:
         pairs = {(kind.job_label, t.resource) for kind in scope.kinds for t in self._types[kind]}
         self._owned = {pair: self._watch_owned(*pair) for pair in pairs}
         # A volume that cannot be mounted shows nowhere in a pod's status.
-        self.mount_failures = self._watch(
-            EVENTS,
-            _mount_failure,
-            self._wake_for_pod,
-            group=lambda event: event["involvedObject"].get("uid"),
-            fields="reason=FailedMount",
-        )
-        self.killings = self._watch(
-            EVENTS,
-            read_killing,
-            self._wake_for_pod,
-            group=lambda event: event["involvedObject"].get("uid"),
-            fields="reason=Killing",
-        )
+        self.mount_failures = self._watch_events("FailedMount", _mount_failure)
+        self.killings = self._watch_events("Killing", read_killing)
+        self.evictions = self._watch_events("Evicted", _pod_event)
         self._nodes: Cache[NodeHealth | None] | None = None
         if signals := scope.health_signals:
             self._nodes = self._watch(NODES, partial(read_node, signals), self._wake_for_node)
@@ -193,6 +183,16 @@ class Watches:
         )
         return cache
 
+    def _watch_events(self, reason: str, project: Callable[[Json], E]) -> Cache[E | None]:
+        """By the pod's UID."""
+        return self._watch(
+            EVENTS,
+            project,
+            self._wake_for_pod,
+            group=lambda event: event["involvedObject"].get("uid"),
+            fields=f"reason={reason}",
+        )
+
     def _watch_jobs(self, kind: Kind) -> Cache[StoredJob | None]:
         def project(job: Json) -> StoredJob | None:
             if kind_of(job) is not kind:
@@ -260,7 +260,7 @@ class Watches:
                 if owned and owned.pod.node == node.name:
                     self._wake(owned.key)
 
-    def _wake_for_pod(self, event: MountFailure | Killing) -> None:
+    def _wake_for_pod(self, event: PodEvent | Killing) -> None:
         for cache in self._pods.values():
             if owned := cache.get(event.namespace, event.pod_name):
                 self._wake(owned.key)
@@ -291,8 +291,13 @@ def _cached(key: JobKey, obj: Json) -> CachedObject:
     )
 
 
-def _mount_failure(event: Json) -> MountFailure:
+def _pod_event(event: Json) -> PodEvent:
     pod = event["involvedObject"]
     message = one_line(event.get("message", ""))
-    message = message.replace("MountVolume.SetUp failed for", "cannot mount")
-    return MountFailure(pod.get("namespace", ""), pod.get("name", ""), message.replace(" : ", ": "))
+    return PodEvent(pod.get("namespace", ""), pod.get("name", ""), message)
+
+
+def _mount_failure(event: Json) -> PodEvent:
+    read = _pod_event(event)
+    message = read.message.replace("MountVolume.SetUp failed for", "cannot mount")
+    return read._replace(message=message.replace(" : ", ": "))

@@ -232,7 +232,11 @@ def _container(spec: Json, name: str) -> Json:
 
 def _passed_storage_limit(status: Json) -> bool:
     """Such an eviction is the pod's own doing, and would happen again."""
-    return status.get("reason") == "Evicted" and "exceed" in status.get("message", "")
+    return status.get("reason") == "Evicted" and is_about_storage(status.get("message", ""))
+
+
+def is_about_storage(eviction: str) -> bool:
+    return "exceed" in eviction
 
 
 def _disruption(status: Json, end: Exit | None) -> tuple[Cause, str | None]:
