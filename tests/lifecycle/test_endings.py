@@ -147,3 +147,13 @@ def test_a_live_job_that_is_edited_to_be_invalid_is_held_until_fixed():
     counts = job.status["replicaStatuses"]["Worker"]
     assert (counts["active"], counts["succeeded"]) == (1, 1)
     assert (job.reload().state.cause, job.actions) == (Cause.TRAINING, [])
+
+
+def test_an_eviction_that_shows_late_is_why_an_elastic_jobs_workers_exited_with_0():
+    job = Bench(kubeflow_job("PyTorchJob", "job", {"Worker": 3}, spec={"elasticPolicy": {}}))
+    job.start().exit("worker-0", "worker-2", settled=False)
+    assert job.state.goal_reached_at is not None
+
+    job.change("worker-0", settled=True, disruption="The node was low on memory").wait(30)
+
+    assert (job.state.phase, job.state.last_end.cause) == (Phase.RESTARTING, Cause.EVICTED)

@@ -126,8 +126,11 @@ class Referee:
         if cause in (Cause.NODE_UNREACHABLE, Cause.NODE_RESTARTED):
             assert world.lost_a_node, "a healthy node is blamed"
         elif cause is Cause.STALLED:
-            is_alone = sum(pod.run.hung_at is not None for pod in world.pods.values()) == 1
-            assert run.ever_hung or run.held_up, "a healthy job is taken for hung"
+            runs = (pod.run for pod in world.pods.values() if not pod.run.finished)
+            is_alone = sum(each.hung_at is not None for each in runs) == 1
+            # It still waits for peers that were cut off, and have been replaced without it.
+            is_left = is_alone and run.hung_at and before.replaced
+            assert run.ever_hung or run.held_up or is_left, "a healthy job is taken for hung"
             assert run.held_up or is_alone, "an innocent rank is blamed for a stall"
             if world.job.settings.hang_timeout == "auto":
                 assert run.sight not in ("asleep", "holds the GIL"), "auto kills without proof"

@@ -272,7 +272,7 @@ def _incident(facts: Facts, replica: Replica, trigger: Trigger, end: Exit | None
             own_code = 1
         elif not end.init_container:
             own_code = _TERMINATED if end.reason == STOPPED else end.code
-    policy = _policy_for(facts, role, trigger, own_code, failure.exit_code or own_code)
+    policy = _policy_for(facts, role, trigger, own_code, failure.exit_code or own_code, end)
     # A local run has no other GPU to go to.
     if is_gpu_fault := failure.symptom is Symptom.GPU_FAULT and not facts.seen.local:
         as_disruption = _policy_for(facts, role, Trigger.EVICTED, None, None)
@@ -282,7 +282,7 @@ def _incident(facts: Facts, replica: Replica, trigger: Trigger, end: Exit | None
     incident = Incident(replica, trigger, policy, (end and end.at) or undated, member, end, failure)
     if failure.host and failure.symptom is Symptom.UNKNOWN:
         incident = _on_its_host(facts, incident)
-    by_own_code = _policy_for(facts, role, trigger, own_code, own_code)
+    by_own_code = _policy_for(facts, role, trigger, own_code, own_code, end)
     if failure.exit_code and policy != by_own_code and not is_gpu_fault:
         return replace(incident, code_from_log=True)
     if member and trigger is Trigger.DELETED and facts.is_unreachable(member.pod):
@@ -315,11 +315,14 @@ def _on_its_host(facts: Facts, incident: Incident) -> Incident:
 
 
 def _policy_for(
-    facts: Facts, role: Role, trigger: Trigger, own_code: int | None, trainer_code: int | None
+    facts: Facts,
+    role: Role,
+    trigger: Trigger,
+    own_code: int | None,
+    trainer_code: int | None,
+    end: Exit | None = None,
 ) -> PolicyRule:
-    # A disruption that may have come first can be why the others exited with 0.
-    goal = facts.state.goal_reached_at if trigger in DISRUPTIONS else facts.goal_reached_at
-    if role.optional_at_end and goal is not None and facts.goal_reached_at is not None:
+    if role.optional_at_end and _follows_goal(facts, trigger, end):
         return PolicyRule(role.name, LOSSES, Response.TOLERATE)
     for policy in facts.job.policy_rules:
         code = own_code if policy.launcher_codes else trainer_code
@@ -329,6 +332,15 @@ def _policy_for(
             spoils = role.must_succeed and policy.response is Response.COMPLETE
             return replace(policy, response=Response.FAIL) if spoils else policy
     return PolicyRule(role.name, LOSSES, Response.FAIL)
+
+
+def _follows_goal(facts: Facts, trigger: Trigger, end: Exit | None) -> bool:
+    """A disruption that may have come first can be why the others exited with 0."""
+    if facts.goal_reached_at is None or trigger not in DISRUPTIONS:
+        return facts.goal_reached_at is not None
+    stored = facts.state.goal_reached_at
+    # A pod's status gives the reason a moment after the exit, when the goal may be stored already.
+    return stored is not None and not (end and end.at and end.at <= stored)
 
 
 def _conditions(facts: Facts, policy: PolicyRule) -> Iterator[Incident]:
