@@ -210,9 +210,9 @@ class Referee:
         for replica in state.succeeded:
             # An initializer's success outlasts a restart.
             attempts = range(state.attempt_of(replica), -1, -1)
-            if self.lost_track:  # The status may number a restart in place too low.
-                attempts = sorted((n for r, n in self.world.history if r == replica), reverse=True)
             latest = next(filter(None, (self.world.history.get((replica, n)) for n in attempts)))
+            if self.lost_track and not latest.finished:
+                latest = latest.pod.run  # The status may have missed a restart in place.
             # With the status wiped, a pod that has gone too leaves no sign of why its peers ended.
             untraceable = self.lost_track and latest.fate == "victim"
             assert latest.finished or untraceable, "Succeeded is false"
