@@ -10,7 +10,7 @@ from oarlock.lifecycle.situation import Situation
 from oarlock.model import member
 from tests.simulator.faults import simulate
 
-# These are known to reach a rare rule, to expose a mutant, or to have found a fault.
+# These are known to reach a rare rule, or to expose a mutant.
 KNOWN = (
     26,
     60,
@@ -33,10 +33,6 @@ KNOWN = (
     329,
     687,
     3773,
-    3924,
-    5915,
-    8023,
-    9000,
 )
 SEEDS = (*KNOWN, *range(2000))
 
@@ -50,6 +46,11 @@ def test_every_promise_holds_until_every_rule_and_kind_has_been_drawn():
         if not missing:
             break
     assert not missing
+
+
+@pytest.mark.parametrize("seed", [3773, 3924, 5915, 7385, 8023, 9000, 9916])
+def test_a_seed_that_once_broke_a_promise(seed):
+    simulate(seed)
 
 
 @pytest.mark.slow

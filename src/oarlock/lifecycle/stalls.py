@@ -71,6 +71,7 @@ def awaited(facts: Facts) -> Awaited | None:
         if not known or (known.replica, known.rank) != found or (culprit.where and not known.line):
             message = describe(facts.waits)
             return Awaited(culprit.replica, facts.now, message, culprit.number, culprit.where)
+        return known
     return None if known and has_stepped_since(facts, known.at) else known
 
 
