@@ -4,9 +4,10 @@ import asyncio
 import re
 import shutil
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from oarlock.local.folder import RUNS, RunFolder
 from oarlock.model.experiment import GROUP
@@ -87,7 +88,7 @@ class Members:
                 await asyncio.sleep(_POLL_SECONDS)
                 await self.refresh()
 
-    async def cancel(self, stop: Callable[[JobReader], Awaitable[object]]) -> None:
+    async def cancel(self, stop: Callable[[JobReader], Coroutine[Any, Any, object]]) -> None:
         """`stop` each job. A local sweep is first told to start no more trials."""
         for reader in self.readers:
             if isinstance(reader, FolderReader) and (folder := RunFolder(reader.path)).active:
