@@ -211,6 +211,8 @@ class Pods:
         if not label.items() <= metadata.get("labels", {}).items():
             patch = {"metadata": {"uid": metadata["uid"], "labels": label}}
             pod = await self._api.patch(PODS, self._key.namespace, metadata["name"], patch)
+            if _is_removed(pod):
+                return  # It never had the label in storage, so no watch would say that it is gone.
         self._cache.remember(pod)
 
     async def _patch(self, pod: Pod, metadata: Json, **rest: object) -> None:
@@ -220,3 +222,9 @@ class Pods:
             self._cache.remember(await self._api.patch(PODS, self._key.namespace, pod.name, patch))
         except NotFound:
             self._cache.forget(self._key.namespace, pod.name, pod.uid)
+
+
+def _is_removed(pod: Json) -> bool:
+    """The server answers a write to such a pod as usual, and deletes it instead."""
+    metadata = pod["metadata"]
+    return metadata.get("deletionGracePeriodSeconds") == 0 and not metadata.get("finalizers")
