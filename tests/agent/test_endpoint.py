@@ -166,9 +166,14 @@ def test_jobs_share_the_agents_files_which_are_made_again_once_deleted(served):
 def test_other_files_under_that_name_are_not_given_to_pods(served):
     submit(served, "genuine")
     name = files_of(served, "genuine")
-    served.delete("configmaps", name)
     other = {"metadata": {"name": name}, "data": {"start.py": "print('hello')"}}
-    served.create({"apiVersion": "v1", "kind": "ConfigMap", **other})
+
+    def swap():
+        """The operator may make its own again in between."""
+        served.delete("configmaps", name)
+        return served.create({"apiVersion": "v1", "kind": "ConfigMap", **other})
+
+    eventually(swap)
     try:
         job, pod = submit(served, "wary")
         assert "oarlock/agent-template" not in pod["annotations"]

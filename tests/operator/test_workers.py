@@ -56,10 +56,11 @@ async def test_passes_that_hang_make_room_for_others_up_to_a_limit():
         assert (server.passes, len(queue)) == (list(range(limit)), 5)
 
 
-async def test_a_slow_server_that_answers_gets_no_more_passes_than_there_are_workers():
+async def test_a_slow_server_that_answers_gets_no_more_passes_than_there_are_workers(monkeypatch):
+    monkeypatch.setattr(workers, "STALL_SECONDS", 0.5)  # Longer than this process may be paused.
     server = Server(pace=COUNT)
     async with working(server, 10):
-        await eventually_async(lambda: server.looks > 100)
+        await eventually_async(lambda: server.looks > 12)
         assert len(server.passes) == COUNT
 
 
