@@ -321,6 +321,7 @@ def _next_attempt(facts: Facts, *, restart: bool = True) -> State:
         streak=state.streak,
         history=state.history,
         training=state.training,
+        usage=state.usage,
         without_agent=state.without_agent,
         new_pods_only=state.new_pods_only,
     )

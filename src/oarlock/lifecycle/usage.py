@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from oarlock.model.podspec import accelerators
+from oarlock.model.podspec import known_accelerators
 from oarlock.model.state import State, Usage
 from .facts import Facts
 
@@ -12,7 +12,7 @@ def with_usage(facts: Facts, following: State) -> State:
     if facts.state.phase.final or facts.seen.local:
         return following
     sizes = {
-        name: sum(accelerators(container) or 0 for container in role.template["spec"]["containers"])
+        name: sum(map(known_accelerators, role.template["spec"]["containers"]))
         for name, role in facts.job.roles.items()
     }
     old = following.usage or Usage()

@@ -12,8 +12,11 @@ from .replica import Env, OwnAddress
 # The image of a job that was made for a local run alone: a pod must name one.
 NO_IMAGE = "none"
 
-# Extended resources that measure a part of a device, and those that are no accelerator.
+# Extended resources that measure a part of a device.
 _SHARE = re.compile(r"/.*(mem|(?<!neuron)core|percent|ratio|util)")
+# Accelerators that are not called GPUs.
+_OTHER_ACCELERATOR = re.compile(r"/(tpu|gaudi|neuron|ascend|ipu|npu|mlu|dcu)", re.IGNORECASE)
+# Extended resources that are no accelerator.
 _NO_ACCELERATOR = re.compile(r"rdma|roce|efa|sriov|mlnx|hca|hostdev|nic\b|fuse|kvm|/pod-eni")
 
 
@@ -99,6 +102,13 @@ def accelerators(container: Json) -> int | None:
     requests = container_requests(container).items()
     others = any(n and "/" in name and not _NO_ACCELERATOR.search(name) for name, n in requests)
     return None if others or container.get("resources", {}).get("claims") else 0
+
+
+def known_accelerators(container: Json) -> int:
+    """Its GPUs, or else its TPUs and the like."""
+    requests = container_requests(container)
+    others = (name for name in requests if _OTHER_ACCELERATOR.search(name))
+    return gpus(container) or int(sum(requests[name] for name in others if not _SHARE.search(name)))
 
 
 def new_object(api_version: str, kind: str, name: str, **body: object) -> Json:
