@@ -8,6 +8,8 @@ import pytest
 
 from oarlock.agent.masking import Masker
 from oarlock.agent.protocol import COPY_PREFIX
+from oarlock.model.agent import read_report
+from oarlock.model.replica import Replica
 
 TOKEN = "hf_Zq81LmVx0aPw55TtKc93Rr"
 AWKWARD = "p@ss 'wörd'/\"9\\x"
@@ -47,6 +49,12 @@ def test_every_text_of_a_report_is_masked_but_the_protocols_own_words():
     report = {"phase": "failed", "log": "it failed", "raised": [{"errors": (TOKEN,), "rank": 1}]}
     masked = {"phase": "failed", "log": "it ***", "raised": [{"errors": ["***"], "rank": 1}]}
     assert Masker(["failed", TOKEN]).report(report) == masked
+
+
+def test_a_report_can_be_read_although_a_secret_is_an_address_in_it():
+    report = {"attempt": 0, "phase": "running", "apart": {"lasted": 1.0, "contacts": ["10.0.0.5"]}}
+    line = json.dumps(Masker(["10.0.0.5"]).report(report)).encode()
+    assert read_report(line, Replica("worker", 0), 0).apart.contacts == {"10.0.0.5"}
 
 
 def test_secrets_come_from_named_variables_copies_files_and_telling_names(tmp_path):

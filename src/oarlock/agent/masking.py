@@ -24,8 +24,9 @@ _DISTINCT = 8
 _LARGEST_FILE = 16 * 1024
 # What a program may pick out of a value: a URL's password, and a token in a file of settings.
 _PARTS = re.compile(r"://[^\s/:@]*:([^\s/@]+)@|(?<![\w+-])((?=[\w+-]*\d)[\w+-]{20,})")
-# The protocol's own words, which a Secret may happen to hold.
-_OWN_FIELDS = frozenset(("phase", "address", "look", "doing", "stopped_by", "reason", "loss"))
+# The runtime parses these, and refuses a report in which one is masked. A Secret may happen to
+# hold such a word, or a database's address.
+_OWN_FIELDS = {"phase", "address", "contacts", "look", "doing", "stopped_by", "reason", "loss"}
 _RESERVED = "\n"
 _MESSAGE_LENGTH = 2048
 
