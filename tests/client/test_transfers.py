@@ -116,6 +116,20 @@ async def test_nothing_is_overwritten_unasked(tmp_path, is_upload):
 
 
 @pytest.mark.parametrize("is_upload", [False, True])
+async def test_a_link_that_leads_elsewhere_now_is_not_taken_as_copied(tools, tmp_path, is_upload):
+    source, to = shell(tmp_path / "from"), shell(tmp_path / "to")
+    (tmp_path / "from/latest").symlink_to("step-200")
+    (tmp_path / "to/latest").symlink_to("step-100")
+    arguments = (
+        (copy_to, to, Path(source.path), ".") if is_upload else (copy_from, source, ".", to.path)
+    )
+    with pytest.raises(Error, match=r"stayed \(latest\)"):
+        await copied(*arguments)
+    await copied(*arguments, overwrite=True)
+    assert tree(tmp_path / "to") == {"latest": "step-200"}
+
+
+@pytest.mark.parametrize("is_upload", [False, True])
 async def test_a_cut_leaves_no_half_file_and_the_next_copy_does_the_rest(
     tools, tmp_path, is_upload
 ):
@@ -200,9 +214,11 @@ async def test_files_that_differ_between_replicas_are_kept_apart(tools, tmp_path
     write(tmp_path / "master-0", {"same": "1", "differs": "a", "model": "m"})
     write(tmp_path / "worker-0", {"same": "1", "differs": "b", "shard": "s"})
     write(tmp_path / "worker-1", {"same": "1", "differs": "b"})
+    for path in tmp_path.glob("*-?"):
+        (path / "link").symlink_to("same")
     folders = [WorkingDirectory(path.name, shell(path)) for path in sorted(tmp_path.glob("*-?"))]
     await fetch_from(folders, Wanted(to="to"), tmp_path / "to", tally := Tally())
-    expected = {"same": b"1", "differs": b"a", "model": b"m", "shard": b"s"}
+    expected = {"link": "same", "same": b"1", "differs": b"a", "model": b"m", "shard": b"s"}
     assert tree(tmp_path / "to") == expected | {"replicas/worker-0/differs": b"b"}
     assert "differs" in tally.warnings[0]
 

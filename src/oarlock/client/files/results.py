@@ -132,12 +132,16 @@ async def _without_repeats(
         for file in files.values():
             holders[file.name, file.size] += 1
 
-    async def digests(shell: Shell, files: Mapping[str, File]) -> dict[str, bytes]:
-        alike = [f.name for f in files.values() if holders[f.name, f.size] > 1 and not f.is_link]
-        return await shell.digests(alike) if alike else {}
+    async def digests(shell: Shell, files: Mapping[str, File]) -> dict[str, bytes | str]:
+        """A link's is its target."""
+        alike = [file for file in files.values() if holders[file.name, file.size] > 1]
+        return {
+            **await shell.digests([file.name for file in alike if not file.is_link]),
+            **await shell.link_targets([file.name for file in alike if file.is_link]),
+        }
 
     known = await asyncio.gather(*map(digests, (d.shell for d in directories), listings))
-    versions: dict[str, set[bytes]] = {}
+    versions: dict[str, set[bytes | str]] = {}
     shares: list[dict[str, File]] = []
     apart = set()
     for directory, files, digest in zip(directories, listings, known, strict=True):
@@ -148,7 +152,7 @@ async def _without_repeats(
             elif digest.get(name) not in versions[name]:
                 shares[-1][name] = file._replace(name=f"{APART}/{directory.owner}/{name}")
                 apart.add(name)
-            versions.setdefault(name, set()).update([digest[name]] if name in digest else [])
+            versions.setdefault(name, set()).update([digest[name]] if digest.get(name) else [])
     if apart:
         tally.warn(
             f"the replicas have their own versions of {counted(len(apart), 'file')}"

@@ -24,6 +24,7 @@ ENOUGH = b"\0"
 _DRAIN = r"code=$?; [ $code = 0 ] || { printf '\0' >&2; cat >/dev/null; }; exit $code"
 # No path holds two slashes in a row, so they can end a name that holds a newline.
 _LIST = """find "$@" -exec stat -c '%f %s %Y %n//' {} +"""
+_READ_LINKS = r"""xargs -0 sh -c 'for link; do readlink "$link"; printf "\0"; done' sh"""
 _DIGEST = re.compile(rb"^\\?([0-9a-f]{64})  ", re.M)
 
 
@@ -116,11 +117,19 @@ class Shell(ABC):
 
     async def digests(self, names: Sequence[str]) -> dict[str, bytes]:
         """Nothing, unless every file could be read."""
+        if not names:
+            return {}
         with suppress(ScriptFailed):
             found = _DIGEST.findall(await self.read("xargs -0 sha256sum", feed=as_input(names)))
             if len(found) == len(names):
                 return dict(zip(names, found, strict=True))
         return {}
+
+    async def link_targets(self, names: Sequence[str]) -> dict[str, str]:
+        """The target is empty for a link that could not be read."""
+        output = await self.read(_READ_LINKS, feed=as_input(names)) if names else b""
+        targets = (os.fsdecode(each).removesuffix("\n") for each in output.split(b"\0"))
+        return dict(zip(names, targets, strict=False))
 
 
 class LocalShell(Shell):

@@ -13,7 +13,7 @@ import stat
 import tarfile
 import time
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -76,7 +76,9 @@ class _Upload:
         self._folders = {folder, *(file.name for file in there.values() if file.is_folder), ""}
 
     async def run(self, items: Sequence[_Item], overwrite: bool) -> None:
-        missing = [item for item in items if self._is_missing(item.file, overwrite)]
+        links = [name for name, file in self._there.items() if file.is_link]
+        targets = await self._volume.link_targets(links)
+        missing = [item for item in items if self._is_missing(item, targets, overwrite)]
         self._tally.total_bytes += sum(item.file.size for item in missing if not item.file.is_link)
         for batch in _batches([item for item in missing if item.file.size <= _LARGE_BYTES]):
             stage = f"{self._partial}/{os.urandom(8).hex()}"
@@ -89,22 +91,24 @@ class _Upload:
         tidy = 'find "$1" -mindepth 1 -maxdepth 1 -mmin +60 -exec rm -rf {} +; rmdir "$1"; :'
         await self._volume.read(tidy, self._partial)
 
-    def _is_missing(self, file: File, overwrite: bool) -> bool:
+    def _is_missing(self, item: _Item, targets: Mapping[str, str], overwrite: bool) -> bool:
+        file = item.file
         other = self._there.get(file.name)
         above = posixpath.dirname(file.name)
         while above not in self._folders and above not in self._there:
             above = posixpath.dirname(above)
-        if (other and other.is_folder) or (
-            above in self._there and not self._there[above].is_folder
-        ):
-            self._tally.failures.append(f"{file.name} is a file on one side, and in a folder's way")
+        is_below_file = above in self._there and not self._there[above].is_folder
+        if is_below_file or (other and other.is_folder):
+            clash = above if is_below_file else file.name
+            self._tally.failures.append(f"{clash} is a file on one side, and a folder on the other")
             return False
         if other is None:
             return True
-        # Not every tar sets the time of a link.
-        if other.size == file.size and (
-            other.mtime == file.mtime or (other.is_link and file.is_link)
-        ):
+        if file.is_link:
+            is_same = targets.get(file.name) == os.readlink(item.path)  # noqa: PTH115
+        else:
+            is_same = not other.is_link and (other.size, other.mtime) == (file.size, file.mtime)
+        if is_same:
             self._tally.present += 1
             return False
         if not overwrite:
