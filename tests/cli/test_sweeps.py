@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 import signal
 import subprocess
@@ -97,6 +98,34 @@ def test_trials_from_python(project):
     assert Path(group.best().fetch().destination, "model.txt").read_text() == "0.1"
     group.delete(except_best="loss")
     assert [status.name for status in api.group(group.name).wait()] == [best.name]
+
+
+def test_trials_that_run_together_share_out_the_gpus_and_the_cores(oarlock, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5,6,7")
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(12))
+    show = "--", "sh", "-c", "echo $CUDA_VISIBLE_DEVICES $OMP_NUM_THREADS"
+
+    def shares(parallel):
+        ran = oarlock("run", "--no-agent", "--gpus=2", "--sweep=n=1,2,3", parallel, *show)
+        return [
+            line.partition("| ")[2] for line in sorted(ran.out.splitlines()) if "| " in line
+        ], ran.err
+
+    assert shares("--parallel=1")[0] == ["4,5 12"] * 3
+    assert shares("--parallel=2")[0][:2] == ["4,5 6", "6,7 6"]
+    assert "3 trials at a time ask for 6 GPUs and 4 can be used" in shares("--parallel=9")[1]
+
+
+def test_the_best_that_succeeded_is_kept_beside_a_better_one_that_failed(oarlock):
+    script = "import oarlock; oarlock.report(loss={loss}); assert {loss} > 1"
+    oarlock("run", "--group=g", "--sweep=loss=1,2,3", "--", "python", "-c", script, exits=1)
+
+    said = oarlock("delete", "--group=g", "--except-best=loss").err
+
+    assert column(oarlock("get", "--group=g").out, "PHASE") == ["Failed", "Succeeded"]
+    assert column(oarlock("get", "--group=g").out, "loss") == ["1", "2"]
+    assert "has failed, so the best that succeeded stays too" in said
 
 
 def test_values_reach_the_program_as_typed_even_through_a_shell(oarlock):

@@ -65,14 +65,18 @@ class Members:
         return self.readers[statuses.index(Order.parse(number).best(statuses))]
 
     def all_but_best(self, number: str) -> list[JobReader]:
-        """Raises Error until all have ended, since the best is not known before."""
+        """The best may have failed before it saved a model, so the best that succeeded stays too.
+
+        Raises Error until all have ended, since the best is not known before.
+        """
         if unfinished := self._names(lambda status: not _is_over(status)):
             raise Error(
                 f"the best is not known before {unfinished} can end, so nothing was deleted:"
                 " wait for the group, or cancel it"
             )
-        best = self.best(number)
-        return [reader for reader in self.readers if reader is not best]
+        succeeded = [each for each in self.ranked(number) if listed_status(each).succeeded]
+        kept = (self.best(number), *succeeded[:1])
+        return [reader for reader in self.readers if reader not in kept]
 
     async def wait(self, phase: Phase | None, timeout: float | None) -> None:
         """Until each job has ended or is in `phase`. One that fails does not end the wait."""

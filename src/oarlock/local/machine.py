@@ -1,4 +1,4 @@
-"""This machine's cores and GPUs, shared out among a job's replicas."""
+"""This machine's cores and GPUs, shared out among a job's replicas and a sweep's trials."""
 
 import glob
 import itertools
@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import psutil
 
@@ -31,9 +32,18 @@ def cores() -> int:
     return os.cpu_count() or 1
 
 
+class Slot(NamedTuple):
+    """A run's place among the trials of a sweep that run at the same time."""
+
+    number: int = 0
+    of: int = 1
+
+
 class Machine:
-    def __init__(self, job: Job) -> None:
-        self._job = job
+    def __init__(self, job: Job, slot: Slot) -> None:
+        self._job, self._slot = job, slot
+        # The job's replicas, and those of the trials beside it.
+        self._sharers = len(job.replicas) * slot.of
 
     def share(self, replica: Replica, container: Json, env: Mapping[str, str]) -> dict[str, str]:
         """The variables that limit a container's threads and GPUs. `env` is its manifest's."""
@@ -53,26 +63,28 @@ class Machine:
         return share | {name: v for name, v in wanted if name not in env and name not in os.environ}
 
     def shortfalls(self) -> Iterator[str]:
+        runs = self._slot.of
+        asks = "The job asks" if runs == 1 else f"{runs} trials at a time ask"
         asked: Counter[str] = Counter()
         for role in self._job.roles.values():
             requests = pod_requests(role.template["spec"])
-            asked.update({name: amount * role.replicas for name, amount in requests.items()})
+            asked.update({name: n * role.replicas * runs for name, n in requests.items()})
         if asked["cpu"] > cores():
             wanted = format_quantity(parse_quantity(asked["cpu"]))
-            yield f"The job asks for {wanted} cores and this machine has {cores()}: it may be slow."
+            yield f"{asks} for {wanted} cores and this machine has {cores()}: it may be slow."
         if asked["memory"] > (memory := psutil.virtual_memory().total):
             yield (
-                f"The job asks for {asked['memory'] / 2**30:.1f} GiB of memory and this machine"
+                f"{asks} for {asked['memory'] / 2**30:.1f} GiB of memory and this machine"
                 f" has {memory / 2**30:.1f} GiB: it may run out."
             )
-        count = sum(count for _, _, count in self._gpu_requests())
+        count = self._gpu_count * runs
         if count and count > len(self._devices):
             outcome = "replicas share them" if self._devices else "it runs without"
             found = len(self._devices) or "none"
-            yield f"The job asks for {counted(count, 'GPU')} and {found} can be used: {outcome}."
-        if not count and len(self._job.replicas) > 1 and self._devices:
+            yield f"{asks} for {counted(count, 'GPU')} and {found} can be used: {outcome}."
+        if not count and self._sharers > 1 and self._devices:
             yield (
-                "The job asks for no GPU, so all replicas see the same ones here. To give each its"
+                f"{asks} for no GPU, so all replicas see the same ones here. To give each its"
                 " own, add --gpus, or nvidia.com/gpu under resources.limits."
             )
 
@@ -90,7 +102,7 @@ class Machine:
         return device_env(command, nodes, processes)
 
     def _threads(self, container: Json, env: Mapping[str, str]) -> int:
-        share = cores() // len(self._job.replicas)
+        share = cores() // self._sharers
         if limit := container.get("resources", {}).get("limits", {}).get("cpu"):
             share = min(share, math.ceil(parse_quantity(limit)))
         processes = env.get("PET_NPROC_PER_NODE", "")
@@ -107,8 +119,13 @@ class Machine:
         return list(dict.fromkeys(itertools.chain(*assigned))) or self._devices
 
     @cached_property
+    def _gpu_count(self) -> int:
+        return sum(count for _, _, count in self._gpu_requests())
+
+    @cached_property
     def _assigned_gpus(self) -> dict[tuple[Replica, str], list[str]]:
-        turns = itertools.cycle(self._devices)
+        taken = self._slot.number * self._gpu_count
+        turns = itertools.islice(itertools.cycle(self._devices), taken, None)
         return {
             (replica, name): list(itertools.islice(turns, min(count, len(self._devices))))
             for replica, name, count in self._gpu_requests()

@@ -37,6 +37,8 @@ class Options:
     max_restarts: int | None = None
     # The replica that gets our standard input and output.
     attach: Replica | None = None
+    # The tarball of --code, which the run's folder keeps.
+    code: bytes = b""
 
 
 class DryRunPod(NamedTuple):

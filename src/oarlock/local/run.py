@@ -29,7 +29,7 @@ from .addresses import Loopback
 from .caveats import caveats
 from .container import Node
 from .folder import RUNS, RunFolder
-from .machine import Machine
+from .machine import Machine, Slot
 from .pod import LocalPod
 from .preflight import Options, check, dry_run, unusable_folder
 from .reaper import Reaper
@@ -90,13 +90,13 @@ class LocalRun:
         self._interrupts = 0
         self._listener_error: Exception | None = None
 
-    async def execute(self) -> Json:
+    async def execute(self, slot: Slot | None = None) -> Json:
         """The job with its final status, once every process is gone.
 
         Raises InvalidJob if the folder cannot be made, and whatever the listener raises.
         """
         self._loop = asyncio.get_running_loop()
-        with self._node() as node:
+        with self._node(slot or Slot()) as node:
             self._announce(node)
             try:
                 await self._drive(node)
@@ -113,10 +113,12 @@ class LocalRun:
                 self._loop.call_soon_threadsafe(self._changed.set)
 
     @contextlib.contextmanager
-    def _node(self) -> Iterator[Node]:
+    def _node(self, slot: Slot) -> Iterator[Node]:
         chosen = self._options.folder
         try:
             self.folder = RunFolder.create(self._object, chosen and Path(chosen))
+            if self._options.code:
+                self.folder.code.write_bytes(self._options.code)
             volumes = self.folder.volumes
             temporary = [self.folder.volumes / SECRETS]
             volumes.mkdir()
@@ -138,7 +140,7 @@ class LocalRun:
                 volumes=volumes,
                 path_map=self._path_map,
                 sources=self._sources,
-                machine=Machine(self._job),
+                machine=Machine(self._job, slot),
                 reaper=reaper,
                 hear=self._hear,
                 tell=self._tell,

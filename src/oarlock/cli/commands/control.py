@@ -91,6 +91,9 @@ async def delete(
     if group is not None:
         async with the_group(target, group, jobs, filename) as members:
             doomed = members.readers if except_best is None else members.all_but_best(except_best)
+            if except_best is not None and len(members.readers) - len(doomed) > 1:
+                best = members.best(except_best).label
+                note(f"{best} has failed, so the best that succeeded stays too")
             if members.cluster:
                 await _delete(members.cluster, [reader.job for reader in doomed], yes)
                 return

@@ -16,6 +16,7 @@ from oarlock.client.errors import Error
 from oarlock.client.files.results import Wanted
 from oarlock.client.find import open_job
 from oarlock.client.read.reader import JobReader
+from oarlock.model.state import Phase
 from oarlock.model.text import listed, printable
 
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the files that differ.")]
@@ -58,7 +59,8 @@ async def fetch(
     async with the_group(target, group) as members:
         if best is not None:
             reader = members.best(best)
-            note(f"the best is {reader.label}")
+            has_failed = (await reader.status()).phase == Phase.FAILED
+            note(f"the best is {reader.label}" + (", which has failed" if has_failed else ""))
             await _fetch(reader, wanted, code)
             return
         failed = []
@@ -70,7 +72,7 @@ async def fetch(
                 note(f"{reader.label}: {error}")
                 failed.append(reader.label)
     if failed:
-        raise Error(f"not all came of {listed(failed, 5)}")
+        raise Error(f"the files of {listed(failed, 5)} could not all be fetched")
 
 
 async def _fetch(reader: JobReader, wanted: Wanted, code: bool) -> None:

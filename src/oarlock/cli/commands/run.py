@@ -133,9 +133,8 @@ def _run_here(bundle: Bundle, options: Options, parallel: int | None, *, as_json
         note(runs.which_started(finals))
     elif bundle.sweep and not options.folder:
         note(how_to_compare(bundle.sweep))
-    if sum(job_state(final).phase is Phase.SUCCEEDED for final in finals.values()) == len(
-        runs.jobs
-    ):
+    succeeded = [final for final in finals.values() if job_state(final).phase is Phase.SUCCEEDED]
+    if len(succeeded) == len(runs.jobs):
         return ExitCode.OK
     return ExitCode.INTERRUPTED if interrupted else ExitCode.FAILED
 

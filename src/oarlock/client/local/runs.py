@@ -1,8 +1,8 @@
 """The jobs of one source, run together on this machine."""
 
 import asyncio
+from collections import deque
 from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -12,6 +12,7 @@ from oarlock.client.errors import ManifestError
 from oarlock.client.files.code import tarball_in
 from oarlock.client.source.loading import Bundle, LoadedJob, random_suffix, title
 from oarlock.client.source.options import expand_home
+from oarlock.local.machine import Slot
 from oarlock.local.preflight import Options
 from oarlock.local.run import LocalRun
 from oarlock.local.sources import USED_KINDS
@@ -36,7 +37,7 @@ class LocalRuns:
         }
         self._runs: dict[str, LocalRun] = {}
         self._is_sweep, self._interrupted = bool(bundle.sweep), False
-        self._tarball = tarball_in(document.body for document in bundle.generated)
+        options = replace(options, code=tarball_in(each.body for each in bundle.generated))
         self.warnings = list(bundle.warnings)
         used = []
         for document in (*bundle.companions, *bundle.generated):
@@ -63,36 +64,33 @@ class LocalRuns:
 
     async def execute(self, parallel: int | None = None) -> dict[str, Json]:
         """Each job's final object, by label. After an interrupt, those that wait never start."""
-        room = asyncio.Semaphore(parallel or len(self._runs))
-        tasks = {
-            label: asyncio.create_task(self._in_turn(run, room))
-            for label, run in self._runs.items()
-        }
-        _, others = await asyncio.wait(tasks.values(), return_when=asyncio.FIRST_EXCEPTION)
+        count = min(parallel or len(self._runs), len(self._runs))
+        waiting = deque(self._runs)
+        finals: dict[str, Json] = {}
+
+        async def take_turns(slot: Slot) -> None:
+            while waiting and not self._starts_no_more():
+                label = waiting.popleft()
+                finals[label] = await self._runs[label].execute(slot)
+
+        # Only a sweep's jobs are alike, so that equal shares of the machine suit them.
+        slots = [Slot(number, count) if self._is_sweep else Slot() for number in range(count)]
+        tasks = [asyncio.create_task(take_turns(slot)) for slot in slots]
+        _, others = await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
         if others:
             self.interrupt()
             await asyncio.wait(others)
         try:
-            return {label: final for label, task in tasks.items() if (final := task.result())}
+            await asyncio.gather(*tasks)
         except InvalidJob as invalid:
             raise ManifestError(invalid.problems) from None
+        return {label: finals[label] for label in self._runs if label in finals}
 
-    async def _in_turn(self, run: LocalRun, room: asyncio.Semaphore) -> Json | None:
-        async with room:
-            if (self._interrupted and len(self._runs) > 1) or self._is_cancelled():
-                return None
-            # The run has made its folder by the time that it first waits.
-            asyncio.get_running_loop().call_soon(self._keep_code, run)
-            return await run.execute()
-
-    def _is_cancelled(self) -> bool:
+    def _starts_no_more(self) -> bool:
+        if self._interrupted:
+            return len(self._runs) > 1  # A single run stores that it was interrupted.
         started = (run.folder for run in self._runs.values() if hasattr(run, "folder"))
         return self._is_sweep and any(folder.sweep_cancelled.exists() for folder in started)
-
-    def _keep_code(self, run: LocalRun) -> None:
-        if self._tarball and hasattr(run, "folder"):
-            with suppress(OSError):  # The run itself says that its folder cannot be written.
-                run.folder.code.write_bytes(self._tarball)
 
     def which_started(self, started: Collection[str]) -> str:
         names = ", ".join(started) or "none"
