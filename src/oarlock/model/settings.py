@@ -202,6 +202,11 @@ class Settings:
     )
 
     @property
+    def is_of_command(self) -> bool:
+        """`command_job` always sets `independent`, which other manifests have little use for."""
+        return self.independent is not None
+
+    @property
     def asks_for_agent(self) -> bool:
         """Whether the job asks for the agent: outright, or by a setting that implies it."""
         if self.agent is None:

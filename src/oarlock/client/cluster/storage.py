@@ -81,8 +81,7 @@ class Fitting:
         for name in volumes:
             await self._check_sharing("--volume", name, job)
         notices = await self._choose_results(loaded) if has_code else []
-        is_command = job.settings.independent is not None
-        if has_code or is_command:
+        if has_code or job.settings.is_of_command:
             notices += await self._meet_pod_security(loaded)
         return notices
 

@@ -290,7 +290,7 @@ def _speak_of_command(bundle: Bundle) -> None:
 def _secrets_of_command(bundle: Bundle) -> dict[str, str]:
     """`command_job` makes no Secret, so it has left these values in the job."""
     job, *others = bundle.jobs
-    if others or job.workload.job.settings.independent is None:
+    if others or not job.workload.job.settings.is_of_command:
         return {}
     entries = next((main.get("env", ()) for _, main in _pods_of(job)), ())
     typed = {
