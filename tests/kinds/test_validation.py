@@ -15,7 +15,7 @@ from oarlock.model.problem import InvalidJob
 from oarlock.model.state import State
 from oarlock.pods.build import Builder
 from tests.kinds.built import load
-from tests.support.manifests import kubeflow_job, pytorch_job, role, task, volcano_job
+from tests.support.manifests import kubeflow_job, mpi_v2_job, pytorch_job, role, task, volcano_job
 
 ROLES = "spec.pytorchReplicaSpecs"
 RESTART = {"event": "PodFailed", "action": "RestartJob"}
@@ -140,6 +140,18 @@ def test_one_mistake_is_one_problem(manifest, field, words):
 def test_what_is_only_a_warning(manifest, words):
     (warning,) = load(manifest).warnings
     assert words in warning.message
+
+
+def test_the_agent_needs_a_command_except_in_a_worker_that_only_waits():
+    manifest = mpi_v2_job()
+    manifest["metadata"]["annotations"] = {"oarlock/agent": "true"}
+    assert not load(manifest).warnings
+
+    launcher = manifest["spec"]["mpiReplicaSpecs"]["Launcher"]
+    del launcher["template"]["spec"]["containers"][0]["command"]
+    (warning,) = load(manifest).warnings
+    assert "Launcher" in warning.field
+    assert "has no `command`, which the agent needs" in warning.message
 
 
 def _rich_manifests():

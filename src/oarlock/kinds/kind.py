@@ -366,8 +366,7 @@ class Workload(ABC):
             if message and message not in advised:
                 advised.add(message)
                 yield Problem((*self.main_container_path(name), "command"), message, warning=True)
-            container = role.main_container(role.template["spec"])
-            if self.job.settings.asks_for_agent and not container.get("command"):
+            if self.job.settings.asks_for_agent and not role.has_command:
                 path = (*self.template_path(name), "spec", "containers")
                 yield Problem(path, _NO_COMMAND, warning=True)
 

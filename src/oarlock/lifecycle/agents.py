@@ -32,7 +32,7 @@ def why_no_agent(facts: Facts, role: Role) -> str | None:
         return "that needs a whole Python 3.8 or later in the image"
     if len(role.main_containers) > 1:
         return f"{role.name} has several training containers"
-    if not (role.idles or role.main_container(role.template["spec"]).get("command")):
+    if not role.has_command:
         return f"the container of {role.name} has no `command`"
     return None
 

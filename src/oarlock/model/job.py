@@ -92,6 +92,11 @@ class Role:
     def members(self) -> tuple[Replica, ...]:
         return replicas_of(self.name, self.replicas)
 
+    @property
+    def has_command(self) -> bool:
+        """The agent needs one, since it cannot know the image's entrypoint."""
+        return self.idles or bool(self.main_container(self.template["spec"]).get("command"))
+
     def main_container(self, pod_spec: Json) -> Json:
         """The first main container, in the role's template or in one of its pods."""
         containers: list[Json] = pod_spec["containers"]
