@@ -298,18 +298,12 @@ def _on_its_host(facts: Facts, incident: Incident) -> Incident:
     if not (host := next(hosts, None)) or host is incident.member:
         return incident
     role = facts.job.roles[host.replica.role]
-    limit = (
-        role.main_container(role.template["spec"])
-        .get("resources", {})
-        .get("limits", {})
-        .get("memory")
-    )
+    resources = role.main_container(role.template["spec"]).get("resources", {})
+    limit = resources.get("limits", {}).get("memory")
     cause, how = Cause.CRASHED, f"was killed by signal {(failure.exit_code or 128) - 128}"
     if failure.exit_code == KILLED and limit:
-        cause, how = (
-            Cause.OUT_OF_MEMORY,
-            f"was killed, most likely for passing its memory limit of {limit}",
-        )
+        cause = Cause.OUT_OF_MEMORY
+        how = f"was killed, most likely for passing its memory limit of {limit}"
     message = f"{failure.subject(host.replica)} on {host.pod.node} {how}."
     return replace(incident, cause=cause, message=message, culprit=host, rank=failure.rank)
 

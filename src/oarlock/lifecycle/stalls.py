@@ -101,11 +101,8 @@ def heard_members(facts: Facts) -> dict[Member, Report]:
     for replica in facts.running - facts.failed:
         member = facts.current[replica]
         is_heard = member.phase == protocol.RUNNING and not facts.due(member.silent_at)
-        if (
-            not (is_heard and member.report)
-            or member.stopped_by
-            or facts.is_unreachable(member.pod)
-        ):
+        is_going = member.stopped_by or facts.is_unreachable(member.pod)
+        if is_going or not (is_heard and member.report):
             return {}
         watched[member] = member.report
     return watched

@@ -30,12 +30,8 @@ def end_attempts(facts: Facts, members: Sequence[Member]) -> Iterator[Action]:
     state, job = facts.state, facts.job
     last = state.last_end
     is_futile = state.new_pods_only or state.streak >= MAX_STREAK
-    if (
-        is_futile
-        or not last
-        or last.cause.has(Trait.NEW_PODS)
-        or not any(m.pod.template for m in members)
-    ):
+    none_can = not any(member.pod.template for member in members)
+    if is_futile or none_can or not last or last.cause.has(Trait.NEW_PODS):
         yield from remove(facts, members)
         return
     digests = {
@@ -48,10 +44,8 @@ def end_attempts(facts: Facts, members: Sequence[Member]) -> Iterator[Action]:
     avoided = nodes_to_avoid(state, facts.now) if spread else ()
     for member in members:
         pod, replica = member.pod, member.replica
-        fits = job.has(replica) and (pod.template, pod.shape) == (
-            digests.get(replica.role, ""),
-            job.shape,
-        )
+        is_unchanged = pod.template == digests.get(replica.role, "") and pod.shape == job.shape
+        fits = job.has(replica) and is_unchanged
         moves = replica == last.replica and pod.node in avoided
         if fits and not moves and _can_restart(facts, member):
             order: protocol.Order = {"do": "restart", "attempt": state.attempt_of(replica)}
@@ -85,12 +79,8 @@ def remove(facts: Facts, members: Iterable[Member]) -> Iterator[Action]:
         # An agent hears sooner than its kubelet, and all at once.
         patience = _patience(facts, member)
         is_news = not member.stopped_by or patience
-        if (
-            member.stage is Stage.RUNNING
-            and member.report
-            and is_news
-            and not facts.state.phase.final
-        ):
+        listens = member.stage is Stage.RUNNING and member.report
+        if listens and is_news and not facts.state.phase.final:
             yield from ask_to_stop(facts, member, patience)
 
 
