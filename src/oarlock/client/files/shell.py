@@ -54,7 +54,7 @@ class ScriptFailed(Error):
         if re.search("No space left|quota exceeded", self.errors, re.I):
             said = "the volume is full: remove files from it, or enlarge its claim"
         elif code == 127:
-            said += "; the image needs sh, find, stat, xargs and tar"
+            said += "; the image needs sh, find, stat, readlink, xargs and tar"
         super().__init__(f"{where}: {said}")
 
 
