@@ -35,15 +35,23 @@ class Connection:
         self.heard_at = time.monotonic()
         self.unsent, self._received = bytearray(), bytearray()
         self._last_order: protocol.Order | None = None
+        # None while the event loop does not poll the socket.
+        self._readable: asyncio.Future[None] | None = None
 
     async def wait_readable(self) -> None:
         if b"\n" not in self._received:
-            readable = asyncio.Event()
-            self._loop.add_reader(self._tls.fileno(), readable.set)
-            try:
-                await readable.wait()
-            finally:
-                self._loop.remove_reader(self._tls.fileno())
+            if not self._readable:
+                self._loop.add_reader(self._tls.fileno(), self._wake_reader)
+            self._readable = self._loop.create_future()
+            await self._readable
+
+    def _wake_reader(self) -> None:
+        """Polling goes on between heartbeats, which saves two system calls for each."""
+        if self._readable and not self._readable.done():
+            self._readable.set_result(None)
+        else:
+            self._loop.remove_reader(self._tls.fileno())
+            self._readable = None
 
     def read_line(self, most_bytes: int) -> bytes | None:
         """None until a whole line has arrived. Raises TurnedAway, EOFError and OSError."""
@@ -81,5 +89,6 @@ class Connection:
             self._loop.remove_writer(self._tls.fileno())
 
     def close(self) -> None:
+        self._loop.remove_reader(self._tls.fileno())
         self._loop.remove_writer(self._tls.fileno())
         self._tls.close()

@@ -150,8 +150,9 @@ class Endpoint:
         while True:
             await connection.wait_readable()
             async with self._turns:
+                line = connection.read_line(most_bytes)
                 await asyncio.sleep(0)
-            if (line := connection.read_line(most_bytes)) is not None:
+            if line is not None:
                 return line
 
     async def _identify(self, line: bytes) -> OwnedPod:
