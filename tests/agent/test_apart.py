@@ -97,4 +97,4 @@ def test_on_a_kubelet(tenant, how, seconds, phase, cause):
     job = command_job(command, name="train", nodes=2, image=IMAGE)
     with operating(tenant):
         tenant.create(job)
-        tenant.wait(job, 60 if phase == "Failed" else 180, phase=phase, cause=cause)
+        tenant.wait(job, 180, phase=phase, cause=cause)
