@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 from testbed.node import Node
@@ -6,6 +8,14 @@ from tests.support.cluster import Tenant
 from tests.support.operator import install_crds
 
 __all__ = ["workplace"]
+
+
+@pytest.fixture
+def started_in_background():
+    """As by `oarlock run ... &` in a script."""
+    before = signal.signal(signal.SIGQUIT, signal.SIG_IGN)
+    yield
+    signal.signal(signal.SIGQUIT, before)
 
 
 @pytest.fixture(scope="module")

@@ -187,7 +187,7 @@ async def test_auto_ends_nothing_before_the_first_step_or_after_the_last_rank(sc
     (await Trial(under_auto(shell(script)))).assert_succeeded()
 
 
-async def test_a_helper_beside_the_trainer_is_no_rank():
+async def test_a_helper_beside_the_trainer_is_no_rank(started_in_background):
     Path("train.py").write_text("""import os, time
 if os.environ["RANK"] == "0":
     time.sleep(600)  # Stands for MPI's comm.barrier()

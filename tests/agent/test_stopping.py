@@ -43,6 +43,15 @@ async def test_a_trainer_gets_one_signal_and_its_time_and_no_next_command_starts
     assert "saved" in trial.lines() and not Path("next").exists()
 
 
+async def test_a_run_in_the_background_still_knows_its_foreground_trainer(started_in_background):
+    script = f"sleep 600 & trap 'kill $!' TERM; {SAVER} 0.5; touch next"
+    async with Trial(job_of(script, nodes=1, terminationGracePeriodSeconds=10)) as trial:
+        await trial.printed("training")
+        trial.run.interrupt()
+
+    assert Path("saved").read_text() == "after 1 signals"
+
+
 @pytest.mark.parametrize(("how", "signals"), [("", 1), ("writing", 0)])
 async def test_a_peers_crash_leaves_a_save_its_time(how, signals):
     async with Trial(job_of(f"set -o pipefail; {SAVER} 3 {how} | tee log")) as trial:

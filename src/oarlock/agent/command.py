@@ -16,6 +16,9 @@ from .protocol import STORE_WARNING
 TAIL_BYTES = 128 * 1024
 
 _STORE_WARNING = re.compile(rf"(?m)^.*({STORE_WARNING}).*\n".encode())
+# Python ignores the first two itself. An ignored SIGQUIT marks the command's own background
+# processes (`Stat.in_background`), so it must not come from an `oarlock run ... &`.
+_NOT_IGNORED = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGQUIT)
 
 
 class Command:
@@ -45,7 +48,7 @@ class Command:
                 file_actions=actions,
                 # A group of its own keeps `kill 0` from the agent, but could not read a terminal.
                 setpgroup=os.getpgrp() if os.isatty(0) else 0,
-                setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
+                setsigdef=_NOT_IGNORED,
             )
         except OSError:
             self.discard()

@@ -182,7 +182,7 @@ class Supervisor:
         """A signal only puts its number into a pipe, so nothing changes behind the loop's back."""
         self._signals, self._waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(self._waker, warn_on_full_buffer=False)
-        # One that is ignored, as under nohup, stays so for the command.
+        # One that is ignored, as SIGHUP is under nohup, stays so and is not passed on.
         heeded = (number for number in _FORWARDED if signal.getsignal(number) != signal.SIG_IGN)
         for number in (signal.SIGCHLD, signal.SIGTERM, *heeded):
             signal.signal(number, lambda *_: None)
