@@ -121,6 +121,26 @@ def test_a_long_save_finishes_at_an_eviction_a_suspension_and_a_peers_crash(tena
             assert eventually((tmp_path / name / "saved").read_text) == "after 1 signals", name
 
 
+def test_a_probe_that_ends_with_its_container_takes_no_success_away(tenant, tmp_path):
+    def probed(name, script, probe, **fields):
+        timing = {"periodSeconds": 1, "timeoutSeconds": 600, "failureThreshold": 1}
+        liveness = {"exec": {"command": ["sh", "-c", probe]}, **timing}
+        return job_of(name, tmp_path / name, script, limit=0, livenessProbe=liveness, **fields)
+
+    script = "trap 'exit 0' TERM; touch started; until [ -e end ]; do sleep 0.1; done"
+    fails = "until [ -e started ]; do sleep 0.1; done; false"
+    hook = {"preStop": {"exec": {"command": ["sh", "-c", "touch end; sleep 600"]}}}
+    # The kubelet acts on a probe before it sees the exit only once it is done with the pod's start.
+    healthy = probed("healthy", script, "sleep 4; touch end; sleep 600")
+    stopped = [probed("signal", script, fails), probed("hook", script, fails, lifecycle=hook)]
+    with operating(tenant):
+        for job in (healthy, *stopped):
+            tenant.create(annotated(job, agent="true"))
+        tenant.wait(healthy, 120, phase="Succeeded")
+        for job in stopped:
+            tenant.wait(job, 120, phase="Failed", saying="told to stop")
+
+
 @pytest.mark.slow
 def test_a_hang_is_named_and_ended_in_pods_too(tenant):
     job = hanging("gloo", "worker", hang_timeout="auto", stall_after="2s")

@@ -13,16 +13,17 @@ time.sleep({})
 """
 
 
-def probed(name, kind, command, seconds):
+def probed(name, kind, command, seconds, failures=1):
     job = pytorch_job(name, workers=0, script=EXITS_WELL.format(seconds), restart="Never")
     (container,) = job["spec"]["pytorchReplicaSpecs"]["Master"]["template"]["spec"]["containers"]
-    timing = {"initialDelaySeconds": 2, "periodSeconds": 1, "failureThreshold": 1}
-    container[kind] = {"exec": {"command": [command]}, "timeoutSeconds": 10, **timing}
+    timing = {"initialDelaySeconds": 2, "periodSeconds": 1, "failureThreshold": failures}
+    container[kind] = {"exec": {"command": command.split()}, "timeoutSeconds": 10, **timing}
     return job
 
 
 def test_a_failed_probe_is_no_success_and_one_that_passes_is_no_failure(live):
-    healthy = live.create(probed("healthy", "livenessProbe", "true", 4))
+    # A probe that is running when its container exits counts as one failure.
+    healthy = live.create(probed("healthy", "livenessProbe", "sleep 1", 4, failures=3))
     kinds = ("livenessProbe", "startupProbe")
     for job in [live.create(probed(kind.lower(), kind, "false", 600)) for kind in kinds]:
         live.wait(job, 60, phase="Failed", saying="failed probe")

@@ -40,7 +40,7 @@ from .preflight import StatusPruned
 from .results import OwnClaims
 from .rivals import Rival
 from .spec import generation, load_spec
-from .stopped import with_evictions, with_killings
+from .stopped import containers_in_doubt, with_evictions, with_killings
 from .watches import JobKey, Watches
 
 log = structlog.get_logger()
@@ -224,7 +224,8 @@ class JobDriver:
         if pod.stage is Stage.SUCCEEDED and (role := self._spec.job.roles.get(pod.replica.role)):
             killings = filter(None, self._shared.watches.killings.members(pod.uid))
             evictions = filter(None, self._shared.watches.evictions.members(pod.uid))
-            pod = with_killings(pod, role.main_containers, killings)
+            in_doubt = containers_in_doubt(role, self.loop.agents.get(pod.uid))
+            pod = with_killings(pod, in_doubt, killings)
             pod = with_evictions(pod, (event.message for event in evictions))
         pod = with_node_health(pod, self._shared.watches.node(pod.node))
         if message := self._mount_failure(pod):

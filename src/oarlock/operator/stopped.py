@@ -8,7 +8,9 @@ from dataclasses import replace
 from sys import intern
 from typing import NamedTuple
 
-from oarlock.model.job import Json
+from oarlock.agent import protocol
+from oarlock.model.agent import Agent
+from oarlock.model.job import Json, Role
 from oarlock.model.observation import STOPPED, Pod, Stage
 from oarlock.model.text import parse_time
 from oarlock.pods.observe import is_about_storage
@@ -32,6 +34,19 @@ def read_killing(event: Json) -> Killing:
         parse_time(event.get("firstTimestamp")) or 0.0,
         event.get("message", "").startswith("Stopping container"),
     )
+
+
+def containers_in_doubt(role: Role, agent: Agent | None) -> set[str]:
+    """The main containers, but for one whose agent saw the command end by itself.
+
+    A probe that is running at a container's exit fails with it, which can bring a `Killing` event
+    too. Only a preStop hook can stop a command without its agent's knowledge.
+    """
+    container = role.main_container(role.template["spec"])
+    finished = agent and agent.report.phase == protocol.LEAVING and not agent.report.stopped_by
+    if finished and not (container.get("lifecycle") or {}).get("preStop"):
+        return set(role.main_containers) - {container["name"]}
+    return set(role.main_containers)
 
 
 def with_killings(pod: Pod, main_containers: Collection[str], killings: Iterable[Killing]) -> Pod:
