@@ -57,7 +57,7 @@ def test_a_hang_shows_its_culprit_and_the_folded_stacks(run, page):
 
 
 def test_the_list_is_searched_filtered_and_sorted_by_keyboard_and_keeps_that(run, page):
-    page.set_viewport_size({"width": 420, "height": 700})
+    page.set_viewport_size({"width": 400, "height": 700})
     page.emulate_media(color_scheme="dark")
     for manifest in (job("a-good", "true"), job("b-bad", "false"), job("c-bad", "false")):
         run(manifest)
@@ -72,7 +72,7 @@ def test_the_list_is_searched_filtered_and_sorted_by_keyboard_and_keeps_that(run
         page.get_by_role("button", name=name).press("Enter")
     page.reload()
     expect(names).to_have_text(["c-bad", "b-bad"])
-    assert page.evaluate("document.documentElement.scrollWidth") == 420
+    assert page.evaluate("document.documentElement.scrollWidth") == 400
     names.first.press("Enter")
     page.get_by_role("link", name="← Jobs").press("Enter")
     expect(names).to_have_text(["c-bad", "b-bad"])
